@@ -78,21 +78,27 @@ def vector_penalty(penalty, x):
 
 
 def cvxpy_optimum(op, y, penalty):
-    """The optimum as a conic programme.
+    """The optimum as a conic programme."""
+    W = cp.Variable(op.shape)
+    expression, constraints = matrix_penalty(penalty, W)
+    return solved(cp.sum_squares(W[op.rows, op.cols] - y) / 2 + expression, constraints)
+
+
+def matrix_penalty(penalty, W):
+    """(expression, constraints) for the penalty at a matrix.
 
     A penalty is the least of its values at the sorted vectors whose partial sums dominate those of
     the singular values, and those sums are the top eigenvalues of [[0, W], [W.T, 0]].
     """
-    (m, n), size = op.shape, min(op.shape)
-    W, x = cp.Variable(op.shape), cp.Variable(size, nonneg=True)
-    loss = cp.sum_squares(W[op.rows, op.cols] - y) / 2
+    (m, n), size = W.shape, min(W.shape)
+    x = cp.Variable(size, nonneg=True)
     if isinstance(penalty, sr.Trace | sr.ElasticNet):
         ridge = getattr(penalty, "mu", 0) / 2 * cp.sum_squares(W)
-        return solved(loss + penalty.tau * cp.normNuc(W) + ridge)
+        return penalty.tau * cp.normNuc(W) + ridge, []
     expression, constraints = vector_penalty(penalty, x)
     lifted = cp.bmat([[np.zeros((m, m)), W], [W.T, np.zeros((n, n))]])
     constraints += [cp.lambda_sum_largest(lifted, k) <= cp.sum(x[:k]) for k in range(1, size + 1)]
-    return solved(loss + expression, [*constraints, x[:-1] >= x[1:]])
+    return expression, [*constraints, x[:-1] >= x[1:]]
 
 
 PENALTIES = [

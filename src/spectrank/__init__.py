@@ -1,4 +1,4 @@
-"""Low-rank matrix recovery with spectral penalties, and a certificate of convergence."""
+"""Low-rank matrix and tensor recovery with spectral penalties, and a certificate of convergence."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -44,6 +44,7 @@ if TYPE_CHECKING:
         sensing_recovery_bound,
         step_bound,
     )
+    from .tucker import Tucker
 
 # Each name is imported on first use, because Numba and scikit-learn take a second to load.
 _HOMES = {
@@ -72,6 +73,7 @@ _HOMES = {
     "Step": ".result",
     "Trace": ".spectra",
     "TraceRegressor": ".estimators.trace_regression",
+    "Tucker": ".tucker",
     "berhu_to_ksupport": ".spectra",
     "bregman_divergence": ".theory",
     "check_operator": ".contracts",
@@ -121,6 +123,7 @@ __all__ = [
     "Step",
     "Trace",
     "TraceRegressor",
+    "Tucker",
     "berhu_to_ksupport",
     "bregman_divergence",
     "check_operator",

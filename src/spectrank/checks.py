@@ -1,7 +1,7 @@
 """Checks of arguments. Each error names the argument, the cause and the place."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -59,7 +59,7 @@ def _place(name: str, where: NDArray[np.bool_]) -> tuple[str, tuple[Any, ...]]:
 def _unmasked(name: str, values: ArrayLike, dimensions: int = 1) -> NDArray[Any]:
     array = np.asarray(values)
     if array.ndim != dimensions:
-        wanted = ("one", "two", "three")[dimensions - 1]
+        wanted = {1: "one", 2: "two", 3: "three"}.get(dimensions, dimensions)
         raise ValueError(f"{name} must be {wanted}-dimensional, got shape {array.shape}")
     if np.ma.is_masked(values):
         place, _ = _place(name, np.ma.getmaskarray(np.ma.asarray(values)))
@@ -122,6 +122,13 @@ def matrix_shape(shape: Any) -> tuple[int, int]:
     return whole("shape[0]", shape[0], 1), whole("shape[1]", shape[1], 1)
 
 
+def tensor_shape(shape: Any) -> tuple[int, ...]:
+    """The lengths of two or more modes."""
+    if np.ndim(shape) != 1 or len(shape) < 2:
+        raise ValueError(f"shape must give the lengths of two or more modes, got {shape!r}")
+    return tuple(whole(f"shape[{mode}]", length, 1) for mode, length in enumerate(shape))
+
+
 def mask(name: str, values: ArrayLike, dimensions: int) -> NDArray[np.bool_]:
     """A Boolean copy of `values`, which may be written as 0 and 1."""
     array = finite_array(name, values, dimensions, real=True)
@@ -156,3 +163,12 @@ def cells(rows: ArrayLike, cols: ArrayLike, shape: tuple[int, int]) -> tuple[Int
     if len(rows) != len(cols):
         raise ValueError(f"rows and cols differ in length: {len(rows)} and {len(cols)}")
     return rows, cols
+
+
+def tensor_cells(indices: Sequence[ArrayLike], shape: tuple[int, ...]) -> list[Integers]:
+    """Each mode's positions of cells in a tensor of this shape."""
+    pairs = enumerate(zip(indices, shape, strict=True))
+    found = [positions(f"mode {mode}'s indices", index, size) for mode, (index, size) in pairs]
+    if len(lengths := {len(index) for index in found}) > 1:
+        raise ValueError(f"the modes' indices differ in length: {sorted(lengths)}")
+    return found

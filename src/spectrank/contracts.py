@@ -26,7 +26,7 @@ def check_operator(op: Operator, *, rtol: float = 1e-9, random_state: int = 0) -
     It also checks shapes, that inputs are left alone, and every shortcut that `op` declares.
     """
     rng = np.random.default_rng(random_state)
-    _require(checked(op).domain in DOMAINS, op, f"domain must be one of {DOMAINS}")
+    _require(checked(op, tensors=True).domain in DOMAINS, op, f"domain must be one of {DOMAINS}")
 
     def draw(*shape: int) -> Numbers:
         real = rng.standard_normal(shape)
@@ -49,6 +49,11 @@ def check_operator(op: Operator, *, rtol: float = 1e-9, random_state: int = 0) -
         op,
         f"backward is not the adjoint: <A(W), r> = {ahead:.9g}, but <W, A*(r)> = {behind:.9g}",
     )
+    if (stack := op.matrices()) is not None:
+        same = _close(np.tensordot(stack.conj(), W, W.ndim), y, rtol)
+        _require(same, op, "matrices() differs from forward")
+    if W.ndim > 2:
+        return
     identity = np.eye(op.shape[1])
     _require(_close(op.adjoint(r) @ identity, back, rtol), op, "adjoint differs from backward")
     factored = LowRank(draw(op.shape[0], 2), np.array([2.0, 1.0]), draw(2, op.shape[1]))
@@ -57,9 +62,6 @@ def check_operator(op: Operator, *, rtol: float = 1e-9, random_state: int = 0) -
     if op.self_adjoint:
         values = op.forward(W + W.conj().T)
         _require(_close(values, values.real, rtol), op, "self_adjoint is set, but is not so")
-    if (stack := op.matrices()) is not None:
-        same = _close(np.tensordot(stack.conj(), W), y, rtol)
-        _require(same, op, "matrices() differs from forward")
 
 
 def check_penalty(

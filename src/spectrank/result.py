@@ -1,15 +1,20 @@
 """What every solver returns."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from .lowrank import LowRank
+
+Estimate = LowRank | Any
+"""A `Tucker` for a tensor. `Any` spares callers, who know which they asked for, from narrowing."""
 
 
 @dataclass(frozen=True)
 class Step:
     """One iteration. `gap` is None unless the iterate was certified.
 
-    A descent also records its `step_size`, and its `validation_rmse` if it holds data out.
+    A tensor's `rank` is the largest of its modes'. A descent also records its `step_size`, and its
+    `validation_rmse` if it holds data out.
     """
 
     iteration: int
@@ -26,7 +31,7 @@ class Result:
     """An estimate, and the evidence on how good it is.
 
     Attributes:
-        estimate: The matrix, in factored form.
+        estimate: A matrix as a `LowRank`, or a tensor as a `Tucker`.
         objective: What the solver minimises, at `estimate`. For `solve`, loss plus penalty.
         gap: (objective - dual bound) / objective, which bounds the relative suboptimality. None
             after a refit, under a rank limit that binds, and for a descent.
@@ -40,7 +45,7 @@ class Result:
         trouble: Why the solver gave up early, if it did: "inconsistent", "stalled" or "diverged".
     """
 
-    estimate: LowRank
+    estimate: Estimate
     objective: float
     gap: float | None
     converged: bool

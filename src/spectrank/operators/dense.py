@@ -1,4 +1,4 @@
-"""Measurements by arbitrary matrices."""
+"""Measurements by arbitrary matrices or tensors."""
 
 from functools import cached_property
 
@@ -11,14 +11,14 @@ from .operator import Operator, stored
 
 
 class Dense(Operator):
-    """y_i = sum(conj(A[i]) * W), for `A` of shape (measurements, rows, columns).
+    """y_i = sum(conj(A[i]) * W), for `A` of shape (measurements, rows, columns, ...).
 
     `A` is not copied if it is contiguous float64 or complex128, so do not change it afterwards.
     """
 
     def __init__(self, A: ArrayLike, domain: str = "general", *, real: bool = False) -> None:
-        self.A = stored("A", A, 3)
-        self.size, self.shape = len(self.A), (self.A.shape[1], self.A.shape[2])
+        self.A = stored("A", A, max(3, np.ndim(A)))
+        self.size, self.shape = len(self.A), self.A.shape[1:]
         self.is_complex = np.iscomplexobj(self.A)
         self._flat = self.A.reshape(self.size, -1)
         self._restrict(domain, real)
@@ -28,7 +28,7 @@ class Dense(Operator):
         def is_hermitian(matrix: Numbers) -> bool:
             return bool(np.abs(matrix - matrix.conj().T).max() <= 1e-14 * np.abs(matrix).max())
 
-        return self.shape[0] == self.shape[1] and all(map(is_hermitian, self.A))
+        return self.shape == (self.shape[0],) * 2 and all(map(is_hermitian, self.A))
 
     def forward(self, W: Numbers) -> Numbers:
         return product(self._flat, W.conj().ravel()).conj()

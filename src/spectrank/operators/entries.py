@@ -1,5 +1,6 @@
-"""Measurements of single cells: matrix completion."""
+"""Measurements of single cells: completion."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,11 @@ from .operator import Operator
 
 
 class Entries(Operator):
-    """Reads the cells `(rows[i], cols[i])`, counted from 0. A repeated cell is measured again."""
+    """Reads the cells `(rows[i], cols[i])`, counted from 0. A repeated cell is measured again.
+
+    For a tensor, use `from_indices` or `from_mask`. `rows` and `cols` are then positions in its
+    first unfolding, `W.reshape(len(W), -1)`.
+    """
 
     def __init__(
         self, rows: ArrayLike, cols: ArrayLike, shape: tuple[int, int], domain: str = "general"
@@ -29,36 +34,66 @@ class Entries(Operator):
     def from_mask(cls, mask: ArrayLike) -> "Entries":
         """The cells at which `mask` is true, row by row."""
         marks = np.asanyarray(mask)
-        if type(marks) is not np.ndarray or marks.dtype != bool or marks.ndim != 2:
-            marks = checks.mask("mask", mask, 2)
-        rows, cols = np.nonzero(marks)
-        return cls(rows, cols, (len(marks), marks.shape[1]))
+        if type(marks) is not np.ndarray or marks.dtype != bool or marks.ndim < 2:
+            marks = checks.mask("mask", mask, max(2, marks.ndim))
+        rows, cols = np.nonzero(marks.reshape(len(marks), math.prod(marks.shape[1:])))
+        return cls._unfolded(rows, cols, marks.shape)
 
-    def _flat_positions(self) -> Integers:
-        return self.rows * np.intp(self.shape[1]) + self.cols
+    @classmethod
+    def from_indices(cls, indices: Any, shape: tuple[int, ...]) -> "Entries":
+        """Cells of an array with any number of modes.
+
+        `indices` has a line for each cell, as from `np.argwhere`, or one for each mode, as from
+        `np.nonzero`. Where both would fit, a tuple is read by mode and anything else by cell.
+        """
+        shape = checks.tensor_shape(shape)
+        if not (isinstance(indices, tuple) and len(indices) == len(shape)):
+            table = np.asanyarray(indices)
+            if table.ndim != 2 or len(shape) not in table.shape:
+                raise ValueError(
+                    f"indices must hold {len(shape)} positions for each cell, got shape "
+                    f"{table.shape}"
+                )
+            indices = table.T if table.shape[1] == len(shape) else table
+        rows, *others = checks.tensor_cells(indices, shape)
+        return cls._unfolded(rows, np.ravel_multi_index(others, shape[1:]), shape)
+
+    @classmethod
+    def _unfolded(
+        cls, rows: Integers, cols: Integers, shape: tuple[int, ...], domain: str = "general"
+    ) -> "Entries":
+        op = cls(rows, cols, (shape[0], math.prod(shape[1:])), domain)
+        op.shape = shape
+        return op
+
+    def flat_positions(self) -> Integers:
+        """The cells' positions in `W.ravel()`."""
+        return self.rows * np.intp(math.prod(self.shape[1:])) + self.cols
 
     def forward(self, W: Numbers) -> Numbers:
-        return W.take(self._flat_positions())
+        return W.take(self.flat_positions())
 
     def forward_factored(self, W: LowRank) -> Numbers:
         return W.at(self.rows, self.cols)
 
     def backward(self, r: Numbers) -> Numbers:
         matrix = np.zeros(self.shape, r.dtype)
-        np.add.at(matrix.reshape(-1), self._flat_positions(), r)
+        np.add.at(matrix.reshape(-1), self.flat_positions(), r)
         return matrix
 
     def adjoint(self, r: ArrayLike) -> Any:
         """The SciPy sparse array with `r` at the cells, summed where a cell repeats."""
         from scipy.sparse import csr_array
 
+        if len(self.shape) > 2:
+            return super().adjoint(r)
         return csr_array((self.per_measurement("r", r), (self.rows, self.cols)), shape=self.shape)
 
     def spectral_norms(self) -> Floats:
         return np.ones(self.size)
 
     def subset(self, keep: NDArray[np.bool_]) -> "Entries":
-        return Entries(self.rows[keep], self.cols[keep], self.shape, self.domain)
+        return Entries._unfolded(self.rows[keep], self.cols[keep], self.shape, self.domain)
 
     def shuffled_parts(self, count: int, seed: int) -> Integers:
         """From a hash of the cell and the seed, so order has no effect on the split."""

@@ -1,5 +1,6 @@
 """Measurements by any SciPy linear operator."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ class Linear(Operator):
     def __init__(
         self,
         linear_operator: Any,
-        shape: tuple[int, int],
+        shape: tuple[int, ...],
         domain: str = "general",
         *,
         real: bool = False,
@@ -30,12 +31,12 @@ class Linear(Operator):
                 "linear_operator must be a LinearOperator, a sparse matrix or an array, got "
                 f"{type(linear_operator).__name__}"
             ) from None
-        self.shape = checks.matrix_shape(shape)
+        self.shape = checks.tensor_shape(shape)
         self.size, cells = map(int, self.linear_operator.shape)
-        if cells != self.shape[0] * self.shape[1]:
+        if cells != math.prod(self.shape):
             raise ValueError(
-                f"linear_operator has {cells} columns, but a matrix of shape {self.shape} has "
-                f"{self.shape[0] * self.shape[1]} cells"
+                f"linear_operator has {cells} columns, but an array of shape {self.shape} has "
+                f"{math.prod(self.shape)} cells"
             )
         if not self.size:
             raise ValueError("there are no measurements: linear_operator has no rows")

@@ -1,4 +1,4 @@
-"""What was measured: a linear map from matrices to vectors."""
+"""What was measured: a linear map from matrices or tensors to vectors."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -9,19 +9,20 @@ from numpy.typing import ArrayLike, NDArray
 from .. import checks
 from ..checks import Floats, Integers, Numbers
 from ..lowrank import LowRank
+from ..tucker import Tucker
 
 DOMAINS = ("general", "hermitian", "psd")
 _ROUNDING = 1e-12
 
 
 class Operator(ABC):
-    """A linear map A from matrices of `shape` to vectors of `size` measurements.
+    """A linear map A from matrices or tensors of `shape` to vectors of `size` measurements.
 
     A subclass sets `shape` and `size`, and defines `forward` and `backward`. They are adjoint under
     the inner product Re sum(conj(X) * Y), and must take complex input if the data may be complex.
     """
 
-    shape: tuple[int, int]
+    shape: tuple[Any, ...]
     size: int
     domain = "general"
     """Where solvers look for W: among "general", "hermitian" or "psd" matrices."""
@@ -44,8 +45,9 @@ class Operator(ABC):
         """A(W), unchecked. Override it where the factors save work."""
         return self.forward(W.to_dense())
 
-    def apply(self, W: ArrayLike | LowRank) -> Numbers:
+    def apply(self, W: ArrayLike | LowRank | Tucker) -> Numbers:
         """A(W). A self-adjoint operator gives real values for a Hermitian `W`."""
+        W = W.to_dense() if isinstance(W, Tucker) else W
         matrix = W if isinstance(W, LowRank) else np.asarray(W)
         if matrix.shape != self.shape:
             raise ValueError(f"W has shape {matrix.shape}, but the operator acts on {self.shape}")
@@ -55,7 +57,7 @@ class Operator(ABC):
         return y
 
     def adjoint(self, r: ArrayLike) -> Any:
-        """A*(r), as something that multiplies like a matrix."""
+        """A*(r), as something that multiplies like a matrix, or as an array for a tensor."""
         return self.backward(self.per_measurement("r", r))
 
     def per_measurement(self, name: str, values: ArrayLike) -> Numbers:
@@ -91,8 +93,8 @@ class Operator(ABC):
             require_square(self.shape, f"domain={domain!r}")
 
     def __repr__(self) -> str:
-        rows, cols = self.shape
-        return f"{type(self).__name__}({self.size} measurements of {rows} x {cols}, {self.domain})"
+        shape = " x ".join(map(str, self.shape))
+        return f"{type(self).__name__}({self.size} measurements of {shape}, {self.domain})"
 
 
 class Wrapper(Operator):
@@ -131,13 +133,20 @@ class _Subset(Wrapper):
         return self.base.spectral_norms()[self._kept]
 
 
-def checked(op: object) -> Operator:
+def checked(op: object, *, tensors: bool = False) -> Operator:
     if not isinstance(op, Operator):
         raise TypeError(f"op must be an operator such as Entries or Dense, got {type(op).__name__}")
+    if len(op.shape) > 2 and not tensors:
+        raise ValueError(
+            f"this works on matrices, but the operator acts on a tensor of shape {op.shape}; use "
+            "solve or TensorImputer"
+        )
     return op
 
 
-def require_square(shape: tuple[int, int], what: str) -> None:
+def require_square(shape: tuple[int, ...], what: str) -> None:
+    if len(shape) > 2:
+        raise ValueError(f"{what} works on Hermitian matrices, not on a tensor of shape {shape}")
     if shape[0] != shape[1]:
         raise ValueError(
             f"{what} works on Hermitian matrices, which are square, but this problem is "

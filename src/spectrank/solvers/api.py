@@ -12,8 +12,10 @@ from ..errors import warn_unconverged
 from ..kernels.threads import blas_threads, serial_blas
 from ..lowrank import LowRank
 from ..operators import Operator, SensingTerm, SeparableTerm, data_term
+from ..operators.operator import checked
 from ..result import Result
-from ..spectra import MirrorMap, Penalty
+from ..spectra import Penalty
+from ..tucker import Tucker
 from .alternating import Alternating
 from .dense_proximal import DenseProximal
 from .driver import DEVICES, Callback, check_run, drive
@@ -21,7 +23,8 @@ from .factors import as_svd
 from .proximal import Proximal
 from .refit import refitted
 from .residual_spectrum import BoundedSpectrum
-from .route import Goal, Route, check_settings
+from .route import Goal, Route, check_penalty_type, check_settings
+from .tensor.path import TensorPath
 
 METHODS = ("auto", "alternating", "proximal")
 
@@ -70,12 +73,12 @@ class Path:
             lanczos.advance(min(12, self.data.shape[1]))
         return math.sqrt(max(lanczos.lower_bound(), 0)) * self.data.unit
 
+    def check(self, goal: Goal) -> None:
+        self.route_for(goal.penalty)
+
     def route_for(self, penalty: Penalty) -> type[Route[Any]]:
         """The route that will be taken. An unsupported combination is refused here."""
-        if isinstance(penalty, MirrorMap):
-            raise TypeError(f"{penalty} is a mirror map; give it to mirror_descent or mirror_limit")
-        if not isinstance(penalty, Penalty):
-            raise TypeError(f"penalty must be a penalty such as Trace(1.0), got {penalty!r}")
+        check_penalty_type(penalty)
         if penalty.value([1.0]) == 0:
             if not self.data.fits_exactly:
                 raise ValueError(
@@ -131,12 +134,16 @@ def solve(
     max_iter: int | None = None,
     max_rank: int | None = None,
     refit: bool = False,
-    init: LowRank | None = None,
+    init: LowRank | Tucker | None = None,
     callback: Callback | None = None,
     random_state: int = 0,
     device: str = "cpu",
+    mode_weights: ArrayLike | None = None,
 ) -> Result:
     """Minimise (1/2)|y - op(W)|^2 + penalty(W).
+
+    If `op` acts on three or more modes, or `mode_weights` is given, the penalty is summed over the
+    unfoldings, the method is "admm", and the estimate is a `Tucker`.
 
     Args:
         op: What was measured, such as `Entries` or `Dense`. Its domain says where W may lie.
@@ -151,6 +158,7 @@ def solve(
         callback: Called with each `Step`. Returning True stops the solve.
         random_state: Seeds the first directions and the certificate's probes.
         device: "cpu".
+        mode_weights: What each unfolding's penalty is multiplied by. By default, 1.
 
     Warns:
         ConvergenceWarning: If the solve stops short. `converged` is then False.
@@ -168,6 +176,7 @@ def solve(
         callback=callback,
         random_state=random_state,
         device=device,
+        mode_weights=mode_weights,
     )[0]
 
 
@@ -181,19 +190,24 @@ def solve_path(
     max_iter: int | None = None,
     max_rank: int | None = None,
     refit: bool = False,
-    init: LowRank | None = None,
+    init: LowRank | Tucker | None = None,
     callback: Callback | None = None,
     random_state: int = 0,
     device: str = "cpu",
+    mode_weights: ArrayLike | None = None,
 ) -> list[Result]:
     """`solve` for each penalty in turn, each from the last solution. Put the strongest first."""
     if not isinstance(penalties, Iterable):
         raise TypeError(f"penalties must be a sequence of penalties, got {penalties!r}")
     check_run(max_iter, callback, device)
     goals = [Goal(penalty, tol, max_rank, refit) for penalty in penalties]
-    path = Path(op, y, method=method, random_state=random_state, device=device)
+    path: Any
+    if len(checked(op, tensors=True).shape) > 2 or mode_weights is not None:
+        path = TensorPath(op, y, mode_weights, method)
+    else:
+        path = Path(op, y, method=method, random_state=random_state, device=device)
     for goal in goals:
-        path.route_for(goal.penalty)
+        path.check(goal)
     if init is not None:
         path.restart(init)
     results = []

@@ -8,10 +8,10 @@ import math
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..checks import Floats
 from ..lowrank import LowRank
@@ -60,7 +60,15 @@ class Figures(NamedTuple):
     dot_data: float
 
 
-def relative_gap(penalty: Penalty, figures: Figures, sigma: Floats, boost: float = 1.0) -> float:
+class Conjugate(Protocol):
+    """What a gap needs of a penalty."""
+
+    def conjugate(self, u: ArrayLike) -> float: ...
+
+    def dual_scale(self, u: ArrayLike) -> float: ...
+
+
+def relative_gap(penalty: Conjugate, figures: Figures, sigma: Floats, boost: float = 1.0) -> float:
     """The gap that the best multiple of r proves, where A*(r) has the singular values `sigma`."""
     objective, threshold, squared_norm, dot_data = figures
     if objective <= 0:

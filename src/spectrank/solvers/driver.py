@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from .. import checks
-from ..lowrank import LowRank
-from ..result import Result, Step
+from ..result import Estimate, Result, Step
 
 _log = logging.getLogger(__name__)
 
@@ -20,7 +19,7 @@ Callback = Callable[[Step], bool | None]
 class Outcome:
     """An iterate in the caller's terms, with its figures computed afresh."""
 
-    estimate: LowRank
+    estimate: Estimate
     objective: float
     gap: float | None
     converged: bool

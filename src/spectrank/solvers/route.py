@@ -12,7 +12,7 @@ from .. import checks
 from ..checks import Numbers
 from ..lowrank import LowRank
 from ..operators import DataTerm, SeparableTerm
-from ..spectra import Penalty
+from ..spectra import MirrorMap, Penalty
 from ..spectra.rescaled import Rescaled
 from .certificate import Certificate, Claim, certify
 from .driver import Outcome, State
@@ -35,6 +35,13 @@ def check_settings(tol: float, max_rank: int | None, refit: bool, max_iter: int 
     for name, limit in (("max_rank", max_rank), ("max_iter", max_iter)):
         if limit is not None:
             checks.whole(name, limit, 1)
+
+
+def check_penalty_type(penalty: object) -> None:
+    if isinstance(penalty, MirrorMap):
+        raise TypeError(f"{penalty} is a mirror map; give it to mirror_descent or mirror_limit")
+    if not isinstance(penalty, Penalty):
+        raise TypeError(f"penalty must be a penalty such as Trace(1.0), got {penalty!r}")
 
 
 class Progress(NamedTuple):

@@ -1,0 +1,96 @@
+"""Products with a tensor's unfoldings, a block of fibres at a time, so that none is copied whole.
+
+Tensors are C-contiguous. Blocks depend on the shape alone, and so do the results.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from ..checks import Numbers
+from .linalg import adjoint
+from .threads import over_ranges
+
+T = TypeVar("T")
+
+_BLOCK_CELLS, _LEAST_FIBRES = 1 << 17, 256
+_MOST_PIECES = 8  # Each holds a Gram matrix of its own.
+_LONG_RUN = 16  # Shorter runs of cells are gathered before BLAS sees them.
+
+_Block = tuple[slice, slice, slice]
+
+
+def fibres(tensor: Numbers, mode: int) -> Numbers:
+    """A view of shape (before, length of the mode, after)."""
+    shape = tensor.shape
+    return tensor.reshape(math.prod(shape[:mode]), shape[mode], math.prod(shape[mode + 1 :]))
+
+
+def unfolded(tensor: Numbers, mode: int) -> Numbers:
+    """The matrix whose columns are the mode's fibres. It is a copy, but for the outer modes."""
+    view = fibres(tensor, mode)
+    return view.transpose(1, 0, 2).reshape(view.shape[1], view.shape[0] * view.shape[2])
+
+
+def fold_into(matrix: Numbers, mode: int, out: Numbers) -> None:
+    view = fibres(out, mode).transpose(1, 0, 2)
+    view[...] = matrix.reshape(view.shape)
+
+
+def _over_blocks(shape: tuple[int, ...], work: Callable[[list[_Block]], T]) -> list[T]:
+    before, length, after = shape
+    width = max(_LEAST_FIBRES, _BLOCK_CELLS // max(length, 1))
+    group = max(1, width // max(after, 1))
+    blocks = [
+        (slice(first, first + group), slice(None), slice(start, start + width))
+        for first in range(0, before, group)
+        for start in range(0, after, width)
+    ]
+    pieces = max(1, min(len(blocks), _MOST_PIECES))
+    edges = [len(blocks) * piece // pieces for piece in range(pieces + 1)]
+    return over_ranges(lambda first, last: work(blocks[first:last]), edges)
+
+
+def mode_gram(tensor: Numbers, mode: int) -> Numbers:
+    """The unfolding times its adjoint, accumulated in double precision."""
+    view = fibres(tensor, mode)
+
+    def work(blocks: list[_Block]) -> Numbers:
+        total = np.zeros((view.shape[1],) * 2, np.result_type(tensor, np.float64))
+        for block in blocks:
+            columns = view[block].transpose(1, 0, 2).reshape(len(total), -1)
+            total += columns @ adjoint(columns)
+        return total
+
+    parts = _over_blocks(view.shape, work)
+    return sum(parts[1:], parts[0])
+
+
+def mode_product(
+    tensor: Numbers, matrices: Sequence[Numbers], mode: int, out: Numbers | None = None
+) -> Numbers:
+    """Each fibre of the mode, multiplied by `matrices` in turn. `out` may be `tensor`."""
+    matrices = [matrix.astype(tensor.dtype, copy=False) for matrix in matrices]
+    if out is None:
+        shape = (*tensor.shape[:mode], len(matrices[-1]), *tensor.shape[mode + 1 :])
+        out = np.empty(shape, tensor.dtype)
+    view, target = fibres(tensor, mode), fibres(out, mode)
+
+    def work(blocks: list[_Block]) -> None:
+        for block in blocks:
+            part = view[block]
+            before, length, after = part.shape
+            if after >= _LONG_RUN:
+                for matrix in matrices:
+                    part = matrix @ part
+            else:
+                part = part.mT.reshape(before * after, length)
+                for matrix in matrices:
+                    part = part @ matrix.T
+                part = part.reshape(before, after, part.shape[1]).mT
+            target[block] = part
+
+    _over_blocks(view.shape, work)
+    return out

@@ -1,0 +1,1 @@
+"""Solvers for tensors, which work on each unfolding in turn."""

@@ -1,0 +1,36 @@
+"""From a whole tensor to its Tucker form, and back."""
+
+import numpy as np
+
+from ...checks import Numbers
+from ...kernels.linalg import adjoint
+from ...kernels.modes import mode_product
+from ...kernels.unfolding import Unfolding
+from ...tucker import Tucker
+
+_ROUNDING = 1e-7  # Of the top singular value, in what a Gram matrix gives.
+
+
+def compressed(tensor: Numbers, bases: dict[int, Numbers]) -> Tucker:
+    """The projection on some modes' orthonormal bases. The other modes keep all that is left."""
+    if not all(basis.size for basis in bases.values()):
+        return Tucker.zeros(tensor.shape)
+    core, factors = tensor, dict(bases)
+    for mode, basis in bases.items():
+        core = mode_product(core, [adjoint(basis)], mode)
+    for mode in sorted(set(range(tensor.ndim)) - set(bases)):
+        unfolding = Unfolding(core, mode)
+        rank = np.count_nonzero(unfolding.values >= _ROUNDING * unfolding.values[0])
+        factors[mode] = unfolding.basis(int(rank))
+        core = mode_product(core, [adjoint(factors[mode])], mode)
+    return Tucker(core, [factors[mode] for mode in range(tensor.ndim)])
+
+
+def expanded(estimate: Tucker) -> Numbers:
+    """`to_dense`, with no transposed copies and whatever the number of threads."""
+    if not estimate.rank:
+        return np.zeros(estimate.shape)
+    tensor = np.ascontiguousarray(estimate.core, np.result_type(estimate.core, *estimate.factors))
+    for mode, factor in enumerate(estimate.factors):
+        tensor = mode_product(tensor, [factor], mode)
+    return tensor

@@ -1,0 +1,164 @@
+"""A penalty summed over the unfoldings, by consensus ADMM. See docs/mathematics.md.
+
+Each penalised mode has a low-rank copy of W, which is never stored, and a scaled multiplier.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...checks import Floats, Numbers
+from ...kernels.linalg import squared_norm
+from ...kernels.unfolding import Unfolding, exact_mode_values, mode_values
+from ...operators.tensor_term import TensorTerm
+from ...spectra import Penalty
+from ...spectra.rescaled import Rescaled
+from ...tucker import Tucker
+from ..certificate import Figures, relative_gap
+from ..driver import Outcome, State
+from ..route import Goal
+from .compression import compressed, expanded
+
+_RELAXATION = 1.7
+_FIRST_CUT = 0.1  # The first threshold, as a share of the data's norm.
+_BALANCE = 2.0  # The disagreement aimed at, over the drift. Below 1 the step runs away.
+_IMBALANCE, _MOST_CHANGE = 1.2, 4.0
+_ROUNDED_UP = 1 + 1e-13  # Covers the rounding of the top singular values in a Gram matrix.
+_REVIEW_GROWTH = 1.15  # Changes of step grow ever rarer, so that ADMM's convergence holds.
+
+
+@dataclass(frozen=True)
+class _Summed:
+    """A penalty on several spectra, laid end to end, as far as a duality gap needs it."""
+
+    penalty: Penalty
+    weights: Floats
+    lengths: list[int]
+
+    def conjugate(self, u: ArrayLike) -> float:
+        """`u` holds each multiplier's singular values, divided by its mode's weight."""
+        parts = np.split(np.asarray(u), np.cumsum(self.lengths)[:-1])
+        return float(self.weights @ [self.penalty.conjugate(part) for part in parts])
+
+    def dual_scale(self, u: ArrayLike) -> float:
+        parts = np.split(np.asarray(u), np.cumsum(self.lengths)[:-1])
+        return min(self.penalty.dual_scale(part) for part in parts)
+
+
+class Consensus:
+    """The iteration. It carries on from one goal to the next."""
+
+    name, default_max_iter = "admm", 10_000
+
+    def __init__(self, data: TensorTerm, mode_weights: Floats, start: Numbers) -> None:
+        self._data, self._W = data, start
+        self._modes: list[int] = np.flatnonzero(mode_weights).tolist()
+        self._weights = mode_weights[self._modes]
+        self._multipliers = [np.zeros_like(start) for _ in self._modes]
+        self._rho = self._pull = 0.0
+        self._bases: list[Numbers] = []
+
+    def states(self, goal: Goal) -> Iterator[State]:
+        penalty, data = Rescaled(goal.penalty, self._data.unit), self._data
+        self._set_out(penalty)
+        review, latest, gap_per_move = 3.0, 3, math.inf
+        for count in itertools.count(1):
+            disagreement, drift = self._step(penalty)
+            move = math.hypot(disagreement, drift)
+            # A certificate costs about two steps. The gap follows the moves, which say when to try.
+            if count >= latest or gap_per_move * move <= goal.tol:
+                outcome = self._outcome(penalty, goal.tol)
+                assert outcome.gap is not None
+                latest, gap_per_move = count + 5 + count // 2, 1.2 * outcome.gap / (move or 1.0)
+                figures = outcome.objective, outcome.gap, outcome.estimate.rank, outcome.converged
+                yield State(*figures, partial(replace, outcome))
+                del outcome
+            else:
+                spectra = [mode_values(self._W, mode) for mode in self._modes]
+                objective = self._objective(penalty, self._W, spectra) * data.unit**2
+                rank = max(basis.shape[1] for basis in self._bases)
+                yield State(objective, None, rank, False, partial(self._outcome, penalty, goal.tol))
+            if count >= review:
+                review = max(review * _REVIEW_GROWTH, count + 3)
+                self._balance(disagreement, drift)
+
+    def _set_out(self, penalty: Penalty) -> None:
+        """Choose a step at which the first prox makes a moderate cut, whatever the units."""
+        size = math.sqrt(squared_norm(self._data.y) / self._data.curvature) or 1.0
+        cut = _FIRST_CUT * size
+        pull = penalty.value([cut]) / cut * float(self._weights.mean())
+        if self._rho:
+            # Multipliers grow with the penalty, so the scaled ones stay as they are.
+            self._rho *= pull / self._pull
+        else:
+            self._rho = min(pull / cut, self._data.curvature)
+        self._pull = pull
+
+    def _step(self, penalty: Penalty) -> tuple[float, float]:
+        """Returns how far the copies are from W, and how far W has moved."""
+        W, count, disagreement = self._W, len(self._modes), 0.0
+        copy, centre, self._bases = np.empty_like(W), np.zeros_like(W), []
+        for mode, weight, multiplier in self._each_mode():
+            unfolding = Unfolding(np.add(W, multiplier, out=copy), mode)
+            values = penalty.prox(unfolding.values, weight / self._rho)
+            self._bases.append(unfolding.basis(int(np.count_nonzero(values))))
+            unfolding.reshaped(values, copy)
+            copy -= W
+            disagreement += squared_norm(copy)
+            multiplier -= np.multiply(copy, _RELAXATION, out=copy)
+            centre += multiplier
+        centre /= -count
+        centre += W
+        self._data.move_to_nearest(centre, count * self._rho, W)
+        self._W, move = centre, np.subtract(centre, W, out=copy)
+        for multiplier in self._multipliers:
+            multiplier += move
+        return math.sqrt(disagreement), math.sqrt(count * squared_norm(move))
+
+    def _each_mode(self) -> Iterator[tuple[int, float, Numbers]]:
+        return zip(self._modes, self._weights.tolist(), self._multipliers, strict=True)
+
+    def _balance(self, disagreement: float, drift: float) -> None:
+        """Stiffen the step if the copies disagree too much, and loosen it if W drifts too much."""
+        if not disagreement and not drift:
+            return
+        change = math.sqrt(disagreement / _BALANCE / drift) if drift else _MOST_CHANGE
+        change = min(max(change, 1 / _MOST_CHANGE), _MOST_CHANGE)
+        if max(change, 1 / change) > _IMBALANCE:
+            self._rho *= change
+            for multiplier in self._multipliers:
+                multiplier /= change
+
+    def _objective(self, penalty: Penalty, W: Numbers, spectra: list[Floats]) -> float:
+        loss = squared_norm(self._data.residual(W)) / 2
+        return loss + float(self._weights @ [penalty.value(s) for s in spectra])
+
+    def _outcome(self, penalty: Penalty, tol: float) -> Outcome:
+        """W within the spans of the copies, and the gap that the multipliers prove for it."""
+        data, bases = self._data, dict(zip(self._modes, self._bases, strict=True))
+        estimate = compressed(self._W, bases)
+        spectra = [exact_mode_values(estimate.core, mode) for mode in self._modes]
+        objective = self._objective(penalty, expanded(estimate), spectra)
+
+        # The multipliers must sum to A*(residual). Each takes an equal share of what is left over.
+        residual = data.residual(self._W)
+        share = data.backward(residual) / self._rho
+        for multiplier in self._multipliers:
+            share -= multiplier
+        share /= len(self._modes)
+        pulls = [
+            mode_values(multiplier + share, mode) * (self._rho / weight)
+            for mode, weight, multiplier in self._each_mode()
+        ]
+        threshold = min(penalty.threshold(s) for s in spectra)
+        dot_data = float(np.vdot(residual, data.y).real)
+        figures = Figures(objective, threshold, squared_norm(residual), dot_data)
+        summed = _Summed(penalty, self._weights, [len(pull) for pull in pulls])
+        gap = relative_gap(summed, figures, np.concatenate(pulls) * _ROUNDED_UP)
+        estimate = Tucker(estimate.core * data.unit, estimate.factors)
+        return Outcome(estimate, objective * data.unit**2, gap, gap <= tol)

@@ -1,0 +1,82 @@
+"""Checking a request to solve for a tensor."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ... import checks
+from ...checks import Floats
+from ...kernels.threads import serial_blas
+from ...kernels.unfolding import mode_values
+from ...operators import Operator
+from ...operators.tensor_term import TensorTerm
+from ...result import Result
+from ...tucker import Tucker
+from ..driver import Callback, drive
+from ..route import Goal, check_penalty_type, check_settings
+from .compression import expanded
+from .convex import Consensus
+
+
+def checked_weights(mode_weights: ArrayLike | None, modes: int) -> Floats:
+    if mode_weights is None:
+        return np.ones(modes)
+    weights = checks.finite_vector("mode_weights", mode_weights)
+    if len(weights) != modes:
+        raise ValueError(f"mode_weights has {len(weights)} values, but there are {modes} modes")
+    if weights.min() < 0 or not weights.any():
+        raise ValueError(f"mode_weights must be at least 0, and not all 0; got {weights.tolist()}")
+    return weights
+
+
+class TensorPath:
+    """One problem, solved for one goal after another. Each solve starts where the last ended."""
+
+    def __init__(
+        self, op: Operator, y: ArrayLike, mode_weights: ArrayLike | None, method: str = "auto"
+    ) -> None:
+        if method not in ("auto", Consensus.name):
+            raise ValueError(f"method must be 'auto' or 'admm' for a tensor; got {method!r}")
+        self.data = TensorTerm(op, y)
+        self._weights = checked_weights(mode_weights, len(op.shape))
+        self._route = Consensus(self.data, self._weights, np.zeros(op.shape, self.data.dtype))
+
+    def restart(self, init: Tucker) -> None:
+        """Start the next solve from `init`."""
+        if not isinstance(init, Tucker):
+            raise TypeError(f"init must be a Tucker, such as result.estimate; got {type(init)}")
+        if init.shape != self.data.shape:
+            raise ValueError(
+                f"init has shape {init.shape}, but the operator acts on {self.data.shape}"
+            )
+        start, real = expanded(init) / self.data.unit, self.data.dtype is float
+        start = checks.finite_array("init", start, start.ndim, real=real).astype(self.data.dtype)
+        if self.data.y.any():  # Otherwise zero is the answer, and only exactly zero has a gap.
+            self._route = Consensus(self.data, self._weights, start)
+
+    def top_singular_value(self) -> float:
+        """A trace-norm weight at which the solution is zero, and not far above the least one."""
+        with serial_blas():
+            pull = self.data.backward(self.data.y)
+            tops = [mode_values(pull, mode)[0] for mode in range(pull.ndim)]
+        return self.data.unit / float(self._weights @ np.reciprocal(tops)) if all(tops) else 0.0
+
+    def check(self, goal: Goal) -> None:
+        """Refuse what is not supported."""
+        check_penalty_type(goal.penalty)
+        check_settings(goal.tol, goal.max_rank, goal.refit, None)
+        if goal.max_rank or goal.refit:
+            raise ValueError("max_rank and refit apply to matrices, not to a sum over unfoldings")
+        if goal.penalty.value([1.0]) == 0:
+            raise ValueError(
+                f"{goal.penalty} is zero everywhere, so it cannot complete anything; use a "
+                "positive weight"
+            )
+
+    def solve(
+        self, goal: Goal, max_iter: int | None = None, callback: Callback | None = None
+    ) -> Result:
+        """Solve for one goal, without a warning if it stops short."""
+        self.check(goal)
+        with serial_blas():
+            limit = max_iter or Consensus.default_max_iter
+            return drive(self._route.states(goal), Consensus.name, limit, callback)
