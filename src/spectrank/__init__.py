@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .estimators.completion import MatrixCompletion
     from .estimators.imputer import LowRankImputer
     from .estimators.multitask import MultiTaskRegressor
+    from .estimators.tensor_imputer import TensorImputer
     from .estimators.trace_regression import TraceRegressor
     from .files.models import load, save
     from .kernels.threads import threads
@@ -71,6 +72,7 @@ _HOMES = {
     "RankOne": ".operators",
     "Result": ".result",
     "Step": ".result",
+    "TensorImputer": ".estimators.tensor_imputer",
     "Trace": ".spectra",
     "TraceRegressor": ".estimators.trace_regression",
     "Tucker": ".tucker",
@@ -121,6 +123,7 @@ __all__ = [
     "RankOne",
     "Result",
     "Step",
+    "TensorImputer",
     "Trace",
     "TraceRegressor",
     "Tucker",

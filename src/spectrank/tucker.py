@@ -29,7 +29,7 @@ class Tucker:
         object.__setattr__(self, "core", np.asarray(self.core))
         object.__setattr__(self, "factors", [np.asarray(factor) for factor in self.factors])
         shapes = [factor.shape for factor in self.factors]
-        if len(shapes) < 2 or [shape[1:] for shape in shapes] != [(r,) for r in self.core.shape]:
+        if not shapes or [shape[1:] for shape in shapes] != [(r,) for r in self.core.shape]:
             raise ValueError(
                 "a core of shape (r1, r2, ...) needs factors of shapes (n1, r1), (n2, r2), ...; "
                 f"got {self.core.shape} and {shapes}"

@@ -65,13 +65,17 @@ class Calibration:
 
     def half_widths(self, parts: Floats, level: float) -> Floats:
         """For `parts` along the last axis, and any columns along the one before."""
+        return self.reach(level) * self.factors * np.sqrt(parts @ self.weights) + _ROUNDING
+
+    def reach(self, level: float) -> float:
+        """The half-width, in units of a cell's scale."""
         levels = np.linspace(0, 1, len(self.quantiles) + 2)[:-1]
         reach = np.interp(level, levels, np.append(0, self.quantiles))
         # Beyond the largest error seen, only an assumed tail can speak.
         reach *= max(
             1, stdtrit(_FREEDOM, (1 + level) / 2) / stdtrit(_FREEDOM, (1 + levels[-1]) / 2)
         )
-        return reach * self.factors * np.sqrt(parts @ self.weights) + _ROUNDING
+        return float(reach)
 
 
 def check_level(level: object) -> float:

@@ -20,7 +20,7 @@ from .search import GAIN, RATIO, Search, Shape
 
 FAMILIES = ("auto", "trace", "elastic_net", "berhu", "ksupport")
 
-_UNVALIDATED = 0.1  # Of the weight that gives zero, when too few entries can be held out.
+UNVALIDATED = 0.1  # Of the weight that gives zero, when too few entries can be held out.
 _KNEES = (0.9, 0.7, 0.4)  # Of the top singular value.
 _RIDGES = (0.03, 0.2, 1.0)  # The ridge term's slope at the top singular value, over tau.
 
@@ -45,13 +45,13 @@ def choose(
     """The member of `family` to fit to all of `y`."""
     # No singular value of a matrix exceeds the sum of its magnitudes.
     pulls = y if isinstance(op, Entries) else op.backward(y)
-    silent = _as_member(family, 2 * float(np.abs(pulls).sum()) or 1.0, None)
+    silent = as_member(family, 2 * float(np.abs(pulls).sum()) or 1.0, None)
     if not y.any():
         return Choice(silent, max_rank)
     holdout = Holdout(op, targets, seed, refit)
     if not holdout.size:
-        tau = _UNVALIDATED * Path(op, y).top_singular_value()
-        return Choice(_as_member(family, tau or 1.0, None), max_rank)
+        tau = UNVALIDATED * Path(op, y).top_singular_value()
+        return Choice(as_member(family, tau or 1.0, None), max_rank)
 
     top = holdout.top_singular_value()
     search, zero = Search(holdout, top, max_rank), holdout.zero_trial()
@@ -66,7 +66,7 @@ def choose(
             best, max_rank = limited, rank
         elif trace.cut_short:
             best = search.vary(Trace, trace)
-    for shape in _shapes(family, trace.tau, trace.trial.estimates[0].s):
+    for shape in other_shapes(family, trace.tau, trace.trial.estimates[0].s):
         rival = search.vary(shape, trace)
         if rival.trial.error < best.trial.error and rival.trial.clearly_beats(trace.trial):
             best = rival
@@ -74,11 +74,11 @@ def choose(
     # The noise's singular values, and so the best threshold, grow as the root of the entries.
     tau = best.tau * math.sqrt(PARTS / (PARTS - 1))
     start = best.trial.estimates[0]
-    penalty = _as_member(family, tau, start.s) if best.shape is Trace else best.shape(tau)
+    penalty = as_member(family, tau, start.s) if best.shape is Trace else best.shape(tau)
     return Choice(penalty, max_rank, best.trial.squares, start)
 
 
-def _as_member(family: str, tau: float, s: Floats | None) -> Penalty:
+def as_member(family: str, tau: float, s: Floats | None) -> Penalty:
     """The trace norm as `family` writes it. For k-support that takes a non-zero solution `s`."""
     if family == "berhu":
         return Berhu(tau, math.inf)
@@ -89,7 +89,7 @@ def _as_member(family: str, tau: float, s: Floats | None) -> Penalty:
     return Trace(tau)
 
 
-def _shapes(family: str, best_tau: float, s: Floats) -> Iterator[Shape]:
+def other_shapes(family: str, best_tau: float, s: Floats) -> Iterator[Shape]:
     """The family's other members, placed by the best trace-norm solution `s`."""
 
     def ridged(mu: float) -> Shape:

@@ -26,6 +26,8 @@ from ..estimators.table.columns import Columns
 from ..estimators.table.filler import Filler
 from ..estimators.table.members import Blend, FactorFill, MixtureFill
 from ..estimators.table.warp import Warp
+from ..estimators.tensor.filling import TensorFill
+from ..estimators.tensor_imputer import TensorImputer
 from ..estimators.trace_regression import TraceRegressor
 from ..lowrank import LowRank
 from ..result import Result, Step
@@ -34,13 +36,20 @@ from ..solvers.learned.pattern import Pattern
 from ..solvers.learned.prior import Basis, Prior
 from ..solvers.learned.side import Beliefs
 from ..spectra import Berhu, ElasticNet, Entropy, Hypentropy, KSupport, Trace
+from ..tucker import Tucker
 from .atomic import whole_file
 
 FORMAT, VERSION = "spectrank model", 1
 
 _ESTIMATORS = {
     kind.__name__: kind
-    for kind in (LowRankImputer, MatrixCompletion, MultiTaskRegressor, TraceRegressor)
+    for kind in (
+        LowRankImputer,
+        MatrixCompletion,
+        MultiTaskRegressor,
+        TensorImputer,
+        TraceRegressor,
+    )
 }
 _RECORDS: dict[str, type] = {
     kind.__name__: kind
@@ -49,6 +58,7 @@ _RECORDS: dict[str, type] = {
         *(LowRank, Result, Step, Vocabulary, Calibration, Ridge, Basis, Beliefs, Pattern, Prior),
         *(Filler, Columns, Blend, FactorFill, MixtureFill, Mixture, Warp),
         *(LogModel, Axis, Seen, Encoding, LearnedLog, LearnedSide, Design),
+        *(TensorFill, Tucker),
     )
 }
 _DAMAGE = (

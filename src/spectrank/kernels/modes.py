@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..checks import Numbers
+from ..checks import Floats, Numbers
 from .linalg import adjoint
 from .threads import over_ranges
 
@@ -37,6 +37,22 @@ def unfolded(tensor: Numbers, mode: int) -> Numbers:
 def fold_into(matrix: Numbers, mode: int, out: Numbers) -> None:
     view = fibres(out, mode).transpose(1, 0, 2)
     view[...] = matrix.reshape(view.shape)
+
+
+def along(vector: Floats, mode: int, like: Floats) -> Floats:
+    """`vector` in the precision of `like`, shaped to broadcast along one of its modes."""
+    return vector.astype(like.dtype).reshape(-1, *[1] * (like.ndim - mode - 1))
+
+
+def mode_sums(tensor: Floats, mode: int) -> Floats:
+    """The sum of each slice."""
+    view = fibres(tensor, mode)
+    before, length, after = view.shape
+    if before >= after:
+        summed = np.ones(before, view.dtype) @ view.reshape(before, -1)
+        return summed.reshape(length, after).sum(axis=1, dtype=float)
+    summed = view.reshape(-1, after) @ np.ones(after, view.dtype)
+    return summed.reshape(before, length).sum(axis=0, dtype=float)
 
 
 def _over_blocks(shape: tuple[int, ...], work: Callable[[list[_Block]], T]) -> list[T]:
@@ -76,6 +92,7 @@ def mode_product(
     if out is None:
         shape = (*tensor.shape[:mode], len(matrices[-1]), *tensor.shape[mode + 1 :])
         out = np.empty(shape, tensor.dtype)
+    assert out.flags.c_contiguous  # Otherwise `fibres` would copy it.
     view, target = fibres(tensor, mode), fibres(out, mode)
 
     def work(blocks: list[_Block]) -> None:

@@ -1,0 +1,129 @@
+"""The caller's array: its gaps, its labels, and the part of it that the data can speak for."""
+
+import hashlib
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from ... import checks
+from ...checks import Floats
+from ...errors import FallbackWarning, warn
+from ...operators.tensor_term import check_tensor_size
+from ..base import listing
+from .folds import Mask, slice_counts
+
+
+def _is_xarray(X: Any, kind: str) -> bool:
+    return "xarray" in sys.modules and isinstance(X, getattr(sys.modules["xarray"], kind))
+
+
+@dataclass(frozen=True, eq=False)
+class GappyArray:
+    source: Any
+    numbers: Floats
+    """Perhaps the caller's own memory. What lies under a gap is arbitrary."""
+    seen: Mask
+
+    @classmethod
+    def read(cls, X: Any) -> "GappyArray":
+        if _is_xarray(X, "Dataset"):
+            raise TypeError("X is a Dataset; pass one of its variables, or X.to_dataarray()")
+        if issparse(X):
+            raise TypeError("X is sparse, which cannot tell a gap from a zero; mark gaps with NaN")
+        check_tensor_size(np.shape(X))
+        array = np.ma.asanyarray(X.values if _is_xarray(X, "DataArray") else X)
+        numbers = np.asarray(array.data)
+        if not numbers.ndim or not numbers.size:
+            raise ValueError(f"X must be an array with cells in it, got shape {numbers.shape}")
+        if numbers.dtype.kind not in "biufO":
+            raise TypeError(f"X must hold real numbers, got dtype {numbers.dtype}")
+        hidden = np.ma.getmaskarray(array)
+        if numbers.dtype.kind == "O":
+            hidden = hidden | np.equal(numbers, np.array(None)) | (numbers != numbers)
+            numbers = checks.finite_array(
+                "X", np.where(hidden, 0, numbers), numbers.ndim, real=True
+            )
+        single = numbers.dtype.kind == "f" and numbers.itemsize <= 4
+        numbers = numbers.astype(np.float32 if single else np.float64, copy=False)
+        read = cls(X, numbers, np.ascontiguousarray(~(hidden | np.isnan(numbers))))
+        read._check_values()
+        return read
+
+    def _check_values(self) -> None:
+        if not self.seen.any():
+            raise ValueError(
+                f"there are no observations: every cell of X, of shape {self.seen.shape}, is a gap"
+            )
+        known = np.where(self.seen, self.numbers, 0)
+        if np.isinf(known).any():
+            at = np.unravel_index(np.argmax(np.isinf(known)), known.shape)
+            raise ValueError(
+                f"X[{', '.join(map(str, at))}] is {known[at]}; every value must be finite, or NaN "
+                "for a gap"
+            )
+        checks.summable("X", known)
+
+    def fingerprint(self) -> str:
+        """Of the observed cells alone."""
+        digest = hashlib.sha256(np.packbits(self.seen).data)
+        digest.update((self.numbers[self.seen].astype("<f8") + 0.0).data)
+        return digest.hexdigest()
+
+    @cached_property
+    def occupied(self) -> list[Mask]:
+        """For each mode, the slices in which something is observed."""
+        return [slice_counts(self.seen, mode) > 0 for mode in range(self.seen.ndim)]
+
+    @property
+    def varying_modes(self) -> list[int]:
+        """Those with more than one occupied slice, made up to two modes where there are as many."""
+        single = [np.count_nonzero(slices) == 1 for slices in self.occupied]
+        return sorted(np.argsort(single, kind="stable")[: max(2, single.count(False))].tolist())
+
+    def inner(self, tensor: Any) -> Any:
+        """`tensor` without the empty slices, and with only the varying modes, but at least two."""
+        for mode, slices in enumerate(self.occupied):
+            tensor = tensor if slices.all() else tensor.compress(slices, mode)
+        lengths = [tensor.shape[mode] for mode in self.varying_modes]
+        return np.ascontiguousarray(tensor).reshape(lengths if len(lengths) > 1 else (-1, 1))
+
+    def outer(self, fill: Floats, spread: Floats) -> tuple[Floats, Floats]:
+        """The reverse of `inner`. An empty slice gets the mean of the others along its mode."""
+        shape = [np.count_nonzero(slices) for slices in self.occupied]
+        fill, spread = fill.reshape(shape), spread.reshape(shape)
+        for mode, slices in enumerate(self.occupied):
+            if not slices.all():
+                count = fill.shape[mode]
+                # With few slices to go by, their scatter is eked out with that of all the data.
+                scatter = (fill.var(mode, keepdims=True) * count + fill.var()) / count
+                doubt = np.sqrt(scatter + np.mean(spread**2, mode, keepdims=True))
+                order = np.where(slices, np.cumsum(slices) - 1, count)
+                fill = np.append(fill, fill.mean(mode, keepdims=True), mode).take(order, mode)
+                spread = np.append(spread, doubt, mode).take(order, mode)
+        return fill, spread
+
+    def warn_of_empty_slices(self) -> None:
+        for mode, slices in enumerate(self.occupied):
+            if slices.all():
+                continue
+            name, labels = f"mode {mode}", np.flatnonzero(~slices).tolist()
+            if _is_xarray(self.source, "DataArray"):
+                dimension = self.source.dims[mode]
+                name, labels = (
+                    repr(dimension),
+                    list(self.source.get_index(dimension)[labels].map(str)),
+                )
+            warn(
+                f"nothing is observed in slice {listing(labels)} of {name}, so the gaps in an "
+                "empty slice fall back to the mean of the other slices along that mode",
+                FallbackWarning,
+            )
+
+    def rebuilt(self, fill: Floats) -> Any:
+        """The caller's kind of array, with `fill` in its gaps. `fill` is overwritten."""
+        np.copyto(fill, self.numbers, where=self.seen)
+        return self.source.copy(data=fill) if _is_xarray(self.source, "DataArray") else fill

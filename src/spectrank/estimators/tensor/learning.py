@@ -1,0 +1,115 @@
+"""The default for tensors: several learners, each stopped early, and their best average."""
+
+import logging
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...checks import Floats
+from ...solvers.tensor.annealing import Annealing
+from ...solvers.tensor.gaussian import Kronecker, RootKronecker, Smooth
+from ...solvers.tensor.learner import Draft, Learner, Observed
+from ..table.stacking import stacking_weights
+from .folds import Fold
+
+_log = logging.getLogger(__name__)
+
+_MOST_STEPS = 2000
+_UNVALIDATED_STEPS = 30
+_GAIN = 0.996  # Of the squared error. Less of a fall does not renew a learner's patience.
+_EXACT, _NEARLY_EXACT = 1e-11, 1e-7  # Mean squared errors, where the data have a variance of 1.
+_HOPELESS = 1.5  # Times the best error so far, for a learner that is gaining slowly.
+_SKEWED = 1.0
+
+
+class Ensemble(NamedTuple):
+    """Fills of the whole tensor, to be averaged."""
+
+    weights: Floats
+    fills: list[Floats]
+    held_out: list[Floats]
+    """Each fill's predictions of the folds' held-out cells, made without them."""
+    description: str
+    steps: int
+    converged: bool
+
+
+class _Run(NamedTuple):
+    kind: type[Learner]
+    drafts: list[Draft]
+    """One for each fold."""
+    predictions: Floats
+    error: float
+    steps: int
+    converged: bool
+
+
+def learn_tensor(data: Observed, folds: list[Fold], seed: int, max_iter: int | None) -> Ensemble:
+    if not folds:
+        learner = Annealing(data)
+        learner.start(None, 1.0)
+        for _ in range(_UNVALIDATED_STEPS):
+            learner.step(0.0)
+        fills = [learner.draft.estimate]
+        return Ensemble(np.ones(1), fills, [np.empty(0)], learner.name, _UNVALIDATED_STEPS, True)
+
+    answers = np.concatenate([data.values.take(fold.held) for fold in folds]).astype(float)
+    runs: list[_Run] = []
+    for kind in _kinds(data):
+        _log.info("learning: %s", kind.name)
+        runs.append(_run(kind, data, folds, answers, runs[-1] if runs else None, max_iter))
+        runs.sort(key=lambda run: -run.error)
+        if runs[-1].error < _NEARLY_EXACT:
+            break
+    misses = np.array([run.predictions - answers for run in runs])
+    weights = stacking_weights(misses, np.arange(len(answers)), seed)
+    steps, order = sum(run.steps for run in runs), np.argsort(-weights)[: np.count_nonzero(weights)]
+    runs, weights = [runs[at] for at in order], weights[order]
+
+    _log.info("taking in the held-out cells")
+    fills = []
+    for run in runs:
+        del run.drafts[1:]
+        fills.append(run.kind(data).settled(run.drafts.pop()))
+    names = [f"{run.kind.name} ({weight:.0%})" for run, weight in zip(runs, weights, strict=True)]
+    held_out, converged = [run.predictions for run in runs], all(run.converged for run in runs)
+    return Ensemble(weights, fills, held_out, ", ".join(names), steps, converged)
+
+
+def _kinds(data: Observed) -> list[type[Learner]]:
+    """Roots come last, since their drafts cannot seed another learner."""
+    skew = np.mean(data.values[data.seen].astype(float) ** 3)
+    return [Annealing, Smooth, Kronecker, *([RootKronecker] if skew > _SKEWED else [])]
+
+
+def _run(
+    kind: type[Learner],
+    data: Observed,
+    folds: list[Fold],
+    answers: Floats,
+    leader: _Run | None,
+    max_iter: int | None,
+) -> _Run:
+    """Step the folds together, and keep the drafts at which their pooled error is least."""
+    learners = [kind(Observed(data.values, fold.train, data.clumps)) for fold in folds]
+    to_beat = leader.error if leader else math.inf
+    for at, learner in enumerate(learners):
+        learner.start(leader.drafts[at].estimate if leader else None, to_beat)
+    best, last, gain, mark, idle = None, math.inf, 0.0, math.inf, 0
+    for steps in range(1, (max_iter or _MOST_STEPS) + 1):
+        for learner in learners:
+            learner.step(gain)
+        pairs = zip(learners, folds, strict=True)
+        predictions = np.concatenate([learner.predicted(fold.held) for learner, fold in pairs])
+        error = float(np.mean((predictions - answers) ** 2))
+        _log.debug("step %d", steps)
+        if best is None or error < best.error:
+            best = _Run(kind, [learner.draft for learner in learners], predictions, error, 0, False)
+        wanted = _GAIN if error < _HOPELESS * to_beat else 1 / _HOPELESS
+        mark, idle = (error, 0) if error < wanted * mark else (mark, idle + 1)
+        if idle >= learners[0].patience or error < _EXACT:
+            return best._replace(steps=steps, converged=True)
+        gain, last = 1 - error / last if steps > 1 else 0.0, error
+    assert best is not None
+    return best._replace(steps=steps)
