@@ -45,12 +45,12 @@ def _top(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Fill a table, predict the cells of a log, or recover a matrix, with a low-rank model."""
+    """Fill a table or tensor, predict a log's cells, or recover a matrix, with a low-rank model."""
 
 
 @app.command()
 def fill(
-    table: Annotated[Path, typer.Argument(help="A CSV table with gaps.")],
+    table: Annotated[Path, typer.Argument(help="A CSV table with gaps, or a .npy array with NaN.")],
     output: Output,
     ignore: Annotated[
         list[str] | None, typer.Option(help="A column to leave alone. May be repeated.")
@@ -62,13 +62,21 @@ def fill(
     header: Header = True,
     quiet: Quiet = False,
 ) -> None:
-    """Fill the gaps in a table's numeric columns. Every other cell keeps its text."""
+    """Fill the gaps in a table's numeric columns, or in an array. Other cells stay as they are."""
     with session(output, threads, quiet) as summary:
-        from ..estimators.imputer import LowRankImputer
-        from .wide import fill_table
+        if table.suffix.lower() == ".npy":
+            from ..estimators.tensor_imputer import TensorImputer
+            from .tensor import fill_tensor
 
-        imputer = LowRankImputer(penalty, random_state=seed, max_rank=max_rank)
-        summary += fill_table(table, output, imputer, ignore or [], header)
+            if ignore or max_rank is not None:
+                raise ValueError("--ignore and --max-rank apply to a table, not to a .npy array")
+            summary += fill_tensor(table, output, TensorImputer(penalty, random_state=seed))
+        else:
+            from ..estimators.imputer import LowRankImputer
+            from .wide import fill_table
+
+            imputer = LowRankImputer(penalty, random_state=seed, max_rank=max_rank)
+            summary += fill_table(table, output, imputer, ignore or [], header)
 
 
 @app.command()

@@ -8,24 +8,19 @@ from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from ..checks import Floats
 from ..errors import warn_unconverged
 from ..kernels.threads import serial_blas
-from ..solvers.route import Goal
-from ..solvers.tensor.compression import expanded
-from ..solvers.tensor.learner import Observed
 from ..solvers.tensor.path import checked_weights
 from ..spectra import MirrorMap, Penalty
 from .base import LEARNED, SpectralEstimator, all_or_nothing
-from .bounds import hard_ends, parse_bounds
+from .bounds import parse_bounds
 from .calibration import check_level
 from .stopping import MAPS
 from .tensor.arrays import GappyArray
 from .tensor.filling import TensorFill, principal_tucker
-from .tensor.folds import Fold, find_clumps, make_folds
-from .tensor.learning import Ensemble, learn_tensor
-from .tensor.penalised import solve_tensor
-from .tensor.spread import averaged, error_scales
-from .tensor.units import Units
+from .tensor.fitting import Task
+from .tensor.penalised import fit_penalised
 
 
 class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -174,51 +169,36 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
             self.tucker_ = principal_tucker(filled, noise)
         if self.penalty_ == LEARNED and not self.converged_:
             warn_unconverged(
-                f"learning stopped after {self.n_iter_} steps, before it had settled; raise max_iter"
+                f"learning stopped after {self.n_iter_} steps, before it had settled; raise "
+                "max_iter"
             )
 
     def _fitted(self, array: GappyArray) -> tuple[TensorFill, float | None]:
-        numbers, seen, seed = array.inner(array.numbers), array.inner(array.seen), self._seed()
-        units, ends, clumps = Units.of(numbers, seen), hard_ends(numbers[seen]), find_clumps(seen)
-        folds = make_folds(seen, clumps, seed)
-        cells = np.concatenate([np.empty(0, np.intp), *(fold.held for fold in folds)])
-        values = units.standardised(units.centred(numbers, seen))
+        task = Task.of(array.inner(array.numbers), array.inner(array.seen), self._seed())
         if self._learns():
-            self.penalty_, self.result_ = LEARNED, None
-            ensemble = learn_tensor(Observed(values, seen, clumps), folds, seed, self.max_iter)
+            self.penalty_, self.result_, fit = LEARNED, None, task.learned(self.max_iter)
         else:
-            ensemble = self._solved(array, units, folds)
-        weights, fills, held_out, *report = ensemble
+            penalty: Any = self._family() or self.penalty
+            settings = penalty, self._inner_weights(array), self.tol, self.max_iter
+            self.penalty_, self.result_, fit = fit_penalised(task, *settings)
+        misses = np.clip(fit.guesses, *self._bounds()) - task.answers
+        score = math.sqrt(np.mean(misses**2)) if len(misses) else None
+        fill = TensorFill(
+            *array.outer(fit.values, fit.spread),
+            centre=fit.units.centre.item(),
+            scale=fit.units.scale.item(),
+            ends=task.ends,
+            calibration=fit.calibration,
+            fingerprint=array.fingerprint(),
+            **fit.report._asdict(),
+        )
+        return fill, score
 
-        guesses = units.centre + units.scale * averaged(weights, held_out)
-        guesses, answers = np.clip(guesses, *ends), numbers.take(cells)
-        squares = np.square((guesses - answers) / (units.scale or 1))
-        floor = float(values.min())
-        spread, calibration = error_scales(weights, fills, held_out, squares, cells, floor)
-        fill = averaged(weights, fills)
-        np.copyto(fill, values, where=seen)
-        misses = np.clip(guesses, *self._bounds()) - answers
-        score = math.sqrt(np.mean(misses**2)) if len(cells) else None
-        fitted = *array.outer(fill, spread), *units, ends, calibration, array.fingerprint(), *report
-        return TensorFill(*fitted), score
-
-    def _solved(self, array: GappyArray, units: Units, folds: list[Fold]) -> Ensemble:
-        seen = array.inner(array.seen)
-        weights = np.zeros(seen.ndim)
-        given = checked_weights(self.mode_weights, array.seen.ndim)[array.varying_modes]
-        weights[: len(given)] = given
+    def _inner_weights(self, array: GappyArray) -> Floats:
+        weights = checked_weights(self.mode_weights, array.seen.ndim)[array.varying_modes]
         if not weights.any():
             raise ValueError("mode_weights must be above 0 for a mode that has several slices")
-        goal: Any = (
-            (family, self.tol) if (family := self._family()) else Goal(self.penalty, self.tol)
-        )
-        values = units.centred(array.inner(array.numbers), seen)
-        self.penalty_, result, guesses = solve_tensor(
-            values, seen, folds, weights, goal, self.max_iter
-        )
-        self.result_, fills = result, [units.standardised(expanded(result.estimate))]
-        report = repr(self.penalty_), result.n_iter, result.converged
-        return Ensemble(np.ones(1), fills, [units.standardised(guesses)], *report)
+        return weights if len(weights) > 1 else np.append(weights, 0)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -39,7 +39,7 @@ def fold_into(matrix: Numbers, mode: int, out: Numbers) -> None:
     view[...] = matrix.reshape(view.shape)
 
 
-def along(vector: Floats, mode: int, like: Floats) -> Floats:
+def along(vector: Numbers, mode: int, like: Numbers) -> Numbers:
     """`vector` in the precision of `like`, shaped to broadcast along one of its modes."""
     return vector.astype(like.dtype).reshape(-1, *[1] * (like.ndim - mode - 1))
 

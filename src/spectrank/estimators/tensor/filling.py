@@ -1,4 +1,4 @@
-"""A tensor's fitted fill: its values in the caller's units, their intervals, and its Tucker form."""
+"""What a fitted `TensorImputer` keeps: its fill, and that fill's Tucker form."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from ...kernels.unfolding import Unfolding
 from ...tucker import Tucker
 from ..calibration import Calibration
 
-_ROUNDING = 1e-6  # Of the data's spread: about what float32 keeps.
+_ROUNDING = 1e-6  # Of the data's mean: about what float32 keeps.
 _FAINTEST = 1e-4  # Of the data's spread: a direction that is weaker in each cell does not count.
 _BEYOND_NOISE = 1.2
 
@@ -23,8 +23,8 @@ class TensorFill:
 
     values: Floats
     spread: Floats
-    centre: Floats
-    scale: Floats
+    centre: float
+    scale: float
     ends: tuple[float, float]
     """Extremes at which the observed values pile up, and which no fill passes."""
     calibration: Calibration
@@ -35,9 +35,7 @@ class TensorFill:
 
     def restored(self, bounds: tuple[float, float], dtype: np.dtype, reach: float = 0) -> Floats:
         """The fill, moved by `reach` times the scale of its error."""
-        fill = (self.values + reach * (self.spread + _ROUNDING) if reach else self.values).astype(
-            dtype
-        )
+        fill = (self.values + reach * self.spread if reach else self.values).astype(dtype)
         fill *= self.scale
         fill += self.centre
         return np.clip(np.clip(fill, *self.ends, out=fill), *bounds, out=fill)

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...checks import Integers
-from ...kernels.modes import fibres
+from ...checks import Floats, Integers
+from ...kernels.modes import along, fibres
 from ...solvers.tensor.learner import Clumps
 from ..holdout import PARTS
 
 _WANTED, _PLENTY = 3000, 100_000  # Held-out cells.
 _MOST_FOLDS, _MOST_CELLS = 5, 1 << 20  # The cells are those of all the folds together.
 _LEAST_SHARE, _STANDARD_ERRORS = 0.15, 4
+_PRIOR_CELLS, _MOST_ODDS = 20, 3.0
 
 Mask = NDArray[np.bool_]
 
@@ -54,12 +55,23 @@ def find_clumps(seen: Mask) -> Clumps:
     return Clumps(mode, min(3 * lag // 2, seen.shape[mode]), shares[mode])
 
 
+def _odds(seen: Mask) -> Floats:
+    """How many gaps each observed cell stands for, over the average. Thin slices have most."""
+    odds, share = np.ones(seen.shape, np.float32), seen.mean()
+    for mode, length in enumerate(seen.shape):
+        counts = slice_counts(seen, mode)
+        gaps, prior = seen.size / length - counts, _PRIOR_CELLS / (1 - share or 1)
+        odds *= along((gaps + _PRIOR_CELLS) / (counts + prior * share), mode, odds)
+        odds /= odds.mean(where=seen)
+    return np.clip(odds, 1 / _MOST_ODDS, _MOST_ODDS, out=odds)
+
+
 def make_folds(seen: Mask, clumps: Clumps, seed: int) -> list[Fold]:
-    """Each holds out up to a tenth, and leaves no slice empty. Tiny data may have no folds."""
+    """Each holds out a tenth or less, and leaves no slice empty. Tiny data may have none."""
     rng, (mode, length, clumped) = np.random.default_rng(seed), clumps
     share = min(1 / PARTS, _PLENTY / int(np.count_nonzero(seen)))
     runs = [-(-size // length) if k == mode else size for k, size in enumerate(seen.shape)]
-    lots = [(rng.random(seen.shape, np.float32), share * (1 - clumped))]
+    lots: list[Any] = [(rng.random(seen.shape, np.float32), share * (1 - clumped) * _odds(seen))]
     if clumped:
         lot = rng.random(runs, np.float32).take(np.arange(seen.shape[mode]) // length, mode)
         lots.append((lot, share * clumped))
@@ -67,7 +79,7 @@ def make_folds(seen: Mask, clumps: Clumps, seed: int) -> list[Fold]:
     for part in range(PARTS):
         train = seen.copy()
         for lot, width in lots:
-            train &= (lot < part * width) | (lot >= (part + 1) * width)
+            train &= (lot - part / PARTS) % 1 >= width
         for k in range(seen.ndim):
             emptied = slice_counts(train, k) == 0
             fibres(train, k)[:, emptied] = fibres(seen, k)[:, emptied]

@@ -23,6 +23,12 @@ _HOPELESS = 1.5  # Times the best error so far, for a learner that is gaining sl
 _SKEWED = 1.0
 
 
+class Report(NamedTuple):
+    description: str
+    steps: int
+    converged: bool
+
+
 class Ensemble(NamedTuple):
     """Fills of the whole tensor, to be averaged."""
 
@@ -30,9 +36,7 @@ class Ensemble(NamedTuple):
     fills: list[Floats]
     held_out: list[Floats]
     """Each fill's predictions of the folds' held-out cells, made without them."""
-    description: str
-    steps: int
-    converged: bool
+    report: Report
 
 
 class _Run(NamedTuple):
@@ -51,8 +55,8 @@ def learn_tensor(data: Observed, folds: list[Fold], seed: int, max_iter: int | N
         learner.start(None, 1.0)
         for _ in range(_UNVALIDATED_STEPS):
             learner.step(0.0)
-        fills = [learner.draft.estimate]
-        return Ensemble(np.ones(1), fills, [np.empty(0)], learner.name, _UNVALIDATED_STEPS, True)
+        report = Report(learner.name, _UNVALIDATED_STEPS, True)
+        return Ensemble(np.ones(1), [learner.draft.estimate], [np.empty(0)], report)
 
     answers = np.concatenate([data.values.take(fold.held) for fold in folds]).astype(float)
     runs: list[_Run] = []
@@ -73,8 +77,8 @@ def learn_tensor(data: Observed, folds: list[Fold], seed: int, max_iter: int | N
         del run.drafts[1:]
         fills.append(run.kind(data).settled(run.drafts.pop()))
     names = [f"{run.kind.name} ({weight:.0%})" for run, weight in zip(runs, weights, strict=True)]
-    held_out, converged = [run.predictions for run in runs], all(run.converged for run in runs)
-    return Ensemble(weights, fills, held_out, ", ".join(names), steps, converged)
+    report = Report(", ".join(names), steps, all(run.converged for run in runs))
+    return Ensemble(weights, fills, [run.predictions for run in runs], report)
 
 
 def _kinds(data: Observed) -> list[type[Learner]]:
@@ -108,7 +112,7 @@ def _run(
             best = _Run(kind, [learner.draft for learner in learners], predictions, error, 0, False)
         wanted = _GAIN if error < _HOPELESS * to_beat else 1 / _HOPELESS
         mark, idle = (error, 0) if error < wanted * mark else (mark, idle + 1)
-        if idle >= learners[0].patience or error < _EXACT:
+        if error < _EXACT or (idle >= learners[0].patience and learners[0].is_ripe(error)):
             return best._replace(steps=steps, converged=True)
         gain, last = 1 - error / last if steps > 1 else 0.0, error
     assert best is not None

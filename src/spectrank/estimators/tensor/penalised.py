@@ -15,10 +15,13 @@ from ...solvers.route import Goal
 from ...solvers.tensor.compression import expanded
 from ...solvers.tensor.path import TensorPath
 from ...spectra import Penalty, Trace
+from ...tucker import Tucker
 from ..holdout import clearly_lower
 from ..search import Shape
 from ..tuning import UNVALIDATED, as_member, other_shapes
+from .fitting import Fit, Task
 from .folds import Fold, Mask
+from .learning import Ensemble, Report
 
 _log = logging.getLogger(__name__)
 
@@ -38,6 +41,11 @@ def _path(values: Floats, seen: Mask, weights: Floats) -> TensorPath:
     return TensorPath(Entries.from_mask(seen), values[seen], weights)
 
 
+def _estimate(result: Result) -> Tucker:
+    assert isinstance(result.estimate, Tucker)
+    return result.estimate
+
+
 class _Validation:
     def __init__(self, values: Floats, folds: list[Fold], weights: Floats) -> None:
         self._folds = folds
@@ -45,7 +53,8 @@ class _Validation:
         self._answers = np.concatenate([values.take(fold.held) for fold in folds])
 
     def trial(self, penalty: Penalty) -> _Trial:
-        estimates = [path.solve(Goal(penalty, _TOL), _MAX_STEPS).estimate for path in self._paths]
+        goal = Goal(penalty, _TOL)
+        estimates = [_estimate(path.solve(goal, _MAX_STEPS)) for path in self._paths]
         pairs = zip(estimates, self._folds, strict=True)
         predictions = np.concatenate([expanded(W).take(fold.held) for W, fold in pairs])
         squares = (predictions - self._answers) ** 2
@@ -71,27 +80,29 @@ class _Validation:
         return best
 
 
-def solve_tensor(
-    values: Floats,
-    seen: Mask,
-    folds: list[Fold],
-    weights: Floats,
-    goal: Goal | tuple[str, float],
-    max_iter: int | None,
-) -> tuple[Penalty, Result, Floats]:
-    """For a goal, or a family and a tolerance. Also returns the held-out predictions."""
-    path, predictions = _path(values, seen, weights), np.empty(0)
-    top = path.top_singular_value() or 1.0
-    if isinstance(goal, Goal):
-        path.check(goal)
+def fit_penalised(
+    task: Task, penalty: Penalty | str, weights: Floats, tol: float, max_iter: int | None
+) -> tuple[Penalty, Result, Fit]:
+    """For a penalty, or the name of a family to tune. It acts on the data less their mean."""
+    values, units, folds = task.units.centred(task.numbers, task.seen), task.units, task.folds
+    path = _path(values, task.seen, weights)
+    guesses: Floats = np.empty(0)
+    if isinstance(penalty, Penalty):
+        path.check(Goal(penalty, tol))
         if folds:
-            predictions = _Validation(values, folds, weights).trial(goal.penalty).predictions
-    elif folds:
-        penalty, predictions, *_ = _Validation(values, folds, weights).choose(goal[0], top)
-        goal = Goal(penalty, goal[1])
+            guesses = _Validation(values, folds, weights).trial(penalty).predictions
     else:
-        goal = Goal(as_member(goal[0], UNVALIDATED * top, None), goal[1])
+        top = path.top_singular_value() or 1.0
+        if folds:
+            penalty, guesses, *_ = _Validation(values, folds, weights).choose(penalty, top)
+        else:
+            penalty = as_member(penalty, UNVALIDATED * top, None)
     _log.info("fitting all %d values", path.data.op.size)
-    result = path.solve(goal, max_iter)
-    warn_if_unconverged(result, goal)
-    return goal.penalty, result, predictions
+    result = path.solve(Goal(penalty, tol), max_iter)
+    del path
+    warn_if_unconverged(result, Goal(penalty, tol))
+    fills = [units.standardised(expanded(_estimate(result)))]
+    held_out = [units.at(task.cells, values.shape).standardised(guesses)]
+    report = Report(repr(penalty), result.n_iter, result.converged)
+    ensemble = Ensemble(np.ones(1), fills, held_out, report)
+    return penalty, result, task.blended(ensemble, units, units.standardised(values))

@@ -4,21 +4,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...checks import Floats
+from ...checks import Floats, Integers
 from .folds import Mask
 
 
 class Units(NamedTuple):
+    """Both broadcast against the tensor."""
+
     centre: Floats
     scale: Floats
     """0 for constant data."""
 
     @classmethod
-    def of(cls, numbers: Floats, seen: Mask) -> "Units":
-        values = numbers[seen].astype(float)
-        if values.min() == values.max():
-            return cls(np.array(values[0]), np.array(0.0))
-        return cls(np.array(values.mean()), np.array(values.std()))
+    def of(cls, numbers: Floats, seen: Mask, mode: int | None = None) -> "Units":
+        """For the whole tensor, or for each slice along `mode`."""
+        others = tuple(k for k in range(seen.ndim) if k != mode)
+        counts = np.count_nonzero(seen, axis=others, keepdims=True)
+        # Measured from an observed value, a constant has no rounding.
+        low = numbers.min(others, keepdims=True, where=seen, initial=np.inf).astype(float)
+        moved = cls(low, np.ones(1)).centred(numbers, seen)
+        mean = moved.sum(others, keepdims=True) / counts
+        np.subtract(moved, mean, out=moved, where=seen)
+        squares = np.square(moved, out=moved).sum(others, keepdims=True)
+        return cls(low + mean, np.sqrt(squares / counts))
+
+    def at(self, cells: Integers, shape: tuple[int, ...]) -> "Units":
+        """For some positions in the flattened tensor."""
+        return Units(*(np.broadcast_to(part, shape).flat[cells] for part in self))
 
     def centred(self, numbers: Floats, seen: Mask) -> Floats:
         """In float64, with 0 in the gaps."""

@@ -10,6 +10,7 @@ _COOLING = 0.93
 _MEMORY = 0.8  # Multipliers fade, or those from a higher threshold would keep the fill ringing.
 _FULL_PACE = 0.2  # With a smaller share of cells observed, each step achieves less in proportion.
 _WORTH_WAITING = 0.05  # While steps at full pace gain this much, the threshold stays.
+_OFFSET_RATE = 0.2
 _LOWEST = 1e-4  # Of the first threshold. Gram matrices in float32 resolve no less.
 
 
@@ -29,20 +30,21 @@ class Annealing(Learner):
     def start(self, seed: Floats | None, error: float) -> None:
         W = self._data.values * self._data.seen
         threshold = max(mode_values(W, mode)[0] for mode in self._modes)
-        self.draft, self._lowest = Draft(W, threshold), _LOWEST * threshold
+        self.draft, self._lowest = Draft(W, (threshold, 0.0)), _LOWEST * threshold
 
     def _resume(self, draft: Draft) -> None:
         W = np.where(self._data.seen, self._data.values, draft.estimate)
         self.draft = Draft(W, draft.state)
 
     def step(self, gain: float | None) -> None:
-        W, threshold = self.draft
+        W, (threshold, offset) = self.draft
         if gain is not None and gain < _WORTH_WAITING * self._pace:
             threshold = max(threshold * _COOLING, self._lowest)
         copy, total = np.empty_like(W), np.zeros_like(W)
         for mode, multiplier in zip(self._modes, self._multipliers, strict=True):
             multiplier *= _MEMORY
             multiplier += W
+            multiplier -= offset
             unfolding = Unfolding(multiplier, mode)
             s = unfolding.values
             kept = s[s > threshold]
@@ -51,6 +53,14 @@ class Annealing(Learner):
             total += copy
             total -= multiplier
         total /= len(self._modes)
+        total += offset
         np.subtract(self._data.values, total, out=copy)
         total += np.multiply(copy, self._data.seen, out=copy)
-        self.draft = Draft(total, threshold)
+        # A wrong offset would cost every mode a direction, so it is fitted too.
+        offset += _OFFSET_RATE * float(copy.mean()) / self._data.share
+        self.draft = Draft(total, (threshold, offset))
+
+    def is_ripe(self, error: float) -> bool:
+        """What is left to find stays under the threshold until that has fallen to its size."""
+        threshold, seen = self.draft.state[0], self._data.share * self._data.seen.size
+        return threshold <= self._lowest or threshold**2 < error * seen * self._data.share

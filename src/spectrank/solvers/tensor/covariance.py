@@ -97,7 +97,7 @@ class Covariance:
         """Of each coefficient."""
         parts = [mode.variances.astype(np.float32) for mode in self.modes]
         if self.factors is None:
-            return np.multiply.outer(parts[0], reduce(np.multiply.outer, parts[1:], np.float32(1)))
+            return np.multiply.outer(parts[0], reduce(np.multiply.outer, parts[1:]))
         variances = self.factors.astype(np.float32)
         for mode, part in reversed(list(enumerate(parts))):
             widths = np.diff(_band_starts(len(part), _CELLS_PER_OCTAVE), append=len(part))

@@ -66,6 +66,10 @@ class Learner(ABC):
     @abstractmethod
     def _resume(self, draft: Draft) -> None: ...
 
+    def is_ripe(self, error: float) -> bool:
+        """Whether a pause at this mean squared error may be taken for the end."""
+        return True
+
     def predicted(self, cells: Any) -> Floats:
         """The fill at these positions in the flattened tensor."""
         return self.draft.estimate.reshape(-1)[cells]
