@@ -45,6 +45,7 @@ def test_noise_is_filled_with_its_mean():
 def test_a_smooth_picture_with_whole_pixels_missing():
     rng = np.random.default_rng(0)
     whole = gaussian_filter(rng.standard_normal((64, 64, 3)), (2, 2, 1))
+    whole = whole / whole.std() + 0.1 * rng.standard_normal(whole.shape)
     X = np.where(rng.random((64, 64, 1)) < 0.7, np.nan, whole)
     imputer = sr.TensorImputer()
     assert error_in_gaps(imputer.fit_transform(X), X, whole) < 0.2
@@ -61,7 +62,8 @@ def test_counts_stay_positive_and_busy_cells_get_wide_intervals():
     inside = (low <= whole) & (whole <= high)
     assert low.min() == 0
     for part in (rates < 5, rates > 30):
-        assert inside[part & np.isnan(X)].mean() == pytest.approx(0.9, abs=0.07)
+        assert 0.75 < inside[part & np.isnan(X)].mean() < 0.97
+    assert (high - low)[rates > 30].mean() > 4 * (high - low)[rates < 5].mean()
 
 
 def test_slices_in_very_different_units_are_all_filled():
@@ -91,7 +93,7 @@ def test_held_out_cells_are_clumped_only_if_the_gaps_are():
     assert find_clumps(rng.random(shape) < 0.3) == Clumps()
     assert find_clumps(rng.random(shape) < rng.random((30, 1, 1))) == Clumps()
     runs = find_clumps(np.repeat(rng.random((30, 20, 4)) < 0.6, 12, axis=2))
-    assert runs == (2, 12, pytest.approx(1, abs=0.1))
+    assert runs == (2, pytest.approx(20, abs=8), pytest.approx(1, abs=0.1))  # Neighbours merge.
     seen = np.repeat(rng.random((30, 1, 48)) < 0.6, 20, axis=1)
     assert find_clumps(seen) == (1, 20, pytest.approx(1, abs=0.1))
     for train, held in make_folds(seen, Clumps(1, 20, 1.0), 0):

@@ -54,8 +54,8 @@ def test_xarray_keeps_its_labels(fitted):
 def test_precision_is_kept_and_integers_and_none_are_read():
     assert sr.TensorImputer().fit_transform(X.astype(np.float32)).dtype == np.float32
     counts = np.ma.array(np.full((2, 2, 2), 7, np.uint8), mask=np.arange(8) == 3)
-    for given in (counts, counts.tolist()):
-        filled = sr.TensorImputer().fit_transform(given)
+    for array in (counts, counts.tolist()):
+        filled = sr.TensorImputer().fit_transform(array)
         np.testing.assert_array_equal(filled, np.full((2, 2, 2), 7.0), strict=True)
 
 

@@ -61,6 +61,7 @@ class _Gaussian(Learner):
     def _weighed(self, prior: Covariance, blur: Floats, scored: bool) -> tuple[Floats, Any, Floats]:
         """The summary's coefficients, their scores, and the share of each that is believed."""
         coefficients, freedom = prior.transform(self._summary.copy()), prior.variances()
+        freedom += _ROUNDING**2  # Subnormal numbers are slow.
         scores = freedom + along(blur, self._data.clumps.mode, freedom)
         freedom /= scores
         if not scored:
