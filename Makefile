@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench bench-accuracy bench-sensing paper-berhu paper-mirror
+.PHONY: demo test bench bench-accuracy bench-sensing bench-tensors paper-berhu paper-mirror
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -23,6 +23,9 @@ bench-accuracy: .venv/installed-bench
 bench-sensing: .venv/installed-dev
 	$(BIN)/python benchmarks/sensing.py $(if $(RATINGS),--ratings "$(RATINGS)")
 	$(BIN)/python benchmarks/limit.py
+
+bench-tensors: .venv/installed-bench
+	$(BIN)/python benchmarks/tensors.py
 
 paper-berhu paper-mirror: paper-%: .venv/installed-dev
 	$(BIN)/python benchmarks/$*_paper.py

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/guide.md", "docs/sensing.md", "docs/mirror.md"]
+    "page", ["README.md", "docs/guide.md", "docs/sensing.md", "docs/mirror.md", "docs/tensors.md"]
 )
 def test_examples_run(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
@@ -35,3 +35,9 @@ def test_every_public_name_resolves():
 )
 def test_example_recovers_its_matrix(name, most):
     assert runpy.run_path(str(ROOT / f"examples/{name}.py"))["error"] < most
+
+
+def test_the_picture_is_filled_and_drawn(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["colour_image.py", "-o", str(tmp_path / "figure.png")])
+    assert runpy.run_path(str(ROOT / "examples/colour_image.py"))["error"] < 0.05
+    assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")

@@ -16,7 +16,8 @@ def coverage(imputer, X, whole, level=0.9):
 
 
 @pytest.mark.parametrize(
-    ("shape", "ranks"), [((20, 22, 24), (2, 3, 4)), ((8, 9, 8, 9), (2, 2, 2, 2))]
+    ("shape", "ranks"),
+    [((20, 22, 24), (2, 3, 4)), ((8, 9, 8, 9), (2, 2, 2, 2)), ((200, 210), (3, 3))],
 )
 def test_an_exact_tensor_is_recovered_with_its_ranks(shape, ranks):
     X, whole = gappy(shape, ranks, hidden=0.7, noise=0)

@@ -120,6 +120,14 @@ def test_an_empty_slice_gets_the_mean_of_the_others(penalty):
     assert ((low <= WHOLE) & (high >= WHOLE))[:, 3].mean() > 0.7
 
 
+def test_cells_that_cannot_test_each_other_give_their_mean():
+    diagonal, imputer = np.where(np.eye(3), [1.0, 2, 6], np.nan), sr.TensorImputer()
+    with pytest.warns(sr.FallbackWarning, match="too few cells"):
+        filled = imputer.fit_transform(diagonal)
+    np.testing.assert_array_equal(filled, np.nan_to_num(diagonal, nan=3))
+    assert imputer.validation_rmse_ is None
+
+
 @settings(max_examples=25)
 @given(
     st.lists(st.integers(1, 4), min_size=1, max_size=5),

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from tensors import unfold
+from tensors import low_rank, unfold
 
 import spectrank as sr
 from spectrank.kernels.modes import mode_gram, mode_product
@@ -41,3 +41,17 @@ def test_new_singular_values_keep_the_vectors(shape):
             np.testing.assert_allclose(unfold(out, mode), U * values @ Vt, atol=1e-12)
             overlaps = np.abs(basis.conj().T @ U[:, :rank])
             np.testing.assert_allclose(overlaps, np.eye(rank), atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(15, 210, 16), (15, 250, 14)], ids=["wide", "tall"])
+def test_guesses_grow_to_the_leading_singular_values(shape):
+    tensor = low_rank(shape, (10, 30, 10))
+    s = np.linalg.svd(unfold(tensor, 1), compute_uv=False)
+    guess = Unfolding(np.random.default_rng(0).standard_normal(shape), 1).guess(0)
+    for _ in range(4):
+        unfolding = Unfolding(tensor, 1, guess)
+        guess = unfolding.guess(np.count_nonzero(unfolding.values > s[29] / 2))
+    np.testing.assert_allclose(unfolding.values[:30], s[:30])
+    out = np.empty(shape)
+    unfolding.reshaped(2 * unfolding.values[:30], out)
+    np.testing.assert_allclose(out, 2 * tensor, atol=1e-8)

@@ -69,15 +69,16 @@ def _over_blocks(shape: tuple[int, ...], work: Callable[[list[_Block]], T]) -> l
     return over_ranges(lambda first, last: work(blocks[first:last]), edges)
 
 
-def mode_gram(tensor: Numbers, mode: int) -> Numbers:
-    """The unfolding times its adjoint, accumulated in double precision."""
+def mode_gram(tensor: Numbers, mode: int, other: Numbers | None = None) -> Numbers:
+    """The unfolding times its adjoint, or times that of `other`, summed in double precision."""
     view = fibres(tensor, mode)
+    second = view if other is None else fibres(other, mode)
 
     def work(blocks: list[_Block]) -> Numbers:
-        total = np.zeros((view.shape[1],) * 2, np.result_type(tensor, np.float64))
+        total = np.zeros((view.shape[1], second.shape[1]), np.result_type(tensor, np.float64))
         for block in blocks:
-            columns = view[block].transpose(1, 0, 2).reshape(len(total), -1)
-            total += columns @ adjoint(columns)
+            columns = unfolded(view[block], 1)
+            total += columns @ adjoint(columns if other is None else unfolded(second[block], 1))
         return total
 
     parts = _over_blocks(view.shape, work)

@@ -1,10 +1,14 @@
 """The singular values of one unfolding, and new ones in their place."""
 
+import math
+
 import numpy as np
 
 from ..checks import Floats, Numbers
-from .linalg import adjoint, eigh, gram_singular_values, svd
+from .linalg import adjoint, eigh, gram_singular_values, qr, svd
 from .modes import fold_into, mode_gram, mode_product, unfolded
+
+_SHORTEST_GUESSED, _HEADROOM, _SPARE = 200, 1.2, 12
 
 
 def _is_tall(tensor: Numbers, mode: int) -> bool:
@@ -28,15 +32,34 @@ def exact_mode_values(tensor: Numbers, mode: int) -> Floats:
 
 
 class Unfolding:
-    """From the Gram matrix of the short side. It is valid until the tensor changes."""
+    """From the Gram matrix of the short side. It is valid until the tensor changes.
 
-    def __init__(self, tensor: Numbers, mode: int) -> None:
+    With a `guess` from a similar tensor, it finds only the leading values, by one step of subspace
+    iteration. The work for each cell then follows the rank, and not the length of the mode.
+    """
+
+    def __init__(self, tensor: Numbers, mode: int, guess: Numbers | None = None) -> None:
         self._mode, self._tall = mode, _is_tall(tensor, mode)
         self._tensor = np.ascontiguousarray(unfolded(tensor, mode)) if self._tall else tensor
         self._short = 1 if self._tall else mode
-        squares, vectors = eigh(mode_gram(self._tensor, self._short))
+        tensor, short = self._tensor, self._short
+        if guess is None:
+            squares, vectors = eigh(mode_gram(tensor, short))
+        else:
+            span = qr(mode_gram(tensor, short, mode_product(tensor, [guess.T], short)))[0]
+            squares, rotation = eigh(mode_gram(mode_product(tensor, [span.T], short), short))
+            vectors = span @ rotation
         self.values: Floats = np.sqrt(np.maximum(squares[::-1], 0))
         self._vectors = vectors[:, ::-1]
+
+    def guess(self, rank: int) -> Floats | None:
+        """For a real tensor near this one, of about this rank. None if a guess would not pay."""
+        length, width = len(self._vectors), math.ceil(_HEADROOM * rank) + _SPARE
+        if length < _SHORTEST_GUESSED or 2 * width > length:
+            return None
+        known = self._vectors[:, :width]
+        fresh = np.random.default_rng(width).standard_normal((length, width - known.shape[1]))
+        return np.hstack([known, fresh])
 
     def basis(self, rank: int) -> Numbers:
         """The leading left singular vectors."""

@@ -19,7 +19,7 @@ from .units import Units
 
 _log = logging.getLogger(__name__)
 
-_ROUNDING = 1e-7  # Of the data's spread: about what float32 keeps.
+_ROUNDING = 3e-6  # Of the data's spread: about what the learners resolve in float32.
 _FEWEST_HELD = 10  # In a slice, for its error to be judged.
 _FAINT, _DROWNED = 0.1, 1.2  # A slice's spread over the tensor's, and its error over its spread.
 

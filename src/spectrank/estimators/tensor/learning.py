@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...checks import Floats
+from ...errors import FallbackWarning, warn
 from ...solvers.tensor.annealing import Annealing
 from ...solvers.tensor.gaussian import Kronecker, RootKronecker, Smooth
 from ...solvers.tensor.learner import Draft, Learner, Observed
@@ -16,7 +17,6 @@ from .folds import Fold
 _log = logging.getLogger(__name__)
 
 _MOST_STEPS = 2000
-_UNVALIDATED_STEPS = 30
 _GAIN = 0.996  # Of the squared error. Less of a fall does not renew a learner's patience.
 _EXACT, _NEARLY_EXACT = 1e-11, 1e-7  # Mean squared errors, where the data have a variance of 1.
 _HOPELESS = 1.5  # Times the best error so far, for a learner that is gaining slowly.
@@ -51,12 +51,14 @@ class _Run(NamedTuple):
 
 def learn_tensor(data: Observed, folds: list[Fold], seed: int, max_iter: int | None) -> Ensemble:
     if not folds:
-        learner = Annealing(data)
-        learner.start(None, 1.0)
-        for _ in range(_UNVALIDATED_STEPS):
-            learner.step(0.0)
-        report = Report(learner.name, _UNVALIDATED_STEPS, True)
-        return Ensemble(np.ones(1), [learner.draft.estimate], [np.empty(0)], report)
+        if not data.seen.all() and data.values.any():
+            warn(
+                "too few cells are observed to hold any out and test a model, so the gaps fall "
+                "back to the mean",
+                FallbackWarning,
+            )
+        fills = [np.zeros_like(data.values)]
+        return Ensemble(np.ones(1), fills, [np.empty(0)], Report("the mean", 0, True))
 
     answers = np.concatenate([data.values.take(fold.held) for fold in folds]).astype(float)
     runs: list[_Run] = []

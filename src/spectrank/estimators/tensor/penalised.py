@@ -85,21 +85,18 @@ def fit_penalised(
 ) -> tuple[Penalty, Result, Fit]:
     """For a penalty, or the name of a family to tune. It acts on the data less their mean."""
     values, units, folds = task.units.centred(task.numbers, task.seen), task.units, task.folds
-    path = _path(values, task.seen, weights)
     guesses: Floats = np.empty(0)
     if isinstance(penalty, Penalty):
-        path.check(Goal(penalty, tol))
         if folds:
             guesses = _Validation(values, folds, weights).trial(penalty).predictions
     else:
-        top = path.top_singular_value() or 1.0
+        top = _path(values, task.seen, weights).top_singular_value() or 1.0
         if folds:
             penalty, guesses, *_ = _Validation(values, folds, weights).choose(penalty, top)
         else:
             penalty = as_member(penalty, UNVALIDATED * top, None)
-    _log.info("fitting all %d values", path.data.op.size)
-    result = path.solve(Goal(penalty, tol), max_iter)
-    del path
+    _log.info("fitting all %d values", np.count_nonzero(task.seen))
+    result = _path(values, task.seen, weights).solve(Goal(penalty, tol), max_iter)
     warn_if_unconverged(result, Goal(penalty, tol))
     fills = [units.standardised(expanded(_estimate(result)))]
     held_out = [units.at(task.cells, values.shape).standardised(guesses)]

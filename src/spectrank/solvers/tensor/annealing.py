@@ -26,6 +26,7 @@ class Annealing(Learner):
         # A matrix's two unfoldings are the same.
         self._modes = range(data.seen.ndim if data.seen.ndim > 2 else 1)
         self._multipliers = [np.zeros_like(data.values) for _ in self._modes]
+        self._guesses: list[Floats | None] = [None] * len(self._modes)
 
     def start(self, seed: Floats | None, error: float) -> None:
         W = self._data.values * self._data.seen
@@ -45,10 +46,11 @@ class Annealing(Learner):
             multiplier *= _MEMORY
             multiplier += W
             multiplier -= offset
-            unfolding = Unfolding(multiplier, mode)
+            unfolding = Unfolding(multiplier, mode, self._guesses[mode])
             s = unfolding.values
             kept = s[s > threshold]
             unfolding.reshaped(kept - threshold**2 / kept, copy)
+            self._guesses[mode] = unfolding.guess(len(kept))
             multiplier -= copy
             total += copy
             total -= multiplier

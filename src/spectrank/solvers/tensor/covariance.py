@@ -15,13 +15,15 @@ import scipy.fft
 from ...checks import Floats, Integers
 from ...kernels.linalg import eigh
 from ...kernels.modes import along, mode_gram, mode_product, mode_sums
-from ...kernels.threads import thread_count
+from ...kernels.threads import over_ranges, thread_count
 
 _ALWAYS_FREE, _LONGEST_FREE = 128, 1024
+_SHORTEST_FAST = 200  # For a shorter mode, a matrix product beats the fast cosine transform.
 _BANDS_PER_OCTAVE, _CELLS_PER_OCTAVE = 3.0, 1.5
 _BAND_PRIOR, _CELL_PRIOR = 1.0, 2.0  # In coefficients.
 _PULL = 1.5  # Towards the stationary covariance, in fibres for each index of the mode.
 _FLOOR = 1e-9
+_THREADED_CELLS = 1 << 17
 
 
 def _band_starts(length: int, per_octave: float) -> Integers:
@@ -33,15 +35,17 @@ def _band_starts(length: int, per_octave: float) -> Integers:
 class ModeCovariance:
     variances: Floats
     basis: Floats | None
-    """A row for each direction. None stands for the cosines of a long mode."""
+    """A row for each direction. None stands for cosines, applied by the fast transform."""
     stationary: Floats | None = None
     """Once the basis is free, the covariance that it is pulled towards."""
 
     @classmethod
     def white(cls, length: int) -> "ModeCovariance":
-        if length > _LONGEST_FREE:
-            return cls(np.ones(length), None)
-        return cls(np.ones(length), scipy.fft.dct(np.eye(length), axis=0, norm="ortho"))
+        return cls(np.ones(length), _cosines(length) if length < _SHORTEST_FAST else None)
+
+    @property
+    def directions(self) -> Floats:
+        return _cosines(len(self.variances)) if self.basis is None else self.basis
 
     def transform(self, tensor: Floats, mode: int, inverse: bool = False) -> Floats:
         """The coefficients along this mode, or the reverse. `tensor` is overwritten."""
@@ -60,16 +64,19 @@ class ModeCovariance:
 
     def with_basis_refitted(self, evidence: Floats, freedom: Floats) -> "ModeCovariance":
         """`evidence` is a matrix here."""
-        assert self.basis is not None
-        stationary = self.stationary
+        basis, stationary = self.directions, self.stationary
         if stationary is None:
-            stationary = self.basis.T * self.variances @ self.basis
+            stationary = basis.T * self.variances @ basis
         pull, spreads = _PULL * len(freedom), np.sqrt(self.variances)
         scatter = evidence * np.outer(spreads, spreads)
-        scatter += pull * self.basis @ stationary @ self.basis.T
+        scatter += pull * basis @ stationary @ basis.T
         counts = np.sqrt(freedom + pull)
         variances, rotation = eigh(scatter / np.outer(counts, counts))
-        return ModeCovariance(_floored(variances), rotation.T @ self.basis, stationary)
+        return ModeCovariance(_floored(variances), rotation.T @ basis, stationary)
+
+
+def _cosines(length: int) -> Floats:
+    return scipy.fft.dct(np.eye(length), axis=0, norm="ortho")
 
 
 def _floored(variances: Floats) -> Floats:
@@ -118,17 +125,20 @@ class Covariance:
     def _with_modes_refitted(
         self, scores: Floats, freedom: Floats, grams: dict[int, Floats]
     ) -> "Covariance":
-        modes, evidence = [], np.square(scores, out=scores)
+        evidence = np.square(scores, out=scores)
         # Every mode sees the same call for more variance, so each answers only its share of it.
         call = (float(evidence.sum()) + _BAND_PRIOR) / (float(freedom.sum()) + _BAND_PRIOR)
         excess = call ** (1 - 1 / scores.ndim)
-        for mode, old in enumerate(self.modes):
-            counts = mode_sums(freedom, mode)
+
+        def refitted(mode: int, _: int) -> ModeCovariance:
+            old, counts = self.modes[mode], mode_sums(freedom, mode)
             if mode in grams:
-                modes.append(old.with_basis_refitted(grams[mode] / excess, counts))
-            else:
-                modes.append(old.with_bands_refitted(mode_sums(evidence, mode) / excess, counts))
-        return replace(self, modes=tuple(modes))
+                return old.with_basis_refitted(grams[mode] / excess, counts)
+            return old.with_bands_refitted(mode_sums(evidence, mode) / excess, counts)
+
+        if scores.size < _THREADED_CELLS:
+            return replace(self, modes=tuple(refitted(mode, 0) for mode in range(scores.ndim)))
+        return replace(self, modes=tuple(over_ranges(refitted, range(scores.ndim + 1))))
 
     def with_factors_refitted(self, scores: Floats, freedom: Floats) -> "Covariance":
         evidence = _cell_sums(np.square(scores, out=scores))

@@ -19,7 +19,7 @@ from .learner import Draft, Learner, Observed
 _DAMPING = 0.3
 _MARGIN = 0.02  # The least share of the misses that is put down to noise.
 _SEEDING_STEPS = 6  # For each of the prior's two stages.
-_RUNAWAY = 100.0  # A mean squared miss, where the data have a variance near 1.
+_SETBACK = 1.5  # While settling, when no held-out cells can show that the steps diverge.
 _ROUNDING = 1e-12
 
 
@@ -33,6 +33,8 @@ class _Beliefs(NamedTuple):
 
 class _Gaussian(Learner):
     _settling_steps = 10
+    _worst = 100.0
+    """A step whose mean squared miss is greater has run away. The data have a variance near 1."""
 
     @abstractmethod
     def _refitted(self, prior: Covariance, scores: Floats, freedom: Floats) -> Covariance:
@@ -50,7 +52,7 @@ class _Gaussian(Learner):
         self.draft = Draft(seed, _Beliefs(prior, blur / data.share, error))
 
     def _resume(self, draft: Draft) -> None:
-        self.draft = draft
+        self.draft, self._worst = draft, _SETBACK * draft.state.error
         self._summary = draft.estimate + self._misses(draft.estimate) / self._data.share
 
     def _misses(self, estimate: Floats) -> Floats:
@@ -93,14 +95,14 @@ class _Gaussian(Learner):
         squares = mode_sums(np.square(turned), mode) / (fibre_count * share) + _ROUNDING
         del turned
         error = float(squares.mean())
-        if not error < _RUNAWAY:
+        if not error < self._worst:
             return  # The draft stands, and its lack of gains ends the run.
         squares = squares if clumped else np.full(len(squares), error)
         doubt = np.minimum(blur * own / (1 - own), (1 - _MARGIN) * squares)
         blur = blur + _DAMPING * (squares / share - doubt - blur)
-        old, new = prior.modes[mode].basis, new_prior.modes[mode].basis
-        if clumped and old is not new:
-            blur = np.square(new @ old.T) @ blur
+        old, new = prior.modes[mode], new_prior.modes[mode]
+        if clumped and old.basis is not new.basis:
+            blur = np.square(new.directions @ old.directions.T) @ blur
         self.draft = Draft(estimate, _Beliefs(new_prior, blur, error))
 
         misses /= share
