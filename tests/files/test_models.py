@@ -69,6 +69,16 @@ def test_version_1_learned_completion():
     assert low < -10 < high < low + 1
 
 
+def test_version_1_tensor_imputer():
+    """Fitted by default to the numbers 0 to 59, in a 3 x 4 x 5 array, without 33."""
+    model, cube = sr.load(SAVED / "tensor-imputer-1.npz"), np.arange(60.0).reshape(3, 4, 5)
+    gappy = np.where(cube == 33, np.nan, cube)
+    model.set_params(max_iter=1)  # A fresh fit would warn, so this is the saved fill.
+    assert_allclose([model.transform(gappy), model.tucker_.to_dense()], [cube] * 2, atol=0.01)
+    low, high = model.transform_interval(gappy, 0.99)
+    assert low[1, 2, 3] < 33 < high[1, 2, 3] < 33.1
+
+
 def test_truncated_and_foreign_files(saved):
     path = saved[2]
     data = path.read_bytes()

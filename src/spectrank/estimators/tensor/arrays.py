@@ -16,6 +16,8 @@ from ...operators.tensor_term import check_tensor_size
 from ..base import listing
 from .folds import Mask, slice_counts
 
+_FEWEST_SLICES = 3  # For their own scatter to say how far another slice may lie from their mean.
+
 
 def _is_xarray(X: Any, kind: str) -> bool:
     return "xarray" in sys.modules and isinstance(X, getattr(sys.modules["xarray"], kind))
@@ -98,8 +100,9 @@ class GappyArray:
         for mode, slices in enumerate(self.occupied):
             if not slices.all():
                 count = fill.shape[mode]
-                # With few slices to go by, their scatter is eked out with that of all the data.
-                scatter = (fill.var(mode, keepdims=True) * count + fill.var()) / count
+                scatter = fill.var(mode, keepdims=True) * (count + 1) / max(count - 1, 1)
+                if count < _FEWEST_SLICES:
+                    scatter += fill.var()
                 doubt = np.sqrt(scatter + np.mean(spread**2, mode, keepdims=True))
                 order = np.where(slices, np.cumsum(slices) - 1, count)
                 fill = np.append(fill, fill.mean(mode, keepdims=True), mode).take(order, mode)
