@@ -25,7 +25,7 @@ from .learning import Ensemble, Report
 
 _log = logging.getLogger(__name__)
 
-_TOL, _MAX_STEPS = 2e-3, 60  # Predictions settle long before the gap does.
+_TOL, _MAX_STEPS = 3e-4, 1000  # Few cells observed can take hundreds of steps to settle.
 _RATIO, _GAIN, _WEAKEST = 0.5, 0.99, 1e-5
 
 

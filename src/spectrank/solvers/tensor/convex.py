@@ -26,7 +26,6 @@ from .compression import compressed, expanded
 
 _RELAXATION = 1.7
 _FIRST_CUT = 0.1  # The first threshold, as a share of the data's norm.
-_BALANCE = 2.0  # The disagreement aimed at, over the drift. Below 1 the step runs away.
 _IMBALANCE, _MOST_CHANGE = 1.2, 4.0
 _ROUNDED_UP = 1 + 1e-13  # Covers the rounding of the top singular values in a Gram matrix.
 _REVIEW_GROWTH = 1.15  # Changes of step grow ever rarer, so that ADMM's convergence holds.
@@ -124,10 +123,16 @@ class Consensus:
         return zip(self._modes, self._weights.tolist(), self._multipliers, strict=True)
 
     def _balance(self, disagreement: float, drift: float) -> None:
-        """Stiffen the step if the copies disagree too much, and loosen it if W drifts too much."""
-        if not disagreement and not drift:
+        """Aim for the disagreement to be the same share of W as the drift is of the multipliers.
+
+        Without those scales, a step that is far too loose looks balanced.
+        """
+        sizes = [squared_norm(multiplier) for multiplier in self._multipliers]
+        primal = disagreement * math.sqrt(sum(sizes) / len(sizes))
+        dual = drift * math.sqrt(squared_norm(self._W))
+        if not primal and not dual:
             return
-        change = math.sqrt(disagreement / _BALANCE / drift) if drift else _MOST_CHANGE
+        change = math.sqrt(primal / dual) if dual else _MOST_CHANGE
         change = min(max(change, 1 / _MOST_CHANGE), _MOST_CHANGE)
         if max(change, 1 / change) > _IMBALANCE:
             self._rho *= change
