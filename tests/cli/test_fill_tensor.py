@@ -2,11 +2,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tensors import gappy
 from typer.testing import CliRunner
 
 import spectrank as sr
 from spectrank.cli.main import app
-from tensors import gappy
 
 X, _ = gappy((9, 8, 7), (2, 2, 2))
 

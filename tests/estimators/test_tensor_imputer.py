@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from spectrank.estimators.tensor.folds import make_folds
-from spectrank.estimators.tensor.penalised import _Validation
-from spectrank.solvers.tensor.learner import Clumps
 from tensors import error_in_gaps, gappy, summed_objective
 
 import spectrank as sr
+from spectrank.estimators.tensor.folds import make_folds
+from spectrank.estimators.tensor.penalised import _Validation
+from spectrank.solvers.tensor.learner import Clumps
 
 X, WHOLE = gappy((9, 8, 7), (2, 2, 2), hidden=0.4)
 GAPS = np.isnan(X)
