@@ -50,7 +50,7 @@ def choice(name: str, value: object, options: Collection[str]) -> str:
     return value
 
 
-def _place(name: str, where: NDArray[np.bool_]) -> tuple[str, tuple[Any, ...]]:
+def first_place(name: str, where: NDArray[np.bool_]) -> tuple[str, tuple[Any, ...]]:
     """The first True in `where`, as text and as an index."""
     at = np.unravel_index(np.argmax(where), where.shape)
     return f"{name}[{', '.join(map(str, at))}]", at
@@ -62,7 +62,7 @@ def _unmasked(name: str, values: ArrayLike, dimensions: int = 1) -> NDArray[Any]
         wanted = {1: "one", 2: "two", 3: "three"}.get(dimensions, dimensions)
         raise ValueError(f"{name} must be {wanted}-dimensional, got shape {array.shape}")
     if np.ma.is_masked(values):
-        place, _ = _place(name, np.ma.getmaskarray(np.ma.asarray(values)))
+        place, _ = first_place(name, np.ma.getmaskarray(np.ma.asarray(values)))
         raise ValueError(f"{place} is masked; leave unobserved entries out")
     return array
 
@@ -82,7 +82,7 @@ def finite_array(name: str, values: ArrayLike, dimensions: int, *, real: bool = 
     array = array.astype(np.complex128 if kind == "c" else np.float64, copy=False)
     finite = np.isfinite(array)
     if not finite.all():
-        place, at = _place(name, ~finite)
+        place, at = first_place(name, ~finite)
         shown = "NaN" if np.isnan(array[at]) else array[at]
         raise ValueError(f"{place} is {shown}; every value must be finite")
     return array
@@ -98,7 +98,7 @@ def summable(name: str, values: Numbers) -> float:
     sizes = np.abs(values) if np.iscomplexobj(values) else values
     largest = max(float(sizes.max()), -float(sizes.min()))
     if largest and not _SMALLEST < largest < _LARGEST:
-        place, at = _place(name, np.abs(values) == largest)
+        place, at = first_place(name, np.abs(values) == largest)
         raise ValueError(
             f"the largest value, {place} = {values[at]:g}, is outside {_SMALLEST:g} to "
             f"{_LARGEST:g} in size, so its square cannot be summed; rescale the data"
@@ -134,7 +134,7 @@ def mask(name: str, values: ArrayLike, dimensions: int) -> NDArray[np.bool_]:
     array = finite_array(name, values, dimensions, real=True)
     stray = (array != 0) & (array != 1)
     if stray.any():
-        place, at = _place(name, stray)
+        place, at = first_place(name, stray)
         raise ValueError(f"{place} is {array[at]:g}; a mask holds True or False")
     return array.astype(bool)
 

@@ -61,11 +61,10 @@ class GappyArray:
                 f"there are no observations: every cell of X, of shape {self.seen.shape}, is a gap"
             )
         known = np.where(self.seen, self.numbers, 0)
-        if np.isinf(known).any():
-            at = np.unravel_index(np.argmax(np.isinf(known)), known.shape)
+        if (infinite := np.isinf(known)).any():
+            place, at = checks.first_place("X", infinite)
             raise ValueError(
-                f"X[{', '.join(map(str, at))}] is {known[at]}; every value must be finite, or NaN "
-                "for a gap"
+                f"{place} is {known[at]}; every value must be finite, or NaN for a gap"
             )
         checks.summable("X", known)
 

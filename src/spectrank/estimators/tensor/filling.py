@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...checks import Floats
-from ...kernels.linalg import adjoint
-from ...kernels.modes import mode_product
 from ...kernels.unfolding import Unfolding
+from ...solvers.tensor.compression import compressed
 from ...tucker import Tucker
 from ..calibration import Calibration
 
@@ -56,7 +55,7 @@ def principal_tucker(filled: Floats, noise: float) -> Tucker:
         rank = int(np.count_nonzero(unfolding.values > max(edge, floor)))
         factors.append(unfolding.basis(max(rank, 1)))
         del unfolding
-    for mode in np.argsort([factor.shape[1] / len(factor) for factor in factors]).tolist():
-        core = mode_product(core, [adjoint(factors[mode])], mode)
+    most_shrunk_first = np.argsort([factor.shape[1] / len(factor) for factor in factors]).tolist()
+    core = compressed(core, {mode: factors[mode] for mode in most_shrunk_first}).core
     core *= unit
     return Tucker(core, factors)

@@ -68,10 +68,11 @@ class Task:
         here = units.at(self.cells, values.shape)
         guesses = np.clip(here.centre + here.scale * averaged(weights, held_out), *self.ends)
         squares = np.square(here.standardised(guesses - self.answers), dtype=float)
-        floor = float(values.min())
-        spread, calibration = error_scales(weights, fills, held_out, squares, self.cells, floor)
+        fill, floor = averaged(weights, fills), float(values.min())
+        spread, calibration = error_scales(
+            weights, fills, fill, held_out, squares, self.cells, floor
+        )
         spread += _ROUNDING
-        fill = averaged(weights, fills)
         np.copyto(fill, values, where=self.seen)
         return Fit(fill, spread, units, calibration, guesses, report)
 

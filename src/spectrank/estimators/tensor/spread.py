@@ -43,13 +43,17 @@ def _most_uneven_mode(squares: Floats, cells: Integers, shape: tuple[int, ...]) 
 def error_scales(
     weights: Floats,
     fills: list[Floats],
+    mean: Floats,
     held_out: list[Floats],
     squares: Floats,
     cells: Integers,
     floor: float,
 ) -> tuple[Floats, Calibration]:
-    """From the squared errors at the held-out `cells`. `floor` is the least observed value."""
-    shape = fills[0].shape
+    """For the fills' `mean`, from its squared errors at the held-out `cells`.
+
+    `floor` is the least observed value.
+    """
+    shape = mean.shape
     parts = np.column_stack(list(_parts(weights, held_out, averaged(weights, held_out), floor)))
     calibration, mode = Calibration.learn(parts, squares), None
     if len(cells):
@@ -58,10 +62,7 @@ def error_scales(
     if mode is not None:
         slices = np.unravel_index(cells, shape)[mode]
         calibration = Calibration.learn(parts, squares, slices, shape[mode])
-    scales, pieces = (
-        np.zeros_like(fills[0]),
-        _parts(weights, fills, averaged(weights, fills), floor),
-    )
+    scales, pieces = np.zeros_like(mean), _parts(weights, fills, mean, floor)
     for weight in calibration.weights.tolist():
         scales += weight * next(pieces)
     np.sqrt(scales, out=scales)

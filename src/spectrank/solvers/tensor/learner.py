@@ -36,7 +36,7 @@ class Draft(NamedTuple):
     """A fill, and what a learner needs to take it up again. Later steps leave both alone."""
 
     estimate: Floats
-    state: Any = None
+    state: Any
 
 
 class Learner(ABC):
