@@ -1,8 +1,13 @@
 import hashlib
 import os
+import shutil
+import sys
+from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 
 ROOT = Path(__file__).parents[1]
@@ -16,3 +21,51 @@ os.environ.setdefault("NUMBA_CACHE_DIR", str(_cache))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@cache
+def _why_no_card():
+    from spectrank import DeviceError
+    from spectrank.kernels.devices import device_namespace
+
+    try:
+        device_namespace("cuda")
+    except DeviceError as error:
+        return str(error).split(". ")[0]
+    return None
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    """Puts a simulated card behind device="cuda", and gives its meter."""
+    _why_no_card()  # While CuPy is still itself.
+    if not shutil.which("g++") or not find_spec("cupy"):
+        pytest.skip("the simulated card needs g++ and CuPy")
+    from simulated_card import MODULES, meter
+
+    for name, module in MODULES.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    monkeypatch.setattr(meter, "capacity", meter.capacity)
+    return meter
+
+
+def _device(request):
+    """What to pass as `device`."""
+    if request.param == "simulated":
+        request.getfixturevalue("simulated")
+    elif request.param == "cuda" and (reason := _why_no_card()):
+        (pytest.fail if os.environ.get("SPECTRANK_REQUIRE_CARD") else pytest.skip)(reason)
+    return "cpu" if request.param == "cpu" else "cuda"
+
+
+_CARDS = [pytest.param("cuda", marks=pytest.mark.cuda), "simulated"]
+
+
+@pytest.fixture(params=_CARDS)
+def card(request):
+    return _device(request)
+
+
+@pytest.fixture(params=["cpu", *_CARDS])
+def device(request):
+    return _device(request)

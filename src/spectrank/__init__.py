@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from sklearn.exceptions import ConvergenceWarning
 
     from .contracts import check_operator, check_penalty
-    from .errors import FallbackWarning
+    from .errors import DeviceError, FallbackWarning
     from .estimators.completion import MatrixCompletion
     from .estimators.imputer import LowRankImputer
     from .estimators.multitask import MultiTaskRegressor
@@ -63,6 +63,7 @@ _HOMES = {
     "Berhu": ".spectra",
     "ConvergenceWarning": "sklearn.exceptions",
     "Dense": ".operators",
+    "DeviceError": ".errors",
     "ElasticNet": ".spectra",
     "Entries": ".operators",
     "Entropy": ".spectra",
@@ -123,6 +124,7 @@ __all__ = [
     "Berhu",
     "ConvergenceWarning",
     "Dense",
+    "DeviceError",
     "ElasticNet",
     "Entries",
     "Entropy",

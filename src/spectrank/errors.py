@@ -1,10 +1,14 @@
-"""The library's warnings."""
+"""The library's own error and warnings."""
 
 import inspect
 import warnings
 from pathlib import Path
 
 _PACKAGE = str(Path(__file__).parent)
+
+
+class DeviceError(RuntimeError):
+    """`device="cuda"` was asked for, but there is no CuPy or no card."""
 
 
 class FallbackWarning(UserWarning):

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import checks
-from .checks import Floats, Numbers
-
-_BLOCK_ITEMS = 1 << 16  # Gathered blocks stay in the cache.
+from .checks import Floats, Integers, Numbers
+from .kernels.arrays import Namespace, as_array, placed, weighted
+from .kernels.cells import values_at
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,7 +25,7 @@ class LowRank:
 
     def __post_init__(self) -> None:
         for name in ("U", "s", "Vt"):
-            object.__setattr__(self, name, np.asarray(getattr(self, name)))
+            object.__setattr__(self, name, as_array(getattr(self, name)))
         U, s, Vt = self.U.shape, self.s.shape, self.Vt.shape
         if (len(U), len(s), len(Vt)) != (2, 1, 2) or not U[1] == s[0] == Vt[0]:
             raise ValueError(f"U, s and Vt need shapes (m, r), (r,), (r, n); got {U}, {s}, {Vt}")
@@ -55,16 +55,7 @@ class LowRank:
         if np.ndim(rows) != 1 or np.ndim(cols) != 1:
             rows, cols = np.broadcast_arrays(rows, cols)
             return self.at(rows.ravel(), cols.ravel()).reshape(rows.shape)[()]
-        rows, cols = checks.cells(rows, cols, self.shape)
-        right = self.Vt.T
-        if len(cols) > len(right):
-            right = np.ascontiguousarray(right)
-        values = np.empty(len(rows), np.result_type(self.U, self.s, right))
-        length = max(1, _BLOCK_ITEMS // max(1, self.rank))
-        for start in range(0, len(rows), length):
-            block = slice(start, start + length)
-            values[block] = (self.U[rows[block]] * right[cols[block]]) @ self.s
-        return values
+        return at_cells(self, *checks.cells(rows, cols, self.shape))
 
     def truncated(self, rank: int) -> "LowRank":
         """The leading `rank` directions."""
@@ -72,7 +63,7 @@ class LowRank:
         return LowRank(self.U[:, :rank], self.s[:rank], self.Vt[:rank])
 
     def to_dense(self) -> Numbers:
-        return (self.U * self.s) @ self.Vt
+        return weighted(self.U, self.s) @ self.Vt
 
     def leading_vector(self) -> Numbers:
         """The x for which x x^H is nearest a PSD estimate, as in phase retrieval.
@@ -87,3 +78,18 @@ class LowRank:
 
     def __repr__(self) -> str:
         return f"LowRank(shape={self.shape}, rank={self.rank})"
+
+
+def moved(matrix: LowRank, xp: Namespace) -> LowRank:
+    """With its factors in that namespace. Its values are always on the host."""
+    return LowRank(placed(xp, matrix.U), matrix.s, placed(xp, matrix.Vt))
+
+
+def as_product(matrix: LowRank) -> tuple[Numbers, Numbers]:
+    """(left, right) such that the matrix is left @ right.T."""
+    return matrix.U, weighted(matrix.Vt.T, matrix.s)
+
+
+def at_cells(matrix: LowRank, rows: Integers, cols: Integers) -> Numbers:
+    """`LowRank.at`, for checked positions on the device that holds the factors."""
+    return values_at(matrix.U, matrix.s, matrix.Vt.T, rows, cols)

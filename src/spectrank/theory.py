@@ -82,7 +82,7 @@ def step_bound(op: Operator, y: ArrayLike, mirror: MirrorMap, X: Matrix | None =
     It is min((128 L f)^(-1/2), 1 / (4 L (|X|_* + d beta))), where f is the risk, d the shorter
     side, and L the mean of the squared spectral norms of the A_i. The entropy has no d beta.
     """
-    data, _ = mirror_problem(op, y, mirror)
+    data, _ = mirror_problem(op, y, mirror, "cpu")
     if X is None:
         X = np.eye(*op.shape) * (mirror.size if mirror.needs_psd else 0.0)
     X = _dense("X", X)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from . import checks
 from .checks import Numbers
+from .kernels.arrays import as_array
 
 _BLOCK_ITEMS = 1 << 20
 
@@ -26,8 +27,8 @@ class Tucker:
     factors: list[Numbers]
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "core", np.asarray(self.core))
-        object.__setattr__(self, "factors", [np.asarray(factor) for factor in self.factors])
+        object.__setattr__(self, "core", as_array(self.core))
+        object.__setattr__(self, "factors", [as_array(factor) for factor in self.factors])
         shapes = [factor.shape for factor in self.factors]
         if not shapes or [shape[1:] for shape in shapes] != [(r,) for r in self.core.shape]:
             raise ValueError(

@@ -1,69 +1,115 @@
-"""The compiled loops against dense NumPy."""
+"""The kernels of each device against dense NumPy."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
-from spectrank.kernels.cpu.sparse import CompressedRows
+from spectrank.kernels.arrays import beside, on_host, placed
+from spectrank.kernels.cells import values_at
+from spectrank.kernels.devices import device_namespace
 from spectrank.kernels.linalg import padded
+from spectrank.kernels.sparse import CompressedRows
 
-LENGTHS = [0, 1, 2, 3, 4, 5, 7, 8, 9, 95, 96, 97, 250]  # Around every edge of a vector or a tile.
+# Around every edge of a vector, a tile, a warp's stride and a segment.
+LENGTHS = [0, 1, 2, 3, 4, 5, 7, 8, 9, 64, 65, 95, 96, 97, 250, 512, 513, 0, 1700]
 COLUMNS = 60
 
 pytestmark = [
     pytest.mark.parametrize("dtype", [np.float32, np.float64]),
-    pytest.mark.parametrize("width", [8, 16, 24]),
+    pytest.mark.parametrize("width", [8, 24, 136]),
 ]
 
 
+class Case(NamedTuple):
+    matrix: CompressedRows
+    rows: Any
+    cols: Any
+    y: Any
+    left: Any
+    right: Any
+    atol: float
+
+    def block(self, array, dtype=None):
+        return padded(beside(self.matrix.values, array), dtype or array.dtype)
+
+
 @pytest.fixture
-def case(dtype, width):
-    rng = np.random.default_rng(0)
+def case(dtype, width, device):
+    rng, xp = np.random.default_rng(0), device_namespace(device)
     rows = np.repeat(np.arange(len(LENGTHS), dtype=np.int32), LENGTHS)
     cols, y = rng.integers(COLUMNS, size=len(rows), dtype=np.int32), rng.standard_normal(len(rows))
-    matrix = CompressedRows.from_entries(rows, cols, y, 1.0, len(LENGTHS)).astype(dtype)
+    entries = (placed(xp, array) for array in (rows, cols, y))
+    matrix = CompressedRows.from_entries(*entries, 1.0, len(LENGTHS)).astype(dtype)
     left, right = (
-        padded(rng.standard_normal((n, width)) / 4, dtype) for n in (len(LENGTHS), COLUMNS)
+        (rng.standard_normal((n, width)) / width**0.5).astype(dtype)
+        for n in (len(LENGTHS), COLUMNS)
     )
-    return matrix, rows, cols, y, left, right, 2e4 * np.finfo(dtype).eps
+    return Case(matrix, rows, cols, y, left, right, 2e4 * np.finfo(dtype).eps)
 
 
 def test_products(case):
     matrix, rows, cols, y, left, right, atol = case
     dense = np.zeros((len(left), len(right)))
     np.add.at(dense, (rows, cols), y)
-    assert_allclose(matrix.multiply(right), dense @ right, atol=atol)
-    assert_allclose(matrix.transposed(COLUMNS).multiply(left), dense.T @ left, atol=atol)
+    blocks = case.block(left), case.block(right)
+    assert_allclose(on_host(matrix.multiply(blocks[1])), dense @ right, atol=atol)
+    by_col = matrix.transposed(COLUMNS).astype(left.dtype)
+    assert_allclose(on_host(by_col.multiply(blocks[0])), dense.T @ left, atol=atol)
     products = left[rows] * right[cols]
     expected = np.vstack([products.T @ products, y @ products])
-    assert_allclose(np.vstack(matrix.product_gram(left, right)), expected, atol=atol)
+    assert_allclose(np.vstack(matrix.product_gram(*blocks)), expected, atol=atol)
+    s, cells = np.linspace(1, 2, left.shape[1]), (beside(blocks[0], at) for at in (rows, cols))
+    assert_allclose(on_host(values_at(blocks[0], s, blocks[1], *cells)), products @ s, atol=atol)
+    assert by_col.longest_repeat() == np.bincount(rows * COLUMNS + cols).max()
+    assert_array_equal(on_host(matrix.owners()), rows)
 
 
 def test_residual_is_identical_by_row_and_by_column(case, dtype):
     matrix, rows, cols, _, left, right, _ = case
-    left, right, exact = padded(left, float), padded(right, float), matrix.astype(float)
-    expected = exact.values - np.sum(left[rows] * right[cols], axis=1)
+    exact = matrix.astype(float)
+    y = on_host(exact.values)
+    expected = y - np.sum(left[rows].astype(float) * right[cols], axis=1)
+    left, right = case.block(left, float), case.block(right, float)
     by_row, sums = exact.residual(left, right, dtype)
-    assert_allclose(by_row.values, expected, atol=1e-6)
-    stored = by_row.values.astype(float)
-    assert_allclose(sums, [expected @ expected, stored @ stored, stored @ exact.values], rtol=1e-12)
+    stored = on_host(by_row.values).astype(float)
+    assert_allclose(stored, expected, atol=1e-6)
+    assert_allclose(sums, [expected @ expected, stored @ stored, stored @ y], rtol=1e-12)
+    assert exact.squared_residual(left, right) == sums[0]
     by_col = exact.transposed(COLUMNS).residual(right, left, dtype)[0]
-    assert (np.sort(by_col.values) == np.sort(by_row.values)).all()
+    assert_array_equal(np.sort(on_host(by_col.values)), np.sort(stored))
 
 
-@pytest.mark.parametrize("relaxation", [1.0, 1.5])
-def test_ridge_moves_to_the_exact_solution(case, dtype, width, relaxation):
+def textbook_steps(hessian, slope, steps):
+    """Conjugate gradients minimise the quadratic over a Krylov space."""
+    basis = np.zeros((len(slope), 0))
+    direction = slope
+    for _ in range(steps):
+        basis = np.linalg.qr(np.column_stack([basis, direction / hessian.diagonal()]))[0]
+        direction = hessian @ basis[:, -1]
+    return basis @ np.linalg.solve(basis.T @ hessian @ basis, basis.T @ slope)
+
+
+@pytest.mark.parametrize(("relaxation", "steps"), [(1.0, 1), (1.5, 3), (1.0, 30)])
+def test_ridge_takes_steps_of_conjugate_gradients(case, dtype, width, relaxation, steps):
     matrix, rows, cols, y, left, right, atol = case
-    scale, weights = np.linspace(1, 2, width, dtype=dtype), np.linspace(1, 3, width, dtype=dtype)
-    factor, gradient, start = padded(left, dtype), padded(left, dtype), left * scale
-    squares, fall, _ = matrix.ridge(right, factor, scale, weights, relaxation, 2 * width, gradient)
-    expected_fall = 0
+    scale, weights = np.linspace(1, 2, width, dtype=dtype), np.linspace(20, 30, width, dtype=dtype)
+    factor, alone, gradient = (case.block(left) for _ in range(3))
+    settings, basis, start = (scale, weights, relaxation, steps), case.block(right), left * scale
+    squares, fall, observed = matrix.ridge(basis, factor, *settings, gradient)
+    factor, gradient, expected_fall = on_host(factor), on_host(gradient), 0
     for row in range(len(left)):
         G, values = right[cols[rows == row]].astype(float), y[rows == row]
         hessian = G.T @ G + np.diag(weights)
-        move = np.linalg.solve(hessian, G.T @ values) - start[row]
+        slope = G.T @ values - hessian @ start[row]
+        move = textbook_steps(hessian, slope, min(steps, width))
         expected_fall += move @ hessian @ move
         assert_allclose(factor[row], start[row] + relaxation * move, atol=atol)
         assert_allclose(gradient[row], G.T @ (values - G @ factor[row]), atol=atol)
     assert fall == pytest.approx(expected_fall, rel=1e-4)
     assert squares == pytest.approx(np.sum((y - (start[rows] * right[cols]).sum(1)) ** 2), rel=1e-5)
+    assert_allclose(observed, np.sum((factor[rows] * right[cols]) ** 2, axis=0), rtol=1e-4)
+    if steps < 30:
+        matrix.ridge(basis, alone, *settings, None)
+        assert_allclose(on_host(alone), factor, atol=atol / 100)

@@ -1,5 +1,7 @@
 """The learned models' kernels, against the textbook formulas."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,8 +9,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from spectrank.kernels.arrays import placed
 from spectrank.kernels.cpu.gaps import GappyRows
-from spectrank.kernels.cpu.sparse import by_row_and_column
+from spectrank.kernels.devices import device_namespace
+from spectrank.kernels.sparse import by_row_and_column
 from spectrank.solvers.learned.factors import Factorisation, Start
 from spectrank.solvers.learned.mixture import Mixture, Shrinkage, learning
 from spectrank.solvers.learned.prior import Prior
@@ -77,16 +81,18 @@ def test_student_mixture_against_scipy_and_its_own_draws():
 
 
 @pytest.mark.parametrize(("dtype", "tol"), [(np.float64, 1e-9), (np.float32, 2e-4)])
-@pytest.mark.parametrize("rank", [0, 3, 15])
-def test_row_posteriors_are_the_mean_field_ones(rank, dtype, tol):
+@pytest.mark.parametrize("rank", [0, 3, 15, 40])
+def test_row_posteriors_are_the_mean_field_ones(rank, dtype, tol, device):
     rng = np.random.default_rng(rank)
     rows = np.repeat(np.arange(21), [0, 700, *rng.integers(1, 12, 19)])
     cols, y = rng.integers(0, 30, len(rows)), rng.standard_normal(len(rows))
     v, C, w = rng.standard_normal((30, rank + 1)), spd(rng, rank + 1), rng.uniform(0.5, 2, 30)
     prior = Prior(True, spd(rng, rank + 1), np.eye(rank + 1)[-1])
-    entries = by_row_and_column(rows, cols, y, (21, 30))[0].astype(dtype)
-    side = Side(entries, [], prior, np.zeros((21, rank + 1)), np.ones(21), 1e12)
-    side.infer(Beliefs.about(v, C, w).lines(dtype), w, 0.5, 1.0)
+    put = partial(placed, device_namespace(device))
+    entries = by_row_and_column(put(rows), put(cols), put(y), (21, 30))[0].astype(dtype)
+    side = Side(entries, [], prior, put(np.zeros((21, rank + 1))), put(np.ones(21)), 7.0)
+    side.infer(put(Beliefs.about(v, C, w).lines(dtype)), put(w), 0.5, 1.0)
+    beliefs, covariances = side.beliefs(), []
     z, keep = np.column_stack([v[:, :-1], np.ones(30)]), np.arange(rank + 1) < rank
     for row in range(21):
         at, values = cols[rows == row], y[rows == row]
@@ -94,8 +100,20 @@ def test_row_posteriors_are_the_mean_field_ones(rank, dtype, tol):
         pull = (w[at] * (values - v[at, -1])) @ z[at] - w[at].sum() * C[-1] * keep
         covariance = np.linalg.inv(gram / 0.5 + np.linalg.inv(prior.covariance))
         mean = covariance @ (pull / 0.5 + np.linalg.solve(prior.covariance, prior.intercept))
-        assert_allclose(side.beliefs().means[row], mean, atol=tol)
-        assert_allclose(side.beliefs().covariances()[row], covariance, atol=tol)
+        assert_allclose(beliefs.means[row], mean, atol=tol)
+        assert_allclose(beliefs.covariances()[row], covariance, atol=tol)
+        own = Beliefs.about(mean[None], covariance, np.ones(1))
+        variances = own.variances(0 * at, Beliefs.about(v, C, w), at)
+        squares = w[at] @ ((values - z[at] @ mean - v[at, -1]) ** 2 + variances)
+        assert beliefs.weights[row] == pytest.approx((7 + len(at)) / (7 + squares / 0.5), rel=tol)
+        covariances.append(covariance)
+    assert_allclose(side.uncertainty, sum(covariances), atol=10 * tol)
+    cost = side.learn(0.5, held=True)
+    prior_cost = prior.learned([], beliefs.means, sum(covariances), None)[1]
+    n, weights = np.bincount(rows, minlength=21), beliefs.weights
+    weight_cost = np.sum(7 * (weights - 1) - (7 + n) * np.log(weights) + np.log1p(n / 7)) / 2
+    entropy = np.sum(np.linalg.slogdet(covariances)[1] + rank + 1) / 2
+    assert cost == pytest.approx(prior_cost + weight_cost - entropy, rel=tol)
 
 
 def test_a_cells_variance_against_simulation():

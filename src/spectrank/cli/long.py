@@ -81,7 +81,9 @@ class Log:
 def completion(request: Request) -> MatrixCompletion:
     span = request.span("a log")
     bounds = None if span == OPEN else span
-    return MatrixCompletion(request.penalty, request.seed, bounds=bounds, max_rank=request.max_rank)
+    return MatrixCompletion(
+        request.penalty, request.seed, request.device, bounds=bounds, max_rank=request.max_rank
+    )
 
 
 def fit_log(

@@ -63,6 +63,7 @@ def fill(
     penalty: o.Family = "auto",
     max_rank: o.MaxRank = None,
     seed: o.Seed = 0,
+    device: o.Device = "cpu",
     *,
     run: o.Run,
     reading: Reading,
@@ -72,7 +73,7 @@ def fill(
         from .request import FillOutputs, Request
 
         outputs = FillOutputs(job, table, output, report, interval, imputations, decimals)
-        request = Request(penalty, seed, max_rank, bounds or [], ignore or [], use or [])
+        request = Request(penalty, seed, max_rank, device, bounds or [], ignore or [], use or [])
         source = job.read(table)
         if source.kind == "npy":
             from .tensor import fill_tensor
@@ -101,6 +102,7 @@ def evaluate(
     ] = None,
     max_rank: o.MaxRank = None,
     seed: o.Seed = 0,
+    device: o.Device = "cpu",
     *,
     run: o.Run,
     reading: Reading,
@@ -111,7 +113,9 @@ def evaluate(
         from .request import Request
 
         job.claim(output, keep=[data])
-        request = Request("auto", seed, max_rank, bounds or [], ignore or [], use or [], columns)
+        request = Request(
+            "auto", seed, max_rank, device, bounds or [], ignore or [], use or [], columns
+        )
         evaluate_methods(job, job.read(data), reading, request, penalty, log, output)
 
 
@@ -125,6 +129,7 @@ def fit(
     penalty: o.Family = "auto",
     max_rank: o.MaxRank = None,
     seed: o.Seed = 0,
+    device: o.Device = "cpu",
     *,
     run: o.Run,
     reading: Reading,
@@ -136,7 +141,7 @@ def fit(
 
         output = job.claim_main(output, keep=[log])
         job.claim(report, keep=[log])
-        request = Request(penalty, seed, max_rank, bounds or [], columns=columns)
+        request = Request(penalty, seed, max_rank, device, bounds or [], columns=columns)
         fit_log(job, job.read(log), reading, request, output, report)
 
 
@@ -182,6 +187,7 @@ def recommend(
         bool, Option("--include-seen", help="Keep the columns that a row has entries for.")
     ] = False,
     unseen: o.Unseen = None,
+    device: o.Device = "cpu",
     *,
     run: o.Run,
     reading: Reading,
@@ -191,7 +197,7 @@ def recommend(
         from .queries import load_log, recommend_columns
 
         output = job.claim_main(output, keep=[model, rows, candidates])
-        fitted = load_log(job.read(model), unseen)
+        fitted = load_log(job.read(model), unseen, device)
         recommend_columns(job, fitted, reading, output, n, (rows, candidates), not include_seen)
 
 
@@ -205,6 +211,7 @@ def recover(
     exact: Annotated[bool, Option("--exact", help="Match noiseless measurements exactly.")] = False,
     max_rank: o.MaxRank = None,
     seed: o.Seed = 0,
+    device: o.Device = "cpu",
     *,
     run: o.Run,
     limits: Limits,
@@ -215,7 +222,7 @@ def recover(
         from .sensing import recover_matrix
 
         output = job.claim_main(output, keep=[problem])
-        model = TraceRegressor(penalty, random_state=seed, max_rank=max_rank)
+        model = TraceRegressor(penalty, random_state=seed, max_rank=max_rank, device=device)
         recover_matrix(job, job.read(problem), output, model, domain, real, exact)
 
 

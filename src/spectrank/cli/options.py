@@ -23,6 +23,7 @@ Family = Annotated[
 ]
 MaxRank = Annotated[int | None, Option(help="A limit on the rank.")]
 Seed = Annotated[int, Option(min=0, help="Seeds the held-out split, the solver and any draws.")]
+Device = Annotated[str, Option(help="cpu, or cuda for an NVIDIA card.")]
 Unseen = Annotated[
     str | None, Option(help="For what the data cannot determine: warn, ignore, nan or error.")
 ]

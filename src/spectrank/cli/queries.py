@@ -31,10 +31,10 @@ from .summary import note_reading
 _PREDICTION = "prediction"
 
 
-def load_log(source: Source, unseen: str | None) -> MatrixCompletion:
+def load_log(source: Source, unseen: str | None, device: str = "cpu") -> MatrixCompletion:
     if source.kind == "npz":
         check_arrays(source)
-    model = read_model(io.BytesIO(source.data), source.name)
+    model = read_model(io.BytesIO(source.data), source.name, device)
     if not isinstance(model, MatrixCompletion):
         raise ValueError(
             f"{source.name} holds a {type(model).__name__}; this needs a MatrixCompletion"

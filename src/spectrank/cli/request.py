@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..files.source import STANDARD_STREAM, format_suffix
+from ..kernels.devices import device_namespace
 from .job import Job
 
 Span = tuple[float, float]
@@ -18,10 +19,14 @@ class Request:
     penalty: str
     seed: int
     max_rank: int | None
+    device: str
     bounds: Sequence[str]
     ignore: Sequence[str] = ()
     use: Sequence[str] = ()
     columns: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        device_namespace(self.device)  # Before a large file is read.
 
     def spans(self) -> dict[str, Span]:
         """The bounds by column, with those for every column under the empty name."""

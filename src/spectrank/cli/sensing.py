@@ -55,8 +55,9 @@ def _exactly(op: Operator, y: Any, model: TraceRegressor) -> Result:
             "--exact takes no --max-rank, and a --penalty of trace, hypentropy or entropy"
         )
     if model.penalty in MAPS:
-        return mirror_limit(op, y, sized_map(str(model.penalty), op, y), 1e-6)
-    return min_nuclear_norm(op, y, random_state=model.random_state)
+        mirror = sized_map(str(model.penalty), op, y, model.device)
+        return mirror_limit(op, y, mirror, 1e-6, device=model.device)
+    return min_nuclear_norm(op, y, random_state=model.random_state, device=model.device)
 
 
 def recover_matrix(

@@ -16,7 +16,8 @@ from .summary import note_model, write_page
 def tensor_imputer(request: Request) -> TensorImputer:
     if request.max_rank is not None:
         raise ValueError("--max-rank does not apply to a .npy array")
-    return TensorImputer(request.penalty, request.span("a .npy array"), request.seed)
+    bounds = request.span("a .npy array")
+    return TensorImputer(request.penalty, bounds, request.seed, device=request.device)
 
 
 def fill_tensor(job: Job, source: Source, request: Request, outputs: FillOutputs) -> None:

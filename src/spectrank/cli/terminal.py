@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 
 import typer
 
+from ..errors import DeviceError
+
 _SECONDS_BETWEEN_LINES = 5
 
 
@@ -22,9 +24,9 @@ def one_line_errors() -> Iterator[None]:
         yield
     except BrokenPipeError:  # The reader has all that it wants, as `head` does.
         raise
-    except (ValueError, TypeError, OSError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, DeviceError) as error:
         if isinstance(error, MemoryError):
-            say("error: there is not enough memory for this input")
+            say(f"error: there is not enough memory for this input: {error}".rstrip(": "))
         elif isinstance(error, OSError) and error.filename and error.strerror:
             say(f"error: {error.filename}: {error.strerror}")
         else:

@@ -46,7 +46,11 @@ class WideTable:
     def imputer(self, request: Request) -> LowRankImputer:
         low, high = zip(*self.spans, strict=True)
         model = LowRankImputer(
-            request.penalty, (low, high), request.seed, max_rank=request.max_rank
+            request.penalty,
+            (low, high),
+            request.seed,
+            max_rank=request.max_rank,
+            device=request.device,
         )
         model.row_numbers = self.sheet.row_numbers
         return model

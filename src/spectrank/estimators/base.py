@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator
 from .. import checks
 from ..checks import Floats, Numbers
 from ..errors import warn_unconverged
+from ..kernels.devices import device_namespace
 from ..lowrank import LowRank
 from ..operators import Operator
 from ..result import Result
 from ..solvers.api import Path, warn_if_unconverged
-from ..solvers.driver import DEVICES
 from ..solvers.learned.growth import Effort
 from ..solvers.route import Goal, check_settings
 from ..spectra import MirrorMap, Penalty
@@ -58,7 +58,7 @@ class SpectralEstimator(BaseEstimator):
 
     def _family(self) -> str | None:
         """Check the settings, and return the family to tune, if any."""
-        checks.choice("device", self.device, DEVICES)
+        device_namespace(self.device)
         check_settings(self.tol, self.max_rank, self.refit, self.max_iter)
         name = None
         if isinstance(self.penalty, str):
@@ -93,8 +93,15 @@ class SpectralEstimator(BaseEstimator):
             )
         return learns
 
+    def _require_cpu_to_learn(self, data: str) -> None:
+        if self.device != "cpu":
+            raise ValueError(
+                f'penalty="auto" for {data} runs only on the CPU; use device="cpu", or name a '
+                'family, as in penalty="trace"'
+            )
+
     def _effort(self) -> Effort:
-        return Effort(self._seed(), self.tol, self.max_rank, self.max_iter)
+        return Effort(self._seed(), self.tol, self.max_rank, self.max_iter, self.device)
 
     def _report(self, penalty: Any, max_rank: int | None, result: Result, squares: Floats) -> None:
         self.penalty_, self.max_rank_, self.result_ = penalty, max_rank, result
@@ -115,16 +122,17 @@ class SpectralEstimator(BaseEstimator):
     ) -> tuple[LowRank, Floats]:
         """Tune and fit. Returns the estimate before any refit, and the held-out squared errors."""
         family, targets = self._family(), targets or (lambda train: (op, y))
-        mirror = sized_map(family, op, y) if family in MAPS else self.penalty
+        mirror = sized_map(family, op, y, self.device) if family in MAPS else self.penalty
         if isinstance(mirror, MirrorMap):
-            result, squares = stopped_early(mirror, op, y, targets, seed, self.tol, self.max_iter)
+            settings = seed, self.tol, self.max_iter, self.device
+            result, squares = stopped_early(mirror, op, y, targets, *settings)
             self._report(mirror, None, result, squares)
             return result.estimate, squares
         if family is None:
             assert isinstance(self.penalty, Penalty)
             choice = Choice(self.penalty, self.max_rank)
         elif choice is None:
-            choice = choose(family, op, y, targets, seed, self.max_rank, self.refit)
+            choice = choose(family, op, y, targets, seed, self.max_rank, self.refit, self.device)
         _log.info("fitting all %d values", op.size)
         path = Path(op, y, random_state=seed, device=self.device)
         if choice.start is not None:
@@ -135,7 +143,7 @@ class SpectralEstimator(BaseEstimator):
         warn_if_unconverged(result, goal)
         squares = np.empty(0) if choice.squares is None else choice.squares
         if choice.squares is None and self._gives_intervals:
-            holdout = Holdout(op, targets, seed, self.refit)
+            holdout = Holdout(op, targets, seed, self.refit, self.device)
             solves = holdout.size and shrunk.rank
             squares = (holdout.trial(*choice[:2]) if solves else holdout.zero_trial()).squares
         self._report(choice.penalty, choice.max_rank, result, squares)

@@ -51,7 +51,7 @@ class MatrixCompletion(LogQueries, RegressorMixin, SpectralEstimator):
             ("trace", "elastic_net", "berhu" or "ksupport"); a penalty, which acts on the values
             less the biases, in their units; or a mirror map or its name, which stops early instead.
         random_state: Seeds the held-out split and the solver.
-        device: "cpu".
+        device: "cpu" or "cuda", for `fit` and `recommend`. The fitted model is always on the host.
         biases: "auto" to learn how far to shrink them; a number of entries' worth of shrinkage
             (0 for none); or None for no mean and no biases.
         unseen: For a pair that the data cannot determine: predict from the mean and the known
@@ -225,7 +225,8 @@ class MatrixCompletion(LogQueries, RegressorMixin, SpectralEstimator):
         if self._learns() and (has_features or left.any()):
             validation = validate(problem, effort)
             if validation.doubtful and not has_features:
-                rival = choose("auto", op, left, targets, effort.seed, self.max_rank, False)
+                settings = effort.seed, self.max_rank, False, self.device
+                rival = choose("auto", op, left, targets, *settings)
             if rival is None or not validation.loses_to(rival):
                 return self._learn(problem, validation, ends, effort)
         shrunk, squares = self._fit_measurements(op, left, targets, effort.seed, rival)

@@ -6,10 +6,13 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ..checks import Numbers
+from ..kernels.arrays import beside, on_host, placed
+from ..kernels.devices import device_namespace
 from ..kernels.linalg import svd
 from ..kernels.threads import serial_blas
 from ..lowrank import LowRank
 from ..operators import Operator
+from ..operators.operator import on_device
 from ..spectra import ElasticNet
 from .holdout import Targets, splits
 from .tuning import Choice
@@ -20,12 +23,15 @@ _MOST_STEPS, _ACCURACY = 500, 1e-3
 
 
 def _solved(op: Operator, y: Numbers, mu: float, start: Numbers | None, accuracy: float) -> Numbers:
-    """Conjugate gradients, until the ridge term's pull is matched to `accuracy`."""
-    pull = op.backward(y).ravel()
+    """Conjugate gradients, until the ridge term's pull is matched to `accuracy`.
+
+    The products with `op` are made where `y` is. The vectors are on the host.
+    """
+    pull = on_host(op.backward(y)).ravel()
     W = np.zeros(op.shape, pull.dtype) if start is None else start
 
     def multiply(w: Numbers) -> Numbers:
-        return op.backward(op.forward(w.reshape(op.shape))).ravel() + mu * w
+        return on_host(op.backward(op.forward(beside(y, w).reshape(op.shape)))).ravel() + mu * w
 
     matrix, enough = (
         LinearOperator((W.size, W.size), multiply, dtype=W.dtype),
@@ -35,12 +41,19 @@ def _solved(op: Operator, y: Numbers, mu: float, start: Numbers | None, accuracy
     return cg(matrix, pull, W.ravel(), maxiter=_MOST_STEPS, **options)[0].reshape(op.shape)
 
 
-def ridge_choice(op: Operator, y: Numbers, targets: Targets, seed: int) -> Choice | None:
+def ridge_choice(
+    op: Operator, y: Numbers, targets: Targets, seed: int, device: str
+) -> Choice | None:
     """The best weight on held-out measurements, or None where plain ridge does not apply."""
     if op.domain != "general" or op.real or not y.any():
         return None
-    unit, folds = float(np.abs(y).max()), list(splits(op, targets, seed))
-    pull = op.backward(y / unit)
+    unit, xp = float(np.abs(y).max()), device_namespace(device)
+    folds = [
+        (on_device(seen, xp), placed(xp, values / unit), on_device(unseen, xp), answers)
+        for seen, values, unseen, answers in splits(op, targets, seed)
+    ]
+    op, y = on_device(op, xp), placed(xp, y / unit)
+    pull = op.backward(y)
     if not folds or not pull.any():
         return None
     top = float(np.linalg.norm(op.forward(pull / np.linalg.norm(pull)))) ** 2
@@ -50,8 +63,8 @@ def ridge_choice(op: Operator, y: Numbers, targets: Targets, seed: int) -> Choic
         while mu > _WEAKEST * top:
             before, misses = fits[0], []
             for at, (seen, values, unseen, answers) in enumerate(folds):
-                fits[at] = W = _solved(seen, values / unit, mu, fits[at], _ACCURACY)
-                misses.append(unit * unseen.forward(W) - answers)
+                fits[at] = W = _solved(seen, values, mu, fits[at], _ACCURACY)
+                misses.append(unit * on_host(unseen.forward(placed(xp, W))) - answers)
             squares = np.abs(np.concatenate(misses)) ** 2
             if squares.mean() < lowest:
                 best, lowest = (mu, squares, W), squares.mean()
@@ -61,5 +74,5 @@ def ridge_choice(op: Operator, y: Numbers, targets: Targets, seed: int) -> Choic
             mu *= _RATIO
         assert best is not None
         mu, squares, W = best
-        start = LowRank(*svd(unit * _solved(op, y / unit, mu, W, _ACCURACY**2)))
+        start = LowRank(*svd(unit * _solved(op, y, mu, W, _ACCURACY**2)))
     return Choice(ElasticNet(0.0, mu), None, squares, start)

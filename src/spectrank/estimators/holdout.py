@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ..checks import Floats, Numbers
 from ..lowrank import LowRank
 from ..operators import Operator, SensingTerm
+from ..operators.operator import measured
 from ..solvers.api import Path
 from ..solvers.route import Goal
 from ..spectra import Penalty
@@ -84,10 +85,10 @@ class _Fold:
 class Holdout:
     """The folds, each with a warm path of its own."""
 
-    def __init__(self, op: Operator, targets: Targets, seed: int, refit: bool) -> None:
-        self._refit = refit
+    def __init__(self, op: Operator, targets: Targets, seed: int, refit: bool, device: str) -> None:
+        self._refit, self._device = refit, device
         self._folds = [
-            _Fold(Path(seen, values, random_state=seed), unseen, answers)
+            _Fold(Path(seen, values, random_state=seed, device=device), unseen, answers)
             for seen, values, unseen, answers in splits(op, targets, seed)
         ]
         self.size = sum(fold.held_out.size for fold in self._folds)
@@ -97,7 +98,7 @@ class Holdout:
 
     def _squares(self, estimates: list[LowRank]) -> Floats:
         pairs = zip(self._folds, estimates, strict=True)
-        misses = [fold.values - fold.held_out.apply(W) for fold, W in pairs]
+        misses = [fold.values - measured(fold.held_out, W, self._device) for fold, W in pairs]
         return np.abs(np.concatenate([np.empty(0), *misses])) ** 2
 
     def zero_trial(self) -> Trial:
@@ -126,6 +127,6 @@ class Holdout:
             for k in range(len(squares)):
                 if k < estimate.rank:
                     direction = LowRank(estimate.U[:, [k]], estimate.s[[k]], estimate.Vt[[k]])
-                    left = left - fold.held_out.apply(direction)
+                    left = left - measured(fold.held_out, direction, self._device)
                 squares[k] += np.vdot(left, left).real
         return squares / self.size

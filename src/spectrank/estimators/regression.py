@@ -41,8 +41,8 @@ class SensingRegressor(RegressorMixin, SpectralEstimator):
         """Under "auto", a low rank must clearly beat ridge regression, and that must beat zero."""
         seed, choice = self._seed(), None
         if self._family() == "auto" and not (self.max_rank or self.refit):
-            choice = choose("auto", op, y, targets, seed, None, False)
-            ridge = ridge_choice(op, y, targets, seed)
+            choice = choose("auto", op, y, targets, seed, None, False, self.device)
+            ridge = ridge_choice(op, y, targets, seed, self.device)
             if ridge and ridge.squares is not None and choice.squares is not None:
                 wins = clearly_lower(choice.squares, ridge.squares)
                 holds = choice.start is None and not clearly_lower(ridge.squares, choice.squares)

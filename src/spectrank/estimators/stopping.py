@@ -19,9 +19,9 @@ MAPS = {"hypentropy": Hypentropy, "entropy": Entropy}
 _START = 1e-10  # Of the Frobenius norm that the measurements suggest.
 
 
-def sized_map(name: str, op: Operator, y: Numbers) -> MirrorMap:
+def sized_map(name: str, op: Operator, y: Numbers, device: str = "cpu") -> MirrorMap:
     """The named map, with a start that is small against the data in any units."""
-    data = SensingTerm(op, y)
+    data = SensingTerm(op, y, device=device)
     size = data.norm * math.sqrt(data.cells / (len(data.y) * data.mean_square))
     return MAPS[name](_START * data.unit * (size or _START))
 
@@ -34,13 +34,14 @@ def stopped_early(
     seed: int,
     tol: float,
     max_iter: int | None,
+    device: str,
 ) -> tuple[Result, Floats]:
     """A descent for the sum of steps that was best on held-out data, and the squared errors."""
-    final = mirror_flow(op, y, mirror, seed=seed)
+    final = mirror_flow(op, y, mirror, seed=seed, device=device)
     horizons, squares = [], [np.empty(0)]
     for seen, values, unseen, answers in splits(op, targets, seed):
         _log.info("finding when to stop, on %d held-out values", unseen.size)
-        flow = mirror_flow(seen, values, mirror, seed=seed)
+        flow = mirror_flow(seen, values, mirror, seed=seed, device=device)
         descent = Descent(flow, None, tol, flow.data.for_other(unseen, answers))
         trial = run(descent, max_iter or MAX_ITER, quiet=True)
         horizons.append(sum(step.step_size or 0 for step in trial.history[: trial.best_iter]))

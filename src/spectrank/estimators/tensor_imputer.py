@@ -37,7 +37,7 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
         random_state: Seeds the held-out split.
         mode_weights, tol: As in `solve`. They apply to a penalty or a family.
         max_iter: The most steps for the solver, or for each of the default's learners.
-        device: "cpu".
+        device: "cpu", or "cuda" for a penalty or a family.
 
     Attributes:
         validation_rmse_: The error on held-out observed cells, in the data's units, or None if
@@ -154,6 +154,8 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
                 'mode_weights weigh a penalty, and "auto" has none; name a family, as in '
                 'penalty="trace"'
             )
+        if family == "auto":
+            self._require_cpu_to_learn("a tensor")
         checked_weights(self.mode_weights, modes)
         self._bounds()
 
@@ -179,7 +181,7 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
             self.penalty_, self.result_, fit = LEARNED, None, task.learned(self.max_iter)
         else:
             penalty: Any = self._family() or self.penalty
-            settings = penalty, self._inner_weights(array), self.tol, self.max_iter
+            settings = penalty, self._inner_weights(array), self.tol, self.max_iter, self.device
             self.penalty_, self.result_, fit = fit_penalised(task, *settings)
         misses = np.clip(fit.guesses, *self._bounds()) - task.answers
         score = math.sqrt(np.mean(misses**2)) if len(misses) else None

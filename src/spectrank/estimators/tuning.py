@@ -41,6 +41,7 @@ def choose(
     seed: int,
     max_rank: int | None,
     refit: bool,
+    device: str,
 ) -> Choice:
     """The member of `family` to fit to all of `y`."""
     # No singular value of a matrix exceeds the sum of its magnitudes.
@@ -48,9 +49,9 @@ def choose(
     silent = as_member(family, 2 * float(np.abs(pulls).sum()) or 1.0, None)
     if not y.any():
         return Choice(silent, max_rank)
-    holdout = Holdout(op, targets, seed, refit)
+    holdout = Holdout(op, targets, seed, refit, device)
     if not holdout.size:
-        tau = UNVALIDATED * Path(op, y).top_singular_value()
+        tau = UNVALIDATED * Path(op, y, device=device).top_singular_value()
         return Choice(as_member(family, tau or 1.0, None), max_rank)
 
     top = holdout.top_singular_value()

@@ -29,6 +29,7 @@ from ..estimators.table.warp import Warp
 from ..estimators.tensor.filling import TensorFill
 from ..estimators.tensor_imputer import TensorImputer
 from ..estimators.trace_regression import TraceRegressor
+from ..kernels.devices import device_namespace
 from ..lowrank import LowRank
 from ..result import Result, Step
 from ..solvers.learned.mixture import Mixture
@@ -150,22 +151,27 @@ class _NewerFormatError(ValueError):
     pass
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read an estimator that `save` wrote. No code in the file is ever run."""
+def load(path: str | os.PathLike[str], device: str = "cpu") -> Any:
+    """Read an estimator that `save` wrote. No code in the file is ever run.
+
+    It is set to work on `device`, whichever it was fitted on.
+    """
     with open(path, "rb") as stream:
-        return read_model(stream, path)
+        return read_model(stream, path, device)
 
 
-def read_model(stream: BinaryIO, name: object) -> SpectralEstimator:
+def read_model(stream: BinaryIO, name: object, device: str) -> SpectralEstimator:
+    device_namespace(device)
     try:
         with np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
-            return _restore(json.loads(arrays["header"].tobytes()), arrays, name)
+            model = _restore(json.loads(arrays["header"].tobytes()), arrays, name)
     except _NewerFormatError:
         raise
     except _DAMAGE as error:
         raise ValueError(
             f"{name} is not a spectrank model, or is damaged or truncated ({error})"
         ) from error
+    return model.set_params(device=device)
 
 
 def _restore(header: dict[str, Any], arrays: Any, path: object) -> SpectralEstimator:

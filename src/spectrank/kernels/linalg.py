@@ -1,5 +1,9 @@
-"""Dense linear algebra on tall, thin blocks and on the small matrices that they reduce to."""
+"""Dense linear algebra on tall, thin blocks and on the small matrices that they reduce to.
 
+A block stays on its device. Small matrices, and singular values and eigenvalues, are on the host.
+"""
+
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -7,12 +11,14 @@ import scipy.linalg
 from numpy.typing import DTypeLike
 
 from ..checks import Floats, Numbers
+from .arrays import Namespace, beside, is_on_card, namespace, on_host, times
 from .threads import over_ranges, piece_count
 
 LANES = 8  # Of float32 in a vector. Kernels read whole vectors, so blocks are padded.
 _CACHE_LINE = 64
 _BLAS_SPEEDUP = 8  # A dense multiply-add is this much cheaper than a gathered one.
 _SUM_ROWS = 8192  # Longer float32 sums would lose digits.
+_WIDENED_ITEMS = 1 << 26  # On a card, blocks are multiplied in float64, this much at a time.
 
 
 def padded_width(width: int, dtype: DTypeLike = np.float32) -> int:
@@ -20,8 +26,10 @@ def padded_width(width: int, dtype: DTypeLike = np.float32) -> int:
     return max(lanes, -(-width // lanes) * lanes)
 
 
-def aligned_empty(rows: int, width: int, dtype: DTypeLike) -> Floats:
+def aligned_empty(rows: int, width: int, dtype: DTypeLike, xp: Namespace = np) -> Floats:
     """A block that starts on a cache line, so that no vector load straddles two."""
+    if xp is not np:
+        return xp.empty((rows, width), dtype)
     size = rows * width * np.dtype(dtype).itemsize
     raw = np.empty(size + _CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
@@ -30,28 +38,36 @@ def aligned_empty(rows: int, width: int, dtype: DTypeLike) -> Floats:
 
 def padded(block: Floats, dtype: DTypeLike, width: int | None = None) -> Floats:
     """A copy of `block` that the kernels can read, filled out with zero columns."""
-    out = aligned_empty(len(block), padded_width(width or block.shape[1], dtype), dtype)
+    width = padded_width(width or block.shape[1], dtype)
+    out = aligned_empty(len(block), width, dtype, namespace(block))
     out[:, : block.shape[1]] = block
     out[:, block.shape[1] :] = 0
     return out
 
 
-def _row_edges(rows: int, work_per_row: int) -> list[int]:
-    pieces = piece_count(rows * work_per_row // _BLAS_SPEEDUP)
+def _row_edges(block: Floats, work_per_row: int) -> list[int]:
+    rows = len(block)
+    pieces = 1 if is_on_card(block) else piece_count(rows * work_per_row // _BLAS_SPEEDUP)
     return [rows * piece // pieces for piece in range(pieces + 1)]
 
 
 def inner(left: Floats, right: Floats) -> Floats:
     """left.T @ right, accumulated in float64."""
+    widened = is_on_card(left)
+    length = _WIDENED_ITEMS // max(left.shape[1], right.shape[1], 1) if widened else _SUM_ROWS
 
     def piece(first: int, last: int) -> Floats:
         out = np.zeros((left.shape[1], right.shape[1]))
-        for start in range(first, last, _SUM_ROWS):
-            rows = slice(start, min(start + _SUM_ROWS, last))
-            out += left[rows].T @ right[rows]
+        for start in range(first, last, length):
+            rows = slice(start, min(start + length, last))
+            a, b = left[rows], right[rows]
+            if widened:
+                a = a.astype(np.float64, copy=False)
+                b = a if right is left else b.astype(np.float64, copy=False)
+            out += on_host(a.T @ b)
         return out
 
-    parts = over_ranges(piece, _row_edges(len(left), left.shape[1] * right.shape[1]))
+    parts = over_ranges(piece, _row_edges(left, left.shape[1] * right.shape[1]))
     return sum(parts[1:], parts[0])
 
 
@@ -59,13 +75,32 @@ def combine(block: Floats, mixing: Floats) -> Floats:
     """block[:, :len(mixing)] @ mixing as a padded block, in the precision of `block`."""
     small = np.zeros((len(mixing), padded_width(mixing.shape[1], block.dtype)), block.dtype)
     small[:, : mixing.shape[1]] = mixing
-    out = aligned_empty(len(block), small.shape[1], block.dtype)
+    out = aligned_empty(len(block), small.shape[1], block.dtype, namespace(block))
+    small = beside(block, small)
 
     def piece(first: int, last: int) -> None:
         np.matmul(block[first:last, : len(small)], small, out=out[first:last])
 
-    over_ranges(piece, _row_edges(len(block), small.size))
+    over_ranges(piece, _row_edges(block, small.size))
     return out
+
+
+def column_dots(left: Floats, right: Floats) -> Floats:
+    """The diagonal of `inner`."""
+    if is_on_card(left):
+        return on_host(np.multiply(left, right, dtype=np.float64).sum(axis=0))
+    return np.einsum("ij,ij->j", left, right, dtype=np.float64)
+
+
+def row_dots(left: Numbers, right: Numbers) -> Numbers:
+    """`numpy.vecdot`, which CuPy lacks."""
+    return (left.conj() * right).sum(axis=-1) if is_on_card(left) else np.vecdot(left, right)
+
+
+def _householder(block: Floats) -> tuple[Floats, Floats]:
+    if is_on_card(block):
+        return np.linalg.qr(block)
+    return scipy.linalg.qr(block, mode="economic", check_finite=False)
 
 
 def factor_qr(block: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
@@ -84,8 +119,8 @@ def factor_qr(block: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
             # Q loses orthogonality in proportion to the square of the inverse.
             if np.abs(inverse).max() < 30:
                 return block, inverse / norms[:, None], upper * norms
-    base, upper = scipy.linalg.qr(block[:, :rank], mode="economic", check_finite=False)
-    return padded(base, block.dtype), np.eye(rank), upper.astype(np.float64)
+    base, upper = _householder(block[:, :rank])
+    return padded(base, block.dtype), np.eye(rank), on_host(upper).astype(np.float64)
 
 
 def qr(block: Floats) -> tuple[Floats, Floats]:
@@ -98,11 +133,10 @@ def qr(block: Floats) -> tuple[Floats, Floats]:
 def orthonormal_beside(basis: Floats, block: Floats) -> Floats:
     """Orthonormal columns that are orthogonal to `basis` and span the rest of `block` with it."""
     for _ in range(2):
-        block = qr(block - basis @ inner(basis, block).astype(block.dtype))[0]
+        block = qr(block - times(basis, inner(basis, block).astype(block.dtype)))[0]
     if np.abs(inner(basis, block)).max(initial=0) > 100 * np.finfo(block.dtype).eps:
         # Some of the block lay inside the basis.
-        whole = scipy.linalg.qr(np.hstack([basis, block]), mode="economic", check_finite=False)[0]
-        block = whole[:, basis.shape[1] :]
+        block = _householder(np.hstack([basis, block]))[0][:, basis.shape[1] :]
     return block
 
 
@@ -122,8 +156,24 @@ def squared_norm(array: Numbers) -> float:
     return float(np.vdot(array, array).real)
 
 
+def _on_card(function: Any, matrix: Numbers, **options: Any) -> Any:
+    """Left to itself, CuPy ignores a decomposition that fails to converge."""
+    with import_module("cupyx").errstate(linalg="raise"):
+        return function(matrix, **options)
+
+
+def eigenvalues(matrix: Numbers) -> Floats:
+    """Of a Hermitian matrix, ascending."""
+    if is_on_card(matrix):
+        return on_host(_on_card(np.linalg.eigvalsh, matrix))
+    return np.linalg.eigvalsh(matrix)
+
+
 def eigh(matrix: Numbers) -> tuple[Floats, Numbers]:
     """Ascending eigenvalues and their vectors, from the slow driver if the fast one fails."""
+    if is_on_card(matrix):
+        values, vectors = _on_card(np.linalg.eigh, matrix)
+        return on_host(values), vectors
     try:
         return np.linalg.eigh(matrix)
     except np.linalg.LinAlgError:
@@ -132,6 +182,9 @@ def eigh(matrix: Numbers) -> tuple[Floats, Numbers]:
 
 def svd(matrix: Numbers, compute_uv: Any = True) -> Any:
     """The thin SVD. LAPACK's fast driver can fail on a finite matrix; the slow one takes over."""
+    if is_on_card(matrix):
+        parts = _on_card(np.linalg.svd, matrix, full_matrices=False, compute_uv=compute_uv)
+        return (parts[0], on_host(parts[1]), parts[2]) if compute_uv else on_host(parts)
     try:
         return np.linalg.svd(matrix, full_matrices=False, compute_uv=compute_uv)
     except np.linalg.LinAlgError:
@@ -140,6 +193,24 @@ def svd(matrix: Numbers, compute_uv: Any = True) -> Any:
         )
 
 
+def cholesky(matrix: Floats) -> Floats | None:
+    """R with R.T @ R = matrix, in the upper triangle. None if it is not positive definite."""
+    if not is_on_card(matrix):
+        upper, failed = scipy.linalg.lapack.dpotrf(matrix.T, clean=False)
+        return None if failed else upper
+    try:
+        return _on_card(np.linalg.cholesky, matrix).T
+    except np.linalg.LinAlgError:
+        return None
+
+
+def cholesky_solve(upper: Floats, vector: Floats) -> Floats:
+    if is_on_card(upper):
+        solve = import_module("cupyx.scipy.linalg").solve_triangular
+        return solve(upper, solve(upper, vector, trans=1))
+    return scipy.linalg.blas.dtrsv(upper, scipy.linalg.blas.dtrsv(upper, vector, trans=1))
+
+
 def gram_singular_values(gram: Floats) -> Floats:
     """The singular values, descending, of a matrix with this Gram matrix."""
-    return np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0))
+    return np.sqrt(np.maximum(eigenvalues(gram)[::-1], 0))

@@ -10,12 +10,14 @@ from typing import TypeVar
 import numpy as np
 
 from ..checks import Floats, Numbers
+from .arrays import is_on_card, namespace
 from .linalg import adjoint
 from .threads import over_ranges
 
 T = TypeVar("T")
 
 _BLOCK_CELLS, _LEAST_FIBRES = 1 << 17, 256
+_CARD_BLOCK_CELLS = 1 << 25
 _MOST_PIECES = 8  # Each holds a Gram matrix of its own.
 _LONG_RUN = 16  # Shorter runs of cells are gathered before BLAS sees them.
 
@@ -55,16 +57,19 @@ def mode_sums(tensor: Floats, mode: int) -> Floats:
     return summed.reshape(before, length).sum(axis=0, dtype=float)
 
 
-def _over_blocks(shape: tuple[int, ...], work: Callable[[list[_Block]], T]) -> list[T]:
-    before, length, after = shape
-    width = max(_LEAST_FIBRES, _BLOCK_CELLS // max(length, 1))
+def _over_blocks(view: Numbers, work: Callable[[list[_Block]], T]) -> list[T]:
+    before, length, after = view.shape
+    cells, most_pieces = (
+        (_CARD_BLOCK_CELLS, 1) if is_on_card(view) else (_BLOCK_CELLS, _MOST_PIECES)
+    )
+    width = max(_LEAST_FIBRES, cells // max(length, 1))
     group = max(1, width // max(after, 1))
     blocks = [
         (slice(first, first + group), slice(None), slice(start, start + width))
         for first in range(0, before, group)
         for start in range(0, after, width)
     ]
-    pieces = max(1, min(len(blocks), _MOST_PIECES))
+    pieces = max(1, min(len(blocks), most_pieces))
     edges = [len(blocks) * piece // pieces for piece in range(pieces + 1)]
     return over_ranges(lambda first, last: work(blocks[first:last]), edges)
 
@@ -75,13 +80,14 @@ def mode_gram(tensor: Numbers, mode: int, other: Numbers | None = None) -> Numbe
     second = view if other is None else fibres(other, mode)
 
     def work(blocks: list[_Block]) -> Numbers:
-        total = np.zeros((view.shape[1], second.shape[1]), np.result_type(tensor, np.float64))
+        dtype = np.result_type(tensor.dtype, np.float64)
+        total = namespace(tensor).zeros((view.shape[1], second.shape[1]), dtype)
         for block in blocks:
             columns = unfolded(view[block], 1)
             total += columns @ adjoint(columns if other is None else unfolded(second[block], 1))
         return total
 
-    parts = _over_blocks(view.shape, work)
+    parts = _over_blocks(view, work)
     return sum(parts[1:], parts[0])
 
 
@@ -92,7 +98,7 @@ def mode_product(
     matrices = [matrix.astype(tensor.dtype, copy=False) for matrix in matrices]
     if out is None:
         shape = (*tensor.shape[:mode], len(matrices[-1]), *tensor.shape[mode + 1 :])
-        out = np.empty(shape, tensor.dtype)
+        out = namespace(tensor).empty(shape, tensor.dtype)
     assert out.flags.c_contiguous  # Otherwise `fibres` would copy it.
     view, target = fibres(tensor, mode), fibres(out, mode)
 
@@ -110,5 +116,5 @@ def mode_product(
                 part = part.reshape(before, after, part.shape[1]).mT
             target[block] = part
 
-    _over_blocks(view.shape, work)
+    _over_blocks(view, work)
     return out

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..checks import Floats, Numbers
+from .arrays import contiguous, weighted
 from .linalg import adjoint, eigh, gram_singular_values, qr, svd
 from .modes import fold_into, mode_gram, mode_product, unfolded
 
@@ -40,7 +41,7 @@ class Unfolding:
 
     def __init__(self, tensor: Numbers, mode: int, guess: Numbers | None = None) -> None:
         self._mode, self._tall = mode, _is_tall(tensor, mode)
-        self._tensor = np.ascontiguousarray(unfolded(tensor, mode)) if self._tall else tensor
+        self._tensor = contiguous(unfolded(tensor, mode)) if self._tall else tensor
         self._short = 1 if self._tall else mode
         tensor, short = self._tensor, self._short
         if guess is None:
@@ -63,7 +64,7 @@ class Unfolding:
 
     def basis(self, rank: int) -> Numbers:
         """The leading left singular vectors."""
-        vectors = np.ascontiguousarray(self._vectors[:, :rank])
+        vectors = contiguous(self._vectors[:, :rank])
         if self._tall:
             return np.linalg.qr(self._tensor @ vectors.conj().astype(self._tensor.dtype))[0]
         return vectors
@@ -72,9 +73,9 @@ class Unfolding:
         """Write the tensor that has these singular values instead, of which zeros come last."""
         rank = np.count_nonzero(values)
         vectors = self._vectors[:, :rank]
-        steps = [adjoint(vectors) * (values[:rank] / self.values[:rank])[:, None], vectors]
+        steps = [adjoint(weighted(vectors, values[:rank] / self.values[:rank])), vectors]
         steps = [vectors @ steps[0]] if 2 * rank > len(vectors) else steps
-        steps = [np.ascontiguousarray(step) for step in steps]
+        steps = [contiguous(step) for step in steps]
         if self._tall:
             fold_into(mode_product(self._tensor, steps, 1), self._mode, out)
         else:

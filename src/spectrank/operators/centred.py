@@ -2,26 +2,27 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from ..checks import Integers, Numbers
+from ..kernels.arrays import summed_at
 from .operator import Operator, Wrapper
 
 
 class Centred(Wrapper):
     """The means are over the measurements marked in `basis`, and 0 for a group with none."""
 
+    device_arrays = ("_groups", "_shares")
+
     def __init__(
         self, base: Operator, groups: Integers, count: int, basis: NDArray[np.bool_]
     ) -> None:
         super().__init__(base)
-        self._groups, places = groups, (groups, np.arange(base.size))
+        self._groups, self._count = groups, count
         sizes = np.maximum(np.bincount(groups[basis], minlength=count), 1)
-        self._sums = csr_array((np.ones(base.size), places), shape=(count, base.size))
         self._shares = basis / sizes[groups]
 
     def means(self, y: Numbers) -> Numbers:
-        return self._sums @ (self._shares * y)
+        return summed_at(self._groups, self._shares * y, self._count)
 
     def _after(self, y: Numbers) -> Numbers:
         return y - self.means(y)[self._groups]
@@ -32,4 +33,5 @@ class Centred(Wrapper):
         return left if np.abs(left).max() > 1e-15 * np.abs(y).max() else np.zeros_like(left)
 
     def backward(self, r: Numbers) -> Numbers:
-        return self.base.backward(r - self._shares * (self._sums @ r)[self._groups])
+        sums = summed_at(self._groups, r, self._count)
+        return self.base.backward(r - self._shares * sums[self._groups])

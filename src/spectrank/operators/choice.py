@@ -10,14 +10,14 @@ from .sensing_term import SensingTerm
 from .term import SeparableTerm
 
 
-def data_term(op: Operator, y: ArrayLike) -> SeparableTerm | SensingTerm:
+def data_term(op: Operator, y: ArrayLike, device: str = "cpu") -> SeparableTerm | SensingTerm:
     """Real entries of a general matrix stay sparse. Every other problem holds W whole."""
     y = checked(op).per_measurement("y", y)
     if isinstance(op, Entries) and op.domain == "general" and not np.iscomplexobj(y):
         from .entries_term import EntriesTerm
 
         with serial_blas():
-            return EntriesTerm(op.rows, op.cols, y, op.shape)
-    data = SensingTerm(op, y)
+            return EntriesTerm(op.rows, op.cols, y, op.shape, device)
+    data = SensingTerm(op, y, device=device)
     data.require_whole("only real entries of a general matrix have a factored route")
     return data

@@ -16,11 +16,12 @@ class Dense(Operator):
     `A` is not copied if it is contiguous float64 or complex128, so do not change it afterwards.
     """
 
+    device_arrays = ("A",)
+
     def __init__(self, A: ArrayLike, domain: str = "general", *, real: bool = False) -> None:
         self.A = stored("A", A, max(3, np.ndim(A)))
         self.size, self.shape = len(self.A), self.A.shape[1:]
         self.is_complex = np.iscomplexobj(self.A)
-        self._flat = self.A.reshape(self.size, -1)
         self._restrict(domain, real)
 
     @cached_property
@@ -29,6 +30,10 @@ class Dense(Operator):
             return bool(np.abs(matrix - matrix.conj().T).max() <= 1e-14 * np.abs(matrix).max())
 
         return self.shape == (self.shape[0],) * 2 and all(map(is_hermitian, self.A))
+
+    @property
+    def _flat(self) -> Numbers:
+        return self.A.reshape(self.size, -1)
 
     def forward(self, W: Numbers) -> Numbers:
         return product(self._flat, W.conj().ravel()).conj()

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import checks
 from ..checks import Floats, Integers, Numbers
-from ..lowrank import LowRank
+from ..kernels.arrays import summed_at
+from ..lowrank import LowRank, at_cells
 from .operator import Operator
 
 
@@ -18,6 +19,8 @@ class Entries(Operator):
     For a tensor, use `from_indices` or `from_mask`. `rows` and `cols` are then positions in its
     first unfolding, `W.reshape(len(W), -1)`.
     """
+
+    device_arrays = ("rows", "cols")
 
     def __init__(
         self, rows: ArrayLike, cols: ArrayLike, shape: tuple[int, int], domain: str = "general"
@@ -74,12 +77,10 @@ class Entries(Operator):
         return W.take(self.flat_positions())
 
     def forward_factored(self, W: LowRank) -> Numbers:
-        return W.at(self.rows, self.cols)
+        return at_cells(W, self.rows, self.cols)
 
     def backward(self, r: Numbers) -> Numbers:
-        matrix = np.zeros(self.shape, r.dtype)
-        np.add.at(matrix.reshape(-1), self.flat_positions(), r)
-        return matrix
+        return summed_at(self.flat_positions(), r, math.prod(self.shape)).reshape(self.shape)
 
     def adjoint(self, r: ArrayLike) -> Any:
         """The SciPy sparse array with `r` at the cells, summed where a cell repeats."""

@@ -7,11 +7,26 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import checks
-from ..checks import Floats, Integers
-from ..kernels.cpu.sparse import CompressedRows, by_row_and_column, count_keys
+from ..checks import Floats, Integers, Numbers
+from ..kernels.arrays import namespace, on_host, placed
+from ..kernels.devices import device_namespace, require_memory
 from ..kernels.linalg import padded
-from ..lowrank import LowRank
+from ..kernels.sparse import CompressedRows, by_row_and_column, count_keys
+from ..lowrank import LowRank, moved
 from .term import Residual, RowSolve, SeparableTerm
+
+# Bytes on a card: for each entry while it is sorted, and for each entry and each item of a factor
+# that a certificate adds to the sorted entries.
+SORTING_BYTES, _RESIDUAL_BYTES, _FACTOR_BYTES = 80, 36, 48
+_LEAST_WIDTH = 16
+
+
+def _read_only(array: Numbers) -> Numbers:
+    """So that Numba sees one array type, and compiles once."""
+    if namespace(array) is np:
+        array = np.ascontiguousarray(array).view()
+        array.flags.writeable = False
+    return array
 
 
 @dataclass(frozen=True)
@@ -31,13 +46,11 @@ class _Axis:
             occupied = np.flatnonzero(counts)
             if len(occupied) < size:
                 keys = (np.cumsum(counts > 0, dtype=np.int32) - 1)[keys]
-        keys = keys.astype(np.int32, copy=False)
-        keys.flags.writeable = False  # One array type, so one compilation.
-        return cls(size, occupied), keys
+        return cls(size, on_host(occupied)), _read_only(keys.astype(np.int32, copy=False))
 
     def expand(self, factor: Floats) -> Floats:
         full = np.zeros((self.size, factor.shape[1]))
-        full[self.occupied if len(factor) < self.size else slice(None)] = factor
+        full[self.occupied if len(factor) < self.size else slice(None)] = on_host(factor)
         return full
 
 
@@ -64,7 +77,13 @@ class _EntriesResidual:
 class EntriesTerm(SeparableTerm):
     """(1/2) sum (y_i - W[rows_i, cols_i])^2."""
 
-    def __init__(self, rows: Integers, cols: Integers, y: Floats, shape: tuple[int, int]) -> None:
+    def __init__(
+        self, rows: Integers, cols: Integers, y: Floats, shape: tuple[int, int], device: str
+    ) -> None:
+        xp = self.xp = device_namespace(device)
+        factors = _FACTOR_BYTES * _LEAST_WIDTH * sum(min(side, len(y)) for side in shape)
+        require_memory(xp, SORTING_BYTES * len(y) + factors, f"{len(y):,} entries")
+        rows, cols = placed(xp, rows), placed(xp, cols)
         (long, rows), (short, cols) = _Axis.of(rows, shape[0]), _Axis.of(cols, shape[1])
         self._transposed = len(long.occupied) < len(short.occupied)
         if self._transposed:
@@ -73,8 +92,7 @@ class EntriesTerm(SeparableTerm):
         self.shape = len(long.occupied), len(short.occupied)
         # In units of the largest value float32 has room, and the caller's units are forgotten.
         self.size, self.unit = len(y), checks.summable("y", y) or 1.0
-        y = np.ascontiguousarray(y).view()
-        y.flags.writeable = False
+        y = _read_only(placed(xp, y))
         self._exact = self._working = by_row_and_column(rows, cols, y, self.shape, 1 / self.unit)
         self.norm = float(np.linalg.norm(self._exact[0].values))
 
@@ -85,6 +103,10 @@ class EntriesTerm(SeparableTerm):
     @property
     def fits_exactly(self) -> bool:
         return self.size == self._axes[0].size * self._axes[1].size and self.lipschitz == 1
+
+    def require_room(self, width: int) -> None:
+        needed = _RESIDUAL_BYTES * self.size + _FACTOR_BYTES * width * sum(self.shape)
+        require_memory(self.xp, needed, f"factors of rank {width}, on top of the entries")
 
     def solve_rows(
         self,
@@ -120,7 +142,8 @@ class EntriesTerm(SeparableTerm):
         if self._transposed:
             left, right = right, left
         long, short = self._axes
-        return LowRank(left[long.occupied], estimate.s / self.unit, right[short.occupied].T)
+        working = LowRank(left[long.occupied], estimate.s / self.unit, right[short.occupied].T)
+        return moved(working, self.xp)
 
     def from_working(self, estimate: LowRank) -> LowRank:
         left, right = self._axes[0].expand(estimate.U), self._axes[1].expand(estimate.Vt.T)

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Floats, Numbers
+from ..kernels.arrays import is_on_card, namespace
 from .operator import Operator
 
 
@@ -16,6 +17,7 @@ class Fourier(Operator):
     """
 
     is_complex = True
+    device_arrays = ("_sampled",)
 
     def __init__(self, mask: ArrayLike, domain: str = "general", *, real: bool = False) -> None:
         mask = checks.mask("mask", mask, 2)
@@ -26,11 +28,14 @@ class Fourier(Operator):
         self._restrict(domain, real)
 
     def forward(self, W: Numbers) -> Numbers:
-        return scipy.fft.fft2(W, norm="ortho").take(self._sampled)
+        fft = np.fft if is_on_card(W) else scipy.fft
+        return fft.fft2(W, norm="ortho").take(self._sampled)
 
     def backward(self, r: Numbers) -> Numbers:
-        spectrum = np.zeros(self.shape, complex)
+        spectrum = namespace(r).zeros(self.shape, complex)
         spectrum.put(self._sampled, r)
+        if is_on_card(r):
+            return np.fft.ifft2(spectrum, norm="ortho")
         return scipy.fft.ifft2(spectrum, norm="ortho", overwrite_x=True)
 
     def spectral_norms(self) -> Floats:

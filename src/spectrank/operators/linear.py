@@ -12,7 +12,10 @@ from .operator import Operator
 
 
 class Linear(Operator):
-    """y = linear_operator @ W.ravel(), for a `LinearOperator`, a sparse matrix or an array."""
+    """y = linear_operator @ W.ravel(), for a `LinearOperator`, a sparse matrix or an array.
+
+    It runs only on the CPU.
+    """
 
     def __init__(
         self,

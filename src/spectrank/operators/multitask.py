@@ -1,16 +1,20 @@
 """Many linear regressions, with one column of coefficients each."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Floats, Numbers
+from ..kernels.arrays import Namespace, is_on_card, summed_at
 from ..kernels.linalg import product
 from ..lowrank import LowRank
 from .entries import Entries
 from .operator import Operator, stored
 
 _DENSE_SHARE = 1 / 16  # Above it, BLAS on every (sample, task) beats a gather of the wanted ones.
+_GATHERED_ITEMS = 1 << 25
 
 
 class MultiTask(Operator):
@@ -19,6 +23,8 @@ class MultiTask(Operator):
     `tasks` numbers each row's task from 0. For tasks that share their rows it can instead be a
     Boolean mask of shape (rows, tasks), and then y = (X @ W)[mask].
     """
+
+    device_arrays = ("X",)
 
     def __init__(
         self,
@@ -48,6 +54,11 @@ class MultiTask(Operator):
         self.is_complex = np.iscomplexobj(self.X)
         self._restrict(domain, real)
 
+    def _moved(self, xp: Namespace) -> Self:
+        twin = super()._moved(xp)
+        twin._cells = self._cells._moved(xp)
+        return twin
+
     def forward(self, W: Numbers) -> Numbers:
         if self._mostly_full:
             return self._cells.forward(product(self.X, W))
@@ -62,7 +73,16 @@ class MultiTask(Operator):
     def backward(self, r: Numbers) -> Numbers:
         if self._mostly_full:
             return product(self.X.T, self._cells.backward(r.conj())).conj()
-        return (self._cells.adjoint(r.conj()).T @ self.X).conj().T
+        if not is_on_card(r):
+            return (self._cells.adjoint(r.conj()).T @ self.X).conj().T
+        cells, (features, tasks) = self._cells, self.shape
+        length = 1 + _GATHERED_ITEMS // features
+        blocks = (slice(start, start + length) for start in range(0, self.size, length))
+        first, *rest = (
+            summed_at(cells.cols[some], r[some, None] * self.X[cells.rows[some]].conj(), tasks)
+            for some in blocks
+        )
+        return sum(rest, first).T
 
     def spectral_norms(self) -> Floats:
         return np.linalg.norm(self.X, axis=1)[self._cells.rows]

@@ -1,14 +1,17 @@
 """What was measured: a linear map from matrices or tensors to vectors."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .. import checks
 from ..checks import Floats, Integers, Numbers
-from ..lowrank import LowRank
+from ..kernels.arrays import Namespace, namespace, on_host, placed
+from ..kernels.devices import device_namespace, require_memory
+from ..lowrank import LowRank, moved
 from ..tucker import Tucker
 
 DOMAINS = ("general", "hermitian", "psd")
@@ -32,6 +35,12 @@ class Operator(ABC):
     """Whether W is known to be real, even where the measurements are not."""
     self_adjoint = False
     """Whether every Hermitian W gives real measurements."""
+    device_arrays: tuple[str, ...] | None = None
+    """For `device="cuda"`: the names of the arrays that `forward` and `backward` use.
+
+    A copy of the operator gets them as CuPy arrays, and is then given CuPy arrays to work on. None
+    means that the operator runs only on the CPU.
+    """
 
     @abstractmethod
     def forward(self, W: Numbers) -> Numbers:
@@ -52,6 +61,9 @@ class Operator(ABC):
         if matrix.shape != self.shape:
             raise ValueError(f"W has shape {matrix.shape}, but the operator acts on {self.shape}")
         y = self.forward_factored(matrix) if isinstance(matrix, LowRank) else self.forward(matrix)
+        return self._real_if_hermitian(y)
+
+    def _real_if_hermitian(self, y: Numbers) -> Numbers:
         if self.self_adjoint and np.abs(y.imag).max() <= _ROUNDING * np.abs(y.real).max():
             return y.real.copy()
         return y
@@ -86,6 +98,20 @@ class Operator(ABC):
         """For each measurement, which of `count` random parts of about equal size it is in."""
         return np.random.default_rng(seed).permutation(self.size) * count // self.size
 
+    def _moved(self, xp: Namespace) -> Self:
+        if self.device_arrays is None:
+            raise ValueError(
+                f"{type(self).__name__} runs only on the CPU, since it names no device_arrays; "
+                "use device='cpu'"
+            )
+        # Two names for one array stay so.
+        arrays = {id(getattr(self, name)): getattr(self, name) for name in self.device_arrays}
+        require_memory(xp, sum(array.nbytes for array in arrays.values()), str(self))
+        arrays, twin = {key: placed(xp, array) for key, array in arrays.items()}, copy(self)
+        for name in self.device_arrays:
+            setattr(twin, name, arrays[id(getattr(self, name))])
+        return twin
+
     def _restrict(self, domain: str, real: bool = False) -> None:
         self.domain = checks.choice("domain", domain, DOMAINS)
         self.real = checks.flag("real", real)
@@ -105,6 +131,11 @@ class Wrapper(Operator):
         self.domain, self.real = base.domain, base.real
         self.is_complex, self.self_adjoint = base.is_complex, base.self_adjoint
 
+    def _moved(self, xp: Namespace) -> Self:
+        twin = super()._moved(xp)
+        twin.base = self.base._moved(xp)
+        return twin
+
     @abstractmethod
     def _after(self, y: Numbers) -> Numbers: ...
 
@@ -116,6 +147,8 @@ class Wrapper(Operator):
 
 
 class _Subset(Wrapper):
+    device_arrays = ("_kept",)
+
     def __init__(self, base: Operator, keep: NDArray[np.bool_]) -> None:
         super().__init__(base)
         self._kept = np.flatnonzero(keep)
@@ -125,12 +158,23 @@ class _Subset(Wrapper):
         return y[self._kept]
 
     def backward(self, r: Numbers) -> Numbers:
-        whole = np.zeros(self.base.size, r.dtype)
+        whole = namespace(r).zeros(self.base.size, r.dtype)
         whole[self._kept] = r
         return self.base.backward(whole)
 
     def spectral_norms(self) -> Floats:
         return self.base.spectral_norms()[self._kept]
+
+
+def on_device(op: Operator, xp: Namespace) -> Operator:
+    """`op`, or a copy whose `forward`, `backward` and `matrices` work on a card."""
+    return op if xp is np else op._moved(xp)
+
+
+def measured(op: Operator, W: LowRank, device: str) -> Numbers:
+    """`op.apply(W)`, worked out on `device`."""
+    xp = device_namespace(device)
+    return op._real_if_hermitian(on_host(on_device(op, xp).forward_factored(moved(W, xp))))
 
 
 def checked(op: object, *, tensors: bool = False) -> Operator:

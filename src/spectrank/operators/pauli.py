@@ -11,7 +11,8 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from ..checks import Floats, Integers, Numbers
-from ..lowrank import LowRank
+from ..kernels.arrays import contiguous, namespace, summed_at
+from ..lowrank import LowRank, at_cells
 from .operator import Operator
 
 _MOST_QUBITS = 13  # One dense state of this size takes 1 GB.
@@ -26,6 +27,7 @@ class Pauli(Operator):
     """
 
     is_complex = self_adjoint = True
+    device_arrays = ("_cells", "_places", "_phases", "_high", "_low")
 
     def __init__(
         self, strings: Iterable[str], domain: str = "hermitian", *, real: bool = False
@@ -40,7 +42,7 @@ class Pauli(Operator):
         self._flips, flip_number = np.unique(flips, return_inverse=True)
         self._places = signs * len(self._flips) + flip_number
         self._phases = np.array([1, 1j, -1, -1j])[np.bitwise_count(flips & signs) % 4]
-        self._halves = [hadamard(1 << bits, float) for bits in (qubits // 2, (qubits + 1) // 2)]
+        self._high, self._low = (hadamard(1 << (qubits + odd) // 2, float) for odd in (0, 1))
         self._restrict(domain, real)
 
     @cached_property
@@ -51,8 +53,8 @@ class Pauli(Operator):
 
     def _transformed(self, block: Numbers) -> Numbers:
         """The transform down each column, as a Kronecker product of two real matrices."""
-        high, low = self._halves
-        pairs = block.astype(complex, copy=False).view(float).reshape(len(high), -1)
+        high, low = self._high, self._low
+        pairs = contiguous(block, complex).view(float).reshape(len(high), -1)
         return (low @ (high @ pairs).reshape(len(high), len(low), -1)).ravel().view(complex)
 
     def _read(self, cells: Numbers) -> Numbers:
@@ -64,12 +66,12 @@ class Pauli(Operator):
     def forward_factored(self, W: LowRank) -> Numbers:
         if 16 * len(self._flips) > self.shape[0]:
             return self.forward(W.to_dense())
-        return self._read(W.at(*np.divmod(self._cells, self.shape[0])))
+        return self._read(at_cells(W, *divmod(self._cells.ravel(), self.shape[0])))
 
     def backward(self, r: Numbers) -> Numbers:
-        weights, matrix = np.zeros(self._cells.size, complex), np.zeros(self.shape, complex)
-        np.add.at(weights, self._places, r * self._phases.conj())
-        matrix.put(self._cells, self._transformed(weights))
+        weights = summed_at(self._places, r * self._phases.conj(), self._cells.size)
+        matrix = namespace(r).zeros(self.shape, complex)
+        matrix.put(self._cells.ravel(), self._transformed(weights))
         return matrix
 
     def spectral_norms(self) -> Floats:

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import Floats, Numbers
-from ..kernels.linalg import product
+from ..kernels.arrays import weighted
+from ..kernels.linalg import product, row_dots
 from ..lowrank import LowRank
 from .operator import Operator, stored
 
@@ -14,6 +15,8 @@ class RankOne(Operator):
 
     Without `right`, `abs(left @ x)**2` measures W = x x^H, and the domain defaults to "psd".
     """
+
+    device_arrays = ("left", "right")
 
     def __init__(
         self,
@@ -35,10 +38,10 @@ class RankOne(Operator):
         self._restrict(domain or ("psd" if right is None else "general"), real)
 
     def forward(self, W: Numbers) -> Numbers:
-        return np.vecdot(self.right, product(self.left, W))
+        return row_dots(self.right, product(self.left, W))
 
     def forward_factored(self, W: LowRank) -> Numbers:
-        return np.vecdot(product(self.right, W.Vt.conj().T), product(self.left, W.U * W.s))
+        return row_dots(product(self.right, W.Vt.conj().T), product(self.left, weighted(W.U, W.s)))
 
     def backward(self, r: Numbers) -> Numbers:
         return product(self.right.T, self.left.conj() * r[:, None]).T

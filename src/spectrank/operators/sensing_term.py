@@ -7,16 +7,19 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Floats, Numbers
-from ..kernels.linalg import adjoint, eigh, squared_norm, svd
+from ..kernels.arrays import contiguous, on_host, placed
+from ..kernels.devices import device_namespace, require_memory
+from ..kernels.linalg import adjoint, eigenvalues, eigh, squared_norm, svd
 from ..kernels.threads import thread_count
-from ..lowrank import LowRank
-from .operator import Operator, checked, require_square
+from ..lowrank import LowRank, moved
+from .operator import Operator, checked, on_device, require_square
 from .term import DataTerm
 
 MOST_CELLS = 1 << 26
 _MOST_STACKED = 1 << 25
 _THREADED_CELLS, _THREADED_STACK = 1 << 15, 1 << 19  # Below these, BLAS's threads only cost.
 _ROUNDING = 1e-10
+_MATRICES, _VECTORS = 20, 16  # About the most that a route holds at once, with workspace.
 
 
 class SensingTerm(DataTerm):
@@ -27,10 +30,17 @@ class SensingTerm(DataTerm):
     """
 
     def __init__(
-        self, op: Operator, y: ArrayLike, domain: str | None = None, *, is_complex: bool = False
+        self,
+        op: Operator,
+        y: ArrayLike,
+        domain: str | None = None,
+        *,
+        is_complex: bool = False,
+        device: str = "cpu",
     ) -> None:
         y = checked(op).per_measurement("y", y)
         self.op, self.domain = op, domain or op.domain
+        self.device, self.xp = device, device_namespace(device)
         self.hermitian = self.domain != "general"
         if self.hermitian:
             require_square(op.shape, f"domain={self.domain!r}")
@@ -50,15 +60,19 @@ class SensingTerm(DataTerm):
                 f"y[{at}] is {y[at]:g}, but these measurements of a "
                 f"{'real' if op.real else 'Hermitian'} matrix are real"
             )
-        self.y = self._as_reals(y / self.unit)
+        self.y = self._as_reals(placed(self.xp, y / self.unit))
         self.norm = float(np.linalg.norm(self.y))
         stored = op.matrices()
         if self.cells >= _THREADED_CELLS or (stored is not None and stored.size >= _THREADED_STACK):
             self.blas_threads = thread_count()
 
+    @cached_property
+    def _map(self) -> Operator:
+        return on_device(self.op, self.xp)
+
     def for_other(self, op: Operator, y: ArrayLike) -> "SensingTerm":
         """The term for other measurements of the same matrix."""
-        return SensingTerm(op, y, self.domain, is_complex=self.dtype is complex)
+        return SensingTerm(op, y, self.domain, is_complex=self.dtype is complex, device=self.device)
 
     @property
     def kind_of_matrix(self) -> str:
@@ -73,9 +87,12 @@ class SensingTerm(DataTerm):
                 f"this route holds the whole {self.op.shape[0]:,} x {self.op.shape[1]:,} matrix, "
                 f"which is past its limit of {MOST_CELLS:,} cells; {remedy}"
             )
+        held = _MATRICES * self.cells * np.dtype(self.dtype).itemsize + _VECTORS * self.y.nbytes
+        stored = self.op.matrices()
+        require_memory(self.xp, held + (0 if stored is None else stored.nbytes), str(self.op))
 
     def _as_reals(self, values: Numbers) -> Floats:
-        return np.ascontiguousarray(values, complex).view(float) if self._paired else values.real
+        return contiguous(values, complex).view(float) if self._paired else values.real
 
     def projected(self, matrix: Numbers) -> Numbers:
         """The nearest matrix in the domain's span, to one or to each in a stack."""
@@ -84,12 +101,12 @@ class SensingTerm(DataTerm):
 
     def forward(self, W: Numbers | LowRank) -> Floats:
         W = W.T if self._transposed else W
-        measure = self.op.forward_factored(W) if isinstance(W, LowRank) else self.op.forward(W)
+        measure = self._map.forward_factored(W) if isinstance(W, LowRank) else self._map.forward(W)
         return self._as_reals(measure)
 
     def backward(self, r: Floats) -> Numbers:
-        matrix = self.op.backward(np.ascontiguousarray(r).view(complex) if self._paired else r)
-        return np.ascontiguousarray(self.projected(matrix.T if self._transposed else matrix))
+        matrix = self._map.backward(contiguous(r).view(complex) if self._paired else r)
+        return contiguous(self.projected(matrix.T if self._transposed else matrix))
 
     def decomposed(self, matrix: Numbers) -> LowRank:
         """The thin SVD or, for a Hermitian domain, the signed eigendecomposition."""
@@ -104,13 +121,13 @@ class SensingTerm(DataTerm):
 
     def pull(self, matrix: Numbers) -> Floats:
         """The `strengths` of a matrix, descending. They are what a penalty's conjugate takes."""
-        values = np.linalg.eigvalsh(matrix) if self.hermitian else svd(matrix, compute_uv=False)
+        values = eigenvalues(matrix) if self.hermitian else svd(matrix, compute_uv=False)
         return np.sort(self.strengths(values))[::-1]
 
     @cached_property
     def mean_square(self) -> float:
         """About the mean of |A_i|^2, from one probe."""
-        signs = np.random.default_rng(0).standard_normal(len(self.y))
+        signs = placed(self.xp, np.random.default_rng(0).standard_normal(len(self.y)))
         probe = squared_norm(self.backward(signs)) / squared_norm(signs)
         if not np.isfinite(probe):
             raise ValueError(f"{self.op} returned values that are not finite")
@@ -127,11 +144,11 @@ class SensingTerm(DataTerm):
     @cached_property
     def stack(self) -> Numbers:
         """`backward` of each unit vector."""
-        stored = self.op.matrices()
+        stored = self._map.matrices()
         if stored is None or self._paired:
-            picks = (np.eye(1, len(self.y), at)[0] for at in range(len(self.y)))
-            return np.array([self.backward(pick) for pick in picks])
-        return np.ascontiguousarray(self.projected(stored.mT if self._transposed else stored))
+            picks = (self.xp.eye(1, len(self.y), at)[0] for at in range(len(self.y)))
+            return np.stack([self.backward(pick) for pick in picks])
+        return contiguous(self.projected(stored.mT if self._transposed else stored))
 
     @property
     def product_cost(self) -> float:
@@ -144,14 +161,15 @@ class SensingTerm(DataTerm):
         return squared_norm(self.y - self.forward(W)) / 2
 
     def along(self, W: LowRank) -> tuple[Floats, Floats]:
-        directions = (LowRank(W.U[:, [k]], np.ones(1), W.Vt[[k]]) for k in range(W.rank))
-        images = np.array([self.forward(direction) for direction in directions])
-        return images @ images.T, images @ (self.y - W.s @ images)
+        directions = (LowRank(W.U[:, k, None], np.ones(1), W.Vt[k, None]) for k in range(W.rank))
+        images = np.stack([self.forward(direction) for direction in directions])
+        residual = self.y - placed(self.xp, W.s) @ images
+        return on_host(images @ images.T), on_host(images @ residual)
 
     def to_working(self, estimate: LowRank) -> LowRank:
-        working = LowRank(estimate.U, estimate.s / self.unit, estimate.Vt)
+        working = moved(LowRank(estimate.U, estimate.s / self.unit, estimate.Vt), self.xp)
         return working.T if self._transposed else working
 
     def from_working(self, estimate: LowRank) -> LowRank:
-        restored = LowRank(estimate.U, estimate.s * self.unit, estimate.Vt)
+        restored = moved(LowRank(estimate.U, estimate.s * self.unit, estimate.Vt), np)
         return restored.T if self._transposed else restored

@@ -7,10 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import Floats, Integers, Numbers
-from ..kernels.cpu.sparse import CompressedRows
+from ..kernels.arrays import namespace, placed, weighted
+from ..kernels.devices import require_memory
 from ..kernels.linalg import padded
+from ..kernels.sparse import CompressedRows
 from ..lowrank import LowRank
 from .entries import Entries
+from .entries_term import SORTING_BYTES
 from .sensing_term import SensingTerm
 
 
@@ -29,7 +32,8 @@ class SparseDual:
     def spectral_bound(self) -> float:
         """On the spectral norm of a symmetric matrix: two power steps on its absolute values."""
         sizes = replace(self.by_row, values=np.abs(self.by_row.values))
-        root = np.sqrt(_times(sizes, np.ones((len(sizes.indptr) - 1, 1)))) + 1e-300
+        ones = namespace(sizes.values).ones((len(sizes.indptr) - 1, 1))
+        root = np.sqrt(_times(sizes, ones)) + 1e-300
         return float((_times(sizes, root) / root).max())
 
     def times(self, block: Floats) -> Floats:
@@ -45,16 +49,19 @@ def _times(matrix: CompressedRows, block: Floats) -> Floats:
 
 def _pattern(cells: Integers, shape: tuple[int, int]) -> CompressedRows:
     """The rows of sorted flat positions, with zeros for values."""
-    rows, cols = np.divmod(cells, shape[1])
-    indptr = rows.searchsorted(np.arange(shape[0] + 1))
-    return CompressedRows(indptr, cols.astype(np.uint32), np.zeros(len(cells)))
+    xp, (rows, cols) = namespace(cells), divmod(cells, shape[1])
+    indptr = rows.searchsorted(xp.arange(shape[0] + 1))
+    return CompressedRows(indptr, cols.astype(np.uint32), xp.zeros(len(cells)))
 
 
 class SparseSensingTerm(SensingTerm):
-    def __init__(self, op: Entries, y: ArrayLike, domain: str) -> None:
-        super().__init__(op, y, domain)
+    def __init__(self, op: Entries, y: ArrayLike, domain: str, device: str = "cpu") -> None:
+        super().__init__(op, y, domain, device=device)
+        stored = op.size * (1 + self.hermitian)
+        require_memory(self.xp, 2 * SORTING_BYTES * stored, f"{op.size:,} entries")
         self.blas_threads = 1
         rows, cols = (op.cols, op.rows) if self._transposed else (op.rows, op.cols)
+        rows, cols = placed(self.xp, rows), placed(self.xp, cols)
         if self.hermitian:  # Half of each measurement falls on the opposite cell.
             rows, cols = np.append(rows, cols), np.append(cols, rows)
         long, short = map(np.int64, self.shape)
@@ -72,5 +79,5 @@ class SparseSensingTerm(SensingTerm):
     def forward(self, W: Numbers | LowRank) -> Floats:
         if not isinstance(W, LowRank):
             return super().forward(W)
-        left, right = padded(W.U, np.float64), padded(W.Vt.T * -W.s, np.float64)
+        left, right = padded(W.U, np.float64), padded(weighted(W.Vt.T, -W.s), np.float64)
         return self._by_row.residual(left, right, np.float64)[0].values[self._cell_of[: self.size]]

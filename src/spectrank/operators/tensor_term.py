@@ -8,12 +8,15 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Floats, Numbers
+from ..kernels.arrays import contiguous, placed
+from ..kernels.devices import device_namespace, require_memory
 from ..kernels.linalg import squared_norm, svd
 from .entries import Entries
-from .operator import Operator, checked
+from .operator import Operator, checked, on_device
 
 MOST_CELLS = 1 << 28
 _MOST_FACTORED = 1 << 23  # Numbers in a stored operator whose SVD is worth its cost.
+_TENSORS = 12  # About the most that a solve holds at once, beside one for each mode.
 _MOST_PRODUCTS, _REDUCTION = 200, 1e-3
 
 
@@ -28,18 +31,21 @@ def check_tensor_size(shape: tuple[int, ...]) -> None:
 class TensorTerm:
     """(1/2)|y - A(W)|^2, in units where the largest of `y` is 1."""
 
-    def __init__(self, op: Operator, y: ArrayLike) -> None:
+    def __init__(self, op: Operator, y: ArrayLike, device: str = "cpu") -> None:
         y = checked(op, tensors=True).per_measurement("y", y)
         if op.domain != "general":
             raise ValueError(f"mode_weights need domain='general', got {op.domain!r}")
         check_tensor_size(op.shape)
-        self.op, self.shape, self.unit = op, op.shape, checks.summable("y", y) or 1.0
-        self.y = y / self.unit
+        self.xp, self.shape = device_namespace(device), op.shape
+        self.unit = checks.summable("y", y) or 1.0
         self.dtype = complex if (op.is_complex or np.iscomplexobj(y)) and not op.real else float
+        held = (_TENSORS + len(op.shape)) * math.prod(op.shape) * np.dtype(self.dtype).itemsize
+        require_memory(self.xp, held + 6 * y.nbytes, str(op))
+        self.op, self.y = on_device(op, self.xp), placed(self.xp, y / self.unit)
 
     def backward(self, r: Numbers) -> Numbers:
         image = self.op.backward(r)
-        return np.ascontiguousarray(image.real if self.dtype is float else image, self.dtype)
+        return contiguous(image.real if self.dtype is float else image, self.dtype)
 
     def residual(self, W: Numbers) -> Numbers:
         return self.y - self.op.forward(W)
@@ -84,7 +90,8 @@ class TensorTerm:
         stored = self.op.matrices()
         if stored is None or stored.size > _MOST_FACTORED or self.op.is_complex:
             return None
-        return svd(stored.reshape(len(stored), -1))
+        U, s, Vt = svd(stored.reshape(len(stored), -1))
+        return U, placed(self.xp, s), Vt
 
     def _conjugate_gradients(self, W: Numbers, weight: float, last: Numbers) -> None:
         left = self.backward(self.residual(last)) + weight * (W - last)
@@ -94,7 +101,7 @@ class TensorTerm:
             if size <= goal:
                 break
             image = self.backward(self.op.forward(direction)) + weight * direction
-            step = size / np.vdot(direction, image).real
+            step = size / float(np.vdot(direction, image).real)
             W += step * direction
             left = left - step * image
             size, previous = squared_norm(left), size

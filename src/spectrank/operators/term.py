@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 from numpy.typing import DTypeLike
 
 from ..checks import Floats, Numbers
-from ..lowrank import LowRank
+from ..kernels.arrays import Namespace
+from ..lowrank import LowRank, as_product
 
 
 class Residual(Protocol):
@@ -53,8 +54,10 @@ class DataTerm(ABC):
     """The loss (1/2)|y - A(W)|^2, in the working form that suits the solvers.
 
     The working matrix has no more columns than rows, and its values are in multiples of `unit`.
+    Its factors, like the measurements, are arrays of the namespace `xp`.
     """
 
+    xp: Namespace
     shape: tuple[int, int]
     unit: float
     size: int
@@ -83,7 +86,7 @@ class DataTerm(ABC):
 
     @abstractmethod
     def from_working(self, estimate: LowRank) -> LowRank:
-        """A working matrix in the caller's shape and units."""
+        """A working matrix in the caller's shape and units, on the host."""
 
 
 class SeparableTerm(DataTerm):
@@ -95,11 +98,15 @@ class SeparableTerm(DataTerm):
         """The largest eigenvalue of A*A."""
 
     @abstractmethod
+    def require_room(self, width: int) -> None:
+        """Refuse factors of this width if the device could not hold a solve with them."""
+
+    @abstractmethod
     def residual(self, left: Floats, right: Floats, dtype: DTypeLike) -> Residual:
         """The residual of W = left @ right.T, computed in float64 and stored as `dtype`."""
 
     def along(self, W: LowRank) -> tuple[Floats, Floats]:
-        return self.residual(W.U, W.Vt.T * W.s, float).along(W.U, W.Vt.T)
+        return self.residual(*as_product(W), float).along(W.U, W.Vt.T)
 
     @abstractmethod
     def solve_rows(

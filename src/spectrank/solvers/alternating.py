@@ -143,6 +143,7 @@ class Alternating(FactoredRoute):
         width = min(width, self._rank_limit)
         kept = min(width, len(self._s))
         if width > kept:
+            self.data.require_room(width)
             self._settling = _SETTLING_SWEEPS
             self._pacing.forget()
         self._left = padded(self._left[:, :kept], self.dtype, width)

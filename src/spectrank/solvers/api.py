@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .. import checks
 from ..errors import warn_unconverged
 from ..kernels.threads import blas_threads, serial_blas
-from ..lowrank import LowRank
+from ..lowrank import LowRank, moved
 from ..operators import Operator, SensingTerm, SeparableTerm, data_term
 from ..operators.operator import checked
 from ..result import Result
@@ -18,7 +18,7 @@ from ..spectra import Penalty
 from ..tucker import Tucker
 from .alternating import Alternating
 from .dense_proximal import DenseProximal
-from .driver import DEVICES, Callback, check_run, drive
+from .driver import Callback, check_run, drive
 from .factors import as_svd
 from .proximal import Proximal
 from .refit import refitted
@@ -41,10 +41,9 @@ class Path:
         random_state: int = 0,
         device: str = "cpu",
     ) -> None:
-        checks.choice("device", device, DEVICES)
         self._method = checks.choice("method", method, METHODS)
         self._rng = np.random.default_rng(checks.whole("random_state", random_state, 0))
-        self.data = data_term(op, y)
+        self.data = data_term(op, y, device)
         self._shape = op.shape
         self._route: Route[Any] | None = None
         self.shrunk = LowRank.zeros(op.shape)
@@ -66,7 +65,7 @@ class Path:
         """Of A*(y), from below: about the least trace-norm weight with a zero solution."""
         if isinstance(self.data, SensingTerm):
             return float(self.data.pull(self.data.backward(self.data.y))[0]) * self.data.unit
-        zero = LowRank.zeros(self.data.shape)
+        zero = moved(LowRank.zeros(self.data.shape), self.data.xp)
         with serial_blas():
             spectrum = BoundedSpectrum(self.data.residual(zero.U, zero.Vt.T, np.float32), zero.Vt.T)
             lanczos = spectrum.outside(self._rng, np.float64)
@@ -157,11 +156,15 @@ def solve(
         init: An estimate to start from.
         callback: Called with each `Step`. Returning True stops the solve.
         random_state: Seeds the first directions and the certificate's probes.
-        device: "cpu".
+        device: "cpu", or "cuda" for an NVIDIA card. Arguments and results are NumPy arrays on both.
         mode_weights: What each unfolding's penalty is multiplied by. By default, 1.
 
     Warns:
         ConvergenceWarning: If the solve stops short. `converged` is then False.
+
+    Raises:
+        DeviceError: For "cuda" with no CuPy or no card.
+        MemoryError: If the card is too small.
     """
     return solve_path(
         op,
@@ -203,7 +206,7 @@ def solve_path(
     goals = [Goal(penalty, tol, max_rank, refit) for penalty in penalties]
     path: Any
     if len(checked(op, tensors=True).shape) > 2 or mode_weights is not None:
-        path = TensorPath(op, y, mode_weights, method)
+        path = TensorPath(op, y, mode_weights, method, device)
     else:
         path = Path(op, y, method=method, random_state=random_state, device=device)
     for goal in goals:

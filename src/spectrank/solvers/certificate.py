@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..checks import Floats
-from ..lowrank import LowRank
+from ..lowrank import LowRank, as_product
 from ..operators import SeparableTerm
 from ..spectra import Penalty
 from .refit import with_best_values
@@ -107,11 +107,11 @@ def certify(
     `dtype` is a precision that is enough to hold the residual.
     """
     estimate = witness = claim.witness
-    residual = data.residual(witness.U, witness.Vt.T * witness.s, dtype)
+    residual = data.residual(*as_product(witness), dtype)
     objective = float(residual.loss + penalty.value(witness.s))
     if claim.boost > 1 and witness.rank:
         rival = with_best_values(witness, residual, penalty)
-        rival_objective = data.loss(rival.U, rival.Vt.T * rival.s) + penalty.value(rival.s)
+        rival_objective = data.loss(*as_product(rival)) + penalty.value(rival.s)
         if rival_objective <= objective:
             estimate, objective = rival, rival_objective
     if objective <= (1000 * _EPS * data.norm) ** 2 and penalty.value([1.0]) == 0:

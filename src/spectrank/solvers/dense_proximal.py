@@ -38,7 +38,7 @@ class DenseProximal(Route[SensingTerm]):
         self._current, self._threshold = start, 0.0
         self._shrinker = Shrinker(data, self.rng, adjoint(start.Vt))
         slope = data.backward(data.y)
-        slope = slope / (np.linalg.norm(slope) or 1)
+        slope = slope / (float(np.linalg.norm(slope)) or 1)
         self._step = 1 / (squared_norm(data.forward(slope)) or data.mean_square)
 
     def claim(self) -> Claim:
@@ -63,8 +63,9 @@ class DenseProximal(Route[SensingTerm]):
         if gap > tol and not insist:
             slope = slope - (slope @ adjoint(current.Vt)) @ current.Vt
             outside = data.decomposed(slope - current.U @ (adjoint(current.U) @ slope))
-            wanted = data.strengths(outside.s) > max(figures.threshold, _ROUNDING * sigma[0])
-            missing = adjoint(outside.Vt[wanted]) if wanted.any() else None
+            level = max(figures.threshold, _ROUNDING * sigma[0])
+            wanted = np.flatnonzero(data.strengths(outside.s) > level)
+            missing = adjoint(outside.Vt[wanted]) if wanted.size else None
         return Certificate(current, figures.objective, gap, missing)
 
     def iterate(self, penalty: Penalty, tol: float, rank_limit: int) -> Iterator[Progress]:

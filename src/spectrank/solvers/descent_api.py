@@ -31,8 +31,9 @@ def mirror_flow(
     method: str = "auto",
     truncation: float = TRUNCATION,
     seed: int = 0,
+    device: str = "cpu",
 ) -> Flow:
-    data, working = mirror_problem(op, y, mirror)
+    data, working = mirror_problem(op, y, mirror, device)
     possible = isinstance(op, Entries) and data.dtype is float
     if method == "factored" and not possible:
         raise ValueError(f"method='factored' needs real entries, got {op}; use method='dense'")
@@ -42,7 +43,8 @@ def mirror_flow(
         from .truncated_flow import TruncatedMirror
 
         assert isinstance(op, Entries)
-        return TruncatedMirror(SparseSensingTerm(op, y, data.domain), working, truncation, seed)
+        sparse = SparseSensingTerm(op, y, data.domain, device)
+        return TruncatedMirror(sparse, working, truncation, seed)
     data.require_whole("only real entries have a factored route")
     return Mirror(data, working)
 
@@ -156,15 +158,15 @@ def mirror_descent(
     )
 
     def flow_for(op: Operator, y: ArrayLike) -> Flow:
-        return mirror_flow(op, y, mirror, method, truncation, random_state)
+        return mirror_flow(op, y, mirror, method, truncation, random_state, device)
 
     settings = max_iter, tol, validation, callback, random_state, device
     return _descend(flow_for, op, y, step, *settings)
 
 
-def _symmetric_flow(kind: type[Flow], mirror: MirrorMap) -> Any:
+def _symmetric_flow(kind: type[Flow], mirror: MirrorMap, device: str) -> Any:
     def flow_for(op: Operator, y: ArrayLike) -> Flow:
-        data, working = mirror_problem(op, y, mirror, kind.name)
+        data, working = mirror_problem(op, y, mirror, device, kind.name)
         data.require_whole("use mirror_descent")
         return kind(data, working)
 
@@ -191,7 +193,8 @@ def exponentiated_gradient(
     its definiteness.
     """
     settings = max_iter, tol, validation, callback, random_state, device
-    return _descend(_symmetric_flow(Exponentiated, mirror), op, y, _checked_step(step), *settings)
+    flow_for = _symmetric_flow(Exponentiated, mirror, device)
+    return _descend(flow_for, op, y, _checked_step(step), *settings)
 
 
 def factored_descent(
@@ -214,4 +217,5 @@ def factored_descent(
     step.
     """
     settings = max_iter, tol, validation, callback, random_state, device
-    return _descend(_symmetric_flow(Factored, mirror), op, y, _checked_step(step), *settings)
+    flow_for = _symmetric_flow(Factored, mirror, device)
+    return _descend(flow_for, op, y, _checked_step(step), *settings)

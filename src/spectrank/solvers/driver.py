@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from .. import checks
+from ..kernels.devices import device_namespace
 from ..result import Estimate, Result, Step
 
 _log = logging.getLogger(__name__)
 
-DEVICES = ("cpu",)
 Callback = Callable[[Step], bool | None]
 
 
@@ -43,7 +43,7 @@ class State:
 
 def check_run(max_iter: int | None, callback: Callback | None, device: str) -> None:
     """The settings that every solver has."""
-    checks.choice("device", device, DEVICES)
+    device_namespace(device)
     if max_iter is not None:
         checks.whole("max_iter", max_iter, 1)
     if callback is not None and not callable(callback):

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ..checks import Floats, Numbers
+from ..kernels.arrays import beside, contiguous
 from ..kernels.linalg import adjoint
 from ..lowrank import LowRank
 from ..operators import SensingTerm
@@ -41,9 +42,10 @@ class DualPoint:
     def _slopes(self) -> tuple[Floats, ...]:
         """The derivative's eigenvalues: on Hermitian parts, skew parts, and outside the span."""
         z, slopes = self.z, self._mirror.slopes
-        if self._data.hermitian:
-            return (slopes(z[:, None], z),)
-        return slopes(z[:, None], z), slopes(z[:, None], -z), slopes(z, 0.0)
+        parts = [slopes(z[:, None], z)]
+        if not self._data.hermitian:
+            parts += slopes(z[:, None], -z), slopes(z, 0.0)
+        return tuple(beside(self.nu, part) for part in parts)
 
     def _weighted(self, H: Numbers, weights: tuple[Floats, ...]) -> Numbers:
         """(the derivative along H) @ V, if its eigenvalues were `weights`."""
@@ -67,11 +69,11 @@ class DualPoint:
         length = max(1, _CHUNK_ITEMS // self._data.cells)
         chunks = (stack[start : start + length] for start in range(0, len(stack), length))
         if self._data.hermitian:
-            U, (rows, cols) = self._parts.U, np.triu_indices(len(self.z))
-            weights = roots[0][rows, cols] * np.where(rows == cols, 1, np.sqrt(2))
+            U, (rows, cols) = self._parts.U, self._data.xp.triu_indices(len(self.z))
+            weights = roots[0][rows, cols] * np.sqrt(2.0 - (rows == cols))
             cores = ((adjoint(U) @ chunk @ U).reshape(len(chunk), -1) for chunk in chunks)
             parts = [core.take(rows * len(U) + cols, axis=1) * weights for core in cores]
         else:
             parts = [self._weighted(chunk, roots) for chunk in chunks]
-        features = np.concatenate(parts).reshape(len(stack), -1).view(float)
+        features = contiguous(np.concatenate(parts)).reshape(len(stack), -1).view(float)
         return features @ features.T

@@ -21,7 +21,7 @@ class EarlyStopping:
         self._first_risk = float(start.residual @ start.residual)
         self._least = self._squares(start.estimate)
         self.best, self.best_iter, self.done = start, 0, False
-        self._mark = self._least.sum(), self._first_risk, 0.0, 0
+        self._mark = float(self._least.sum()), self._first_risk, 0.0, 0
 
     def _squares(self, estimate: LowRank) -> Floats:
         """The squared errors, in the training data's working unit."""
@@ -34,10 +34,10 @@ class EarlyStopping:
         if squares.sum() < self._least.sum():
             self._least, self.best, self.best_iter = squares, point, iteration
         if squares.sum() < _GAIN * self._mark[0]:
-            self._mark = squares.sum(), risk, time, iteration
+            self._mark = float(squares.sum()), risk, time, iteration
         _, marked_risk, marked_time, marked_iteration = self._mark
         # A small start rests between directions, so idle steps alone prove nothing.
-        losses = (squares - self._least) / (squares.max() or 1.0)
+        losses = (squares - self._least) / (float(squares.max()) or 1.0)
         worse = losses.mean() > _STANDARD_ERRORS * losses.std() / math.sqrt(len(losses))
         outlasted = marked_time > 0 and time > _OVERFIT_TIME * marked_time
         self.done = iteration >= marked_iteration + _PATIENCE and bool(

@@ -10,7 +10,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ..checks import Floats, Numbers
-from ..kernels.linalg import adjoint, eigh
+from ..kernels.arrays import weighted
+from ..kernels.linalg import adjoint, eigh, svd
 from ..lowrank import LowRank
 from ..operators import SensingTerm
 from ..spectra import MirrorMap
@@ -65,7 +66,7 @@ class Mirror(Flow):
         return None if point.overflows else Point(nu, point.estimate, point.residual)
 
     def _origin(self) -> Floats:
-        return np.zeros(len(self.data.y))
+        return np.zeros_like(self.data.y)
 
     def moved(self, point: Point, step: float) -> Point | None:
         return self._at(point.state + step * point.residual)
@@ -82,7 +83,8 @@ class _Difference(Flow):
     def _multiples_of_identity(self, power: float) -> list[Numbers]:
         size = self.mirror.size
         sizes = [size] if self.mirror.needs_psd else [size / 2, size / 2]
-        return [size**power * np.eye(self.data.shape[0], dtype=self.data.dtype) for size in sizes]
+        identity = self.data.xp.eye(self.data.shape[0], dtype=self.data.dtype)
+        return [size**power * identity for size in sizes]
 
     def _slope_at(self, point: Point) -> Numbers:
         if self._slope is None or self._slope[0] is not point:
@@ -97,7 +99,7 @@ class _Difference(Flow):
 
     def longest_step(self, point: Point) -> float:
         # A longer step would leave the path that gives the method its bias.
-        return 0.5 / (float(np.linalg.norm(self._slope_at(point), 2)) or 1e-300)
+        return 0.5 / (float(svd(self._slope_at(point), compute_uv=False)[0]) or 1e-300)
 
 
 class Exponentiated(_Difference):
@@ -112,7 +114,7 @@ class Exponentiated(_Difference):
     def moved(self, point: Point, step: float) -> Point | None:
         values, vectors = eigh(self._slope_at(point))
         products = (
-            part @ (vectors * np.exp(sign * step * values)) @ adjoint(vectors)
+            part @ weighted(vectors, np.exp(sign * step * values)) @ adjoint(vectors)
             for sign, part in zip((1, -1), point.state, strict=False)
         )
         return self._at([self.data.projected(product) for product in products])

@@ -49,10 +49,10 @@ def min_nuclear_norm(
     )
     check_run(max_iter, callback, device)
     y = checked(op).per_measurement("y", y)
-    data = SensingTerm(op, y, "psd" if checks.flag("psd", psd) else None)
+    data = SensingTerm(op, y, "psd" if checks.flag("psd", psd) else None, device=device)
     sparse = isinstance(op, Entries) and not data.hermitian and data.dtype is float
     if sparse and data.cells > _FACTORED_CELLS:
-        states = multiplier_states(op, y.real, tol, seed)
+        states = multiplier_states(op, y.real, tol, seed, device)
         result = drive(states, "multipliers", max_iter or 500, callback)
     else:
         data.require_whole("only real entries of a general matrix have a factored route")

@@ -18,18 +18,14 @@ from numpy.typing import DTypeLike
 from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal
 
 from ..checks import Floats
-from ..kernels.linalg import LANES, padded
+from ..kernels.arrays import beside, weighted
+from ..kernels.linalg import LANES, column_dots, padded
 
 FAILURE_PROBABILITY = 1e-9
 
 # P(chi-squared with 2n degrees < x) <= (x / 2)^n / n!
 _LEAST_OVERLAP = 2 * (math.factorial(LANES // 2) * FAILURE_PROBABILITY) ** (2 / LANES)
 _MARGINS = np.geomspace(1e-13, 1e3, 186)  # The levels tried above the top Ritz value, 22% apart.
-
-
-def _column_dots(left: Floats, right: Floats) -> Floats:
-    dots: Floats = np.einsum("ij,ij->j", left, right, dtype=np.float64)
-    return dots
 
 
 class Lanczos:
@@ -43,38 +39,40 @@ class Lanczos:
         self, multiply: Callable[[Floats], Floats], starts: Floats, dtype: DTypeLike
     ) -> None:
         self._multiply = multiply
-        self._start_squares = _column_dots(starts, starts)
-        self._first = padded(starts / np.sqrt(self._start_squares), dtype)
+        self._start_squares = column_dots(starts, starts)
+        self._first = padded(starts / beside(starts, np.sqrt(self._start_squares)), dtype)
         self._run = self._recurrence()
         self._diagonal: list[Floats] = []
-        self._beside: list[Floats] = []
+        self._off_diagonal: list[Floats] = []
 
     @property
     def steps(self) -> int:
         return len(self._diagonal)
 
     def _recurrence(self) -> Iterator[tuple[Floats, Floats, Floats]]:
-        vector, previous, beside = self._first, self._first, np.zeros(LANES)
+        vector, previous, off_diagonal = self._first, self._first, np.zeros(LANES)
         dtype = vector.dtype
         while True:
             image = self._multiply(vector)
-            image -= beside.astype(dtype) * previous
-            diagonal = _column_dots(vector, image)
-            image -= diagonal.astype(dtype) * vector
+            image -= weighted(previous, off_diagonal.astype(dtype))
+            diagonal = column_dots(vector, image)
+            image -= weighted(vector, diagonal.astype(dtype))
             # An exhausted lane continues with zeros.
-            beside = np.maximum(np.sqrt(_column_dots(image, image)), np.finfo(dtype).tiny)
-            yield vector, diagonal, beside
-            image /= beside.astype(dtype)
+            off_diagonal = np.maximum(np.sqrt(column_dots(image, image)), np.finfo(dtype).tiny)
+            yield vector, diagonal, off_diagonal
+            image /= beside(image, off_diagonal.astype(dtype))
             vector, previous = image, vector
 
     def advance(self, steps: int) -> None:
         for _ in range(steps):
-            _, diagonal, beside = next(self._run)
+            _, diagonal, off_diagonal = next(self._run)
             self._diagonal.append(diagonal)
-            self._beside.append(beside)
+            self._off_diagonal.append(off_diagonal)
 
     def _tridiagonals(self) -> Iterator[tuple[Floats, Floats]]:
-        return zip(np.transpose(self._diagonal), np.transpose(self._beside)[:, :-1], strict=True)
+        return zip(
+            np.transpose(self._diagonal), np.transpose(self._off_diagonal)[:, :-1], strict=True
+        )
 
     def lower_bound(self) -> float:
         """The top Ritz value."""
@@ -89,9 +87,11 @@ class Lanczos:
         previous = link = np.zeros_like(polynomial)
         sums = polynomial.copy()
         with np.errstate(over="ignore", invalid="ignore"):
-            for diagonal, beside in zip(self._diagonal, self._beside, strict=True):
-                following = ((levels[:, None] - diagonal) * polynomial - link * previous) / beside
-                polynomial, previous, link = following, polynomial, beside
+            for diagonal, off_diagonal in zip(self._diagonal, self._off_diagonal, strict=True):
+                following = (
+                    (levels[:, None] - diagonal) * polynomial - link * previous
+                ) / off_diagonal
+                polynomial, previous, link = following, polynomial, off_diagonal
                 sums = np.fmax(sums, sums + polynomial**2)  # Stays infinite after an overflow.
         excluded = (self._start_squares / sums).sum(axis=1) < _LEAST_OVERLAP
         return float(levels[np.argmax(excluded)]) if excluded.any() else math.inf
@@ -105,5 +105,5 @@ class Lanczos:
             coefficients[:, lane] = chosen @ chosen[0]
         directions = np.zeros_like(self._first)
         for coefficient, (vector, _, _) in zip(coefficients, self._recurrence(), strict=False):
-            directions += coefficient * vector
+            directions += weighted(vector, coefficient)
         return directions

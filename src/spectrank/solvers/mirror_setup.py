@@ -22,7 +22,7 @@ def checked_mirror(mirror: object) -> MirrorMap:
 
 
 def mirror_problem(
-    op: Operator, y: ArrayLike, mirror: MirrorMap, symmetric_method: str | None = None
+    op: Operator, y: ArrayLike, mirror: MirrorMap, device: str, symmetric_method: str | None = None
 ) -> tuple[SensingTerm, MirrorMap]:
     """The data term, and the map in its units. An unsupported combination is refused here."""
     domain = checked(op).domain
@@ -37,7 +37,7 @@ def mirror_problem(
             f"{mirror} cannot keep the estimate positive semidefinite, as {op} asks; use "
             "Entropy, or give the operator domain='hermitian'"
         )
-    data = SensingTerm(op, y, domain)
+    data = SensingTerm(op, y, domain, device=device)
     return data, mirror.in_units_of(data.unit)
 
 

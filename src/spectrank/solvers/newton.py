@@ -52,7 +52,8 @@ class _Newton:
             return math.inf, 0.0
         potential, linear = self.mirror.potential(point.z), float(point.nu @ self.data.y)
         ridge = squared_norm(math.sqrt(self.delta) * point.nu) / 2
-        noise = potential * np.abs(point.z).max() + np.abs(point.nu) @ np.abs(self.data.y) + ridge
+        spread = float(np.abs(point.nu) @ np.abs(self.data.y))
+        noise = potential * np.abs(point.z).max() + spread + ridge
         return potential - linear + ridge, 1e-15 * (potential + noise)
 
     def step(self, point: DualPoint) -> DualPoint | None:
@@ -63,7 +64,7 @@ class _Newton:
 
         def form() -> Floats:
             hessian = point.hessian()
-            hessian[np.diag_indices(len(misfit))] += shift
+            np.fill_diagonal(hessian, hessian.diagonal() + shift)
             return hessian
 
         unit = misfit / size
@@ -84,7 +85,7 @@ class _Newton:
         """Any solution X has <nu, y> = <Z, X>, which is at most `top` times its nuclear norm."""
         plausible = _IMPLAUSIBLE * float(np.abs(point.estimate.s).sum())
         reach = max(point.top, float(self.mirror.dual(np.abs(point.estimate.s).max() + 1e-300)))
-        return not self.delta and bool(point.nu @ self.data.y > plausible * reach > 0)
+        return not self.delta and float(point.nu @ self.data.y) > plausible * reach > 0
 
     def _objective(self, point: DualPoint) -> float:
         loss = squared_norm(point.residual) / (2 * self.delta) if self.delta else 0.0
@@ -100,7 +101,7 @@ class _Newton:
         return Outcome(estimate, objective, gap, converged, residual, trouble=trouble)
 
     def states(self, tol: float) -> Iterator[State]:
-        point = best = DualPoint(self.data, self.mirror, np.zeros(len(self.data.y)))
+        point = best = DualPoint(self.data, self.mirror, np.zeros_like(self.data.y))
         least, idle = float(np.linalg.norm(self.misfit(point))), 0
         goal = tol * (self.data.norm or least)
         while True:
@@ -155,7 +156,7 @@ def mirror_limit(
     tol, delta = checks.number("tol", tol, 0, strict=True), checks.number("delta", delta, 0)
     check_run(checks.whole("max_iter", max_iter, 1), callback, device)
     checks.choice("method", method, METHODS)
-    data, working = mirror_problem(op, y, mirror)
+    data, working = mirror_problem(op, y, mirror, device)
     data.require_whole("mirror_descent works in factored form on real entries")
     if method == "dense" and not data.can_stack:
         raise ValueError(f"the Hessian for {op} is too large to form; use method='matrix_free'")

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from ..checks import Floats
+from ..kernels.linalg import cholesky, cholesky_solve
 
 _MOST_PRODUCTS = 500
 _JITTER = 1e-14  # Of the diagonal: about the rounding in it.
@@ -37,7 +37,7 @@ class NormalEquations:
         if fixed and self._upper is not None:
             return self._preconditioned(b)
         x, left = np.zeros_like(b), b
-        direction, previous, goal = x, 1.0, rtol**2 * (b @ b)
+        direction, previous, goal = x, 1.0, rtol**2 * float(b @ b)
         for count in range(_MOST_PRODUCTS):
             if left @ left <= goal:
                 break
@@ -49,7 +49,7 @@ class NormalEquations:
             size = float(left @ smoothed)
             direction, previous = smoothed + size / previous * direction, size
             image = multiply(direction)
-            curvature = direction @ image
+            curvature = float(direction @ image)
             if not curvature > 0:
                 break
             x, left = x + size / curvature * direction, left - size / curvature * image
@@ -57,11 +57,11 @@ class NormalEquations:
 
     def _factor(self, matrix: Floats) -> None:
         diagonal, jitter = matrix.diagonal().copy(), _JITTER
-        diagonal[diagonal <= 0] = diagonal.max() or 1.0
+        diagonal[diagonal <= 0] = float(diagonal.max()) or 1.0
         while True:
             np.fill_diagonal(matrix, diagonal * (1 + jitter))
-            self._upper, failed = lapack.dpotrf(matrix.T, clean=False)
-            if not failed:
+            self._upper = cholesky(matrix)
+            if self._upper is not None:
                 break
             jitter *= 100
         self._spent = 0
@@ -69,4 +69,4 @@ class NormalEquations:
     def _preconditioned(self, vector: Floats) -> Floats:
         if self._upper is None:
             return vector
-        return blas.dtrsv(self._upper, blas.dtrsv(self._upper, vector, trans=1))
+        return cholesky_solve(self._upper, vector)

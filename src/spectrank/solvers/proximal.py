@@ -11,8 +11,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..checks import Floats
+from ..kernels.arrays import times, weighted
 from ..kernels.linalg import gram_singular_values, inner, padded, padded_width, qr, svd
-from ..lowrank import LowRank
+from ..lowrank import LowRank, as_product
 from ..spectra import Penalty
 from .certificate import Claim, Figures, relative_gap
 from .factors import extended, polished
@@ -46,6 +47,8 @@ class Proximal(FactoredRoute):
     def _resize(self, width: int, directions: Floats | None = None) -> None:
         long, short = self.data.shape
         width = short if long * short <= _WHOLE_CELLS else min(width, short, self._most_width)
+        if width > self._block.shape[1]:
+            self.data.require_room(2 * width)  # Momentum keeps the last iterate too.
         if width != self._block.shape[1]:
             self._block = extended(self._block, width, self.rng, directions)[:, :width]
 
@@ -56,21 +59,22 @@ class Proximal(FactoredRoute):
         while True:
             current, next_clock = self._current, (1 + math.sqrt(1 + 4 * clock**2)) / 2
             ahead = _extrapolated(current, previous, (clock - 1) / next_clock)
-            left, right = ahead.U, ahead.Vt.T * ahead.s
+            left, right = as_product(ahead)
             residual = self.data.residual(left, right, np.float64)
 
             block, width = self._block, self._block.shape[1]
             pull = residual.times(padded(block, np.float64))[:, :width]
-            columns = qr(left @ inner(right, block) + step * pull)[0]
+            columns = qr(times(left, inner(right, block)) + step * pull)[0]
             pull_back = residual.transpose_times(padded(columns, np.float64))[:, :width]
-            rows, core = qr(right @ inner(left, columns) + step * pull_back)
+            rows, core = qr(times(right, inner(left, columns)) + step * pull_back)
             a, s, bt = svd(core)
             s = penalty.prox(s[:rank_limit], step)
-            rank, columns, self._block = int(np.count_nonzero(s)), columns @ bt.T, rows @ a
+            rank = int(np.count_nonzero(s))
+            columns, self._block = times(columns, bt.T), times(rows, a)
             self._current = new = LowRank(columns[:, :rank], s[:rank], self._block[:, :rank].T)
 
             previous, clock = current, 1.0 if _overshot(ahead, new, current) else next_clock
-            objective = self.data.loss(new.U, new.Vt.T * new.s) + penalty.value(s)
+            objective = self.data.loss(*as_product(new)) + penalty.value(s)
             # Both sides count: either alone can look settled while the other still moves.
             grams = inner(pull, pull), bt @ inner(pull_back, pull_back) @ bt.T
             sigma = np.maximum(*(gram_singular_values(g[:rank_limit, :rank_limit]) for g in grams))
@@ -108,8 +112,8 @@ def _overshot(ahead: LowRank, new: LowRank, current: LowRank) -> bool:
     U, V = new.U, new.Vt.T
 
     def departure(matrix: LowRank) -> tuple[Floats, Floats]:
-        along = matrix.U @ (matrix.s[:, None] * (matrix.Vt @ V)) - U * new.s
-        across = matrix.Vt.T @ (matrix.s[:, None] * (matrix.U.T @ U))
+        along = matrix.U @ weighted(V.T @ matrix.Vt.T, matrix.s).T - weighted(U, new.s)
+        across = matrix.Vt.T @ weighted(U.T @ matrix.U, matrix.s).T
         return along, across - V @ (V.T @ across)
 
     pairs = zip(departure(ahead), departure(current), strict=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..kernels.arrays import weighted
 from ..lowrank import LowRank
 from ..operators import DataTerm, Residual
 from ..result import Result
@@ -45,7 +46,8 @@ def refitted(data: DataTerm, result: Result, penalty: Penalty) -> Result:
     lower = np.linalg.cholesky(gram + tie_break * np.eye(shrunk.rank))
     s = nnls(lower.T, lower.T @ working.s + np.linalg.solve(lower, slope))[0]
     estimate = with_values(shrunk, s * data.unit)
-    objective = data.loss(working.U, working.Vt.T * s) * data.unit**2 + penalty.value(estimate.s)
+    loss = data.loss(working.U, weighted(working.Vt.T, s))
+    objective = loss * data.unit**2 + penalty.value(estimate.s)
     last = replace(result.history[-1], objective=objective, gap=None, rank=estimate.rank)
     history = (*result.history[:-1], last)
     return replace(result, estimate=estimate, objective=objective, gap=None, history=history)

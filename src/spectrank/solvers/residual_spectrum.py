@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..checks import Floats
+from ..kernels.arrays import beside, namespace, times
 from ..kernels.linalg import (
     LANES,
+    eigh,
     gram_singular_values,
     inner,
     orthonormal_beside,
@@ -25,7 +27,7 @@ _ROUNDING = 16 * float(np.finfo(np.float64).eps)
 
 def normal_product(residual: Residual, block: Floats) -> Floats:
     """M @ block, in slices so that R @ block never grows past a factor's size."""
-    out = np.empty(block.shape)
+    out = namespace(block).empty(block.shape)
     for start in range(0, block.shape[1], _BLOCK_WIDTH):
         part = block[:, start : start + _BLOCK_WIDTH]
         image = residual.transpose_times(residual.times(padded(part, np.float64)))
@@ -40,7 +42,7 @@ def _with_rounding(singular_values: Floats) -> Floats:
 
 def _strongest(values: Floats, vectors: Floats, level: float) -> Floats | None:
     """Of ascending eigenpairs, the vectors above `level`, strongest first."""
-    strong = vectors[:, values > level][:, ::-1]
+    strong = vectors[:, ::-1][:, : np.count_nonzero(values > level)]
     return strong if strong.size else None
 
 
@@ -49,13 +51,13 @@ class ExactSpectrum:
 
     def __init__(self, residual: Residual, basis: Floats) -> None:
         self._basis = basis
-        self._gram = normal_product(residual, np.eye(len(basis)))
+        self._gram = normal_product(residual, namespace(basis).eye(len(basis)))
         self.values = _with_rounding(gram_singular_values(self._gram))
 
     def directions_above(self, level: float) -> Floats | None:
         """The outside directions along which M exceeds `level`."""
-        projector = np.eye(len(self._basis)) - self._basis @ self._basis.T
-        values, vectors = np.linalg.eigh(projector @ self._gram @ projector)
+        projector = namespace(self._basis).eye(len(self._basis)) - self._basis @ self._basis.T
+        values, vectors = eigh(projector @ self._gram @ projector)
         return _strongest(values, vectors, max(level, _ROUNDING * self.values[0] ** 2))
 
 
@@ -79,12 +81,12 @@ class BoundedSpectrum:
             both = np.hstack([basis, second])
             second_image = normal_product(residual, second)
             self._blocks = np.hstack([inner(both, image), inner(both, second_image)])
-            remainder = second_image - both @ self._blocks[:, rank:]
+            remainder = second_image - times(both, self._blocks[:, rank:])
             values, vectors = np.linalg.eigh(inner(remainder, remainder))
             self._onward = (vectors * np.sqrt(np.maximum(values, 0))).T
         self._second_values, second_vectors = np.linalg.eigh(self._blocks[rank:, rank:])
         self._onward_modes = self._onward @ second_vectors
-        self._second_directions = second @ second_vectors
+        self._second_directions = times(second, second_vectors)
 
     def directions_above(self, level: float) -> Floats | None:
         """The outside directions seen so far along which M exceeds `level`."""
@@ -115,5 +117,5 @@ class BoundedSpectrum:
             image -= basis @ (basis.T @ image)
             return image
 
-        starts = rng.standard_normal((len(basis), LANES))
+        starts = beside(basis, rng.standard_normal((len(basis), LANES)))
         return Lanczos(multiply, starts - self._basis @ (self._basis.T @ starts), dtype)

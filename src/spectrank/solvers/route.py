@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import checks
 from ..checks import Numbers
-from ..lowrank import LowRank
+from ..lowrank import LowRank, as_product
 from ..operators import DataTerm, SeparableTerm
 from ..spectra import MirrorMap, Penalty
 from ..spectra.rescaled import Rescaled
@@ -90,7 +90,7 @@ class Route(ABC, Generic[Term]):
         def conclude(found: Certificate | None, at_limit: bool, finished: bool) -> Outcome:
             if not goal.proof:
                 witness = self.claim().witness
-                loss = self.data.loss(witness.U, witness.Vt.T * witness.s)
+                loss = self.data.loss(*as_product(witness))
                 found = Certificate(witness, loss + penalty.value(witness.s), None, None)
             elif found is None or (found.gap is None and not at_limit):
                 found = self.certify(penalty, tol, insist=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..checks import Floats, Numbers
+from ..kernels.arrays import beside, weighted
 from ..kernels.linalg import adjoint, eigh, svd
 from ..lowrank import LowRank
 from ..operators import SensingTerm
@@ -41,13 +42,14 @@ class Shrinker:
         self._width = rank + _SPARE + rank // (2 if self.crowded else 8)
         self._block = adjoint(parts.Vt[order[: self._width]])
         live = order[:rank]
-        return LowRank(parts.U[:, live], s[:rank], parts.Vt[live] * np.sign(parts.s[live, None]))
+        Vt = weighted(parts.Vt[live].T, np.sign(parts.s[live])).T
+        return LowRank(parts.U[:, live], s[:rank], Vt)
 
     def _leading(self, matrix: Numbers, width: int) -> LowRank:
         block = self._block[:, :width]
         if block.shape[1] < width:
             fresh = self._rng.standard_normal((len(block), width - block.shape[1]))
-            block = np.hstack([block, adjoint(matrix) @ (matrix @ fresh)])
+            block = np.hstack([block, adjoint(matrix) @ (matrix @ beside(matrix, fresh))])
         if not self._data.hermitian:
             columns = np.linalg.qr(matrix @ block)[0]
             right, s, mixing = svd(adjoint(matrix) @ columns)

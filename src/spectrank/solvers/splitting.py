@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from ..checks import Floats, Numbers
+from ..kernels.arrays import placed
 from ..kernels.linalg import squared_norm
 from ..lowrank import LowRank
 from ..operators import SensingTerm
@@ -31,7 +32,7 @@ class _Whitener:
 
     def __init__(self, data: SensingTerm, rng: np.random.Generator) -> None:
         self._data, count = data, len(data.y)
-        probe = data.forward(data.backward(rng.standard_normal(count)))
+        probe = data.forward(data.backward(placed(data.xp, rng.standard_normal(count))))
         image = self._times(probe)
         gain = float(image @ probe) / (squared_norm(probe) or 1.0)
         tight = squared_norm(image - gain * probe) <= 1e-20 * squared_norm(image)
@@ -45,7 +46,7 @@ class _Whitener:
 
     def _matrix(self) -> Floats:
         flat = self._data.stack.reshape(len(self._data.y), -1).view(float)
-        return flat @ flat.T + self._shift * np.eye(len(flat))
+        return flat @ flat.T + self._shift * self._data.xp.eye(len(flat))
 
     def solve(self, b: Floats) -> Floats:
         if self._gain:
@@ -58,7 +59,7 @@ class _Whitener:
 class Splitting:
     def __init__(self, data: SensingTerm, rng: np.random.Generator) -> None:
         self._data, self._whitener = data, _Whitener(data, rng)
-        self._shrinker = Shrinker(data, rng, np.zeros((data.shape[1], 0), data.dtype))
+        self._shrinker = Shrinker(data, rng, data.xp.zeros((data.shape[1], 0), data.dtype))
 
     def _bound(self, mu: Floats, values: Floats, top: float) -> float:
         """No matrix with these measurements has a lower trace norm. `top` is the pull of mu."""
@@ -101,7 +102,7 @@ class Splitting:
         threshold = _SHARE * float(data.pull(Z)[0]) or 1.0
         cells = Z.view(float).size
         memory = min(_MEMORY, _MOST_REMEMBERED // cells + 1)
-        anderson = Anderson(memory, cells + 2 * len(y), cells)
+        anderson = Anderson(memory, cells + 2 * len(y), cells, data.xp)
         least, wait, failures, count, due = math.inf, 0, 0, 0, _REVIEW
         while True:
             count, wait = count + 1, wait - 1
@@ -112,7 +113,7 @@ class Splitting:
             mu = mu + change
             dual = data.backward(mu)
             image = W + dual
-            move = (image - Z).view(float).ravel()
+            move = (image - Z).ravel().view(float)
             size = math.sqrt(move @ move)
 
             gap, trouble = None, None
@@ -143,7 +144,7 @@ class Splitting:
                 anderson.forget()
                 least = size
             least = min(least, size)
-            mixed = anderson.mixed(np.concatenate([image.view(float).ravel(), fitted, mu]), move)
+            mixed = anderson.mixed(np.concatenate([image.ravel().view(float), fitted, mu]), move)
             Z = mixed[:cells].view(data.dtype).reshape(data.shape)
             before, mu = mixed[cells : cells + len(y)], mixed[cells + len(y) :]
 

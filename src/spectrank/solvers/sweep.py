@@ -63,7 +63,7 @@ def sweep(
     left, right = combine(base, mixing @ a), combine(right, bt.T)
 
     sizes, weights = sizes_and_weights(s)
-    gradient = aligned_empty(right.shape[0], right.shape[1], right.dtype)
+    gradient = aligned_empty(right.shape[0], right.shape[1], right.dtype, data.xp)
     cols = data.solve_rows(1, left, right, sizes, weights, *push, gradient)
     base, mixing, core = factor_qr(right, width)
 

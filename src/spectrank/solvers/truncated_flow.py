@@ -10,6 +10,8 @@ import math
 import numpy as np
 
 from ..checks import Floats
+from ..kernels.arrays import beside, on_host, times, weighted
+from ..kernels.devices import require_memory
 from ..kernels.linalg import eigh, inner, padded_width, qr
 from ..lowrank import LowRank
 from ..operators.sparse_dual import SparseDual, SparseSensingTerm
@@ -22,6 +24,7 @@ _FIRST_WIDTH, _GUARD = 16, 8
 _MOST_DEGREE, _MOST_AMPLIFICATION = 6, 1e7
 _MOST_ROUNDS = 100
 _MOST_FACTOR_ITEMS = 1 << 28
+_FACTOR_BYTES = 64  # On a card, for each item of the factors.
 
 
 class TruncatedMirror(Mirror):
@@ -33,7 +36,7 @@ class TruncatedMirror(Mirror):
     ) -> None:
         super().__init__(data, mirror)
         self._truncation, self._rng = truncation, np.random.default_rng(seed)
-        self._block: Floats = np.zeros((data.shape[1], 0))
+        self._block: Floats = data.xp.zeros((data.shape[1], 0))
         self._resize(_FIRST_WIDTH)
         self._misfit = 1.0
 
@@ -51,6 +54,8 @@ class TruncatedMirror(Mirror):
                 f"the estimate needs more than {self._block.shape[1]:,} directions to stay within "
                 "truncation; use a smaller beta or alpha, stop sooner, or raise truncation"
             )
+        needed = _FACTOR_BYTES * width * sum(self.data.shape)
+        require_memory(self.data.xp, needed, f"{width} directions, on top of the entries")
         self._block = extended(self._block, width, self._rng)[:, :width]
 
     def _times(self, Z: SparseDual, block: Floats) -> Floats:
@@ -61,12 +66,13 @@ class TruncatedMirror(Mirror):
         if not math.isfinite(Z.norm):
             return None
         # A direction that the block has lost altogether could never come back.
-        self._block[:, -_GUARD // 2 :] += self._rng.standard_normal((short, 1)) / (30 * short**0.5)
+        nudge = self._rng.standard_normal((short, 1)) / (30 * short**0.5)
+        self._block[:, -_GUARD // 2 :] += beside(nu, nudge)
         for count in range(_MOST_ROUNDS):
             block = qr(self._block)[0]
             image = self._times(Z, block)
             theta, rotation = (part[..., ::-1] for part in eigh(inner(block, image)))
-            self._block, image = block @ rotation, image @ rotation
+            self._block, image = times(block, rotation), times(image, rotation)
             z = theta if self.mirror.needs_psd else np.sqrt(np.maximum(theta, 0))
             if not z[0] < self.mirror.dual(LARGEST):
                 return None
@@ -74,7 +80,7 @@ class TruncatedMirror(Mirror):
             size = max(float(np.linalg.norm(x)), self.data.norm)
             allowed = self._truncation * self._misfit * size / 2
             rank = int(np.count_nonzero(self._tails(Z, z, x) > allowed))
-            errors = np.linalg.norm(image - self._block * theta, axis=0)
+            errors = on_host(np.linalg.norm(image - weighted(self._block, theta), axis=0))
             errors *= self.mirror.slopes(z, z[-1])
             errors /= 1 if self.mirror.needs_psd else np.maximum(z, 1e-300)
             wanted = min(rank + _GUARD + rank // 8, short)
@@ -113,4 +119,4 @@ class TruncatedMirror(Mirror):
         right = self._block[:, : len(z)].copy()
         if self.mirror.needs_psd:
             return LowRank(right, x, right.T)
-        return LowRank(Z.times(right / z), x, right.T)
+        return LowRank(Z.times(right / beside(right, z)), x, right.T)

@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...checks import Floats, Integers
-from ...kernels.cpu.sparse import CompressedRows, by_row_and_column
+from ...kernels.arrays import beside, on_host, placed
+from ...kernels.devices import device_namespace, require_memory
+from ...kernels.sparse import CompressedRows, by_row_and_column
 from ...operators import Entries
+from ...operators.entries_term import SORTING_BYTES
 from ...solvers.learned.factors import Pair, Start
 from ...solvers.learned.growth import Effort, Learned, learn_factors
 from ...solvers.learned.pattern import Pattern
@@ -30,7 +33,8 @@ class Design:
     @classmethod
     def of(cls, entries: Pair, features: Floats, seed: int) -> tuple["Design", list[Floats]]:
         pattern = Pattern.of(entries, seed)
-        groups = pattern.features(entries[0]), features[: len(entries[0].indptr) - 1]
+        given = beside(entries[0].values, features[: len(entries[0].indptr) - 1])
+        groups = pattern.features(entries[0]), given
         design = cls(pattern, (Basis.of(groups[0]), Basis.of(groups[1])))
         return design, _regressors(design.bases, groups)
 
@@ -54,11 +58,11 @@ class LearnedSide:
     def of(cls, side: Side, design: Design, features: Floats) -> "LearnedSide":
         """Ids with no entries get a regression of the others on their counts and side features."""
         count, free = len(side.means), len(side.prior.covariance)
-        counts = np.pad(side.counts, (0, len(features) - count))
+        counts = np.pad(on_host(side.counts), (0, len(features) - count))
         cold, logs = np.flatnonzero(counts == 0), design.pattern.count_features(counts)
         bases = Basis.of(logs[:count]), design.bases[1]
         regressors = _regressors(bases, (logs, features))
-        fitted, means = [part[:count] for part in regressors], side.means[:, :free]
+        fitted, means = [part[:count] for part in regressors], on_host(side.means)[:, :free]
         prior = Prior.about_zero(side.prior.biased, side.prior.covariance, fitted)
         for _ in range(_COLD_STEPS if free else 0):
             prior = prior.learned(fitted, means, side.uncertainty, 1e-9)[0]
@@ -103,7 +107,9 @@ def learn_log(
     op: Entries, y: Floats, start: Start | Biases | None, features: Sides, effort: Effort
 ) -> tuple[LearnedLog, Learned]:
     """From an earlier fit's position, from biases, or from None for a model that has no biases."""
-    entries = by_row_and_column(op.rows, op.cols, y, op.shape)
+    xp = device_namespace(effort.device)
+    require_memory(xp, SORTING_BYTES * op.size, f"{op.size:,} entries")
+    entries = by_row_and_column(placed(xp, op.rows), placed(xp, op.cols), placed(xp, y), op.shape)
     by_row, row_regressors = Design.of(entries, features[0], effort.seed)
     by_col, col_regressors = Design.of((entries[1], entries[0]), features[1], effort.seed)
     regressors = row_regressors, col_regressors

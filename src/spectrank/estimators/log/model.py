@@ -7,8 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ...checks import Floats, Integers
-from ...kernels.cpu.sparse import CompressedRows
+from ...kernels.arrays import Namespace, placed
 from ...kernels.linalg import eigh, inner
+from ...kernels.sparse import CompressedRows
 from ...lowrank import LowRank
 from ..calibration import Calibration
 from ..ids import Vocabulary
@@ -81,7 +82,9 @@ class LogModel:
             parts = self.core.doubts(rows, cols)
         return self.unit * self.calibration.half_widths(parts, level)
 
-    def best_columns(self, rows: Integers, cols: Integers, n: int, skip_seen: bool) -> Ranked:
+    def best_columns(
+        self, rows: Integers, cols: Integers, n: int, skip_seen: bool, xp: Namespace
+    ) -> Ranked:
         """Among the distinct `cols`. They are ranked before the values are clipped."""
         places = np.full(len(self.cols.biases), -1)
         places[cols] = np.arange(len(cols))
@@ -90,13 +93,15 @@ class LogModel:
 
         def amend(block: slice, scores: Floats) -> None:
             if not connected:
-                np.copyto(scores, biases, where=apart(self.rows.groups[rows[block], None], groups))
+                own = placed(xp, self.rows.groups[rows[block], None])
+                np.copyto(scores, placed(xp, biases), where=apart(own, placed(xp, groups)))
             if skip_seen:
                 owners, seen = self.seen.of_rows(rows[block])
                 scores[owners[places[seen] >= 0], places[seen][places[seen] >= 0]] = -np.inf
 
         left = np.column_stack([self.rows.factors[rows], np.ones(len(rows))])
-        ranked = top(left, np.column_stack([self.cols.factors[cols], biases]), n, amend)
+        right = np.column_stack([self.cols.factors[cols], biases])
+        ranked = top(placed(xp, left), placed(xp, right), n, amend)
         pairs = zip(ranked, self.mean + self.rows.biases[rows], strict=True)
         return [(cols[at], np.clip(scores + base, *self.ends)) for (at, scores), base in pairs]
 

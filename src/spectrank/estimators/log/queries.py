@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ... import checks
 from ...checks import Floats, Integers
 from ...errors import FallbackWarning, warn
+from ...kernels.devices import device_namespace
 from ..base import listing
 from ..bounds import parse_bounds
 from ..calibration import check_level
@@ -23,6 +24,7 @@ UNSEEN = ("warn", "ignore", "nan", "error")
 
 class LogQueries:
     log_: LogModel
+    device: str
     unseen: str
     bounds: tuple[float | None, float | None] | None
 
@@ -62,7 +64,8 @@ class LogQueries:
         if candidates is not None:
             cols = self._positions(log.cols.vocabulary, candidates, "candidates", "are left out")
             cols = np.unique(cols[cols >= 0])
-        ranked = log.best_columns(rows, cols, n, checks.flag("exclude_seen", exclude_seen))
+        skip_seen = checks.flag("exclude_seen", exclude_seen)
+        ranked = log.best_columns(rows, cols, n, skip_seen, device_namespace(self.device))
         sizes = np.where((rows < 0) & (self.unseen == "nan"), 0, n)
         low, high = parse_bounds(self.bounds, 1)
         ranked = [

@@ -1,15 +1,17 @@
 """The best few columns for each of many rows, in blocks."""
 
 from collections.abc import Callable, Iterable
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
 
 from ...checks import Floats, Integers
+from ...kernels.arrays import is_on_card, namespace, on_host
 from ...kernels.threads import over_ranges, serial_blas
 
 _BLOCK_CELLS, _FEWEST_ROWS, _SAMPLE = 1 << 20, 16, 4096
+_CARD_BLOCK_CELLS = 1 << 25
 
 
 class Ranking(list[Any]):
@@ -20,15 +22,22 @@ class Ranking(list[Any]):
         self.scores = scores
 
 
+def _sample(scores: Floats, n: int) -> Floats:
+    """Some of each row. Their n-th best is a floor on the n best of all of it."""
+    count, length = scores.shape
+    if is_on_card(scores) and length > 8 * n:  # There, maxima are cheap and partitions are not.
+        return scores[:, : length - length % (8 * n)].reshape(count, 8 * n, -1).max(axis=2)
+    return scores[:, :: max(1, length // max(_SAMPLE, 8 * n))]
+
+
 def _best(scores: Floats, n: int) -> list[tuple[Integers, Floats]]:
-    # The n-th best of a sample of a row is a floor on the n best of all of it.
-    sample = scores[:, :: max(1, scores.shape[1] // max(_SAMPLE, 8 * n))]
-    floors = np.full(len(scores), -np.inf)
+    sample, floors = _sample(scores, n), namespace(scores).full(len(scores), -np.inf)
     if n < sample.shape[1]:
         floors = np.partition(sample, -n, axis=1)[:, -n]
     floors = np.maximum(floors, np.finfo(scores.dtype).min)
-    rows, cols = np.divmod(np.flatnonzero(scores >= floors[:, None]), scores.shape[1])
-    values, edges, best = scores[rows, cols], rows.searchsorted(np.arange(len(scores) + 1)), []
+    cells = np.flatnonzero(scores >= floors[:, None])
+    values, (rows, cols) = on_host(scores.take(cells)), np.divmod(on_host(cells), scores.shape[1])
+    edges, best = rows.searchsorted(np.arange(len(scores) + 1)), []
     for start, stop in pairwise(edges):
         order = start + np.argsort(-values[start:stop], kind="stable")[:n]
         best.append((cols[order], values[order]))
@@ -42,13 +51,16 @@ def top(
 
     `amend(rows, scores)` may change a block's scores, and sets those to leave out to -inf.
     """
-    length, across = max(_BLOCK_CELLS // max(len(right), 1), _FEWEST_ROWS), right.T.copy()
+    cells = _CARD_BLOCK_CELLS if is_on_card(left) else _BLOCK_CELLS
+    length, across = max(cells // max(len(right), 1), _FEWEST_ROWS), right.T.copy()
 
     def block(first: int, last: int) -> list[tuple[Integers, Floats]]:
         scores = left[first:last] @ across
         amend(slice(first, last), scores)
         return _best(scores, n)
 
+    edges = [*range(0, len(left), length), len(left)]
     with serial_blas():
-        parts = over_ranges(block, [*range(0, len(left), length), len(left)]) if len(left) else []
+        in_turn = is_on_card(left) or not len(left)
+        parts = list(starmap(block, pairwise(edges))) if in_turn else over_ranges(block, edges)
     return [row for part in parts for row in part]

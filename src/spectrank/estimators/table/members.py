@@ -7,7 +7,7 @@ import numpy as np
 
 from ...checks import Floats
 from ...kernels.cpu.gaps import GappyRows
-from ...kernels.cpu.sparse import CompressedRows
+from ...kernels.sparse import CompressedRows
 from ...solvers.learned.mixture import Mixture
 from ...solvers.learned.prior import Prior
 from ...solvers.learned.side import Beliefs, folded_in

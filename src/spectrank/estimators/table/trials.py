@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...checks import Floats, Integers
-from ...kernels.cpu.sparse import by_row_and_column
+from ...kernels.sparse import by_row_and_column
 from ...solvers.learned.factors import Start
 from ...solvers.learned.growth import Effort, Learned, learn_factors
 from ...solvers.learned.mixture import Mixture, Shrinkage, learning

@@ -37,8 +37,8 @@ class _Trial(NamedTuple):
     """Of the first mode, in the first fold."""
 
 
-def _path(values: Floats, seen: Mask, weights: Floats) -> TensorPath:
-    return TensorPath(Entries.from_mask(seen), values[seen], weights)
+def _path(values: Floats, seen: Mask, weights: Floats, device: str) -> TensorPath:
+    return TensorPath(Entries.from_mask(seen), values[seen], weights, device=device)
 
 
 def _estimate(result: Result) -> Tucker:
@@ -47,9 +47,9 @@ def _estimate(result: Result) -> Tucker:
 
 
 class _Validation:
-    def __init__(self, values: Floats, folds: list[Fold], weights: Floats) -> None:
+    def __init__(self, values: Floats, folds: list[Fold], weights: Floats, device: str) -> None:
         self._folds = folds
-        self._paths = [_path(values, fold.train, weights) for fold in folds]
+        self._paths = [_path(values, fold.train, weights, device) for fold in folds]
         self._answers = np.concatenate([values.take(fold.held) for fold in folds])
 
     def trial(self, penalty: Penalty) -> _Trial:
@@ -81,22 +81,27 @@ class _Validation:
 
 
 def fit_penalised(
-    task: Task, penalty: Penalty | str, weights: Floats, tol: float, max_iter: int | None
+    task: Task,
+    penalty: Penalty | str,
+    weights: Floats,
+    tol: float,
+    max_iter: int | None,
+    device: str,
 ) -> tuple[Penalty, Result, Fit]:
     """For a penalty, or the name of a family to tune. It acts on the data less their mean."""
     values, units, folds = task.units.centred(task.numbers, task.seen), task.units, task.folds
     guesses: Floats = np.empty(0)
     if isinstance(penalty, Penalty):
         if folds:
-            guesses = _Validation(values, folds, weights).trial(penalty).predictions
+            guesses = _Validation(values, folds, weights, device).trial(penalty).predictions
     else:
-        top = _path(values, task.seen, weights).top_singular_value() or 1.0
+        top = _path(values, task.seen, weights, device).top_singular_value() or 1.0
         if folds:
-            penalty, guesses, *_ = _Validation(values, folds, weights).choose(penalty, top)
+            penalty, guesses, *_ = _Validation(values, folds, weights, device).choose(penalty, top)
         else:
             penalty = as_member(penalty, UNVALIDATED * top, None)
     _log.info("fitting all %d values", np.count_nonzero(task.seen))
-    result = _path(values, task.seen, weights).solve(Goal(penalty, tol), max_iter)
+    result = _path(values, task.seen, weights, device).solve(Goal(penalty, tol), max_iter)
     warn_if_unconverged(result, Goal(penalty, tol))
     fills = [units.standardised(expanded(_estimate(result)))]
     held_out = [units.at(task.cells, values.shape).standardised(guesses)]

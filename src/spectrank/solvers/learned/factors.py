@@ -11,12 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...checks import Floats
-from ...kernels.cpu.sparse import CompressedRows
+from ...kernels.arrays import beside, namespace, times
 from ...kernels.linalg import eigh, inner, padded, qr, svd
-from ...lowrank import LowRank
+from ...kernels.sparse import CompressedRows
+from ...lowrank import LowRank, moved
 from ..driver import Outcome, State
 from .prior import Prior
-from .side import Beliefs, Side
+from .side import Beliefs, Side, with_ones
 
 METHOD = "variational Bayes"
 
@@ -35,18 +36,19 @@ Designs = tuple[list[Floats], list[Floats]]
 
 
 def scaled(entries: CompressedRows, rows: Floats, cols: Floats) -> CompressedRows:
-    factors = np.repeat(rows, np.diff(entries.indptr)) * cols[entries.indices]
+    factors = rows[entries.owners()] * cols[entries.indices]
     return replace(entries, values=(entries.values * factors).astype(entries.values.dtype))
 
 
 def leading_right(matrix: Pair, count: int, rng: np.random.Generator) -> Floats:
     """Roughly the leading right singular vectors, from a few steps of subspace iteration."""
     dtype, columns = matrix[0].values.dtype, len(matrix[1].indptr) - 1
-    block: Floats = rng.standard_normal((columns, count))
+    block: Floats = beside(matrix[0].values, rng.standard_normal((columns, count)))
     for _ in range(_POWER_STEPS):
         image = matrix[1].multiply(matrix[0].multiply(padded(block, dtype)))[:, :count]
         # Where the matrix has too few directions, the rest stay as they were.
-        block = qr(image + 1e-6 * (np.abs(image).max() or 1.0) * block / np.abs(block).max())[0]
+        size = float(np.abs(image).max()) or 1.0
+        block = qr(image + 1e-6 * size * block / np.abs(block).max())[0]
     return block
 
 
@@ -77,10 +79,11 @@ class Start:
         """A side whose biases are None has none."""
 
         def guess(offsets: Floats | None, side: CompressedRows, design: list[Floats]) -> Guess:
-            biased, ones = offsets is not None, np.ones(len(side.indptr) - 1)
-            offsets = 0 * ones if offsets is None else offsets
+            biased, count = offsets is not None, len(side.indptr) - 1
+            offsets = np.zeros(count) if offsets is None else offsets
             covariance = np.eye(int(biased)) * (np.mean(offsets**2) + 0.01 * noise)
-            return Guess(offsets[:, None], Prior.about_zero(biased, covariance, design), ones)
+            means, ones = beside(side.values, offsets[:, None]), namespace(side.values).ones(count)
+            return Guess(means, Prior.about_zero(biased, covariance, design), ones)
 
         rows, cols = map(guess, biases, entries, designs)
         return cls(rows, cols, max(noise, _LEAST_NOISE))
@@ -110,7 +113,7 @@ class Start:
             mixing = np.pad(factor_map, ((0, 1), (0, 1)))
             mixing[-1, -1] = 1
             prior = guess.prior.mapped(mixing, np.where(mixing.any(axis=0), 0, variance))
-            guesses.append(replace(guess, means=guess.means @ mixing, prior=prior))
+            guesses.append(replace(guess, means=times(guess.means, mixing), prior=prior))
         return Start(guesses[0], guesses[1], self.noise)
 
     def widened(self, entries: Pair, rank: int, rng: np.random.Generator) -> "Start":
@@ -118,8 +121,8 @@ class Start:
         fresh = rank - self.rank
         variance = math.sqrt(self.noise / fresh)
         wider = self._mapped([np.eye(self.rank, rank)] * 2, variance)
-        left = padded(np.insert(self.rows.means, self.rank, 1, axis=1), float)
-        right = padded(np.insert(self.cols.means, self.rank + 1, 1, axis=1), float)
+        left = padded(with_ones(self.rows.means, self.rank), float)
+        right = padded(with_ones(self.cols.means, self.rank + 1), float)
         counts = [np.diff(side.indptr) for side in entries]
         a, b = ((count + count.mean()) ** -0.5 for count in counts)
         by_row = scaled(entries[0].residual(left, right, float)[0], a, b)
@@ -218,4 +221,4 @@ class Factorisation:
             return LowRank.zeros((len(left), len(right)))
         (left, a), (right, b) = qr(left), qr(right)
         U, s, Vt = svd(a @ b.T)
-        return LowRank(left @ U, s, Vt @ right.T)
+        return moved(LowRank(times(left, U), s, times(right, Vt.T).T), np)

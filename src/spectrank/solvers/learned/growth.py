@@ -25,6 +25,7 @@ class Effort:
     tol: float
     max_rank: int | None
     max_iter: int | None
+    device: str = "cpu"
 
 
 class Learned(NamedTuple):

@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...checks import Floats
-from ...kernels.cpu.sparse import CompressedRows
+from ...kernels.arrays import beside, on_host
 from ...kernels.linalg import padded
+from ...kernels.sparse import CompressedRows
 from .factors import Pair, leading_right, scaled
 
 _MOST_DIRECTIONS, _IDS_PER_DIRECTION = 48, 8
 
 
 def _marks(entries: CompressedRows) -> CompressedRows:
-    return replace(entries, values=np.ones(len(entries.indices), np.float32))
+    return replace(entries, values=np.ones_like(entries.values, np.float32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Pattern:
         if count:
             directions = leading_right(matrix, count, np.random.default_rng(seed))
             size = np.sqrt(np.mean(matrix[0].multiply(padded(directions, np.float32)) ** 2))
-            projection = (directions * b[:, None] / size).astype(np.float32)
+            projection = on_host((directions * b[:, None] / size).astype(np.float32))
         return cls(projection, (float(own.min()), float(own.max())))
 
     def count_features(self, counts: Floats) -> Floats:
@@ -43,6 +44,6 @@ class Pattern:
 
     def features(self, entries: CompressedRows) -> Floats:
         counts = np.diff(entries.indptr).astype(float)
-        places = _marks(entries).multiply(padded(self.projection, np.float32))
+        places = _marks(entries).multiply(padded(beside(counts, self.projection), np.float32))
         places = places[:, : self.projection.shape[1]] / np.sqrt(np.maximum(counts, 1))[:, None]
         return np.hstack([self.count_features(counts), places])

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ...checks import Floats
-from ...kernels.linalg import combine, eigh, inner
+from ...kernels.arrays import Namespace, beside, namespace, on_host, placed, times
+from ...kernels.linalg import column_dots, combine, eigh, inner
 
 _MOST_FEATURES = 256
 _FIRST_SHARE = 0.5  # Of the variance, that a group of features is at first expected to explain.
@@ -27,11 +28,13 @@ class Basis:
         energies, vectors = eigh(inner(features - centre, features - centre))
         kept = np.flatnonzero(energies > 1e-10 * max(energies.max(initial=0), len(features)))
         kept = kept[-_MOST_FEATURES:]
-        return cls(centre, vectors[:, kept] / np.sqrt(energies[kept].sum() / len(features)))
+        return cls(
+            on_host(centre), vectors[:, kept] / np.sqrt(energies[kept].sum() / len(features))
+        )
 
     def __call__(self, features: Floats) -> Floats:
         """A design: orthogonal columns, whose mean squares sum to 1 on the fitted rows."""
-        return (features - self.centre) @ self.rotation
+        return times(features - beside(features, self.centre), self.rotation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +59,9 @@ class Prior:
             biased, covariance + _LEAST_VARIANCE * np.eye(size), np.zeros(size), slopes, spreads
         )
 
-    def means(self, designs: list[Floats], rows: int) -> Floats:
-        means = np.tile(self.intercept, (rows, 1))
+    def means(self, designs: list[Floats], rows: int, xp: Namespace = np) -> Floats:
+        means = xp.empty((rows, len(self.intercept)))
+        means[:] = placed(xp, self.intercept)
         for design, slopes in zip(designs, self.slopes, strict=True):
             means += combine(design, slopes)[:, : len(self.intercept)]
         return means
@@ -93,14 +97,14 @@ class Prior:
         root = np.linalg.cholesky(self.covariance)
         whiten, intercept = np.linalg.inv(root), np.zeros(size)
         if self.biased:
-            intercept[-1] = whiten[-1] @ means.mean(axis=0) * root[-1, -1]
-        left = means - replace(self, intercept=intercept).means(designs, rows)
+            intercept[-1] = whiten[-1] @ on_host(means.mean(axis=0)) * root[-1, -1]
+        left = means - replace(self, intercept=intercept).means(designs, rows, namespace(means))
         slopes, spreads, cost = [], [], 0.0
         for design, old, spread in zip(designs, self.slopes, self.spreads, strict=True):
             # In these axes both covariances are diagonal, so each slope is a scalar problem.
             sizes, axes = eigh(whiten @ spread @ whiten.T)
             sizes, back = np.maximum(sizes, _LEAST_VARIANCE), (root @ axes).T
-            energies = np.einsum("ij,ij->j", design, design)[:, None]
+            energies = column_dots(design, design)[:, None]
             doubts = sizes / (energies * sizes + 1)
             fitted = (inner(design, left) + energies * old) @ whiten.T @ axes * doubts
             new = fitted @ back

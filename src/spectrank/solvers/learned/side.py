@@ -8,8 +8,10 @@ from numpy.typing import DTypeLike
 from scipy.special import gammaln
 
 from ...checks import Floats, Integers
-from ...kernels.cpu.sparse import CompressedRows
+from ...kernels.arrays import Namespace, contiguous, namespace, on_host, times
+from ...kernels.devices import require_memory
 from ...kernels.linalg import aligned_empty, padded_width
+from ...kernels.sparse import CompressedRows
 from .prior import Prior
 
 _PINNED = 1e24
@@ -17,6 +19,7 @@ _FREEDOMS = 2.0, 1e4
 _FREEDOM_STEPS = np.array([[0.7], [1.0], [1.4]])
 _FREEDOM_ROWS = 2048  # Enough to learn one number from.
 _BLOCK_ITEMS = 1 << 18
+_LINE_COPIES = 2  # A card also holds each row's sum of the other side's lines.
 _FOLD_IN_STEPS = 4  # A row's weight and its factors depend on each other.
 
 
@@ -34,8 +37,8 @@ class Beliefs:
     def about(cls, means: Floats, covariance: Floats | None, weights: Floats) -> "Beliefs":
         """From each row's (factors, bias), and one covariance for all."""
         rank = means.shape[1] - 1
-        t, (i, j) = np.insert(means, rank, 1, axis=1), np.tril_indices(rank + 2)
-        moments = np.ascontiguousarray(t[:, i] * t[:, j])
+        t, (i, j) = with_ones(means, rank), np.tril_indices(rank + 2)
+        moments = contiguous(t[:, i] * t[:, j])
         if covariance is not None:
             whole = np.pad(covariance, (0, rank + 1 - len(covariance)))
             moments += np.insert(np.insert(whole, rank, 0, axis=0), rank, 0, axis=1)[i, j]
@@ -57,7 +60,7 @@ class Beliefs:
 
     def lines(self, dtype: DTypeLike) -> Floats:
         """The layout that `posterior_loops` reads."""
-        lines, split = blank_lines(len(self.weights), self.rank, dtype)
+        lines, split = blank_lines(len(self.weights), self.rank, dtype, namespace(self.moments))
         lines[:, : self.moments.shape[1]] = self.moments
         lines[:, split : split + self.rank + 2] = self.moments[:, self._mean_places()]
         lines *= self.weights[:, None].astype(dtype)
@@ -103,10 +106,19 @@ class Beliefs:
         return np.maximum(out, 0)
 
 
-def blank_lines(rows: int, rank: int, dtype: DTypeLike) -> tuple[Floats, int]:
+def with_ones(block: Floats, at: int) -> Floats:
+    """With a column of ones put in before column `at`."""
+    ones = namespace(block).ones((len(block), 1), block.dtype)
+    return np.hstack([block[:, :at], ones, block[:, at:]])
+
+
+def blank_lines(rows: int, rank: int, dtype: DTypeLike, xp: Namespace) -> tuple[Floats, int]:
     """Zeroed lines, and where E[t] starts in each."""
     split = padded_width((rank + 2) * (rank + 3) // 2)
-    lines = aligned_empty(rows, split + padded_width(rank + 2), dtype)
+    width = split + padded_width(rank + 2)
+    needed = _LINE_COPIES * rows * width * np.dtype(dtype).itemsize
+    require_memory(xp, needed, f"the covariances of {rows:,} ids at rank {rank}")
+    lines = aligned_empty(rows, width, dtype, xp)
     lines[:] = 0
     return lines, split
 
@@ -129,17 +141,18 @@ class Side:
             weights.copy(),
             freedom,
         )
-        self.counts, self.squares = np.diff(entries.indptr), np.zeros(len(means))
-        self.lines, self._split = blank_lines(len(means), means.shape[1] - 1, entries.values.dtype)
+        self.counts, self.squares = np.diff(entries.indptr), np.zeros_like(weights)
+        rank, self._xp = means.shape[1] - 1, namespace(means)
+        self.lines, self._split = blank_lines(len(means), rank, entries.values.dtype, self._xp)
 
     def infer(self, lines: Floats, weights: Floats, noise: float, relaxation: float) -> None:
         """Update each row's posterior from the other side's `lines` and `weights`."""
         size, free = self.means.shape[1], len(self.prior.covariance)
         precision, lower = self.prior.precision(_PINNED), np.tril_indices(size)
-        pulls = self.prior.means(self.designs, len(self.means)) @ precision[:free]
+        pulls = times(self.prior.means(self.designs, len(self.means), self._xp), precision[:free])
         prior = self._split, precision[lower], pulls, float(noise), float(self.freedom)
         out = self.means, self.weights, self.squares, self.lines
-        packed, logs = self.entries.posterior(lines, weights, *prior, relaxation, *out)
+        packed, logs = self.entries.posterior(lines, weights, *prior, relaxation, out)
         total = np.empty((size, size))
         total[lower] = total.T[lower] = packed
         self.uncertainty = total[:free, :free]
@@ -152,7 +165,7 @@ class Side:
         self.prior, cost = self.prior.learned(self.designs, means, self.uncertainty, jitter)
         n, w, freedom = self.counts, self.weights, self.freedom
         logs = np.log(w)
-        cost += (freedom * np.sum(w - logs - 1) - n @ logs + np.log1p(n / freedom).sum()) / 2
+        cost += float(np.sum(freedom * (w - logs - 1) - n * logs + np.log1p(n / freedom))) / 2
         if not held:
             self._learn_freedom(noise)
         return cost - self._entropy
@@ -160,16 +173,18 @@ class Side:
     def _learn_freedom(self, noise: float) -> None:
         """A step up the marginal likelihood of the rows' residuals, which is Student's."""
         some = slice(None, None, 1 + len(self.counts) // _FREEDOM_ROWS)
-        n, squares = self.counts[some] / 2, self.squares[some] / (2 * noise)
+        n, squares = on_host(self.counts[some]) / 2, on_host(self.squares[some]) / (2 * noise)
         tried = np.clip(self.freedom * _FREEDOM_STEPS, *_FREEDOMS)
         a = tried / 2
         fits = gammaln(a + n) - gammaln(a) + a * np.log(a) - (a + n) * np.log(a + squares)
         self.freedom = float(tried[fits.sum(axis=1).argmax(), 0])
 
     def beliefs(self) -> Beliefs:
+        """On the host."""
         size = self.means.shape[1] + 1
         weights = self.weights[:, None].astype(self.lines.dtype)
-        return Beliefs(self.lines[:, : size * (size + 1) // 2] / weights, self.weights.copy())
+        moments = self.lines[:, : size * (size + 1) // 2] / weights
+        return Beliefs(on_host(moments), on_host(self.weights.copy()))
 
 
 def folded_in(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...checks import Numbers
+from ...kernels.arrays import contiguous, namespace
 from ...kernels.linalg import adjoint
 from ...kernels.modes import mode_product
 from ...kernels.unfolding import Unfolding
@@ -14,7 +15,8 @@ _ROUNDING = 1e-7  # Of the top singular value, in what a Gram matrix gives.
 def compressed(tensor: Numbers, bases: dict[int, Numbers]) -> Tucker:
     """The projection on some modes' orthonormal bases. The other modes keep all that is left."""
     if not all(basis.size for basis in bases.values()):
-        return Tucker.zeros(tensor.shape)
+        xp = namespace(tensor)
+        return Tucker(xp.zeros((0,) * tensor.ndim), [xp.zeros((n, 0)) for n in tensor.shape])
     core, factors = tensor, dict(bases)
     for mode, basis in bases.items():
         core = mode_product(core, [adjoint(basis)], mode)
@@ -29,8 +31,9 @@ def compressed(tensor: Numbers, bases: dict[int, Numbers]) -> Tucker:
 def expanded(estimate: Tucker) -> Numbers:
     """`to_dense`, with no transposed copies and whatever the number of threads."""
     if not estimate.rank:
-        return np.zeros(estimate.shape)
-    tensor = np.ascontiguousarray(estimate.core, np.result_type(estimate.core, *estimate.factors))
+        return namespace(estimate.core).zeros(estimate.shape)
+    dtype = np.result_type(*(part.dtype for part in (estimate.core, *estimate.factors)))
+    tensor = contiguous(estimate.core, dtype)
     for mode, factor in enumerate(estimate.factors):
         tensor = mode_product(tensor, [factor], mode)
     return tensor

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...checks import Floats, Numbers
+from ...kernels.arrays import on_host
 from ...kernels.linalg import squared_norm
 from ...kernels.unfolding import Unfolding, exact_mode_values, mode_values
 from ...operators.tensor_term import TensorTerm
@@ -65,6 +66,10 @@ class Consensus:
     def states(self, goal: Goal) -> Iterator[State]:
         penalty, data = Rescaled(goal.penalty, self._data.unit), self._data
         self._set_out(penalty)
+
+        def conclude() -> Outcome:
+            return self._restored(self._outcome(penalty, goal.tol))
+
         review, latest, gap_per_move = 3.0, 3, math.inf
         for count in itertools.count(1):
             disagreement, drift = self._step(penalty)
@@ -75,13 +80,13 @@ class Consensus:
                 assert outcome.gap is not None
                 latest, gap_per_move = count + 5 + count // 2, 1.2 * outcome.gap / (move or 1.0)
                 figures = outcome.objective, outcome.gap, outcome.estimate.rank, outcome.converged
-                yield State(*figures, partial(replace, outcome))
+                yield State(*figures, partial(self._restored, outcome))
                 del outcome
             else:
                 spectra = [mode_values(self._W, mode) for mode in self._modes]
                 objective = self._objective(penalty, self._W, spectra) * data.unit**2
                 rank = max(basis.shape[1] for basis in self._bases)
-                yield State(objective, None, rank, False, partial(self._outcome, penalty, goal.tol))
+                yield State(objective, None, rank, False, conclude)
             if count >= review:
                 review = max(review * _REVIEW_GROWTH, count + 3)
                 self._balance(disagreement, drift)
@@ -165,5 +170,10 @@ class Consensus:
         figures = Figures(objective, threshold, squared_norm(residual), dot_data)
         summed = _Summed(penalty, self._weights, [len(pull) for pull in pulls])
         gap = relative_gap(summed, figures, np.concatenate(pulls) * _ROUNDED_UP)
-        estimate = Tucker(estimate.core * data.unit, estimate.factors)
         return Outcome(estimate, objective * data.unit**2, gap, gap <= tol)
+
+    def _restored(self, outcome: Outcome) -> Outcome:
+        assert isinstance(outcome.estimate, Tucker)
+        core, factors = outcome.estimate
+        estimate = Tucker(on_host(core) * self._data.unit, list(map(on_host, factors)))
+        return replace(outcome, estimate=estimate)

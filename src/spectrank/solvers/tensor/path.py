@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from ... import checks
 from ...checks import Floats
+from ...kernels.arrays import placed
 from ...kernels.threads import serial_blas
 from ...kernels.unfolding import mode_values
 from ...operators import Operator
@@ -32,13 +33,19 @@ class TensorPath:
     """One problem, solved for one goal after another. Each solve starts where the last ended."""
 
     def __init__(
-        self, op: Operator, y: ArrayLike, mode_weights: ArrayLike | None, method: str = "auto"
+        self,
+        op: Operator,
+        y: ArrayLike,
+        mode_weights: ArrayLike | None,
+        method: str = "auto",
+        device: str = "cpu",
     ) -> None:
         if method not in ("auto", Consensus.name):
             raise ValueError(f"method must be 'auto' or 'admm' for a tensor; got {method!r}")
-        self.data = TensorTerm(op, y)
+        self.data = TensorTerm(op, y, device)
         self._weights = checked_weights(mode_weights, len(op.shape))
-        self._route = Consensus(self.data, self._weights, np.zeros(op.shape, self.data.dtype))
+        zero = self.data.xp.zeros(op.shape, self.data.dtype)
+        self._route = Consensus(self.data, self._weights, zero)
 
     def restart(self, init: Tucker) -> None:
         """Start the next solve from `init`."""
@@ -51,7 +58,7 @@ class TensorPath:
         start, real = expanded(init) / self.data.unit, self.data.dtype is float
         start = checks.finite_array("init", start, start.ndim, real=real).astype(self.data.dtype)
         if self.data.y.any():  # Otherwise zero is the answer, and only exactly zero has a gap.
-            self._route = Consensus(self.data, self._weights, start)
+            self._route = Consensus(self.data, self._weights, placed(self.data.xp, start))
 
     def top_singular_value(self) -> float:
         """A trace-norm weight at which the solution is zero, and not far above the least one."""

@@ -1,0 +1,68 @@
+"""Where an array lives, and moving it.
+
+Whatever grows with the data stays on its device. Spectra and other small results come to the host.
+Most NumPy functions pass a CuPy array on to CuPy, so only those that make arrays need `namespace`.
+"""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ..checks import Floats, Integers, Numbers
+
+Namespace = Any
+"""The module `numpy` or `cupy`."""
+
+
+def is_on_card(array: object) -> bool:
+    return not isinstance(array, np.ndarray) and type(array).__module__.startswith("cupy")
+
+
+def namespace(array: object) -> Namespace:
+    return import_module("cupy") if is_on_card(array) else np
+
+
+def as_array(values: ArrayLike) -> Numbers:
+    """An array, wherever the values are."""
+    return namespace(values).asarray(values)
+
+
+def on_host(array: Any) -> Numbers:
+    return array.get() if is_on_card(array) else array
+
+
+def placed(xp: Namespace, array: Numbers) -> Numbers:
+    """`array` in that namespace. It is copied only if it has to move."""
+    return on_host(array) if xp is np else xp.asarray(array)
+
+
+def beside(other: Numbers, array: Numbers) -> Numbers:
+    """`array`, where `other` is."""
+    return placed(namespace(other), array)
+
+
+def contiguous(array: Numbers, dtype: DTypeLike | None = None) -> Numbers:
+    return namespace(array).ascontiguousarray(array, dtype)
+
+
+def times(block: Numbers, small: Numbers) -> Numbers:
+    """block @ small, where `block` is."""
+    return block @ beside(block, small)
+
+
+def weighted(block: Numbers, weights: Floats) -> Numbers:
+    """Each column of `block` times its weight, where `block` is."""
+    return block * beside(block, weights)
+
+
+def summed_at(positions: Integers, values: Numbers, size: int) -> Numbers:
+    """For each of `size` positions, the sum of the items or lines of `values` that go to it."""
+    xp = namespace(values)
+    if xp is not np and values.dtype.kind == "c":  # A card has no complex atomic sum.
+        real, imag = (summed_at(positions, part, size) for part in (values.real, values.imag))
+        return real + 1j * imag
+    sums = xp.zeros((size, *values.shape[1:]), values.dtype)
+    xp.add.at(sums, positions, values)
+    return sums

@@ -1,0 +1,1 @@
+"""CUDA kernels, which CuPy compiles when they are first used."""

@@ -1,0 +1,126 @@
+// `posterior_loops.posterior_rows`, from each row's summed lines. A block is one warp, which keeps a
+// row's system in shared memory as a packed lower triangle, and each lane takes some of its rows.
+
+#define MINE(i, first, end) for (int i = (first) + lane(); i < (end); i += WARP)
+
+INLINE int packed(int i, int j) { return i * (i + 1) / 2 + j; }
+
+// A = L D L.T in place, with 1 / D on the diagonal. Returns the log determinant.
+INLINE double factor(real* A, int size, real* scratch) {
+    for (int k = 0; k < size; ++k) {
+        const real inverse = 1 / A[packed(k, k)];
+        MINE(i, k + 1, size) scratch[i] = A[packed(i, k)];
+        __syncwarp();
+        if (lane() == 0) A[packed(k, k)] = inverse;
+        MINE(i, k + 1, size) {
+            real* row = A + packed(i, 0);
+            const real item = row[k] = scratch[i] * inverse;
+            for (int j = k + 1; j <= i; ++j) row[j] = fma(-item, scratch[j], row[j]);
+        }
+        __syncwarp();
+    }
+    double logs = 0;
+    MINE(k, 0, size) logs -= log(double(A[packed(k, k)]));
+    return lane_sum<1, WARP>(logs);
+}
+
+// Replaces b by inv(A) @ b.
+INLINE void solve(const real* factors, int size, real* b) {
+    for (int k = 0; k < size - 1; ++k) {
+        MINE(i, k + 1, size) b[i] = fma(-factors[packed(i, k)], b[k], b[i]);
+        __syncwarp();
+    }
+    MINE(i, 0, size) b[i] *= factors[packed(i, i)];
+    __syncwarp();
+    for (int i = size - 1; i > 0; --i) {
+        MINE(j, 0, i) b[j] = fma(-factors[packed(i, j)], b[i], b[j]);
+        __syncwarp();
+    }
+}
+
+// Replaces the factors by inv(A), from the last column back.
+INLINE void invert(real* A, int size, real* scratch) {
+    for (int k = size - 2; k >= 0; --k) {
+        MINE(i, k + 1, size) scratch[i] = -A[packed(i, k)];
+        __syncwarp();
+        real corner = 0;
+        MINE(i, k + 1, size) {
+            real item = 0;
+            for (int j = k + 1; j < size; ++j) {
+                item = fma(A[j < i ? packed(i, j) : packed(j, i)], scratch[j], item);
+            }
+            A[packed(i, k)] = item;
+            corner = fma(item, scratch[i], corner);
+        }
+        corner = lane_sum<1, WARP>(corner);
+        if (lane() == 0) A[packed(k, k)] += corner;
+        __syncwarp();
+    }
+}
+
+// Turns the covariance in `second` into E[x x.T]. Returns E[residual^2] - sum(weight * y^2).
+INLINE double misfit(const real* sums, int split, int size, const real* x, real* second) {
+    const real *offsets = sums + packed(size, 0), *pulls = sums + split;
+    double total = lane() == 0 ? double(offsets[size]) - 2.0 * pulls[size] : 0.0;
+    MINE(i, 0, size) {
+        real along = (offsets[i] - pulls[i]) * x[i];
+        for (int j = 0; j <= i; ++j) {
+            const int at = packed(i, j);
+            second[at] = fma(x[i], x[j], second[at]);
+            along = fma(j < i ? second[at] : second[at] / 2, sums[at], along);
+        }
+        total += 2.0 * along;
+    }
+    __syncwarp();
+    return lane_sum<1, WARP>(total);
+}
+
+INLINE void write_line(const real* x, const real* second, int rank, real weight, int split, real* line) {
+    const int ones = packed(rank, 0), biases = packed(rank + 1, 0);
+    MINE(at, 0, ones) line[at] = weight * second[at];
+    MINE(k, 0, rank) {
+        line[ones + k] = line[split + k] = weight * x[k];
+        line[biases + k] = weight * second[ones + k];
+    }
+    if (lane() == 0) {
+        line[ones + rank] = line[split + rank] = weight;
+        line[biases + rank] = line[split + rank + 1] = weight * x[rank];
+        line[biases + rank + 1] = weight * second[ones + rank];
+    }
+}
+
+// Each task takes every `tasks`-th row, and adds their packed covariances and then their log
+// determinants to its own line of `totals`.
+extern "C" __global__ void posterior(
+    whole tasks, whole rows, const whole* indptr, const real* summed, whole width, whole split,
+    const double* energies, whole unknowns, const double* precision, const double* pulls,
+    double noise, double freedom, double relaxation,
+    double* means, double* weights, double* squares, real* moments, double* totals
+) {
+    extern __shared__ double workspace[];
+    const int size = int(unknowns), items = packed(size, 0);
+    real *system = reinterpret_cast<real*>(workspace), *x = system + items, *scratch = x + size;
+    double* total = totals + task() * (items + 1);
+    for (whole row = task(); row < rows; row += tasks) {
+        const real *sums = summed + row * width, gain = real(weights[row] / noise);
+        MINE(at, 0, items) system[at] = fma(gain, sums[at], real(precision[at]));
+        MINE(k, 0, size) x[k] = real(gain * (sums[split + k] - sums[items + k]) + pulls[row * size + k]);
+        __syncwarp();
+        const double log_determinant = factor(system, size, scratch);
+        solve(system, size, x);
+        invert(system, size, scratch);
+        MINE(k, 0, size) {
+            double& mean = means[row * size + k];
+            mean += relaxation * (x[k] - mean);
+            x[k] = real(mean);
+        }
+        MINE(at, 0, items) total[at] += system[at];
+        __syncwarp();
+        const double sum = energies[row] + misfit(sums, int(split), size, x, system);
+        const double square = sum < 0 ? 0 : sum;
+        const double weight = (freedom + (indptr[row + 1] - indptr[row])) / (freedom + square / noise);
+        if (lane() == 0) squares[row] = square, weights[row] = weight, total[items] -= log_determinant;
+        write_line(x, system, size - 1, real(weight), int(split), moments + row * width);
+        __syncwarp();
+    }
+}

@@ -1,0 +1,150 @@
+"""The work on compressed rows, on a card. The functions are those of `cpu.rows`."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...checks import Floats, Integers
+from ..arrays import beside, contiguous, namespace, on_host
+from ..linalg import inner, padded
+from .launch import WARP, Variant, launch
+from .segments import Segments
+
+if TYPE_CHECKING:
+    from ..sparse import Arrays, CompressedRows
+
+_PRODUCT_ITEMS = 1 << 25
+_POSTERIOR_WARPS = 4096  # About as many as a large card runs at once.
+
+
+def _segments(matrix: "CompressedRows") -> Segments:
+    if "segments" not in matrix.plans:
+        matrix.plans["segments"] = Segments.of(matrix.indptr, matrix.indices)
+    return matrix.plans["segments"]
+
+
+def count_keys(keys: Integers, size: int) -> Integers:
+    return namespace(keys).bincount(keys, minlength=size)
+
+
+def group_entries(
+    rows: Integers, cols: Integers, values: Floats, factor: float, n_rows: int
+) -> "Arrays":
+    xp, order = namespace(rows), rows.argsort(kind="stable")
+    indptr = xp.searchsorted(rows[order], xp.arange(n_rows + 1, dtype=rows.dtype))
+    grouped = values[order].astype(np.float64, copy=False)
+    grouped *= factor
+    return indptr.astype(np.int64), cols[order].astype(np.uint32, copy=False), grouped
+
+
+def transpose(matrix: "CompressedRows", n_cols: int) -> "Arrays":
+    return group_entries(matrix.indices, owners(matrix), matrix.values, 1.0, n_cols)
+
+
+def owners(matrix: "CompressedRows") -> Integers:
+    xp = namespace(matrix.indptr)
+    entries = xp.arange(len(matrix.indices), dtype=np.int64)
+    return xp.searchsorted(matrix.indptr[1:], entries, side="right").astype(np.uint32)
+
+
+def longest_repeat(matrix: "CompressedRows") -> int:
+    xp, rows, cols = namespace(matrix.indptr), owners(matrix), matrix.indices
+    is_edge = xp.ones(len(cols) + 1, bool)
+    is_edge[1:-1] = (rows[1:] != rows[:-1]) | (cols[1:] != cols[:-1])
+    return 1 if is_edge.all() else int(xp.diff(xp.flatnonzero(is_edge)).max())
+
+
+def multiply(matrix: "CompressedRows", block: Floats) -> Floats:
+    return _sum_lines(matrix, block)
+
+
+def _sum_lines(
+    matrix: "CompressedRows", block: Floats, split: int = 0, squared: bool = False
+) -> Floats:
+    segments, width = _segments(matrix), block.shape[1]
+    out = namespace(block).empty((len(segments.rows), width), block.dtype)
+    parts, sums = segments.scratch(width, 1)
+    banded = Variant.reading("multiply", block, matrix.values)._replace(pieces=1)
+    bands = -(-width * block.itemsize // banded.band_bytes)
+    rest = matrix.indices, matrix.values, parts, sums, block, width, split, squared, out
+    launch(banded, len(segments.parts), segments.parts, *rest, bands=bands)
+    segments.join(parts, sums)
+    launch(banded, len(segments.rows), segments.rows, *rest, bands=bands)
+    return out
+
+
+def residual(matrix: "CompressedRows", left: Floats, right: Floats, out: Floats) -> Floats:
+    table = _segments(matrix).table
+    figures = namespace(right).empty((len(table), 3))
+    variant = Variant.reading("residual", right, matrix.values, out.dtype)
+    rest = left, right, right.shape[1], out.size, out, figures
+    launch(variant, len(table), table, matrix.indices, matrix.values, *rest)
+    return on_host(figures.sum(axis=0))
+
+
+def ridge(
+    matrix: "CompressedRows",
+    basis: Floats,
+    factor: Floats,
+    scale: Floats,
+    weights: Floats,
+    relaxation: float,
+    steps: int,
+    gradient: Floats,
+) -> tuple[float, float, Floats]:
+    xp, segments, width = namespace(basis), _segments(matrix), basis.shape[1]
+    parts, sums = segments.scratch(2 * width + 1, steps + 1)
+    observed, figures = xp.empty_like(gradient), xp.empty((len(factor), 2))
+    problem = basis, width, factor, beside(basis, scale), beside(basis, weights), float(relaxation)
+    rest = parts, sums, *problem, steps, gradient.size, gradient, observed, figures
+    variant = Variant.reading("ridge", basis, matrix.values)
+
+    def run(table: Integers, stage: int) -> None:
+        entries = table, matrix.indices, matrix.values
+        launch(variant, len(table), *entries, stage, segments.cut_count, *rest)
+
+    for stage in range(steps + 1):
+        run(segments.parts, stage)
+        segments.join(parts, sums[stage])
+    run(segments.rows, steps + 1)
+    squares, fall = on_host(figures.sum(axis=0)).tolist()
+    return squares, fall, on_host(observed.sum(axis=0, dtype=np.float64))
+
+
+def posterior(
+    matrix: "CompressedRows",
+    others: Floats,
+    other_weights: Floats,
+    split: int,
+    precision: Floats,
+    pulls: Floats,
+    noise: float,
+    freedom: float,
+    relaxation: float,
+    out: tuple[Floats, Floats, Floats, Floats],
+) -> tuple[Floats, float]:
+    (rows, size), items = pulls.shape, len(precision)
+    summed = _sum_lines(matrix, others, split)
+    energies = _sum_lines(matrix, padded(other_weights[:, None], float), squared=True)[:, 0].copy()
+    totals = namespace(others).zeros((min(rows, _POSTERIOR_WARPS), items + 1))
+    data: tuple[Any, ...] = rows, matrix.indptr, summed, others.shape[1], split, energies
+    prior = size, beside(others, precision), contiguous(pulls), noise, freedom
+    launch(
+        Variant.reading("posterior", others, others)._replace(group=WARP, pieces=1),
+        len(totals),
+        *(*data, *prior, float(relaxation), *out, totals),
+        shared_bytes=(items + 2 * size) * others.itemsize,
+    )
+    total = on_host(totals.sum(axis=0))
+    return total[:-1], float(total[-1])
+
+
+def product_gram(matrix: "CompressedRows", left: Floats, right: Floats) -> tuple[Floats, Floats]:
+    rows, width = owners(matrix), left.shape[1]
+    gram, slope, length = np.zeros((width, width)), np.zeros(width), _PRODUCT_ITEMS // width
+    for start in range(0, len(rows), length):
+        some = slice(start, start + length)
+        products = (left[rows[some]] * right[matrix.indices[some]]).astype(np.float64, copy=False)
+        gram += inner(products, products)
+        slope += inner(matrix.values[some, None], products)[0]
+    return gram, slope
