@@ -4,9 +4,8 @@ import itertools
 from functools import reduce
 from typing import NamedTuple
 
-import cvxpy as cp
 import numpy as np
-from referees import solved, vector_penalty
+from referees import cp, solved, vector_penalty
 from scipy.linalg import dft
 from scipy.sparse.linalg import LinearOperator
 

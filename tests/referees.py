@@ -1,12 +1,22 @@
 """Problems, and answers to them that share no code with the library."""
 
 import warnings
+from importlib import import_module
 from typing import NamedTuple
 
-import cvxpy as cp
 import numpy as np
 
 import spectrank as sr
+
+
+class _Cvxpy:
+    """Imported on first use, so that the tests for a card run on a machine that lacks it."""
+
+    def __getattr__(self, name):
+        return getattr(import_module("cvxpy"), name)
+
+
+cp = _Cvxpy()
 
 
 class Problem(NamedTuple):

@@ -8,6 +8,7 @@ from functools import partial
 from types import SimpleNamespace
 
 import cupyx
+import scipy.fft
 import scipy.linalg
 
 from .arrays import Functions, computed, meter, upload
@@ -15,7 +16,11 @@ from .kernels import RawKernel
 
 __all__ = ["MODULES", "meter"]
 
-_solve_triangular = partial(computed, scipy.linalg.solve_triangular)
+
+def _from_scipy(module, *names):
+    return SimpleNamespace(**{name: partial(computed, getattr(module, name)) for name in names})
+
+
 _pool = SimpleNamespace(free_bytes=lambda: 0, get_limit=lambda: 0, used_bytes=lambda: meter.used)
 _runtime = SimpleNamespace(
     getDeviceCount=lambda: 1, memGetInfo=lambda: (meter.capacity - meter.used, meter.capacity)
@@ -31,6 +36,7 @@ vars(_cupy).update(
 MODULES = {
     "cupy": _cupy,
     "cupyx": cupyx,
-    "cupyx.scipy.linalg": SimpleNamespace(solve_triangular=_solve_triangular),
+    "cupyx.scipy.linalg": _from_scipy(scipy.linalg, "solve_triangular"),
+    "cupyx.scipy.fft": _from_scipy(scipy.fft, "dct", "idct"),
 }
 """What to put in `sys.modules`."""

@@ -121,6 +121,7 @@ class Array:
 
     def __array_function__(self, function, types, args, options):
         path = ".".join([*function.__module__.split(".")[1:], function.__name__])
+        assert reduce(getattr, path.split("."), cupy) is not function
         return called(path, *args, **options)
 
     def __getattr__(self, name):

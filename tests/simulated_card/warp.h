@@ -17,6 +17,7 @@
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 inline double log(double x) { return __builtin_log(x); }
+inline void atomicAdd(double* sum, double x) { *sum += x; }
 
 struct Index {
     unsigned x, y;

@@ -4,14 +4,14 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from spectrank.kernels.arrays import placed
-from spectrank.kernels.cpu.gaps import GappyRows
 from spectrank.kernels.devices import device_namespace
+from spectrank.kernels.gaps import GappyRows
 from spectrank.kernels.sparse import by_row_and_column
 from spectrank.solvers.learned.factors import Factorisation, Start
 from spectrank.solvers.learned.mixture import Mixture, Shrinkage, learning
@@ -37,9 +37,10 @@ def gappy(rng, rows, columns, share):
     return table
 
 
-@settings(max_examples=15)
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.integers(1, 250), st.integers(1, 20), st.floats(0, 0.9), st.integers(0, 99))
-def test_a_step_of_em_is_the_textbook_one(rows, columns, share, seed):
+@example(9, 50, 0.8, 0)  # More gaps than a warp has lanes.
+def test_a_step_of_em_is_the_textbook_one(device, rows, columns, share, seed):
     rng = np.random.default_rng(seed)
     table, centre, covariance = (
         gappy(rng, rows, columns, share),
@@ -50,16 +51,16 @@ def test_a_step_of_em_is_the_textbook_one(rows, columns, share, seed):
     means, doubts = map(
         np.array, zip(*(conditional(r, centre, covariance) for r in table), strict=True)
     )
-    found = start.moments(GappyRows(table), True)
+    found = start.moments(sorted_rows := GappyRows(table, device_namespace(device)), True)
     assert_allclose(found, [means, np.einsum("ijj->ij", doubts)], atol=1e-9)
-    after, _ = next(learning([GappyRows(table)], start, Shrinkage(3.0)))
+    after, _ = next(learning([sorted_rows], start, Shrinkage(3.0)))
     moves = means - means.mean(axis=0)
     scatter = moves.T @ moves + doubts.sum(axis=0) + 3 * np.eye(columns)
     assert_allclose(after.centres[0], means.mean(axis=0), atol=1e-9)
     assert_allclose(after.covariances[0], scatter / (rows + 3), atol=1e-9)
 
 
-def test_student_mixture_against_scipy_and_its_own_draws():
+def test_student_mixture_against_scipy_and_its_own_draws(device):
     rng = np.random.default_rng(0)
     table, covariances = gappy(rng, 30, 5, 0.4), np.array([spd(rng, 5), spd(rng, 5)])
     mixture = Mixture(np.array([0.3, 0.7]), rng.standard_normal((2, 5)), covariances, 9.0)
@@ -72,9 +73,9 @@ def test_student_mixture_against_scipy_and_its_own_draws():
         weights = mixture.shares * np.ravel(densities)
         expected.append(weights @ [conditional(row, *part)[0] for part in parts] / weights.sum())
         loss -= np.log(weights.sum())
-    means, variances = mixture.moments(GappyRows(table), True)
+    means, variances = mixture.moments(rows := GappyRows(table, device_namespace(device)), True)
     assert_allclose(means, expected, atol=0.01)  # Shares below a thousandth are dropped.
-    assert next(learning([GappyRows(table)], mixture, Shrinkage(1, 1)))[1] == pytest.approx(loss)
+    assert next(learning([rows], mixture, Shrinkage(1, 1)))[1] == pytest.approx(loss)
     draws = mixture.draws(np.tile(table, (4000, 1)), rng).reshape(4000, 30, 5)
     assert_allclose(draws.mean(axis=0), means, atol=0.1)
     assert_allclose(draws.var(axis=0), variances, rtol=0.15, atol=1e-9)
@@ -88,8 +89,8 @@ def test_row_posteriors_are_the_mean_field_ones(rank, dtype, tol, device):
     cols, y = rng.integers(0, 30, len(rows)), rng.standard_normal(len(rows))
     v, C, w = rng.standard_normal((30, rank + 1)), spd(rng, rank + 1), rng.uniform(0.5, 2, 30)
     prior = Prior(True, spd(rng, rank + 1), np.eye(rank + 1)[-1])
-    put = partial(placed, device_namespace(device))
-    entries = by_row_and_column(put(rows), put(cols), put(y), (21, 30))[0].astype(dtype)
+    put = partial(placed, xp := device_namespace(device))
+    entries = by_row_and_column(rows, cols, y, (21, 30), xp=xp)[0].astype(dtype)
     side = Side(entries, [], prior, put(np.zeros((21, rank + 1))), put(np.ones(21)), 7.0)
     side.infer(put(Beliefs.about(v, C, w).lines(dtype)), put(w), 0.5, 1.0)
     beliefs, covariances = side.beliefs(), []

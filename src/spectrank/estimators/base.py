@@ -93,13 +93,6 @@ class SpectralEstimator(BaseEstimator):
             )
         return learns
 
-    def _require_cpu_to_learn(self, data: str) -> None:
-        if self.device != "cpu":
-            raise ValueError(
-                f'penalty="auto" for {data} runs only on the CPU; use device="cpu", or name a '
-                'family, as in penalty="trace"'
-            )
-
     def _effort(self) -> Effort:
         return Effort(self._seed(), self.tol, self.max_rank, self.max_iter, self.device)
 

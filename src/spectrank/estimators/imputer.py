@@ -152,8 +152,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
 
     def _fit(self, X: Any) -> tuple[Table, Floats | None]:
         """Returns the table as read, and as filled if the fit had to fill it."""
-        if learns := self._learns():
-            self._require_cpu_to_learn("a table")
+        learns = self._learns()
         if self._needs_psd:
             raise ValueError(
                 "the entropy needs a square, symmetric problem, which a table is not; use the "

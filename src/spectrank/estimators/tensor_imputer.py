@@ -37,7 +37,7 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
         random_state: Seeds the held-out split.
         mode_weights, tol: As in `solve`. They apply to a penalty or a family.
         max_iter: The most steps for the solver, or for each of the default's learners.
-        device: "cpu", or "cuda" for a penalty or a family.
+        device: As in `solve`.
 
     Attributes:
         validation_rmse_: The error on held-out observed cells, in the data's units, or None if
@@ -154,8 +154,6 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
                 'mode_weights weigh a penalty, and "auto" has none; name a family, as in '
                 'penalty="trace"'
             )
-        if family == "auto":
-            self._require_cpu_to_learn("a tensor")
         checked_weights(self.mode_weights, modes)
         self._bounds()
 
@@ -178,7 +176,8 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
     def _fitted(self, array: GappyArray) -> tuple[TensorFill, float | None]:
         task = Task.of(array.inner(array.numbers), array.inner(array.seen), self._seed())
         if self._learns():
-            self.penalty_, self.result_, fit = LEARNED, None, task.learned(self.max_iter)
+            fit = task.learned(self.max_iter, self.device)
+            self.penalty_, self.result_ = LEARNED, None
         else:
             penalty: Any = self._family() or self.penalty
             settings = penalty, self._inner_weights(array), self.tol, self.max_iter, self.device

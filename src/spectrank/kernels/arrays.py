@@ -24,6 +24,11 @@ def namespace(array: object) -> Namespace:
     return import_module("cupy") if is_on_card(array) else np
 
 
+def kernels_for(array: Numbers, name: str) -> Any:
+    """The module of that name in `cpu` or in `gpu`. The two have the same functions."""
+    return import_module(f"{__package__}.{'gpu' if is_on_card(array) else 'cpu'}.{name}")
+
+
 def as_array(values: ArrayLike) -> Numbers:
     """An array, wherever the values are."""
     return namespace(values).asarray(values)

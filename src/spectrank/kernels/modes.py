@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..checks import Floats, Numbers
-from .arrays import is_on_card, namespace
+from .arrays import beside, is_on_card, namespace, on_host
 from .linalg import adjoint
 from .threads import over_ranges
 
@@ -43,12 +43,14 @@ def fold_into(matrix: Numbers, mode: int, out: Numbers) -> None:
 
 def along(vector: Numbers, mode: int, like: Numbers) -> Numbers:
     """`vector` in the precision of `like`, shaped to broadcast along one of its modes."""
-    return vector.astype(like.dtype).reshape(-1, *[1] * (like.ndim - mode - 1))
+    return beside(like, vector.astype(like.dtype)).reshape(-1, *[1] * (like.ndim - mode - 1))
 
 
 def mode_sums(tensor: Floats, mode: int) -> Floats:
-    """The sum of each slice."""
+    """The sum of each slice, on the host."""
     view = fibres(tensor, mode)
+    if is_on_card(tensor):
+        return on_host(view.sum(axis=(0, 2), dtype=float))
     before, length, after = view.shape
     if before >= after:
         summed = np.ones(before, view.dtype) @ view.reshape(before, -1)
@@ -95,7 +97,7 @@ def mode_product(
     tensor: Numbers, matrices: Sequence[Numbers], mode: int, out: Numbers | None = None
 ) -> Numbers:
     """Each fibre of the mode, multiplied by `matrices` in turn. `out` may be `tensor`."""
-    matrices = [matrix.astype(tensor.dtype, copy=False) for matrix in matrices]
+    matrices = [beside(tensor, matrix.astype(tensor.dtype, copy=False)) for matrix in matrices]
     if out is None:
         shape = (*tensor.shape[:mode], len(matrices[-1]), *tensor.shape[mode + 1 :])
         out = namespace(tensor).empty(shape, tensor.dtype)

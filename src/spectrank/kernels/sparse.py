@@ -1,21 +1,23 @@
 """A sparse matrix in compressed rows. Its kernels are those of the device that holds it."""
 
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..checks import Floats, Integers
-from .arrays import is_on_card, namespace
+from .arrays import Namespace, kernels_for, namespace, placed
+from .devices import require_memory
 
 Arrays = tuple[Integers, Integers, Floats]
 """indptr as int64, indices as uint32, and values."""
 
+SORTING_BYTES = 80  # For each entry, at the peak, on a card.
+
 
 def _kernels(array: Floats | Integers) -> Any:
-    return import_module(".gpu.rows" if is_on_card(array) else ".cpu.rows", __package__)
+    return kernels_for(array, "rows")
 
 
 def count_keys(keys: Integers, size: int) -> Integers:
@@ -95,8 +97,15 @@ class CompressedRows:
 
 
 def by_row_and_column(
-    rows: Integers, cols: Integers, y: Floats, shape: tuple[int, int], scale: float = 1.0
+    rows: Integers,
+    cols: Integers,
+    y: Floats,
+    shape: tuple[int, int],
+    scale: float = 1.0,
+    xp: Namespace = np,
 ) -> tuple[CompressedRows, CompressedRows]:
     """Each transpose sorts, so the order in which the entries came is forgotten."""
+    require_memory(xp, SORTING_BYTES * len(y), f"{len(y):,} entries")
+    rows, cols, y = (placed(xp, array) for array in (rows, cols, y))
     by_row = CompressedRows.from_entries(cols, rows, y, scale, shape[1]).transposed(shape[0])
     return by_row, by_row.transposed(shape[1])

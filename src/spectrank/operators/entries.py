@@ -71,7 +71,7 @@ class Entries(Operator):
 
     def flat_positions(self) -> Integers:
         """The cells' positions in `W.ravel()`."""
-        return self.rows * np.intp(math.prod(self.shape[1:])) + self.cols
+        return np.multiply(self.rows, math.prod(self.shape[1:]), dtype=np.intp) + self.cols
 
     def forward(self, W: Numbers) -> Numbers:
         return W.take(self.flat_positions())

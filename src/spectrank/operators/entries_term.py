@@ -11,13 +11,12 @@ from ..checks import Floats, Integers, Numbers
 from ..kernels.arrays import namespace, on_host, placed
 from ..kernels.devices import device_namespace, require_memory
 from ..kernels.linalg import padded
-from ..kernels.sparse import CompressedRows, by_row_and_column, count_keys
+from ..kernels.sparse import SORTING_BYTES, CompressedRows, by_row_and_column, count_keys
 from ..lowrank import LowRank, moved
 from .term import Residual, RowSolve, SeparableTerm
 
-# Bytes on a card: for each entry while it is sorted, and for each entry and each item of a factor
-# that a certificate adds to the sorted entries.
-SORTING_BYTES, _RESIDUAL_BYTES, _FACTOR_BYTES = 80, 36, 48
+# What a certificate takes on a card, for each entry and for each item of a factor.
+_RESIDUAL_BYTES, _FACTOR_BYTES = 36, 48
 _LEAST_WIDTH = 16
 
 
@@ -82,7 +81,7 @@ class EntriesTerm(SeparableTerm):
     ) -> None:
         xp = self.xp = device_namespace(device)
         factors = _FACTOR_BYTES * _LEAST_WIDTH * sum(min(side, len(y)) for side in shape)
-        require_memory(xp, SORTING_BYTES * len(y) + factors, f"{len(y):,} entries")
+        require_memory(xp, (SORTING_BYTES + 8) * len(y) + factors, f"{len(y):,} entries")
         rows, cols = placed(xp, rows), placed(xp, cols)
         (long, rows), (short, cols) = _Axis.of(rows, shape[0]), _Axis.of(cols, shape[1])
         self._transposed = len(long.occupied) < len(short.occupied)
@@ -92,8 +91,8 @@ class EntriesTerm(SeparableTerm):
         self.shape = len(long.occupied), len(short.occupied)
         # In units of the largest value float32 has room, and the caller's units are forgotten.
         self.size, self.unit = len(y), checks.summable("y", y) or 1.0
-        y = _read_only(placed(xp, y))
-        self._exact = self._working = by_row_and_column(rows, cols, y, self.shape, 1 / self.unit)
+        self._exact = by_row_and_column(rows, cols, _read_only(y), self.shape, 1 / self.unit, xp)
+        self._working = self._exact
         self.norm = float(np.linalg.norm(self._exact[0].values))
 
     @cached_property

@@ -8,13 +8,32 @@ import numpy as np
 
 from .. import checks
 from ..checks import Numbers
-from .operator import Operator
+from ..kernels.arrays import Namespace, summed_at
+from .dense import Dense
+from .operator import Operator, on_device
+
+
+class _Coordinates(Operator):
+    """A sparse matrix's products, from its list of entries."""
+
+    device_arrays = ("rows", "cols", "values")
+
+    def __init__(self, matrix: Any, shape: tuple[int, ...]) -> None:
+        self.rows, self.cols, self.values = matrix.row, matrix.col, matrix.data
+        self.size, self.shape = matrix.shape[0], shape
+
+    def forward(self, W: Numbers) -> Numbers:
+        return summed_at(self.rows, self.values * W.take(self.cols), self.size)
+
+    def backward(self, r: Numbers) -> Numbers:
+        terms = self.values.conj() * r[self.rows]
+        return summed_at(self.cols, terms, math.prod(self.shape)).reshape(self.shape)
 
 
 class Linear(Operator):
     """y = linear_operator @ W.ravel(), for a `LinearOperator`, a sparse matrix or an array.
 
-    It runs only on the CPU.
+    A `LinearOperator` runs only on the CPU.
     """
 
     def __init__(
@@ -34,7 +53,7 @@ class Linear(Operator):
                 "linear_operator must be a LinearOperator, a sparse matrix or an array, got "
                 f"{type(linear_operator).__name__}"
             ) from None
-        self.shape = checks.tensor_shape(shape)
+        self._given, self.shape = linear_operator, checks.tensor_shape(shape)
         self.size, cells = map(int, self.linear_operator.shape)
         if cells != math.prod(self.shape):
             raise ValueError(
@@ -49,6 +68,18 @@ class Linear(Operator):
             self.linear_operator.rmatvec(np.zeros(self.size))
         except NotImplementedError:
             raise ValueError("linear_operator has no adjoint; give it an rmatvec") from None
+
+    def _moved(self, xp: Namespace) -> Operator:
+        from scipy.sparse import issparse
+
+        if issparse(self._given):
+            return on_device(_Coordinates(self._given.tocoo(), self.shape), xp)
+        if isinstance(self._given, np.ndarray):
+            return on_device(Dense(np.asarray(self._given).conj().reshape(-1, *self.shape)), xp)
+        raise ValueError(
+            "a LinearOperator runs only on the CPU; give Linear a sparse matrix or an array, or "
+            "use device='cpu'"
+        )
 
     def _through(self, function: Callable[[Numbers], Numbers], vector: Numbers) -> Numbers:
         """The user's function gets a private vector of its own kind, and its result is copied."""

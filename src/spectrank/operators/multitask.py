@@ -1,6 +1,6 @@
 """Many linear regressions, with one column of coefficients each."""
 
-from typing import Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from ..kernels.arrays import Namespace, is_on_card, summed_at
 from ..kernels.linalg import product
 from ..lowrank import LowRank
 from .entries import Entries
-from .operator import Operator, stored
+from .operator import Operator, on_device, stored
 
 _DENSE_SHARE = 1 / 16  # Above it, BLAS on every (sample, task) beats a gather of the wanted ones.
 _GATHERED_ITEMS = 1 << 25
@@ -54,9 +54,9 @@ class MultiTask(Operator):
         self.is_complex = np.iscomplexobj(self.X)
         self._restrict(domain, real)
 
-    def _moved(self, xp: Namespace) -> Self:
-        twin = super()._moved(xp)
-        twin._cells = self._cells._moved(xp)
+    def _moved(self, xp: Namespace) -> Operator:
+        twin: Any = super()._moved(xp)
+        twin._cells = on_device(self._cells, xp)
         return twin
 
     def forward(self, W: Numbers) -> Numbers:

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from copy import copy
-from typing import Any, Self
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -98,7 +99,7 @@ class Operator(ABC):
         """For each measurement, which of `count` random parts of about equal size it is in."""
         return np.random.default_rng(seed).permutation(self.size) * count // self.size
 
-    def _moved(self, xp: Namespace) -> Self:
+    def _moved(self, xp: Namespace) -> "Operator":
         if self.device_arrays is None:
             raise ValueError(
                 f"{type(self).__name__} runs only on the CPU, since it names no device_arrays; "
@@ -131,9 +132,9 @@ class Wrapper(Operator):
         self.domain, self.real = base.domain, base.real
         self.is_complex, self.self_adjoint = base.is_complex, base.self_adjoint
 
-    def _moved(self, xp: Namespace) -> Self:
-        twin = super()._moved(xp)
-        twin.base = self.base._moved(xp)
+    def _moved(self, xp: Namespace) -> Operator:
+        twin: Any = super()._moved(xp)
+        twin.base = on_device(self.base, xp)
         return twin
 
     @abstractmethod
@@ -166,9 +167,18 @@ class _Subset(Wrapper):
         return self.base.spectral_norms()[self._kept]
 
 
+_twins: WeakValueDictionary[int, Operator] = WeakValueDictionary()
+"""The copies in use, so that the folds of one problem share its arrays on the card too."""
+
+
 def on_device(op: Operator, xp: Namespace) -> Operator:
     """`op`, or a copy whose `forward`, `backward` and `matrices` work on a card."""
-    return op if xp is np else op._moved(xp)
+    if xp is np:
+        return op
+    if (twin := _twins.get(id(op))) is None:
+        twin = _twins[id(op)] = op._moved(xp)
+        vars(twin)["_original"] = op  # So that no other operator can take its id.
+    return twin
 
 
 def measured(op: Operator, W: LowRank, device: str) -> Numbers:

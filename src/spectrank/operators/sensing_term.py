@@ -88,8 +88,7 @@ class SensingTerm(DataTerm):
                 f"which is past its limit of {MOST_CELLS:,} cells; {remedy}"
             )
         held = _MATRICES * self.cells * np.dtype(self.dtype).itemsize + _VECTORS * self.y.nbytes
-        stored = self.op.matrices()
-        require_memory(self.xp, held + (0 if stored is None else stored.nbytes), str(self.op))
+        require_memory(self.xp, held, f"a solve, on top of {self._map}")
 
     def _as_reals(self, values: Numbers) -> Floats:
         return contiguous(values, complex).view(float) if self._paired else values.real

@@ -10,10 +10,9 @@ from ..checks import Floats, Integers, Numbers
 from ..kernels.arrays import namespace, placed, weighted
 from ..kernels.devices import require_memory
 from ..kernels.linalg import padded
-from ..kernels.sparse import CompressedRows
+from ..kernels.sparse import SORTING_BYTES, CompressedRows
 from ..lowrank import LowRank
 from .entries import Entries
-from .entries_term import SORTING_BYTES
 from .sensing_term import SensingTerm
 
 
@@ -64,8 +63,8 @@ class SparseSensingTerm(SensingTerm):
         rows, cols = placed(self.xp, rows), placed(self.xp, cols)
         if self.hermitian:  # Half of each measurement falls on the opposite cell.
             rows, cols = np.append(rows, cols), np.append(cols, rows)
-        long, short = map(np.int64, self.shape)
-        cells, self._cell_of = np.unique(rows * short + cols, return_inverse=True)
+        long, short = self.shape
+        cells, self._cell_of = np.unique(rows.astype(np.int64) * short + cols, return_inverse=True)
         flipped = cells % short * long + cells // short
         self._by_col_order = np.argsort(flipped)
         self._by_row = _pattern(cells, self.shape)

@@ -40,8 +40,9 @@ class TensorTerm:
         self.unit = checks.summable("y", y) or 1.0
         self.dtype = complex if (op.is_complex or np.iscomplexobj(y)) and not op.real else float
         held = (_TENSORS + len(op.shape)) * math.prod(op.shape) * np.dtype(self.dtype).itemsize
-        require_memory(self.xp, held + 6 * y.nbytes, str(op))
-        self.op, self.y = on_device(op, self.xp), placed(self.xp, y / self.unit)
+        self.op = on_device(op, self.xp)
+        require_memory(self.xp, held + 6 * y.nbytes, f"a solve, on top of {op}")
+        self.y = placed(self.xp, y / self.unit)
 
     def backward(self, r: Numbers) -> Numbers:
         image = self.op.backward(r)

@@ -69,10 +69,11 @@ class DualPoint:
         length = max(1, _CHUNK_ITEMS // self._data.cells)
         chunks = (stack[start : start + length] for start in range(0, len(stack), length))
         if self._data.hermitian:
-            U, (rows, cols) = self._parts.U, self._data.xp.triu_indices(len(self.z))
-            weights = roots[0][rows, cols] * np.sqrt(2.0 - (rows == cols))
+            U, (rows, cols) = self._parts.U, np.triu_indices(len(self.z))
+            weights = roots[0][rows, cols] * beside(U, np.where(rows == cols, 1, np.sqrt(2)))
             cores = ((adjoint(U) @ chunk @ U).reshape(len(chunk), -1) for chunk in chunks)
-            parts = [core.take(rows * len(U) + cols, axis=1) * weights for core in cores]
+            upper = beside(U, rows * len(U) + cols)
+            parts = [core.take(upper, axis=1) * weights for core in cores]
         else:
             parts = [self._weighted(chunk, roots) for chunk in chunks]
         features = contiguous(np.concatenate(parts)).reshape(len(stack), -1).view(float)

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...checks import Floats, Integers
-from ...kernels.arrays import beside, on_host, placed
-from ...kernels.devices import device_namespace, require_memory
+from ...kernels.arrays import beside, on_host
+from ...kernels.devices import device_namespace
 from ...kernels.sparse import CompressedRows, by_row_and_column
 from ...operators import Entries
-from ...operators.entries_term import SORTING_BYTES
 from ...solvers.learned.factors import Pair, Start
 from ...solvers.learned.growth import Effort, Learned, learn_factors
 from ...solvers.learned.pattern import Pattern
@@ -107,9 +106,7 @@ def learn_log(
     op: Entries, y: Floats, start: Start | Biases | None, features: Sides, effort: Effort
 ) -> tuple[LearnedLog, Learned]:
     """From an earlier fit's position, from biases, or from None for a model that has no biases."""
-    xp = device_namespace(effort.device)
-    require_memory(xp, SORTING_BYTES * op.size, f"{op.size:,} entries")
-    entries = by_row_and_column(placed(xp, op.rows), placed(xp, op.cols), placed(xp, y), op.shape)
+    entries = by_row_and_column(op.rows, op.cols, y, op.shape, xp=device_namespace(effort.device))
     by_row, row_regressors = Design.of(entries, features[0], effort.seed)
     by_col, col_regressors = Design.of((entries[1], entries[0]), features[1], effort.seed)
     regressors = row_regressors, col_regressors

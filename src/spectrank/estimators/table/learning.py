@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...checks import Floats, Integers
-from ...kernels.cpu.gaps import GappyRows, row_costs
+from ...kernels.devices import device_namespace
+from ...kernels.gaps import GappyRows, row_costs
 from ...kernels.linalg import eigh
 from ...lowrank import LowRank
 from ...operators import Entries
@@ -54,17 +55,18 @@ class Learnt(NamedTuple):
     """Its estimate is empty, unless the heaviest model has factors."""
 
 
-def _folds(table: Floats, seed: int) -> list[Fold]:
+def _folds(table: Floats, effort: Effort) -> list[Fold]:
     if np.isnan(table).all():
         return []
     op, folds = Entries.from_mask(~np.isnan(table)), []
     counts = np.bincount(op.cols, minlength=table.shape[1])
     emphasis = (counts + _LEAST_COUNT * counts.mean()) ** -0.5
     emphasis /= math.sqrt(np.mean(emphasis[op.cols] ** 2))
-    for train in training_masks(op, seed, _WANTED_HELD_OUT):
+    for train in training_masks(op, effort.seed, _WANTED_HELD_OUT):
         rows, cols, seen = op.rows[~train], op.cols[~train], table.copy()
         seen[rows, cols] = np.nan
-        folds.append(Fold(Views(seen), rows, cols, table[rows, cols], emphasis[cols]))
+        views = Views(seen, device_namespace(effort.device))
+        folds.append(Fold(views, rows, cols, table[rows, cols], emphasis[cols]))
     return folds
 
 
@@ -87,7 +89,7 @@ def learn_table(table: Floats, ends: Floats, effort: Effort) -> Learnt:
     work = float(row_costs(np.isnan(table).sum(axis=1), columns).mean()) if count else 1.0
     wanted = max(min(int(_TRIAL_WORK / work), _MOST_TRIAL_ROWS), _TRIAL_ROWS_PER_COLUMN * columns)
     chosen = np.sort(np.random.default_rng(effort.seed).permutation(count)[:wanted])
-    folds = _folds(table[chosen], effort.seed)
+    folds = _folds(table[chosen], effort)
     if not folds:
         calibration = Calibration.learn(np.empty((0, 1)), np.empty(0), None, columns)
         return Learnt(
@@ -128,13 +130,14 @@ def _on_all_rows(
     effort: Effort,
 ) -> Iterator[tuple[Member, Result]]:
     """Each fold's mixture differs by its start, so all are kept. Other models need only one."""
+    xp = device_namespace(effort.device)
     rows: list[GappyRows] = []
     for member in trial.members:
         if not isinstance(member, MixtureFill):
             fill, learned = fit_factors(table, trial.start if same_rows else None, effort)
             yield fill, learned.result
             return
-        rows = rows or [Views(table[block]).after(member.warp) for block in blocks(table)]
+        rows = rows or [Views(table[block], xp).after(member.warp) for block in blocks(table)]
         assert trial.shrinkage is not None
         mixture, result = _refined(rows, member.mixture, trial.shrinkage, effort)
         yield MixtureFill(mixture, member.warp), result

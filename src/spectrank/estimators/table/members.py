@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...checks import Floats
-from ...kernels.cpu.gaps import GappyRows
+from ...kernels.arrays import Namespace
+from ...kernels.gaps import GappyRows
 from ...kernels.sparse import CompressedRows
 from ...solvers.learned.mixture import Mixture
 from ...solvers.learned.prior import Prior
@@ -25,13 +26,14 @@ def blocks(table: Floats, copies: int = 1) -> list[slice]:
 class Views:
     """A table, and its sorted rows after each warp, made once for all the models."""
 
-    def __init__(self, table: Floats) -> None:
-        self.table = table
+    def __init__(self, table: Floats, xp: Namespace = np) -> None:
+        self.table, self._xp = table, xp
         self._sorted: dict[int, GappyRows] = {}
 
     def after(self, warp: Warp | None) -> GappyRows:
         if id(warp) not in self._sorted:
-            self._sorted[id(warp)] = GappyRows(warp.forward(self.table) if warp else self.table)
+            table = warp.forward(self.table) if warp else self.table
+            self._sorted[id(warp)] = GappyRows(table, self._xp)
         return self._sorted[id(warp)]
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...checks import Floats, Integers
+from ...kernels.devices import device_namespace
 from ...kernels.sparse import by_row_and_column
 from ...solvers.learned.factors import Start
 from ...solvers.learned.growth import Effort, Learned, learn_factors
@@ -136,7 +137,8 @@ def _after(steps: Iterator[tuple[Mixture, float]], count: int) -> Mixture:
 
 def fit_factors(table: Floats, start: Start | None, effort: Effort) -> tuple[FactorFill, Learned]:
     rows, cols = np.nonzero(~np.isnan(table))
-    entries = by_row_and_column(rows, cols, table[rows, cols], (len(table), table.shape[1]))
+    shape, xp = (len(table), table.shape[1]), device_namespace(effort.device)
+    entries = by_row_and_column(rows, cols, table[rows, cols], shape, xp=xp)
     start = start or Start.of_biases((None, np.zeros(table.shape[1])), 1.0, entries, ([], []))
     learned = learn_factors(entries, ([], []), start, effort)
     state = learned.state

@@ -76,18 +76,19 @@ class Task:
         np.copyto(fill, values, where=self.seen)
         return Fit(fill, spread, units, calibration, guesses, report)
 
-    def learned(self, max_iter: int | None) -> Fit:
+    def learned(self, max_iter: int | None, device: str) -> Fit:
         """Slices that the others drown, as when units differ, get a fit on an equal scale."""
-        first = self._learned_in(self.units, max_iter)
+        first = self._learned_in(self.units, max_iter, device)
         if (mode := self._drowning_mode(first)) is None:
             return first
         _log.info("learning again, with the slices of one mode standardised")
-        second = self._learned_in(Units.of(self.numbers, self.seen, mode), max_iter)
+        second = self._learned_in(Units.of(self.numbers, self.seen, mode), max_iter, device)
         return self._better_slices(first, second, mode)
 
-    def _learned_in(self, units: Units, max_iter: int | None) -> Fit:
+    def _learned_in(self, units: Units, max_iter: int | None, device: str) -> Fit:
         data = Observed(self.standardised(units), self.seen, self.clumps)
-        return self.blended(learn_tensor(data, self.folds, self.seed, max_iter), units, data.values)
+        ensemble = learn_tensor(data, self.folds, self.seed, max_iter, device)
+        return self.blended(ensemble, units, data.values)
 
     def _drowning_mode(self, fit: Fit) -> int | None:
         """The mode with a faint slice that its own mean would fill better, by the widest margin."""

@@ -8,6 +8,8 @@ import numpy as np
 
 from ...checks import Floats
 from ...errors import FallbackWarning, warn
+from ...kernels.arrays import namespace
+from ...kernels.devices import device_namespace, require_memory
 from ...solvers.tensor.annealing import Annealing
 from ...solvers.tensor.gaussian import Kronecker, RootKronecker, Smooth
 from ...solvers.tensor.learner import Draft, Learner, Observed
@@ -21,6 +23,7 @@ _GAIN = 0.996  # Of the squared error. Less of a fall does not renew a learner's
 _EXACT, _NEARLY_EXACT = 1e-11, 1e-7  # Mean squared errors, where the data have a variance of 1.
 _HOPELESS = 1.5  # Times the best error so far, for a learner that is gaining slowly.
 _SKEWED = 1.0
+_TENSORS, _TENSORS_PER_FOLD = 10, 8  # About the most that a card holds, beside one a mode and fold.
 
 
 class Report(NamedTuple):
@@ -49,7 +52,9 @@ class _Run(NamedTuple):
     converged: bool
 
 
-def learn_tensor(data: Observed, folds: list[Fold], seed: int, max_iter: int | None) -> Ensemble:
+def learn_tensor(
+    data: Observed, folds: list[Fold], seed: int, max_iter: int | None, device: str
+) -> Ensemble:
     if not folds:
         if not data.seen.all() and data.values.any():
             warn(
@@ -61,8 +66,12 @@ def learn_tensor(data: Observed, folds: list[Fold], seed: int, max_iter: int | N
         return Ensemble(np.ones(1), fills, [np.empty(0)], Report("the mean", 0, True))
 
     answers = np.concatenate([data.values.take(fold.held) for fold in folds]).astype(float)
+    xp, kinds = device_namespace(device), _kinds(data)
+    held = _TENSORS + len(folds) * (_TENSORS_PER_FOLD + data.seen.ndim)
+    require_memory(xp, held * data.values.nbytes, f"a tensor of shape {data.seen.shape}")
+    data = data.moved(xp)
     runs: list[_Run] = []
-    for kind in _kinds(data):
+    for kind in kinds:
         _log.info("learning: %s", kind.name)
         runs.append(_run(kind, data, folds, answers, runs[-1] if runs else None, max_iter))
         runs.sort(key=lambda run: -run.error)
@@ -98,7 +107,8 @@ def _run(
     max_iter: int | None,
 ) -> _Run:
     """Step the folds together, and keep the drafts at which their pooled error is least."""
-    learners = [kind(Observed(data.values, fold.train, data.clumps)) for fold in folds]
+    xp = namespace(data.values)
+    learners = [kind(Observed(data.values, fold.train, data.clumps).moved(xp)) for fold in folds]
     to_beat = leader.error if leader else math.inf
     for at, learner in enumerate(learners):
         learner.start(leader.drafts[at].estimate if leader else None, to_beat)

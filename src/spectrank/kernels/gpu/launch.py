@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from ..arrays import Namespace, namespace
 
 WARP = 32
+RESIDENT_WARPS = 4096  # About as many as a large card runs at once.
 _PIECE_BYTES = 16
 _USUAL_SHARED_BYTES = 48 << 10  # A kernel must ask for more than this.
 _C_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
@@ -41,8 +42,8 @@ class Variant(NamedTuple):
 
     @property
     def source(self) -> str:
-        texts = (files(__package__) / name for name in ("warp.cuh", f"{self.name}.cu"))
-        return "\n".join(text.read_text("utf-8") for text in texts)
+        names = "warp.cuh", "cholesky.cuh", f"{self.name}.cu"
+        return "\n".join((files(__package__) / name).read_text("utf-8") for name in names)
 
     @property
     def options(self) -> tuple[str, ...]:

@@ -7,14 +7,13 @@ import numpy as np
 from ...checks import Floats, Integers
 from ..arrays import beside, contiguous, namespace, on_host
 from ..linalg import inner, padded
-from .launch import WARP, Variant, launch
+from .launch import RESIDENT_WARPS, WARP, Variant, launch
 from .segments import Segments
 
 if TYPE_CHECKING:
     from ..sparse import Arrays, CompressedRows
 
 _PRODUCT_ITEMS = 1 << 25
-_POSTERIOR_WARPS = 4096  # About as many as a large card runs at once.
 
 
 def _segments(matrix: "CompressedRows") -> Segments:
@@ -126,7 +125,7 @@ def posterior(
     (rows, size), items = pulls.shape, len(precision)
     summed = _sum_lines(matrix, others, split)
     energies = _sum_lines(matrix, padded(other_weights[:, None], float), squared=True)[:, 0].copy()
-    totals = namespace(others).zeros((min(rows, _POSTERIOR_WARPS), items + 1))
+    totals = namespace(others).zeros((min(rows, RESIDENT_WARPS), items + 1))
     data: tuple[Any, ...] = rows, matrix.indptr, summed, others.shape[1], split, energies
     prior = size, beside(others, precision), contiguous(pulls), noise, freedom
     launch(

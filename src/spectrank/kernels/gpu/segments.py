@@ -44,7 +44,8 @@ class Segments:
         rows = np.column_stack([np.arange(len(starts)), starts, lengths, none, none])
         rows[cut_rows, 2], rows[cut_rows, 4] = 0, np.arange(len(cut_rows))
         # The warps of a block should finish together, and the longest should start first.
-        table = np.vstack([parts, rows[np.argsort(-rows[:, 2], kind="stable")]], dtype=np.int64)
+        rows = rows[np.argsort(-rows[:, 2], kind="stable")]
+        table = np.ascontiguousarray(np.vstack([parts, rows]), np.int64)
         return cls(
             beside(indices, table), beside(indices, first_parts.astype(np.int64)), len(parts)
         )

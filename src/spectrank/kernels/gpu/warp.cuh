@@ -2,7 +2,7 @@
 //   REAL    the type of a block, and VALUE that of the entries
 //   GROUP   how many lanes read one line of a block together, 16 bytes each
 //   PIECES  how many such reads it takes to cover the line
-// A warp does one task, and never waits for another. No sum depends on the order of the tasks.
+// A warp does one task, and never waits for another.
 
 #define UNROLL _Pragma("unroll")
 #define INLINE __device__ __forceinline__

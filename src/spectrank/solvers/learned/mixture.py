@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import gammaln, softmax
 
 from ...checks import Floats
-from ...kernels.cpu.gaps import GappyRows, padded_precisions
+from ...kernels.gaps import GappyRows, padded_precisions
 
 _NEGLIGIBLE = 1e-3  # A row's share in a component.
 _RIVALS, _RIVAL_NATS = 3, 10.0  # The components that a row may move to in the next step.

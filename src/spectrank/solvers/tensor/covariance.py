@@ -8,11 +8,13 @@ L c^2 / (L + v)^2 to the `freedom` L / (L + v), summed over the coefficients tha
 import math
 from dataclasses import dataclass, replace
 from functools import reduce
+from importlib import import_module
 
 import numpy as np
 import scipy.fft
 
 from ...checks import Floats, Integers
+from ...kernels.arrays import Namespace, contiguous, is_on_card, on_host, placed
 from ...kernels.linalg import eigh
 from ...kernels.modes import along, mode_gram, mode_product, mode_sums
 from ...kernels.threads import over_ranges, thread_count
@@ -49,12 +51,12 @@ class ModeCovariance:
 
     def transform(self, tensor: Floats, mode: int, inverse: bool = False) -> Floats:
         """The coefficients along this mode, or the reverse. `tensor` is overwritten."""
-        if self.basis is None:
-            cosines = scipy.fft.idct if inverse else scipy.fft.dct
-            return cosines(
-                tensor, axis=mode, norm="ortho", overwrite_x=True, workers=thread_count()
-            )
-        return mode_product(tensor, [self.basis.T if inverse else self.basis], mode, tensor)
+        if self.basis is not None:
+            return mode_product(tensor, [self.basis.T if inverse else self.basis], mode, tensor)
+        fft = import_module("cupyx.scipy.fft") if is_on_card(tensor) else scipy.fft
+        cosines = fft.idct if inverse else fft.dct
+        with scipy.fft.set_workers(thread_count()):
+            return contiguous(cosines(tensor, axis=mode, norm="ortho", overwrite_x=True))
 
     def with_bands_refitted(self, evidence: Floats, freedom: Floats) -> "ModeCovariance":
         starts = _band_starts(len(evidence), _BANDS_PER_OCTAVE)
@@ -100,15 +102,15 @@ class Covariance:
             tensor = covariance.transform(tensor, mode, inverse)
         return tensor
 
-    def variances(self) -> Floats:
+    def variances(self, xp: Namespace = np) -> Floats:
         """Of each coefficient."""
-        parts = [mode.variances.astype(np.float32) for mode in self.modes]
+        parts = [placed(xp, mode.variances.astype(np.float32)) for mode in self.modes]
         if self.factors is None:
-            return np.multiply.outer(parts[0], reduce(np.multiply.outer, parts[1:]))
-        variances = self.factors.astype(np.float32)
+            return _outer(parts[0], reduce(_outer, parts[1:]))
+        variances = placed(xp, self.factors.astype(np.float32))
         for mode, part in reversed(list(enumerate(parts))):
             widths = np.diff(_band_starts(len(part), _CELLS_PER_OCTAVE), append=len(part))
-            variances = np.repeat(variances, widths, mode)
+            variances = variances.repeat(widths.tolist(), mode)
             variances *= along(part, mode, variances)
         return variances
 
@@ -120,7 +122,8 @@ class Covariance:
         """A long mode keeps its cosines, as does one with fewer fibres than indices."""
         longest = min(max(math.isqrt(scores.size), _ALWAYS_FREE), _LONGEST_FREE)
         free = [mode for mode, length in enumerate(scores.shape) if length <= longest]
-        return self._with_modes_refitted(scores, freedom, {k: mode_gram(scores, k) for k in free})
+        grams = {mode: on_host(mode_gram(scores, mode)) for mode in free}
+        return self._with_modes_refitted(scores, freedom, grams)
 
     def _with_modes_refitted(
         self, scores: Floats, freedom: Floats, grams: dict[int, Floats]
@@ -136,7 +139,7 @@ class Covariance:
                 return old.with_basis_refitted(grams[mode] / excess, counts)
             return old.with_bands_refitted(mode_sums(evidence, mode) / excess, counts)
 
-        if scores.size < _THREADED_CELLS:
+        if scores.size < _THREADED_CELLS or is_on_card(scores):
             return replace(self, modes=tuple(refitted(mode, 0) for mode in range(scores.ndim)))
         return replace(self, modes=tuple(over_ranges(refitted, range(scores.ndim + 1))))
 
@@ -146,9 +149,13 @@ class Covariance:
         return replace(self, factors=ratios if self.factors is None else self.factors * ratios)
 
 
+def _outer(left: Floats, right: Floats) -> Floats:
+    return left.reshape(left.shape + (1,) * right.ndim) * right
+
+
 def _cell_sums(tensor: Floats) -> Floats:
     for mode, length in enumerate(tensor.shape):
         starts = _band_starts(length, _CELLS_PER_OCTAVE)
-        slabs = np.split(tensor, starts[1:], mode)
+        slabs = np.split(tensor, starts[1:].tolist(), mode)
         tensor = np.stack([slab.sum(axis=mode) for slab in slabs], mode)
-    return tensor
+    return on_host(tensor)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...checks import Floats
+from ...kernels.arrays import namespace
 from ...kernels.modes import along, mode_sums
 from .covariance import Covariance
 from .learner import Draft, Learner, Observed
@@ -62,7 +63,8 @@ class _Gaussian(Learner):
 
     def _weighed(self, prior: Covariance, blur: Floats, scored: bool) -> tuple[Floats, Any, Floats]:
         """The summary's coefficients, their scores, and the share of each that is believed."""
-        coefficients, freedom = prior.transform(self._summary.copy()), prior.variances()
+        coefficients = prior.transform(self._summary.copy())
+        freedom = prior.variances(namespace(coefficients))
         freedom += _ROUNDING**2  # Subnormal numbers are slow.
         scores = freedom + along(blur, self._data.clumps.mode, freedom)
         freedom /= scores
@@ -136,7 +138,7 @@ class RootKronecker(Kronecker):
     name = "mode covariances of roots"
 
     def __init__(self, data: Observed) -> None:
-        self._floor = float(data.values.min(where=data.seen, initial=np.inf))
+        self._floor = float(data.values[data.seen].min())
         self._centre, self._scale = 0.0, 1.0
         roots = self._roots(data.values)[data.seen]
         self._centre, self._scale = float(roots.mean()), float(roots.std()) or 1.0

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...checks import Floats
+from ...kernels.arrays import Namespace, on_host, placed
 
 
 class Clumps(NamedTuple):
@@ -29,7 +30,10 @@ class Observed:
 
     @cached_property
     def share(self) -> float:
-        return float(np.count_nonzero(self.seen) / self.seen.size)
+        return int(np.count_nonzero(self.seen)) / self.seen.size
+
+    def moved(self, xp: Namespace) -> "Observed":
+        return Observed(placed(xp, self.values), placed(xp, self.seen), self.clumps)
 
 
 class Draft(NamedTuple):
@@ -71,8 +75,8 @@ class Learner(ABC):
         return True
 
     def predicted(self, cells: Any) -> Floats:
-        """The fill at these positions in the flattened tensor."""
-        return self.draft.estimate.reshape(-1)[cells]
+        """The fill at these positions in the flattened tensor, on the host."""
+        return on_host(self.draft.estimate.reshape(-1)[cells])
 
     def settled(self, draft: Draft) -> Floats:
         """The fill once a draft that was made from fewer cells has taken in all of these."""
