@@ -1,5 +1,6 @@
 """The benchmark problems."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,28 @@ def synthetic(shape=(20_000, 5_000), entries=1_500_000, rank=10, noise=0.1):
     rows, cols = np.divmod(rng.choice(shape[0] * shape[1], entries, replace=False), shape[1])
     clean = sr.LowRank(left, np.ones(rank), right.T).at(rows, cols)
     return Problem(rows, cols, clean + noise * rng.standard_normal(entries), shape)
+
+
+def heavy_tailed(shape, entries, rank, noise):
+    """As `synthetic`, but rows and columns have log-normal counts, and at least one entry."""
+    rng = np.random.default_rng(0)
+    row_shares, col_shares = (rng.lognormal(0, 1.2, size) for size in shape)
+    cells = np.arange(shape[0]) * shape[1] + np.arange(shape[0]) % shape[1]
+    while missing := entries - len(cells):
+        rows, cols = (
+            np.repeat(np.arange(len(shares)), rng.multinomial(missing, shares / shares.sum()))
+            for shares in (row_shares, col_shares)
+        )
+        rng.shuffle(cols)
+        cells = np.sort(np.append(cells, np.sort(rows * shape[1] + cols)), kind="stable")
+        cells = cells[np.append(True, cells[1:] != cells[:-1])]
+    rng.shuffle(cells)
+    rows, cols = (part.astype(np.int32) for part in np.divmod(cells, shape[1]))
+    left, right = (rng.standard_normal((size, rank)) / rank**0.25 for size in shape)
+    with ThreadPoolExecutor() as pool:
+        truth = sr.LowRank(left, np.ones(rank), right.T)
+        clean = list(pool.map(truth.at, np.array_split(rows, 64), np.array_split(cols, 64)))
+    return Problem(rows, cols, np.concatenate(clean) + noise * rng.standard_normal(entries), shape)
 
 
 def held_out(count, share=0.2):

@@ -43,7 +43,9 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("folder")
 @pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "python")))
-def test_examples_run(page):
+def test_examples_run(page, request):
+    if page == "gpu.md":
+        request.getfixturevalue("simulated")
     exec(blocks(page, "python"), {"__name__": "__main__"})
 
 
