@@ -71,6 +71,15 @@ def upload(values, dtype=None):
 _signature = cache(inspect.signature)
 
 
+def _as_cusolver_might(path, parts):
+    """A decomposition with other signs than LAPACK's, in column order."""
+    left = parts[1 if path == "linalg.eigh" else 0]
+    left[:, ::2] *= -1
+    if path != "linalg.eigh":
+        parts[-1][::2] *= -1
+    return tuple(Array(np.asfortranarray(part)) for part in parts)
+
+
 def called(path, *args, **options):
     """The function that has this dotted name in both CuPy and NumPy."""
     real, function = (reduce(getattr, path.split("."), module) for module in (cupy, np))
@@ -84,7 +93,7 @@ def called(path, *args, **options):
     if path in ("empty", "empty_like"):
         result.held.fill(np.nan if result.dtype.kind in "fc" else 1)
     if path.startswith("linalg.") and isinstance(result, tuple):
-        return tuple(Array(np.asfortranarray(part.held)) for part in result)
+        return _as_cusolver_might(path, [part.held for part in result])
     return result
 
 
