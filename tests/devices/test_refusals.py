@@ -101,3 +101,10 @@ def test_a_scipy_operator_is_refused(card):
     case = CASES["linear real"]
     with pytest.raises(ValueError, match="a LinearOperator runs only on the CPU"):
         sr.solve(case.op, case.data(), sr.Trace(1), device=card)
+
+    class Doubled(sr.Linear):
+        def forward(self, W):
+            return 2 * super().forward(W)
+
+    with pytest.raises(ValueError, match="Doubled runs only on the CPU"):
+        sr.solve(Doubled(np.eye(4), (2, 2)), np.ones(4), sr.Trace(1), device=card)

@@ -222,7 +222,7 @@ def test_tuning_scores_the_solution_and_not_an_early_iterate():
     whole = np.einsum("i,j,k,l", *(rng.random(length) + 0.2 for length in shape))
     whole = (whole - whole.mean()) / whole.std()
     fold = make_folds(rng.random(shape) < 0.2, Clumps(), 0)[0]
-    validation = _Validation(whole, [fold], np.ones(4))
+    validation = _Validation(whole, [fold], np.ones(4), "cpu")
     scores = [validation.trial(sr.Trace(tau)).squares.mean() for tau in (2, 1, 0.5, 0.25)]
     W = sr.solve(sr.Entries.from_mask(fold.train), whole[fold.train], sr.Trace(0.25)).estimate
     exact = np.mean((W.to_dense() - whole).take(fold.held) ** 2)

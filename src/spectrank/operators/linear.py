@@ -72,6 +72,8 @@ class Linear(Operator):
     def _moved(self, xp: Namespace) -> Operator:
         from scipy.sparse import issparse
 
+        if type(self) is not Linear:  # Its own `forward` would be passed over.
+            return super()._moved(xp)
         if issparse(self._given):
             return on_device(_Coordinates(self._given.tocoo(), self.shape), xp)
         if isinstance(self._given, np.ndarray):
