@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info
 
 import spectrank as sr
-from spectrank.kernels.sparse import _balanced_edges
+from spectrank.kernels.cpu.rows import _balanced_edges
 from spectrank.kernels.threads import over_ranges
 
 

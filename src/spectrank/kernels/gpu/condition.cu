@@ -16,9 +16,11 @@ extern "C" __global__ void condition(
         const whole pattern = patterns[rows[line]];
         const unsigned* columns = gaps + starts[pattern];
         const int size = int(starts[pattern + 1] - starts[pattern]);
-        double *system = room + task() * room_width, *x = system + packed(size, 0), *scratch = x + size;
+        double *system = room + task() * room_width;
+        double *x = system + packed(size, 0), *scratch = x + size;
         MINE(i, 0, size) {
-            for (int j = 0; j <= i; ++j) system[packed(i, j)] = precision[columns[i] * width + columns[j]];
+            for (int j = 0; j <= i; ++j)
+                system[packed(i, j)] = precision[columns[i] * width + columns[j]];
             x[i] = -pulls[line * width + columns[i]];
         }
         __syncwarp();
@@ -29,7 +31,8 @@ extern "C" __global__ void condition(
         if (wanted != NONE) invert(system, size, scratch);
         const double share = wanted == NONE ? 0 : shares[line];
         MINE(i, 0, size) {
-            if (wanted == VARIANCES) spread[line * width + columns[i]] = share * system[packed(i, i)];
+            if (wanted == VARIANCES)
+                spread[line * width + columns[i]] = share * system[packed(i, i)];
             for (int j = 0; wanted == COVARIANCES && j <= i; ++j) {
                 atomicAdd(spread + columns[j] * width + columns[i], share * system[packed(i, j)]);
             }

@@ -14,7 +14,8 @@ extern "C" __global__ void multiply(
     } else {
         const auto add = [&](int, real value, const Share& line) {
             if (squared) value *= value;
-            EACH(k) sum.at[k] = fma(band + column(k) < int(split) ? real(1) : value, line.at[k], sum.at[k]);
+            EACH(k)
+                sum.at[k] = fma(band + column(k) < int(split) ? real(1) : value, line.at[k], sum.at[k]);
         };
         for_entries(segment, indices, values, block + band, int(width), rest, add);
         sum_over_groups(sum);

@@ -1,5 +1,5 @@
-// `posterior_loops.posterior_rows`, from each row's summed lines. A block is one warp, which keeps a
-// row's system in shared memory.
+// `posterior_loops.posterior_rows`, from each row's summed lines. A block is one warp, which keeps
+// a row's system in shared memory.
 
 // Turns the covariance in `second` into E[x x.T]. Returns E[residual^2] - sum(weight * y^2).
 INLINE double misfit(const real* sums, int split, int size, const real* x, real* second) {
@@ -18,7 +18,9 @@ INLINE double misfit(const real* sums, int split, int size, const real* x, real*
     return lane_sum<1, WARP>(total);
 }
 
-INLINE void write_line(const real* x, const real* second, int rank, real weight, int split, real* line) {
+INLINE void write_line(
+    const real* x, const real* second, int rank, real weight, int split, real* line
+) {
     const int ones = packed(rank, 0), biases = packed(rank + 1, 0);
     MINE(at, 0, ones) line[at] = weight * second[at];
     MINE(k, 0, rank) {
@@ -47,7 +49,8 @@ extern "C" __global__ void posterior(
     for (whole row = task(); row < rows; row += tasks) {
         const real *sums = summed + row * width, gain = real(weights[row] / noise);
         MINE(at, 0, items) system[at] = fma(gain, sums[at], real(precision[at]));
-        MINE(k, 0, size) x[k] = real(gain * (sums[split + k] - sums[items + k]) + pulls[row * size + k]);
+        MINE(k, 0, size)
+            x[k] = real(gain * (sums[split + k] - sums[items + k]) + pulls[row * size + k]);
         __syncwarp();
         const double log_determinant = factor(system, size, scratch);
         solve(system, size, x);
@@ -61,8 +64,10 @@ extern "C" __global__ void posterior(
         __syncwarp();
         const double sum = energies[row] + misfit(sums, int(split), size, x, system);
         const double square = sum < 0 ? 0 : sum;
-        const double weight = (freedom + (indptr[row + 1] - indptr[row])) / (freedom + square / noise);
-        if (lane() == 0) squares[row] = square, weights[row] = weight, total[items] -= log_determinant;
+        const double entries = indptr[row + 1] - indptr[row];
+        const double weight = (freedom + entries) / (freedom + square / noise);
+        if (lane() == 0)
+            squares[row] = square, weights[row] = weight, total[items] -= log_determinant;
         write_line(x, system, size - 1, real(weight), int(split), moments + row * width);
         __syncwarp();
     }

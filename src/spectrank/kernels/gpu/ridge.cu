@@ -46,9 +46,9 @@ INLINE void store_pass(const Pass& pass, double* line, int width) {
 extern "C" __global__ void ridge(
     whole tasks, const Segment* segments, const unsigned* indices, const VALUE* values,
     whole stage, whole cuts, double* parts, const double* sums,
-    const real* basis, whole block_width, real* factor, const real* scale, const real* ridge_weights,
-    double relaxation, whole steps, whole with_gradient, real* gradient, real* observed,
-    double* figures
+    const real* basis, whole block_width, real* factor, const real* scale,
+    const real* ridge_weights, double relaxation, whole steps, whole with_gradient, real* gradient,
+    real* observed, double* figures
 ) {
     if (task() >= tasks) return;
     const Segment segment = segments[task()];
@@ -61,8 +61,9 @@ extern "C" __global__ void ridge(
         x.at[k] *= scales.at[k];
         if (column(k) >= width) weights.at[k] = 1;
     }
-    const Pass first = is_cut && stage > 0 ? load_pass(sums + segment.cut * line, width)
-                                           : gathered<true>(segment, indices, values, basis, width, x);
+    const Pass first = is_cut && stage > 0
+        ? load_pass(sums + segment.cut * line, width)
+        : gathered<true>(segment, indices, values, basis, width, x);
     if (is_part && stage == 0) return store_pass(first, parts + segment.part * line, width);
 
     // `stretched` is the slope at x, which moves `relaxation` times as far as each step says.

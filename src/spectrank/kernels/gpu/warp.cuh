@@ -72,7 +72,8 @@ INLINE void store_part(const Share& share, double* line, int width) {
 // Over the lanes whose numbers differ only in the bits from LOW up to HIGH. All get the same sum.
 template <int LOW, int HIGH, class T>
 INLINE T lane_sum(T value) {
-    UNROLL for (int bit = LOW; bit < HIGH; bit *= 2) value += __shfl_xor_sync(EVERY_LANE, value, bit);
+    UNROLL for (int bit = LOW; bit < HIGH; bit *= 2)
+        value += __shfl_xor_sync(EVERY_LANE, value, bit);
     return value;
 }
 
@@ -110,6 +111,7 @@ INLINE void for_entries(
             given[d] = values && entry < count ? real(values[segment.start + entry]) : real(0);
             ahead[d] = next < count ? indices[next] : 0;
         }
-        UNROLL for (int d = 0; d < DEPTH; ++d) visit(first + d * GROUPS + group(), given[d], lines[d]);
+        UNROLL for (int d = 0; d < DEPTH; ++d)
+            visit(first + d * GROUPS + group(), given[d], lines[d]);
     }
 }
