@@ -5,7 +5,10 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "src/spectrank"
-LAYERS = ["kernels", "spectra", "operators", "solvers", "estimators", "files", "report", "cli"]
+LAYERS = [
+    *("kernels", "spectra", "operators", "solvers", "cluster"),
+    *("estimators", "files", "report", "cli"),
+]
 
 
 @pytest.mark.parametrize("layer", LAYERS[:-1])

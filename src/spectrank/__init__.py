@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from sklearn.exceptions import ConvergenceWarning
 
     from .contracts import check_operator, check_penalty
-    from .errors import DeviceError, FallbackWarning
+    from .errors import ClusterError, DeviceError, FallbackWarning
     from .estimators.completion import MatrixCompletion
     from .estimators.imputer import LowRankImputer
     from .estimators.multitask import MultiTaskRegressor
@@ -61,6 +61,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Assessment": ".report.assessment",
     "Berhu": ".spectra",
+    "ClusterError": ".errors",
     "ConvergenceWarning": "sklearn.exceptions",
     "Dense": ".operators",
     "DeviceError": ".errors",
@@ -122,6 +123,7 @@ _HOMES = {
 __all__ = [
     "Assessment",
     "Berhu",
+    "ClusterError",
     "ConvergenceWarning",
     "Dense",
     "DeviceError",

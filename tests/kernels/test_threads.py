@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info
 
 import spectrank as sr
-from spectrank.kernels.cpu.rows import _balanced_edges
+from spectrank.kernels.cpu.rows import balanced_edges
 from spectrank.kernels.threads import over_ranges
 
 
@@ -28,7 +28,7 @@ def test_pieces_really_run_at_once():
 
 def test_pieces_are_balanced_over_unequal_rows():
     indptr = np.cumsum([0, *[5000] * 4, *[2] * 2000])
-    edges = _balanced_edges(indptr, 8)
+    edges = balanced_edges(indptr, 8)
     assert edges[:5] == [0, 1, 2, 3, 4]
     assert edges[-1] == 2004
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..files.atomic import Drafts, check_writable
+from ..atomic import Drafts, check_writable
 from ..files.limits import Limits
 from ..files.source import STANDARD_STREAM, Source
 from .options import Run

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 import typer
 
-from ..errors import DeviceError
+from ..errors import ClusterError, DeviceError
 
 _SECONDS_BETWEEN_LINES = 5
 
@@ -24,7 +24,7 @@ def one_line_errors() -> Iterator[None]:
         yield
     except BrokenPipeError:  # The reader has all that it wants, as `head` does.
         raise
-    except (ValueError, TypeError, OSError, MemoryError, DeviceError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, DeviceError, ClusterError) as error:
         if isinstance(error, MemoryError):
             say(f"error: there is not enough memory for this input: {error}".rstrip(": "))
         elif isinstance(error, OSError) and error.filename and error.strerror:

@@ -4,23 +4,25 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from .. import checks
-from ..checks import Floats, Numbers
+from ..checkpoints import stage
+from ..checks import Floats
 from ..errors import warn_unconverged
 from ..kernels.devices import device_namespace
 from ..lowrank import LowRank
-from ..operators import Operator
 from ..result import Result
-from ..solvers.api import Path, warn_if_unconverged
+from ..solvers.api import warn_if_unconverged
 from ..solvers.learned.growth import Effort
 from ..solvers.route import Goal, check_settings
 from ..spectra import MirrorMap, Penalty
-from .holdout import Holdout, Targets
+from .holdout import Holdout
+from .measured import Measured
 from .stopping import MAPS, sized_map, stopped_early
 from .tuning import FAMILIES, Choice, choose
 
@@ -74,6 +76,10 @@ class SpectralEstimator(BaseEstimator):
         return name
 
     @property
+    def _is_mirror(self) -> bool:
+        return self._family() in MAPS or isinstance(self.penalty, MirrorMap)
+
+    @property
     def _needs_psd(self) -> bool:
         return self._family() == "entropy" or getattr(self.penalty, "needs_psd", False)
 
@@ -94,7 +100,8 @@ class SpectralEstimator(BaseEstimator):
         return learns
 
     def _effort(self) -> Effort:
-        return Effort(self._seed(), self.tol, self.max_rank, self.max_iter, self.device)
+        seed = stage("seed", self._seed)  # It may have been drawn at random.
+        return Effort(seed, self.tol, self.max_rank, self.max_iter, self.device)
 
     def _report(self, penalty: Any, max_rank: int | None, result: Result, squares: Floats) -> None:
         self.penalty_, self.max_rank_, self.result_ = penalty, max_rank, result
@@ -106,41 +113,44 @@ class SpectralEstimator(BaseEstimator):
             )
 
     def _fit_measurements(
-        self,
-        op: Operator,
-        y: Numbers,
-        targets: Targets | None,
-        seed: int,
-        choice: Choice | None = None,
+        self, data: Measured, seed: int, choice: Choice | None = None
     ) -> tuple[LowRank, Floats]:
         """Tune and fit. Returns the estimate before any refit, and the held-out squared errors."""
-        family, targets = self._family(), targets or (lambda train: (op, y))
-        mirror = sized_map(family, op, y, self.device) if family in MAPS else self.penalty
+        family = self._family()
+        mirror = sized_map(family, *data.arrays, self.device) if family in MAPS else self.penalty
         if isinstance(mirror, MirrorMap):
             settings = seed, self.tol, self.max_iter, self.device
-            result, squares = stopped_early(mirror, op, y, targets, *settings)
+            result, squares = stopped_early(mirror, data, *settings)
             self._report(mirror, None, result, squares)
             return result.estimate, squares
         if family is None:
             assert isinstance(self.penalty, Penalty)
             choice = Choice(self.penalty, self.max_rank)
         elif choice is None:
-            choice = choose(family, op, y, targets, seed, self.max_rank, self.refit, self.device)
-        _log.info("fitting all %d values", op.size)
-        path = Path(op, y, random_state=seed, device=self.device)
-        if choice.start is not None:
-            path.restart(choice.start)
+            choice = choose(family, data, seed, self.max_rank, self.refit, self.device)
+        _log.info("fitting all %d values", data.size)
         goal = Goal(choice.penalty, self.tol, choice.max_rank, self.refit)
-        result, shrunk = path.solve(goal, self.max_iter), path.shrunk
-        del path
+        result, shrunk = stage("solve", partial(self._solved, data, seed, goal, choice.start))
         warn_if_unconverged(result, goal)
         squares = np.empty(0) if choice.squares is None else choice.squares
         if choice.squares is None and self._gives_intervals:
-            holdout = Holdout(op, targets, seed, self.refit, self.device)
-            solves = holdout.size and shrunk.rank
-            squares = (holdout.trial(*choice[:2]) if solves else holdout.zero_trial()).squares
+            squares = stage("score", partial(self._held_out, data, seed, choice, shrunk.rank))
         self._report(choice.penalty, choice.max_rank, result, squares)
         return shrunk, squares
+
+    def _solved(
+        self, data: Measured, seed: int, goal: Goal, start: LowRank | None
+    ) -> tuple[Result, LowRank]:
+        path = data.path(seed, self.device)
+        if start is not None:
+            path.restart(start)
+        return path.solve(goal, self.max_iter), path.shrunk
+
+    def _held_out(self, data: Measured, seed: int, choice: Choice, rank: int) -> Floats:
+        _log.info("scoring on held-out values, for the intervals")
+        holdout = Holdout(data, seed, self.refit, self.device)
+        solves = holdout.size and rank
+        return (holdout.trial(*choice[:2]) if solves else holdout.zero_trial()).squares
 
     @property
     def model_(self) -> str:

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import diags_array
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ..checks import Floats, Integers
+from ..operators.observed import Cells, Observed
 
 _EPS = float(np.finfo(np.float64).eps)
 _SHRINKAGE_RANGE = 1e-13, 1e9
@@ -29,22 +30,36 @@ class Biases(NamedTuple):
     def at(self, rows: Integers, cols: Integers) -> Floats:
         return self.mean + self.rows[rows] + self.cols[cols]
 
-    def residual(self, rows: Integers, cols: Integers, values: Floats) -> Floats:
+    def misses(self, cells: Cells) -> Floats:
+        return cells.values - self.at(cells.rows, cells.cols)
+
+    def squares(self, log: Observed) -> float:
+        return float(log.summed(lambda cells: np.sum(self.misses(cells) ** 2)))
+
+    @property
+    def _is_fitted(self) -> bool:
+        return bool(np.isfinite(self.shrinkage).all())
+
+    def residual(self, log: Observed) -> Observed:
         """What the biases leave, and exactly zero for an additive table."""
-        left = values - self.at(rows, cols)
-        rounding = _ADDITIVE * np.ptp(values) + 8 * _EPS * np.abs(values).max()
-        return left if np.abs(left).max() > rounding else np.zeros_like(left)
+        if not self._is_fitted:
+            return log
+        left, (low, high) = log.valued(self.misses), log.extent
+        rounding = _ADDITIVE * (high - low) + 8 * _EPS * log.largest
+        return left if left.largest > rounding else log.valued(lambda cells: 0 * cells.values)
+
+    def refitted(self, log: Observed) -> "Biases":
+        """To other entries, with the same shrinkage."""
+        return fit_biases(log, self.shrinkage) if self._is_fitted else self
 
 
 class _Ridge:
     """min |y - mean - a[rows] - b[cols]|^2 + shrinkage . (|a|^2, |b|^2), over x = (mean, a, b)."""
 
-    def __init__(self, rows: Integers, cols: Integers, y: Floats, shape: tuple[int, int]) -> None:
-        self._links = csr_array((np.ones(len(y)), (rows, cols)), shape=shape)
-        self._cut = 1 + shape[0]
-        self.counts = np.bincount(rows, minlength=shape[0]), np.bincount(cols, minlength=shape[1])
-        sums = np.bincount(rows, y, shape[0]), np.bincount(cols, y, shape[1])
-        self._sums, self._size = np.concatenate([[y.sum()], *sums]), len(y)
+    def __init__(self, y: Observed) -> None:
+        self._links, self._cut, self.counts = y.links(), 1 + y.shape[0], y.counts
+        sums = y.sums()
+        self._sums, self._size = np.concatenate([[sums[0].sum()], *sums]), y.size
 
     def split(self, x: Floats) -> tuple[float, Floats, Floats]:
         return float(x[0]), x[1 : self._cut], x[self._cut :]
@@ -55,7 +70,8 @@ class _Ridge:
 
         def multiply(x: Floats) -> Floats:
             mean, a, b = self.split(x)
-            parts = [n_a @ a + n_b @ b], mean * n_a + self._links @ b, mean * n_b + a @ self._links
+            to_rows, to_cols = self._links(a, b)
+            parts = [n_a @ a + n_b @ b], mean * n_a + to_rows, mean * n_b + to_cols
             product: Floats = diagonal * x + np.concatenate(parts)
             return product
 
@@ -71,32 +87,26 @@ class _Ridge:
         return x
 
 
-def fit_biases(
-    rows: Integers,
-    cols: Integers,
-    values: Floats,
-    shape: tuple[int, int],
-    shrinkage: tuple[float, float] | None = None,
-) -> Biases:
+def fit_biases(log: Observed, shrinkage: tuple[float, float] | None = None) -> Biases:
     """Ridge offsets. With no `shrinkage` given, it is learned by empirical Bayes.
 
     The shrinkage is the noise variance over the offsets' variance, and each variance is a sum of
     squares over its effective degrees of freedom (MacKay's fixed point).
     """
-    centre = float(values.mean())
-    spread = float(np.abs(values - centre).max()) or 1.0
-    y = (values - centre) / spread
-    ridge = _Ridge(rows, cols, y, shape)
+    centre = float(log.summed(lambda cells: cells.values.sum())) / log.size
+    spread = max(abs(end - centre) for end in log.extent) or 1.0
+    y = log.valued(lambda cells: (cells.values - centre) / spread)
+    ridge = _Ridge(y)
     pulls = np.clip(shrinkage or (1.0, 1.0), *_SHRINKAGE_RANGE)
-    x: Floats = np.zeros(1 + sum(shape))
+    x: Floats = np.zeros(1 + sum(log.shape))
     noise = 1.0
     for _ in range(0 if shrinkage else _MAX_ROUNDS):
         x = ridge.solve(pulls, x, max(1e-4 * noise**0.5, 1e-13))
         mean, a, b = ridge.split(x)
-        left = y - mean - a[rows] - b[cols]
+        squares = Biases(mean, a, b, tuple(pulls)).squares(y)
         shares = [n[n > 0] / (n[n > 0] + pull) for n, pull in zip(ridge.counts, pulls, strict=True)]
         freedom = np.array([share.sum() - share.mean() for share in shares])
-        noise = float(left @ left) / max(len(y) - 1 - freedom.sum(), 1)
+        noise = squares / max(y.size - 1 - freedom.sum(), 1)
         variances = np.array([a @ a, b @ b]) / np.maximum(freedom, 1e-12)
         previous, pulls = pulls, np.clip(noise / np.maximum(variances, 1e-100), *_SHRINKAGE_RANGE)
         most = np.array([n.max() for n in ridge.counts])

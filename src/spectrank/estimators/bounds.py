@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import Floats
+from ..checks import Floats, Integers
+from ..operators.observed import Observed
 
+OPEN_ENDS = -np.inf, np.inf
 _PILE, _PILE_SHARE = 5, 0.005
 
 
@@ -41,9 +43,19 @@ def _side(side: Any, open_end: float, columns: int) -> Floats:
 
 def hard_ends(values: Floats) -> tuple[float, float]:
     """The extremes at which values pile up, as at the ends of a rating scale. Others are open."""
-    least = max(_PILE, _PILE_SHARE * len(values))
-    low, high = float(values.min()), float(values.max())
-    return (
-        low if np.count_nonzero(values == low) >= least else -np.inf,
-        high if np.count_nonzero(values == high) >= least else np.inf,
-    )
+    ends = float(values.min()), float(values.max())
+    return _piled(ends, _counts_at(ends, values), len(values))
+
+
+def hard_ends_of_log(log: Observed) -> tuple[float, float]:
+    ends = log.extent
+    return _piled(ends, log.summed(lambda cells: _counts_at(ends, cells.values)), log.size)
+
+
+def _counts_at(ends: tuple[float, float], values: Floats) -> Integers:
+    return np.array([np.count_nonzero(values == end) for end in ends])
+
+
+def _piled(ends: tuple[float, float], counts: Integers, size: int) -> tuple[float, float]:
+    low, high = counts >= max(_PILE, _PILE_SHARE * size)
+    return ends[0] if low else -np.inf, ends[1] if high else np.inf

@@ -1,5 +1,7 @@
 """Completion of a sparse matrix that is known by raw row and column ids."""
 
+import logging
+from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -11,25 +13,32 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import validate_data
 
 from .. import checks
+from ..atomic import Location
+from ..checkpoints import check_folder, stage
 from ..checks import Floats
 from ..errors import FallbackWarning, warn
 from ..kernels.threads import serial_blas
-from ..operators import Entries
+from ..operators.observed import InMemory, Observed
+from ..result import Result
 from ..solvers.learned.growth import Effort
 from ..spectra import MirrorMap, Penalty
 from .base import LEARNED, SpectralEstimator, all_or_nothing, listing
 from .biases import Biases, fit_biases
-from .bounds import hard_ends, parse_bounds
+from .bounds import OPEN_ENDS, hard_ends_of_log, parse_bounds
 from .calibration import Calibration
-from .ids import Vocabulary
+from .ids import Vocabulary, is_lazy
 from .log.axis import Axis
+from .log.folds import LogResidual
 from .log.learning import LearnedLog
 from .log.model import LogModel, Seen
-from .log.observations import described, observations
+from .log.observations import CodedLog, described, in_memory, observations
 from .log.queries import UNSEEN, LogQueries
+from .log.resuming import checkpointed
 from .log.validation import Problem, Validation, residual_calibration, validate
 from .ridge import Ridge
 from .tuning import choose
+
+_log = logging.getLogger(__name__)
 
 
 class _Fit(NamedTuple):
@@ -105,10 +114,11 @@ class MatrixCompletion(LogQueries, RegressorMixin, SpectralEstimator):
     def fit(
         self,
         pairs: Any,
-        values: ArrayLike | None = None,
+        values: Any = None,
         *,
         row_features: Any = None,
         col_features: Any = None,
+        checkpoint: Location | None = None,
     ) -> Self:
         """Learn from `(row id, column id)` pairs and their values, or from a SciPy sparse matrix.
 
@@ -116,48 +126,74 @@ class MatrixCompletion(LogQueries, RegressorMixin, SpectralEstimator):
         that occurs twice is two observations.
 
         Args:
+            pairs: An array or a frame. A Dask frame is fitted on the current client's cluster, and
+                may hold the values as a third column.
             row_features, col_features: Numbers, text or lists of text that describe the ids, which
                 need have no entries. A frame with the ids in its index or first column, a mapping
                 from id to features, or an array whose line i describes id i.
+            checkpoint: A folder in which to save progress. The same call then resumes after a kill.
         """
-        learns = self._learns()
-        checks.choice("unseen", self.unseen, UNSEEN)
-        parse_bounds(self.bounds, 1)
-        if not learns and (row_features is not None or col_features is not None):
-            raise ValueError(f'side features need penalty="auto", not {self.penalty!r}')
-        with all_or_nothing(self), serial_blas():
-            row_ids, col_ids, values = observations(pairs, values)
-            if not len(values):
-                raise ValueError("there are no observations to fit")
-            shaped = np.empty((0, 2)) if scipy.sparse.issparse(pairs) else pairs
-            validate_data(self, shaped, skip_check_array=True)
-            observed_rows, rows = Vocabulary.learn(row_ids, "row")
-            observed_cols, cols = Vocabulary.learn(col_ids, "column")
+        self._check_request(pairs, row_features is not None or col_features is not None, checkpoint)
+        with all_or_nothing(self), serial_blas(), ExitStack() as stack:
+            log, observed_rows, observed_cols = self._coded(pairs, values, stack)
             if self._needs_psd and observed_rows.ids != observed_cols.ids:
                 raise ValueError(
                     "the entropy needs a square, symmetric problem, but the row ids differ from "
                     "the column ids; use the hypentropy"
                 )
-            op = Entries(rows, cols, (len(observed_rows.ids), len(observed_cols.ids)))
-            del rows, cols  # The operator has its own copies.
             by_row = described(observed_rows, "row_features", row_features, self._id_name(0))
             by_col = described(observed_cols, "col_features", col_features, self._id_name(1))
-            groups, ends = op.groups(), hard_ends(values) if learns else (-np.inf, np.inf)
-            self._warn_of_structure(pairs, op.shape, len(np.unique(groups[1])))
             features = by_row.numbers, by_col.numbers
-            problem = Problem(op, values, self._biases(op, values), self.biases == "auto", features)
+            if checkpoint is not None:
+                stack.enter_context(checkpointed(checkpoint, self.get_params(), log, features))
+            _log.info("fitting the biases")
+            groups, ends = log.groups(), hard_ends_of_log(log) if self._learns() else OPEN_ENDS
+            self._warn_of_structure(pairs, log.shape, len(np.unique(groups[1])))
+            problem = Problem(log, self._biases(log), self.biases == "auto", features)
             fit = self._fit_values(problem, ends)
             self.log_ = LogModel(
                 fit.mean,
                 fit.unit,
-                Axis.of(by_row.vocabulary, fit.means[0], op.rows, groups[0]),
-                Axis.of(by_col.vocabulary, fit.means[1], op.cols, groups[1]),
-                Seen.of(op.rows, op.cols, len(by_row.vocabulary.ids)),
+                Axis.of(by_row.vocabulary, fit.means[0], log.counts[0], groups[0]),
+                Axis.of(by_col.vocabulary, fit.means[1], log.counts[1], groups[1]),
+                Seen.of_log(log, len(by_row.vocabulary.ids)),
                 ends,
                 *fit[3:],
                 by_row.encoding,
             )
         return self
+
+    def _check_request(self, pairs: Any, has_features: bool, checkpoint: Location | None) -> None:
+        if is_lazy(pairs) and self.device == "cuda":
+            raise ValueError('a Dask frame is fitted on its workers\' CPUs; use device="cpu"')
+        learns = self._learns()
+        checks.choice("unseen", self.unseen, UNSEEN)
+        parse_bounds(self.bounds, 1)
+        if has_features and not learns:
+            raise ValueError(f'side features need penalty="auto", not {self.penalty!r}')
+        if self._is_mirror and (is_lazy(pairs) or checkpoint is not None):
+            raise ValueError(
+                "a mirror map runs in one process, with no checkpoint; use a penalty, or "
+                'penalty="auto"'
+            )
+        if checkpoint is not None:
+            check_folder(checkpoint)
+
+    def _coded(self, pairs: Any, values: Any, stack: ExitStack) -> CodedLog:
+        """A cluster's entries last until `stack` closes."""
+        self._fitted_pairs = None
+        if is_lazy(pairs):
+            from .log.frames import LazyLog, header, on_workers
+
+            lazy = LazyLog.of(pairs, values)
+            coded, pairs = stack.enter_context(on_workers(lazy)), header(lazy.pairs)
+            if not isinstance(coded.entries, InMemory):
+                self._fitted_pairs = lazy.pairs
+        else:
+            coded = in_memory(pairs, values)
+        shaped = np.empty((0, 2)) if scipy.sparse.issparse(pairs) else pairs
+        validate_data(self, shaped, skip_check_array=True)
+        return coded
 
     def fold_in(
         self, pairs: Any, values: ArrayLike | None = None, *, row_features: Any = None
@@ -203,49 +239,43 @@ class MatrixCompletion(LogQueries, RegressorMixin, SpectralEstimator):
                 FallbackWarning,
             )
 
-    def _biases(self, op: Entries, values: Floats) -> Biases:
+    def _biases(self, log: Observed) -> Biases:
         if self.biases is None:
-            return Biases.zeros(op.shape)
+            return Biases.zeros(log.shape)
         pull = None if self.biases == "auto" else checks.number("biases", self.biases, 0)
-        return fit_biases(
-            op.rows, op.cols, values, op.shape, None if pull is None else (pull, pull)
-        )
+        shrinkage = None if pull is None else (pull, pull)
+        return Biases(*stage("biases", lambda: fit_biases(log, shrinkage)))
 
     def _fit_values(self, problem: Problem, ends: tuple[float, float]) -> _Fit:
-        (op, values, biases, _, features), effort = problem, self._effort()
-        left = values if self.biases is None else biases.residual(op.rows, op.cols, values)
-
-        def targets(train: NDArray[np.bool_]) -> tuple[Entries, Floats]:
-            if self.biases is None:
-                return op, values
-            seen = op.rows[train], op.cols[train], values[train], op.shape, biases.shrinkage
-            return op, fit_biases(*seen).residual(op.rows, op.cols, values)
-
+        (log, biases, _, features), effort = problem, self._effort()
+        left = LogResidual(log, biases)
         rival, has_features = None, any(side.size for side in features)
-        if self._learns() and (has_features or left.any()):
-            validation = validate(problem, effort)
+        if self._learns() and (has_features or not left.is_zero()):
+            validation = validate(problem, ends, effort)
             if validation.doubtful and not has_features:
-                settings = effort.seed, self.max_rank, False, self.device
-                rival = choose("auto", op, left, targets, *settings)
+                rival = choose("auto", left, effort.seed, self.max_rank, False, self.device)
             if rival is None or not validation.loses_to(rival):
-                return self._learn(problem, validation, ends, effort)
-        shrunk, squares = self._fit_measurements(op, left, targets, effort.seed, rival)
+                del left
+                return self._learn(problem, validation, effort)
+        shrunk, squares = self._fit_measurements(left, effort.seed, rival)
         ridge = Ridge.of(shrunk, self.result_, self.penalty_, left, self.validation_rmse_)
-        estimate, unit = self.result_.estimate, problem.scaled()[1]
+        estimate, unit = self.result_.estimate, problem.unit()
         means = [
             np.column_stack([estimate.U * estimate.s, biases.rows]),
             np.column_stack([estimate.Vt.T, biases.cols]),
         ]
-        calibration = residual_calibration(op, squares / unit**2, effort.seed)
+        calibration = residual_calibration(log, squares / unit**2, effort.seed)
         return _Fit(biases.mean, unit, means, biases.shrinkage[0], ridge, calibration)
 
-    def _learn(
-        self, problem: Problem, validation: Validation, ends: tuple[float, float], effort: Effort
-    ) -> _Fit:
-        model, learned, unit = problem.fit(validation.start, effort)
-        offsets, squares = problem.offsets, validation.squares(ends)
-        estimate = learned.result.estimate
-        result = replace(learned.result, estimate=replace(estimate, s=unit * estimate.s))
+    def _learn(self, problem: Problem, validation: Validation, effort: Effort) -> _Fit:
+        def learn() -> tuple[LearnedLog, Result, float]:
+            _log.info("learning from all %d values", problem.log.size)
+            model, learned, unit = problem.fit(validation.start, effort)
+            return model, learned.result, unit
+
+        model, result, unit = stage("learn", learn)
+        offsets, squares = problem.offsets, validation.clipped_squares
+        result = replace(result, estimate=replace(result.estimate, s=unit * result.estimate.s))
         self._report(LEARNED, self.max_rank, result, squares)
         means = [unit * model.rows.beliefs.means, model.cols.beliefs.means]
         means[1][:, -1] *= unit

@@ -14,7 +14,7 @@ from ..lowrank import LowRank
 from ..operators import Operator
 from ..operators.operator import on_device
 from ..spectra import ElasticNet
-from .holdout import Targets, splits
+from .measured import Measured
 from .tuning import Choice
 
 _STRONGEST, _WEAKEST, _RATIO = 10.0, 1e-12, 0.4  # Of the operator's squared norm.
@@ -41,16 +41,16 @@ def _solved(op: Operator, y: Numbers, mu: float, start: Numbers | None, accuracy
     return cg(matrix, pull, W.ravel(), maxiter=_MOST_STEPS, **options)[0].reshape(op.shape)
 
 
-def ridge_choice(
-    op: Operator, y: Numbers, targets: Targets, seed: int, device: str
-) -> Choice | None:
+def ridge_choice(data: Measured, seed: int, device: str) -> Choice | None:
     """The best weight on held-out measurements, or None where plain ridge does not apply."""
+    op, y = data.arrays
     if op.domain != "general" or op.real or not y.any():
         return None
     unit, xp = float(np.abs(y).max()), device_namespace(device)
+    splits = (seen.arrays + held.arrays for seen, held in data.splits(seed))
     folds = [
         (on_device(seen, xp), placed(xp, values / unit), on_device(unseen, xp), answers)
-        for seen, values, unseen, answers in splits(op, targets, seed)
+        for seen, values, unseen, answers in splits
     ]
     op, y = on_device(op, xp), placed(xp, y / unit)
     pull = op.backward(y)

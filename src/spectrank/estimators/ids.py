@@ -16,8 +16,15 @@ from ..checks import EXACT_INTEGERS, Integers
 Id = int | float | str | date
 
 
+def is_lazy(data: Any) -> bool:
+    """Whether it is a Dask frame, series or array."""
+    return type(data).__module__.startswith("dask.")
+
+
 def id_columns(pairs: Any) -> tuple[NDArray[Any], NDArray[Any]]:
     """The row ids and the column ids, each in its own type."""
+    if is_lazy(pairs):
+        raise TypeError("pairs must be in memory here, but is a Dask collection; call .compute()")
     frame = nw.from_native(pairs, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         # NumPy would turn a list of ("ann", 7) into text, and one of (2**53 + 1, 0.5) into floats.
@@ -126,6 +133,10 @@ class Vocabulary:
                     f"{type(known).__name__}, such as {known!r}; convert them to match"
                 )
         return found[codes]
+
+    def examples(self) -> list[Id]:
+        """One id of each kind."""
+        return list({_kind(item): item for item in self.ids}.values())
 
     def from_text(self, text: str) -> Id:
         """The id that `text` spells, in a kind that this axis has. Otherwise `text` itself."""

@@ -17,7 +17,7 @@ from ..spectra import MirrorMap, Penalty
 from .base import LEARNED, SpectralEstimator, all_or_nothing, listing
 from .bounds import parse_bounds
 from .calibration import Calibration, check_level
-from .holdout import training_masks
+from .measured import Measurements, training_masks
 from .ridge import Ridge, thinness
 from .table.columns import Columns
 from .table.filler import Filler
@@ -189,9 +189,9 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
     def _solve(self, columns: Columns, table: Floats) -> None:
         varies, seen, seed = columns.scales > 0, ~np.isnan(table), self._seed()
         op = Entries.from_mask(seen & varies if varies.any() else seen)
-        y = table[op.rows, op.cols]
-        shrunk, squares = self._fit_measurements(op, y, None, seed)
-        ridge = Ridge.of(shrunk, self.result_, self.penalty_, y, self.validation_rmse_)
+        data = Measurements(op, table[op.rows, op.cols])
+        shrunk, squares = self._fit_measurements(data, seed)
+        ridge = Ridge.of(shrunk, self.result_, self.penalty_, data, self.validation_rmse_)
         counts, cols = [np.empty(0, int)], [np.empty(0, int)]
         for train in training_masks(op, seed):
             counts.append(np.bincount(op.rows[train], minlength=len(table))[op.rows[~train]])

@@ -12,7 +12,8 @@ from ..operators import Operator
 from ..operators.centred import Centred
 from .base import SpectralEstimator
 from .full_rank import ridge_choice
-from .holdout import Targets, clearly_lower
+from .holdout import clearly_lower
+from .measured import Measured, Measurements
 from .tuning import choose
 
 
@@ -26,7 +27,7 @@ class SensingRegressor(RegressorMixin, SpectralEstimator):
     def _fit_groups(self, op: Operator, y: Numbers, groups: Integers, count: int) -> Numbers:
         """Fit `result_`, and return one intercept for each of `count` groups of measurements."""
         if not checks.flag("fit_intercept", self.fit_intercept):
-            self._fit_centred(op, y, lambda train: (op, y))
+            self._fit_centred(Measurements(op, y))
             return np.zeros(count)
 
         def targets(train: NDArray[np.bool_]) -> tuple[Centred, Numbers]:
@@ -34,20 +35,20 @@ class SensingRegressor(RegressorMixin, SpectralEstimator):
             return centred, centred.centred(y)
 
         whole, values = targets(np.ones(op.size, bool))
-        self._fit_centred(whole, values, targets)
+        self._fit_centred(Measurements(whole, values, targets))
         return whole.means(y - op.apply(self.result_.estimate))
 
-    def _fit_centred(self, op: Operator, y: Numbers, targets: Targets) -> None:
+    def _fit_centred(self, data: Measured) -> None:
         """Under "auto", a low rank must clearly beat ridge regression, and that must beat zero."""
         seed, choice = self._seed(), None
         if self._family() == "auto" and not (self.max_rank or self.refit):
-            choice = choose("auto", op, y, targets, seed, None, False, self.device)
-            ridge = ridge_choice(op, y, targets, seed, self.device)
+            choice = choose("auto", data, seed, None, False, self.device)
+            ridge = ridge_choice(data, seed, self.device)
             if ridge and ridge.squares is not None and choice.squares is not None:
                 wins = clearly_lower(choice.squares, ridge.squares)
                 holds = choice.start is None and not clearly_lower(ridge.squares, choice.squares)
                 choice = choice if wins or holds else ridge
-        self._fit_measurements(op, y, targets, seed, choice)
+        self._fit_measurements(data, seed, choice)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

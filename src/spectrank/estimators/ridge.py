@@ -13,6 +13,7 @@ from ..checks import Floats, Integers
 from ..lowrank import LowRank
 from ..result import Result
 from ..spectra import MirrorMap, Penalty
+from .measured import Measured
 
 _BATCH_ITEMS = 1 << 21
 _FEW = 4.0  # Observations.
@@ -65,16 +66,16 @@ class Ridge:
         shrunk: LowRank,
         result: Result,
         penalty: Penalty | MirrorMap,
-        y: Floats,
+        data: Measured,
         rmse: float | None,
     ) -> "Ridge":
-        """From a fit to `y`, its estimate before any refit, and its held-out error."""
+        """From a fit to `data`, its estimate before any refit, and its held-out error."""
         if isinstance(penalty, Penalty):
             weights = penalty.ridge_weights(shrunk.s)
         else:
             # The noise over each direction's variance. The training error is too low a guess at
             # the noise, and the held-out error too high.
-            fitted = (result.residual or 0) * np.sqrt(np.mean(y**2))
+            fitted = (result.residual or 0) * np.sqrt(np.mean(data.arrays[1] ** 2))
             weights = fitted * (rmse or fitted) * len(shrunk.U) / shrunk.s**2
         # A refit keeps the directions, but may reorder or drop them as it changes their sizes.
         final = result.estimate

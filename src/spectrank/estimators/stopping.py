@@ -11,7 +11,7 @@ from ..result import Result
 from ..solvers.descent import Descent
 from ..solvers.descent_api import MAX_ITER, mirror_flow, run
 from ..spectra import Entropy, Hypentropy, MirrorMap
-from .holdout import Targets, splits
+from .measured import Measured
 
 _log = logging.getLogger(__name__)
 
@@ -28,25 +28,24 @@ def sized_map(name: str, op: Operator, y: Numbers, device: str = "cpu") -> Mirro
 
 def stopped_early(
     mirror: MirrorMap,
-    op: Operator,
-    y: Numbers,
-    targets: Targets,
+    data: Measured,
     seed: int,
     tol: float,
     max_iter: int | None,
     device: str,
 ) -> tuple[Result, Floats]:
     """A descent for the sum of steps that was best on held-out data, and the squared errors."""
-    final = mirror_flow(op, y, mirror, seed=seed, device=device)
+    final = mirror_flow(*data.arrays, mirror, seed=seed, device=device)
     horizons, squares = [], [np.empty(0)]
-    for seen, values, unseen, answers in splits(op, targets, seed):
+    for seen, held in data.splits(seed):
+        unseen, answers = held.arrays
         _log.info("finding when to stop, on %d held-out values", unseen.size)
-        flow = mirror_flow(seen, values, mirror, seed=seed, device=device)
+        flow = mirror_flow(*seen.arrays, mirror, seed=seed, device=device)
         descent = Descent(flow, None, tol, flow.data.for_other(unseen, answers))
         trial = run(descent, max_iter or MAX_ITER, quiet=True)
         horizons.append(sum(step.step_size or 0 for step in trial.history[: trial.best_iter]))
         squares.append(np.abs(unseen.apply(trial.estimate) - answers) ** 2)
-    _log.info("fitting all %d values", op.size)
+    _log.info("fitting all %d values", data.size)
     horizon = float(np.median(horizons)) if horizons else math.inf
     result = run(Descent(final, None, tol, horizon=horizon), max_iter or MAX_ITER)
     return result, np.concatenate(squares)

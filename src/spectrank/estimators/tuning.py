@@ -8,14 +8,12 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
-from ..checks import Floats, Numbers
+from ..checkpoints import stage
+from ..checks import Floats
 from ..lowrank import LowRank
-from ..operators import Entries, Operator
-from ..solvers.api import Path
 from ..spectra import Berhu, ElasticNet, Penalty, Trace, berhu_to_ksupport
-from .holdout import PARTS, Holdout, Targets
+from .holdout import Holdout
+from .measured import PARTS, Measured
 from .search import GAIN, RATIO, Search, Shape
 
 FAMILIES = ("auto", "trace", "elastic_net", "berhu", "ksupport")
@@ -34,24 +32,21 @@ class Choice(NamedTuple):
 
 
 def choose(
-    family: str,
-    op: Operator,
-    y: Numbers,
-    targets: Targets,
-    seed: int,
-    max_rank: int | None,
-    refit: bool,
-    device: str,
+    family: str, data: Measured, seed: int, max_rank: int | None, refit: bool, device: str
 ) -> Choice:
-    """The member of `family` to fit to all of `y`."""
-    # No singular value of a matrix exceeds the sum of its magnitudes.
-    pulls = y if isinstance(op, Entries) else op.backward(y)
-    silent = as_member(family, 2 * float(np.abs(pulls).sum()) or 1.0, None)
-    if not y.any():
+    """The member of `family` to fit to all of `data`."""
+    return Choice(*stage("choice", lambda: _chosen(family, data, seed, max_rank, refit, device)))
+
+
+def _chosen(
+    family: str, data: Measured, seed: int, max_rank: int | None, refit: bool, device: str
+) -> Choice:
+    silent = as_member(family, 2 * data.pull() or 1.0, None)
+    if data.is_zero():
         return Choice(silent, max_rank)
-    holdout = Holdout(op, targets, seed, refit, device)
+    holdout = Holdout(data, seed, refit, device)
     if not holdout.size:
-        tau = UNVALIDATED * Path(op, y, device=device).top_singular_value()
+        tau = UNVALIDATED * data.path(0, device).top_singular_value()
         return Choice(as_member(family, tau or 1.0, None), max_rank)
 
     top = holdout.top_singular_value()

@@ -1,7 +1,7 @@
 """A sparse matrix in compressed rows. Its kernels are those of the device that holds it."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,6 +13,8 @@ from .devices import require_memory
 Arrays = tuple[Integers, Integers, Floats]
 """indptr as int64, indices as uint32, and values."""
 
+RidgeSums = tuple[float, float, Floats]
+
 SORTING_BYTES = 80  # For each entry, at the peak, on a card.
 
 
@@ -22,6 +24,32 @@ def _kernels(array: Floats | Integers) -> Any:
 
 def count_keys(keys: Integers, size: int) -> Integers:
     return _kernels(keys).count_keys(keys, size)
+
+
+class Rows(Protocol):
+    """What the solvers ask of `CompressedRows`, and so of rows that are kept elsewhere."""
+
+    @property
+    def indptr(self) -> Integers: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    def astype(self, dtype: DTypeLike) -> Self: ...
+    def marks(self) -> Self: ...
+    def scaled(self, rows: Floats, cols: Floats) -> Self: ...
+    def norm(self) -> float: ...
+    def longest_repeat(self) -> int: ...
+    def multiply(self, block: Floats) -> Floats: ...
+    def residual(self, left: Floats, right: Floats, dtype: DTypeLike) -> tuple[Self, Floats]: ...
+    def squared_residual(self, left: Floats, right: Floats) -> float: ...
+    def product_gram(self, left: Floats, right: Floats) -> tuple[Floats, Floats]: ...
+    def ridge(self, basis: Floats, factor: Floats, *arguments: Any) -> RidgeSums: ...
+    def posterior(self, others: Floats, *arguments: Any) -> tuple[Floats, float]: ...
+
+
+Pair = tuple[Rows, Rows]
+"""One matrix, by row and by column."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +79,25 @@ class CompressedRows:
     def astype(self, dtype: DTypeLike) -> "CompressedRows":
         return replace(self, values=self.values.astype(dtype, copy=False))
 
+    @property
+    def size(self) -> int:
+        return len(self.indices)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.values.dtype
+
+    def marks(self) -> "CompressedRows":
+        """With ones for values."""
+        return replace(self, values=np.ones_like(self.values, np.float32))
+
+    def scaled(self, rows: Floats, cols: Floats) -> "CompressedRows":
+        factors = rows[self.owners()] * cols[self.indices]
+        return replace(self, values=(self.values * factors).astype(self.dtype))
+
+    def norm(self) -> float:
+        return float(np.linalg.norm(self.values))
+
     def owners(self) -> Integers:
         """The row of each entry."""
         return _kernels(self.values).owners(self)
@@ -73,19 +120,14 @@ class CompressedRows:
         nowhere = namespace(self.values).empty(0, np.float32)
         return float(_kernels(nowhere).residual(self, left, right, nowhere)[0])
 
-    def ridge(
-        self,
-        basis: Floats,
-        factor: Floats,
-        scale: Floats,
-        weights: Floats,
-        relaxation: float,
-        steps: int,
-        gradient: Floats | None,
-    ) -> tuple[float, float, Floats]:
-        """`row_loops.ridge_rows` on every row. `scale` and `weights` are on the host."""
+    def ridge(self, basis: Floats, factor: Floats, *arguments: Any) -> RidgeSums:
+        """`row_loops.ridge_rows` on every row, with None for no gradient.
+
+        Its `scale` and `weights` are on the host.
+        """
+        *settings, gradient = arguments
         out = factor[:0] if gradient is None else gradient
-        return _kernels(basis).ridge(self, basis, factor, scale, weights, relaxation, steps, out)
+        return _kernels(basis).ridge(self, basis, factor, *settings, out)
 
     def posterior(self, others: Floats, *arguments: Any) -> tuple[Floats, float]:
         """`posterior_loops.posterior_rows` on every row, with its four outputs in one tuple."""

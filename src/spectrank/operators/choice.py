@@ -17,7 +17,7 @@ def data_term(op: Operator, y: ArrayLike, device: str = "cpu") -> SeparableTerm 
         from .entries_term import EntriesTerm
 
         with serial_blas():
-            return EntriesTerm(op.rows, op.cols, y, op.shape, device)
+            return EntriesTerm.of(op.rows, op.cols, y, op.shape, device)
     data = SensingTerm(op, y, device=device)
     data.require_whole("only real entries of a general matrix have a factored route")
     return data

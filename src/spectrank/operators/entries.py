@@ -98,12 +98,7 @@ class Entries(Operator):
 
     def shuffled_parts(self, count: int, seed: int) -> Integers:
         """From a hash of the cell and the seed, so order has no effect on the split."""
-        state = np.full(self.size, np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
-        for positions in (self.rows, self.cols, np.zeros(1, np.int32)):
-            state ^= positions.astype(np.uint64)
-            state *= np.uint64(0x9E3779B97F4A7C15)
-            state ^= state >> np.uint64(32)
-        return (state % np.uint64(count)).astype(np.uint16)
+        return hashed_parts(self.rows, self.cols, count, seed)
 
     def groups(self) -> tuple[Integers, Integers]:
         """A label for each row and column. The data bear on a cell only if its two labels agree."""
@@ -111,6 +106,25 @@ class Entries(Operator):
 
         labels = connected_groups(self.rows, self.cols, *self.shape)
         return labels[: self.shape[0]], labels[self.shape[0] :]
+
+
+def stirred(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """One round of a hash, in place."""
+    state *= np.uint64(0x9E3779B97F4A7C15)
+    state ^= state >> np.uint64(32)
+    return state
+
+
+def cell_hashes(rows: Integers, cols: Integers, seed: int) -> NDArray[np.uint64]:
+    state = np.full(len(rows), np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
+    for positions in (rows, cols):
+        state ^= positions.astype(np.uint64)
+        stirred(state)
+    return stirred(state)
+
+
+def hashed_parts(rows: Integers, cols: Integers, count: int, seed: int) -> Integers:
+    return (cell_hashes(rows, cols, seed) % np.uint64(count)).astype(np.uint16)
 
 
 def _frozen(positions: Integers, size: int) -> Integers:

@@ -11,7 +11,7 @@ from ..checks import Floats, Integers, Numbers
 from ..kernels.arrays import namespace, on_host, placed
 from ..kernels.devices import device_namespace, require_memory
 from ..kernels.linalg import padded
-from ..kernels.sparse import SORTING_BYTES, CompressedRows, by_row_and_column, count_keys
+from ..kernels.sparse import SORTING_BYTES, Pair, Rows, by_row_and_column, count_keys
 from ..lowrank import LowRank, moved
 from .term import Residual, RowSolve, SeparableTerm
 
@@ -29,14 +29,14 @@ def _read_only(array: Numbers) -> Numbers:
 
 
 @dataclass(frozen=True)
-class _Axis:
+class Occupied:
     """The rows (or columns) that have entries. The others are zero in every solution."""
 
     size: int
     occupied: Integers
 
     @classmethod
-    def of(cls, keys: Integers, size: int) -> tuple["_Axis", Integers]:
+    def of(cls, keys: Integers, size: int) -> tuple["Occupied", Integers]:
         """The axis, and the keys renumbered along it."""
         if size > 4 * len(keys):
             occupied, keys = np.unique(keys, return_inverse=True)
@@ -55,8 +55,8 @@ class _Axis:
 
 @dataclass(frozen=True)
 class _EntriesResidual:
-    by_row: CompressedRows
-    by_col: CompressedRows
+    by_row: Rows
+    by_col: Rows
     loss: float
     squared_norm: float
     dot_data: float
@@ -68,7 +68,7 @@ class _EntriesResidual:
         return self.by_col.multiply(block)
 
     def along(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:
-        dtype, rank = self.by_row.values.dtype, left.shape[1]
+        dtype, rank = self.by_row.dtype, left.shape[1]
         gram, slope = self.by_row.product_gram(padded(left, dtype), padded(right, dtype))
         return gram[:rank, :rank], slope[:rank]
 
@@ -76,24 +76,29 @@ class _EntriesResidual:
 class EntriesTerm(SeparableTerm):
     """(1/2) sum (y_i - W[rows_i, cols_i])^2."""
 
-    def __init__(
-        self, rows: Integers, cols: Integers, y: Floats, shape: tuple[int, int], device: str
-    ) -> None:
-        xp = self.xp = device_namespace(device)
+    def __init__(self, entries: Pair, axes: tuple[Occupied, Occupied], unit: float) -> None:
+        """`entries` has only the occupied rows and columns, and values in multiples of `unit`."""
+        self._transposed = len(axes[0].occupied) < len(axes[1].occupied)
+        if self._transposed:
+            entries, axes = entries[::-1], axes[::-1]
+        self._axes, self._exact, self._working = axes, entries, entries
+        self.xp, self.unit = namespace(entries[0].indptr), unit
+        self.shape = len(axes[0].occupied), len(axes[1].occupied)
+        self.size, self.norm = entries[0].size, entries[0].norm()
+
+    @classmethod
+    def of(
+        cls, rows: Integers, cols: Integers, y: Floats, shape: tuple[int, int], device: str
+    ) -> "EntriesTerm":
+        xp = device_namespace(device)
         factors = _FACTOR_BYTES * _LEAST_WIDTH * sum(min(side, len(y)) for side in shape)
         require_memory(xp, (SORTING_BYTES + 8) * len(y) + factors, f"{len(y):,} entries")
-        rows, cols = placed(xp, rows), placed(xp, cols)
-        (long, rows), (short, cols) = _Axis.of(rows, shape[0]), _Axis.of(cols, shape[1])
-        self._transposed = len(long.occupied) < len(short.occupied)
-        if self._transposed:
-            long, rows, short, cols = short, cols, long, rows
-        self._axes = long, short
-        self.shape = len(long.occupied), len(short.occupied)
+        by_row, rows = Occupied.of(placed(xp, rows), shape[0])
+        by_col, cols = Occupied.of(placed(xp, cols), shape[1])
         # In units of the largest value float32 has room, and the caller's units are forgotten.
-        self.size, self.unit = len(y), checks.summable("y", y) or 1.0
-        self._exact = by_row_and_column(rows, cols, _read_only(y), self.shape, 1 / self.unit, xp)
-        self._working = self._exact
-        self.norm = float(np.linalg.norm(self._exact[0].values))
+        unit, shape = checks.summable("y", y) or 1.0, (len(by_row.occupied), len(by_col.occupied))
+        entries = by_row_and_column(rows, cols, _read_only(y), shape, 1 / unit, xp)
+        return cls(entries, (by_row, by_col), unit)
 
     @cached_property
     def lipschitz(self) -> float:
@@ -118,7 +123,7 @@ class EntriesTerm(SeparableTerm):
         steps: int,
         gradient: Floats | None = None,
     ) -> RowSolve:
-        if self._working[side].values.dtype != basis.dtype:
+        if self._working[side].dtype != basis.dtype:
             self._working = self._exact[0].astype(basis.dtype), self._exact[1].astype(basis.dtype)
         arguments = basis, factor, scale, weights, relaxation, steps, gradient
         return RowSolve(*self._working[side].ridge(*arguments))

@@ -10,6 +10,8 @@ from scipy import ndimage
 
 from ..checks import Floats, Integers
 from ..estimators.biases import fit_biases
+from ..operators.entries import Entries
+from ..operators.observed import InMemory
 from .assessment import LEVEL
 from .cells import Cells, without_fallback_warnings
 
@@ -37,9 +39,8 @@ def _baselines(cells: Cells) -> dict[str, Callable[[Integers], Floats]]:
     def offsets(hidden: Integers) -> Floats:
         rows, cols = np.delete(cells.rows, hidden), np.delete(cells.cols, hidden)
         values = np.delete(cells.values, hidden)
-        return fit_biases(rows, cols, values, cells.shape).at(
-            cells.rows[hidden], cells.cols[hidden]
-        )
+        biases = fit_biases(InMemory(Entries(rows, cols, cells.shape), values))
+        return biases.at(cells.rows[hidden], cells.cols[hidden])
 
     by_column = {"column mean": lambda hidden: cells.means(hidden, cells.cols, width)}
     if cells.kind == "table":

@@ -7,10 +7,12 @@ for that step to bring in.
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from ..checks import Floats
+from ..kernels.arrays import placed
 from ..kernels.linalg import combine, padded, padded_width, svd
 from ..lowrank import LowRank
 from ..spectra import Penalty
@@ -39,6 +41,14 @@ class Alternating(FactoredRoute):
         self._left, self._right = padded(start.U, self.dtype), padded(start.Vt.T, self.dtype)
         self._s, self._rank = start.s.copy(), start.rank
         self._threshold = 0.0
+
+    def position(self) -> tuple[Any, ...]:
+        return self._left, self._right, self._s, self._rank, self._threshold
+
+    def resume(self, position: tuple[Any, ...]) -> None:
+        *factors, self._s, self._rank, self._threshold = position
+        self.dtype = factors[0].dtype.type
+        self._left, self._right = (padded(placed(self.data.xp, f), self.dtype) for f in factors)
 
     def claim(self) -> Claim:
         live = np.count_nonzero(self._s)

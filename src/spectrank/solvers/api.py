@@ -1,5 +1,6 @@
 """`solve` and `solve_path`: checking the request, and choosing the route."""
 
+import json
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -18,12 +19,12 @@ from ..spectra import Penalty
 from ..tucker import Tucker
 from .alternating import Alternating
 from .dense_proximal import DenseProximal
-from .driver import Callback, check_run, drive
+from .driver import Callback, check_run, drive, interrupted_run
 from .factors import as_svd
 from .proximal import Proximal
 from .refit import refitted
 from .residual_spectrum import BoundedSpectrum
-from .route import Goal, Route, check_penalty_type, check_settings
+from .route import FactoredRoute, Goal, Route, check_penalty_type, check_settings
 from .tensor.path import TensorPath
 
 METHODS = ("auto", "alternating", "proximal")
@@ -34,20 +35,44 @@ class Path:
 
     def __init__(
         self,
+        data: SeparableTerm | SensingTerm,
+        shape: tuple[int, int],
+        method: str = "auto",
+        random_state: int = 0,
+    ) -> None:
+        self.data, self._shape, self._method = data, shape, method
+        self._rng = np.random.default_rng(random_state)
+        self._route: Route[Any] | None = None
+        self.shrunk = LowRank.zeros(shape)
+        """Where the last solve ended, before any refit."""
+
+    @classmethod
+    def of(
+        cls,
         op: Operator,
         y: ArrayLike,
         *,
         method: str = "auto",
         random_state: int = 0,
         device: str = "cpu",
-    ) -> None:
-        self._method = checks.choice("method", method, METHODS)
-        self._rng = np.random.default_rng(checks.whole("random_state", random_state, 0))
-        self.data = data_term(op, y, device)
-        self._shape = op.shape
-        self._route: Route[Any] | None = None
-        self.shrunk = LowRank.zeros(op.shape)
-        """Where the last solve ended, before any refit."""
+    ) -> "Path":
+        checks.choice("method", method, METHODS)
+        seed = checks.whole("random_state", random_state, 0)
+        return cls(data_term(op, y, device), op.shape, method, seed)
+
+    def position(self) -> tuple[Any, ...]:
+        """All that the next solve starts from."""
+        route = self._route
+        assert isinstance(route, FactoredRoute)
+        return route.name, route.position(), self.shrunk, json.dumps(self._rng.bit_generator.state)
+
+    def resume(self, position: tuple[Any, ...]) -> None:
+        (name, iterate, self.shrunk, draws), data = position, self.data
+        assert isinstance(data, SeparableTerm)
+        kind = Alternating if name == Alternating.name else Proximal
+        self._route = route = kind(data, moved(LowRank.zeros(data.shape), data.xp), self._rng)
+        route.resume(iterate)
+        self._rng.bit_generator.state = json.loads(draws)
 
     def restart(self, init: LowRank) -> None:
         """Start the next solve from `init`."""
@@ -105,11 +130,16 @@ class Path:
         kind = self.route_for(goal.penalty)
         check_settings(goal.tol, goal.max_rank, goal.refit, max_iter)
         max_iter = max_iter or kind.default_max_iter
+        earlier, position = interrupted_run()
+        if earlier:
+            self.resume(position)
         with blas_threads(self.data.blas_threads):
             if self._route is None or type(self._route) is not kind:
                 start = as_svd(self.data.to_working(self.shrunk))
                 self._route = kind(self.data, start, self._rng)
-            result = drive(self._route.states(goal), kind.name, max_iter, callback)
+            # A trial is short, and is begun afresh so that tuning makes the very same choice.
+            states = self._route.states(goal, self.position if goal.proof else None)
+            result = drive(states, kind.name, max_iter, callback, earlier)
             self.shrunk = result.estimate
             return refitted(self.data, result, goal.penalty) if goal.refit else result
 
@@ -208,7 +238,7 @@ def solve_path(
     if len(checked(op, tensors=True).shape) > 2 or mode_weights is not None:
         path = TensorPath(op, y, mode_weights, method, device)
     else:
-        path = Path(op, y, method=method, random_state=random_state, device=device)
+        path = Path.of(op, y, method=method, random_state=random_state, device=device)
     for goal in goals:
         path.check(goal)
     if init is not None:

@@ -3,10 +3,11 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from .. import checks
+from .. import checkpoints, checks
 from ..kernels.devices import device_namespace
 from ..result import Estimate, Result, Step
 
@@ -39,6 +40,8 @@ class State:
     conclude: Callable[[], Outcome]
     step_size: float | None = None
     validation_rmse: float | None = None
+    position: Callable[[], Any] | None = None
+    """What a checkpoint must hold for the solver to go on from here."""
 
 
 def check_run(max_iter: int | None, callback: Callback | None, device: str) -> None:
@@ -50,11 +53,22 @@ def check_run(max_iter: int | None, callback: Callback | None, device: str) -> N
         raise TypeError(f"callback must be a function of a Step, got {callback!r}")
 
 
-def drive(states: Iterator[State], method: str, max_iter: int, callback: Callback | None) -> Result:
+def interrupted_run() -> tuple[Sequence[Step], Any]:
+    """The history and the position that a checkpoint has for this solve, if any."""
+    return checkpoints.saved_progress() or ((), None)
+
+
+def drive(
+    states: Iterator[State],
+    method: str,
+    max_iter: int,
+    callback: Callback | None,
+    earlier: Sequence[Step] = (),
+) -> Result:
     """Run until the solver finishes, `max_iter` is reached, or `callback` returns True."""
-    started = time.perf_counter()
-    history: list[Step] = []
-    for iteration, state in enumerate(states, 1):
+    history = list(earlier)
+    started = time.perf_counter() - (history[-1].seconds if history else 0)
+    for iteration, state in enumerate(states, len(history) + 1):
         if not math.isfinite(state.objective):
             raise FloatingPointError(
                 f"the objective is {state.objective} at iteration {iteration} of the {method} "
@@ -68,6 +82,8 @@ def drive(states: Iterator[State], method: str, max_iter: int, callback: Callbac
         interrupted = callback is not None and bool(callback(step))
         if state.finished or interrupted or iteration == max_iter:
             break
+        if position := state.position:
+            checkpoints.offer_progress(lambda: (history, position()))
     outcome = state.conclude()
     if outcome.best_iter is None:
         step = replace(step, objective=outcome.objective, rank=outcome.estimate.rank)

@@ -20,7 +20,7 @@ def multiplier_states(
     op: Operator, y: Floats, tol: float, seed: int, device: str
 ) -> Iterator[State]:
     """Solve with a fixed weight, add the residual to the data, and repeat."""
-    path = Path(op, y, random_state=seed, device=device)
+    path = Path.of(op, y, random_state=seed, device=device)
     size = float(np.linalg.norm(y)) or 1.0
     penalty = Trace(_WEIGHT_SHARE * path.top_singular_value() or 1.0)
     target, misfit = y, 1.0
@@ -34,5 +34,5 @@ def multiplier_states(
         ending = partial(Outcome, estimate, norm, None, finished, misfit)
         yield State(norm, None, estimate.rank, finished, ending)
         target = target + residual
-        path = Path(op, target, random_state=seed, device=device)
+        path = Path.of(op, target, random_state=seed, device=device)
         path.restart(estimate)

@@ -7,13 +7,14 @@ settles. A small matrix is decomposed whole.
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from ..checks import Floats
-from ..kernels.arrays import times, weighted
+from ..kernels.arrays import placed, times, weighted
 from ..kernels.linalg import gram_singular_values, inner, padded, padded_width, qr, svd
-from ..lowrank import LowRank, as_product
+from ..lowrank import LowRank, as_product, moved
 from ..spectra import Penalty
 from .certificate import Claim, Figures, relative_gap
 from .factors import extended, polished
@@ -32,6 +33,13 @@ class Proximal(FactoredRoute):
 
     def load(self, start: LowRank) -> None:
         self._current, self._block = start, start.Vt.T
+
+    def position(self) -> tuple[Any, ...]:
+        return self._current, self._block
+
+    def resume(self, position: tuple[Any, ...]) -> None:
+        xp = self.data.xp
+        self._current, self._block = moved(position[0], xp), placed(xp, position[1])
 
     def claim(self) -> Claim:
         current = self._current

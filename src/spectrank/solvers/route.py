@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -83,7 +83,7 @@ class Route(ABC, Generic[Term]):
     def widen(self, directions: Numbers) -> None:
         """Bring these right singular directions into play."""
 
-    def states(self, goal: Goal) -> Iterator[State]:
+    def states(self, goal: Goal, position: Callable[[], Any] | None = None) -> Iterator[State]:
         penalty, tol = Rescaled(goal.penalty, self.data.unit), goal.tol
         rank_limit = min(goal.max_rank or self.data.shape[1], self.data.shape[1])
 
@@ -121,7 +121,9 @@ class Route(ABC, Generic[Term]):
                 wait = failures**2 // 2 + 1
             gap = None if found is None or at_limit else found.gap
             ending = partial(conclude, found, at_limit, finished)
-            yield State(objective * self.data.unit**2, gap, rank, finished, ending)
+            yield State(
+                objective * self.data.unit**2, gap, rank, finished, ending, position=position
+            )
             if found is not None and found.missing is not None:
                 self.widen(found.missing)
 
@@ -131,6 +133,14 @@ class FactoredRoute(Route[SeparableTerm]):
 
     dtype: type[np.floating]
     """The precision that the iterate is held in."""
+
+    @abstractmethod
+    def position(self) -> tuple[Any, ...]:
+        """All that `iterate` starts from, as plain arrays."""
+
+    @abstractmethod
+    def resume(self, position: tuple[Any, ...]) -> None:
+        """Return to a `position`, whose arrays are on the host."""
 
     def certify(self, penalty: Penalty, tol: float, insist: bool) -> Certificate:
         return certify(self.data, penalty, self.claim(), tol, self.rng, self.dtype, insist)

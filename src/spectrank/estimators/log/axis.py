@@ -23,13 +23,13 @@ class Axis:
 
     @classmethod
     def of(
-        cls, vocabulary: Vocabulary, means: Floats, positions: Integers, groups: Integers
+        cls, vocabulary: Vocabulary, means: Floats, counts: Integers, groups: Integers
     ) -> "Axis":
-        """From each id's factors and bias, and the entries. Ids past either's end have none."""
+        """From each id's factors and bias, count and group. Ids past an array's end have none."""
         size = len(vocabulary.ids) + 1
         means = np.pad(means, ((0, size - len(means)), (0, 0)))
         groups = np.pad(groups, (0, size - len(groups)), constant_values=ANY_GROUP)
-        counts = np.bincount(positions, minlength=size)
+        counts = np.pad(counts, (0, size - len(counts)))
         return cls(vocabulary, means[:, :-1].copy(), means[:, -1].copy(), counts, groups)
 
     def rearranged(self, ids: list[Id], new: "Axis", order: Integers) -> "Axis":

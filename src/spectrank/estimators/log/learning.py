@@ -6,10 +6,9 @@ import numpy as np
 
 from ...checks import Floats, Integers
 from ...kernels.arrays import beside, on_host
-from ...kernels.devices import device_namespace
-from ...kernels.sparse import CompressedRows, by_row_and_column
-from ...operators import Entries
-from ...solvers.learned.factors import Pair, Start
+from ...kernels.sparse import CompressedRows, Pair
+from ...operators.observed import Observed
+from ...solvers.learned.factors import Start
 from ...solvers.learned.growth import Effort, Learned, learn_factors
 from ...solvers.learned.pattern import Pattern
 from ...solvers.learned.prior import Basis, Prior
@@ -32,7 +31,7 @@ class Design:
     @classmethod
     def of(cls, entries: Pair, features: Floats, seed: int) -> tuple["Design", list[Floats]]:
         pattern = Pattern.of(entries, seed)
-        given = beside(entries[0].values, features[: len(entries[0].indptr) - 1])
+        given = beside(entries[0].indptr, features[: len(entries[0].indptr) - 1])
         groups = pattern.features(entries[0]), given
         design = cls(pattern, (Basis.of(groups[0]), Basis.of(groups[1])))
         return design, _regressors(design.bases, groups)
@@ -103,19 +102,19 @@ class LearnedLog:
 
 
 def learn_log(
-    op: Entries, y: Floats, start: Start | Biases | None, features: Sides, effort: Effort
+    log: Observed, start: Start | Biases | None, features: Sides, effort: Effort
 ) -> tuple[LearnedLog, Learned]:
     """From an earlier fit's position, from biases, or from None for a model that has no biases."""
-    entries = by_row_and_column(op.rows, op.cols, y, op.shape, xp=device_namespace(effort.device))
+    entries = log.compressed(effort.device)
     by_row, row_regressors = Design.of(entries, features[0], effort.seed)
     by_col, col_regressors = Design.of((entries[1], entries[0]), features[1], effort.seed)
     regressors = row_regressors, col_regressors
     if isinstance(start, Start):
-        start = start.with_designs(regressors)
+        start = start.beside(entries[0]).with_designs(regressors)
     elif start is None:
-        start = Start.of_biases((None, None), float(np.mean(y**2)), entries, regressors)
+        start = Start.of_biases((None, None), log.mean_square(), entries, regressors)
     else:
-        noise = float(np.mean((y - start.at(op.rows, op.cols)) ** 2))
+        noise = start.squares(log) / log.size
         start = Start.of_biases((start.rows, start.cols), noise, entries, regressors)
     learned = learn_factors(entries, regressors, start, effort)
     rows = LearnedSide.of(learned.state.rows, by_row, features[0])

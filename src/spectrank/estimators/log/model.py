@@ -11,6 +11,7 @@ from ...kernels.arrays import Namespace, placed
 from ...kernels.linalg import eigh, inner
 from ...kernels.sparse import CompressedRows
 from ...lowrank import LowRank
+from ...operators.observed import InMemory, Observed
 from ..calibration import Calibration
 from ..ids import Vocabulary
 from ..ridge import Ridge, thinness
@@ -24,10 +25,20 @@ Ranked = list[tuple[Integers, Floats]]
 
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """The columns of each row's entries, with an empty last row for an unseen id."""
+    """The columns of each row's entries, with an empty last row for an unseen id.
+
+    It is not `complete` after a fit on a cluster, whose entries never reach the model.
+    """
 
     indptr: Integers
     indices: Integers
+    complete: bool = True
+
+    @classmethod
+    def of_log(cls, log: Observed, count: int) -> "Seen":
+        if isinstance(log, InMemory):
+            return cls.of(log.op.rows, log.op.cols, count)
+        return cls(np.zeros(count + 2, np.int32), np.empty(0, np.int32), complete=False)
 
     @classmethod
     def of(cls, rows: Integers, cols: Integers, count: int) -> "Seen":
@@ -35,6 +46,11 @@ class Seen:
             (np.ones(len(rows), bool), (rows, cols)), (count + 1, cols.max(initial=0) + 1)
         )
         return cls(marks.indptr, marks.indices)
+
+    def extended(self, rows: Integers, cols: Integers, count: int) -> "Seen":
+        owners, seen = self.of_rows(np.arange(len(self.indptr) - 1))
+        both = Seen.of(np.append(owners, rows), np.append(seen, cols), count)
+        return replace(both, complete=self.complete)
 
     def of_rows(self, rows: Integers) -> tuple[Integers, Integers]:
         """For each entry of `rows`: the index of its row among them, and its column."""
@@ -131,9 +147,8 @@ class LogModel:
             core = replace(core, rows=replace(core.rows, beliefs=joined))
         means = self.unit * means
         means[:, -1] += biases
-        added = Axis.of(new, means, rows, self._groups_of(rows, cols, count))
-        owners, seen = self.seen.of_rows(np.arange(len(old.ids)))
-        marks = Seen.of(np.append(owners, places[rows]), np.append(seen, cols), len(ids))
+        added = Axis.of(new, means, np.bincount(rows), self._groups_of(rows, cols, count))
+        marks = self.seen.extended(places[rows], cols, len(ids))
         return replace(self, rows=self.rows.rearranged(ids, added, order), seen=marks, core=core)
 
     def _groups_of(self, rows: Integers, cols: Integers, count: int) -> Integers:

@@ -9,6 +9,8 @@ from sklearn.utils.validation import column_or_1d
 
 from ... import checks
 from ...checks import Floats
+from ...operators import Entries
+from ...operators.observed import InMemory, Observed
 from ..ids import Vocabulary, id_columns
 from .features import Encoding, Features
 
@@ -38,6 +40,24 @@ def observations(pairs: Any, values: Any) -> tuple[NDArray[Any], NDArray[Any], F
     if len(values):
         checks.summable("values", values)
     return row_ids, col_ids, values
+
+
+class CodedLog(NamedTuple):
+    """The entries, at the positions of their ids."""
+
+    entries: Observed
+    rows: Vocabulary
+    cols: Vocabulary
+
+
+def in_memory(pairs: Any, values: Any) -> CodedLog:
+    row_ids, col_ids, values = observations(pairs, values)
+    if not len(values):
+        raise ValueError("there are no observations to fit")
+    by_row, rows = Vocabulary.learn(row_ids, "row")
+    by_col, cols = Vocabulary.learn(col_ids, "column")
+    op = Entries(rows, cols, (len(by_row.ids), len(by_col.ids)))
+    return CodedLog(InMemory(op, values), by_row, by_col)
 
 
 class Described(NamedTuple):

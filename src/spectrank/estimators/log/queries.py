@@ -1,6 +1,9 @@
 """What can be asked of a fitted log, by raw ids."""
 
 from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +17,9 @@ from ...kernels.devices import device_namespace
 from ..base import listing
 from ..bounds import parse_bounds
 from ..calibration import check_level
-from ..ids import Vocabulary, id_columns
+from ..ids import Vocabulary, id_columns, is_lazy
 from .axis import Axis, apart
-from .model import LogModel, Ranked, most_similar
+from .model import LogModel, Ranked, Seen, most_similar
 from .ranking import Ranking
 
 UNSEEN = ("warn", "ignore", "nan", "error")
@@ -28,25 +31,41 @@ class LogQueries:
     unseen: str
     bounds: tuple[float | None, float | None] | None
 
-    def predict(self, pairs: Any) -> Floats:
-        """The value for each `(row id, column id)` pair."""
+    _fitted_pairs: Any = None
+    """The Dask frame of a fit on a cluster, from which `recommend` reads the seen cells."""
+
+    def predict(self, pairs: Any) -> Any:
+        """The value for each `(row id, column id)` pair. A Dask frame gives a lazy series."""
+        if is_lazy(pairs):
+            return self._lazily(pairs, "predict", ["prediction"], float)[0]
         rows, cols, blank = self._answerable(pairs)
         return np.where(blank, np.nan, self._bounded(self.log_.values(rows, cols)))
 
-    def predict_interval(self, pairs: Any, level: float = 0.9) -> tuple[Floats, Floats]:
+    def predict_interval(self, pairs: Any, level: float = 0.9) -> tuple[Any, Any]:
         """`(low, high)`, between which a pair's observed value lies with probability `level`."""
-        level, (rows, cols, blank) = check_level(level), self._answerable(pairs)
+        level = check_level(level)
+        if is_lazy(pairs):
+            return self._lazily(pairs, "predict_interval", ["low", "high"], float, level=level)
+        rows, cols, blank = self._answerable(pairs)
         centres = np.where(blank, np.nan, self._bounded(self.log_.values(rows, cols)))
         reaches = self.log_.half_widths(rows, cols, level)
         low, high = self._bounded(np.clip(centres + np.stack([-reaches, reaches]), *self.log_.ends))
         return low, high
 
-    def is_determined(self, pairs: Any) -> NDArray[np.bool_]:
+    def is_determined(self, pairs: Any) -> Any:
         """For each pair, whether both ids are known, and not from disconnected groups."""
+        if is_lazy(pairs):
+            return self._lazily(pairs, "is_determined", ["determined"], bool)[0]
         return self._locate(pairs)[2]
 
     def recommend(
-        self, row_ids: Any, n: int = 10, *, candidates: Any = None, exclude_seen: bool = True
+        self,
+        row_ids: Any,
+        n: int = 10,
+        *,
+        candidates: Any = None,
+        exclude_seen: bool = True,
+        seen: Any = None,
     ) -> Any:
         """For each row, a list of the `n` column ids with the highest predictions, best first.
 
@@ -56,6 +75,8 @@ class LogQueries:
         Args:
             candidates: The column ids to choose among. By default, all that are known.
             exclude_seen: Leave out the columns that the row has entries for.
+            seen: More pairs to count as entries, in memory or as a Dask frame. A model that was
+                fitted on a cluster and then saved needs its log here.
         """
         check_is_fitted(self)
         n, log = checks.whole("n", n, 1), self.log_
@@ -64,7 +85,10 @@ class LogQueries:
         if candidates is not None:
             cols = self._positions(log.cols.vocabulary, candidates, "candidates", "are left out")
             cols = np.unique(cols[cols >= 0])
-        skip_seen = checks.flag("exclude_seen", exclude_seen)
+        if skip_seen := checks.flag("exclude_seen", exclude_seen):
+            log = replace(log, seen=self._seen_by(rows, seen))
+        elif seen is not None:
+            raise ValueError("seen has no effect with exclude_seen=False; leave one of them out")
         ranked = log.best_columns(rows, cols, n, skip_seen, device_namespace(self.device))
         sizes = np.where((rows < 0) & (self.unseen == "nan"), 0, n)
         low, high = parse_bounds(self.bounds, 1)
@@ -86,6 +110,37 @@ class LogQueries:
         """As `similar_rows`, for columns."""
         check_is_fitted(self)
         return _similar(self.log_.cols, self.log_.rows, col_ids, "col_ids", n)
+
+    def _seen_by(self, rows: Integers, seen: Any) -> Seen:
+        log = self.log_
+        sources = [pairs for pairs in (self._fitted_pairs, seen) if pairs is not None]
+        if not (log.seen.complete or sources):
+            raise ValueError(
+                "the model was fitted on a cluster, so it does not hold the seen cells; pass the "
+                "log's pairs as seen, or exclude_seen=False"
+            )
+        marks, by_row, by_col = log.seen, log.rows.vocabulary, log.cols.vocabulary
+        for pairs in sources:
+            if is_lazy(pairs):
+                from .frames import pairs_of_rows
+
+                asked = [by_row.ids[at] for at in np.unique(rows[rows >= 0])]
+                pairs = pairs_of_rows(pairs, by_row, asked)
+            row_ids, col_ids = id_columns(pairs)
+            own, cols = by_row.positions(row_ids, "seen"), by_col.positions(col_ids, "seen")
+            known = (own >= 0) & (cols >= 0)
+            marks = marks.extended(own[known], cols[known], len(by_row.ids))
+        return marks
+
+    def _lazily(self, pairs: Any, method: str, names: list[str], kind: type, **options: Any) -> Any:
+        from .frames import answered, header, pairs_frame
+
+        self._check_names(header(pairs := pairs_frame(pairs)))
+        # A copy is safe from a later fit, and need not carry what a prediction does not use.
+        model: Any = copy(self)
+        model.result_ = model._fitted_pairs = None
+        model.log_ = replace(self.log_, seen=Seen(np.empty(0, int), np.empty(0, int)))
+        return tuple(answered(pairs, partial(getattr(model, method), **options), names, kind))
 
     def _bounded(self, values: Floats) -> Floats:
         return np.clip(values, *parse_bounds(self.bounds, 1))

@@ -20,7 +20,7 @@ from ...solvers.driver import Outcome, State, drive
 from ...solvers.learned.growth import Effort
 from ...solvers.learned.mixture import Mixture, Shrinkage, learning
 from ..calibration import Calibration
-from ..holdout import training_masks
+from ..measured import training_masks
 from .members import Blend, Member, MixtureFill, Views, blended, blocks
 from .stacking import stacking_weights
 from .trials import Fold, MixtureTrials, Trial, factor_trial, fit_factors, patience

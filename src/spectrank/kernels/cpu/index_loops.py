@@ -59,6 +59,18 @@ def longest_repeat(indptr: Array, indices: Array) -> int:
 
 
 @kernel
+def sum_at(indptr: Array, indices: Array, vector: Array) -> Array:
+    """For each row, the sum of `vector` at its indices."""
+    sums = np.empty(len(indptr) - 1)
+    for row in range(len(sums)):
+        total = 0.0
+        for index in indices[indptr[row] : indptr[row + 1]]:
+            total += vector[index]
+        sums[row] = total
+    return sums
+
+
+@kernel
 def connected_groups(rows: Array, cols: Array, n_rows: int, n_cols: int) -> Array:
     """For the rows and then the columns, the first member of the group that entries link it to."""
     parent = np.arange(n_rows + n_cols)

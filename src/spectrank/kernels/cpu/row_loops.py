@@ -153,10 +153,11 @@ def ridge_rows(
     width, step = basis.shape[1], lanes(basis)
     scratch, errors = np.zeros((8, width), basis.dtype), np.empty(_TILE, basis.dtype)
     x, slope, diagonal, direction = scratch[0], scratch[1], scratch[2], scratch[3]
-    bend, move, initial_slope, observed = scratch[4], scratch[5], scratch[6], scratch[7]
+    bend, move, initial_slope, seen = scratch[4], scratch[5], scratch[6], scratch[7]
     zero, one, minus_one = splat(basis, 0), splat(basis, 1), splat(basis, -1)
     stretch, overshoot = splat(basis, relaxation), splat(basis, 1 - relaxation)
-    squares = fall = 0.0
+    # In float64, so that how the rows are shared out changes no float32 iterate.
+    squares, fall, observed = 0.0, 0.0, np.zeros(width)
     for row in range(first, last):
         start, stop = indptr[row], indptr[row + 1]
         for k in range(0, width, step):
@@ -207,9 +208,10 @@ def ridge_rows(
             if gradient.size:
                 left = fma(stretch, load(slope, k), multiply(overshoot, load(initial_slope, k)))
                 store(gradient, row * width + k, fma(load(weights, k), piece, left))
-                store(
-                    observed, k, fma(multiply(piece, load(diagonal, k)), piece, load(observed, k))
-                )
+                store(seen, k, multiply(multiply(piece, load(diagonal, k)), piece))
+        if gradient.size:
+            for k in range(np.uintp(width)):
+                observed[k] += seen[k]
     return squares, fall, observed
 
 

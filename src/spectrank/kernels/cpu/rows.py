@@ -28,7 +28,7 @@ def _sort_pieces(entries: int, keys: int) -> int:
     return max(1, min(thread_count(), entries // _ENTRIES_PER_SORT, entries // (4 * keys)))
 
 
-def _balanced_edges(indptr: Integers, pieces: int) -> list[int]:
+def balanced_edges(indptr: Integers, pieces: int) -> list[int]:
     """Cut the rows into ranges of equal cost, however unequal their lengths."""
     cost = indptr + _ROW_OVERHEAD * np.arange(len(indptr))
     edges: list[int] = np.unique(cost.searchsorted(np.linspace(0, cost[-1], pieces + 1))).tolist()
@@ -59,7 +59,7 @@ def group_entries(
 
 
 def transpose(matrix: "CompressedRows", n_cols: int) -> "Arrays":
-    edges = _balanced_edges(matrix.indptr, _sort_pieces(len(matrix.indices), n_cols))
+    edges = balanced_edges(matrix.indptr, _sort_pieces(len(matrix.indices), n_cols))
 
     def place(piece: int, *out: Any) -> None:
         index_loops.place_transposed(edges[piece], edges[piece + 1], *_arrays(matrix), *out)
@@ -85,7 +85,7 @@ def _run(
     entries = len(matrix.indices) + _ROW_OVERHEAD * len(matrix.indptr)
     pieces = piece_count(entries * passes * (block.shape[1] + _ENTRY_OVERHEAD) // 4)
     if pieces not in matrix.plans:
-        matrix.plans[pieces] = _balanced_edges(matrix.indptr, pieces)
+        matrix.plans[pieces] = balanced_edges(matrix.indptr, pieces)
     return over_ranges(
         lambda first, last: loop(first, last, *_arrays(matrix), *arguments), matrix.plans[pieces]
     )
@@ -114,7 +114,7 @@ def ridge(
     arguments = basis, factor, scale, weights, relaxation, steps, gradient
     parts = _run(matrix, row_loops.ridge_rows, basis, 2 + 2 * steps, *arguments)
     squares, falls, observed = zip(*parts, strict=True)
-    return sum(squares), sum(falls), np.sum(observed, axis=0, dtype=np.float64)
+    return sum(squares), sum(falls), np.sum(observed, axis=0)
 
 
 def posterior(

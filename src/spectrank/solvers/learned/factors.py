@@ -7,13 +7,15 @@ the ridge is a prior that is learned. A direction that the data do not support c
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...checks import Floats
-from ...kernels.arrays import beside, namespace, times
+from ...kernels.arrays import beside, namespace, placed, times
 from ...kernels.linalg import eigh, inner, padded, qr, svd
-from ...kernels.sparse import CompressedRows
+from ...kernels.sparse import Pair, Rows
 from ...lowrank import LowRank, moved
 from ..driver import Outcome, State
 from .prior import Prior
@@ -31,19 +33,13 @@ _FEWEST_ENTRIES = 1000  # Tiny problems are held to the gain of one this size.
 _LIVE = 3e-4  # The variance that a direction must explain, over the noise.
 _POWER_STEPS, _REGRESSION_STEPS = 3, 2
 
-Pair = tuple[CompressedRows, CompressedRows]
 Designs = tuple[list[Floats], list[Floats]]
-
-
-def scaled(entries: CompressedRows, rows: Floats, cols: Floats) -> CompressedRows:
-    factors = rows[entries.owners()] * cols[entries.indices]
-    return replace(entries, values=(entries.values * factors).astype(entries.values.dtype))
 
 
 def leading_right(matrix: Pair, count: int, rng: np.random.Generator) -> Floats:
     """Roughly the leading right singular vectors, from a few steps of subspace iteration."""
-    dtype, columns = matrix[0].values.dtype, len(matrix[1].indptr) - 1
-    block: Floats = beside(matrix[0].values, rng.standard_normal((columns, count)))
+    dtype, columns = matrix[0].dtype, len(matrix[1].indptr) - 1
+    block: Floats = beside(matrix[0].indptr, rng.standard_normal((columns, count)))
     for _ in range(_POWER_STEPS):
         image = matrix[1].multiply(matrix[0].multiply(padded(block, dtype)))[:, :count]
         # Where the matrix has too few directions, the rest stay as they were.
@@ -78,15 +74,24 @@ class Start:
     ) -> "Start":
         """A side whose biases are None has none."""
 
-        def guess(offsets: Floats | None, side: CompressedRows, design: list[Floats]) -> Guess:
+        def guess(offsets: Floats | None, side: Rows, design: list[Floats]) -> Guess:
             biased, count = offsets is not None, len(side.indptr) - 1
             offsets = np.zeros(count) if offsets is None else offsets
             covariance = np.eye(int(biased)) * (np.mean(offsets**2) + 0.01 * noise)
-            means, ones = beside(side.values, offsets[:, None]), namespace(side.values).ones(count)
+            means, ones = beside(side.indptr, offsets[:, None]), namespace(side.indptr).ones(count)
             return Guess(means, Prior.about_zero(biased, covariance, design), ones)
 
         rows, cols = map(guess, biases, entries, designs)
         return cls(rows, cols, max(noise, _LEAST_NOISE))
+
+    def beside(self, entries: Rows) -> "Start":
+        """On the device that holds `entries`."""
+        xp = namespace(entries.indptr)
+        rows, cols = (
+            replace(guess, means=placed(xp, guess.means), weights=placed(xp, guess.weights))
+            for guess in (self.rows, self.cols)
+        )
+        return Start(rows, cols, self.noise)
 
     def with_designs(self, designs: Designs) -> "Start":
         """For other features, whose slopes must be learned afresh."""
@@ -125,8 +130,8 @@ class Start:
         right = padded(with_ones(self.cols.means, self.rank + 1), float)
         counts = [np.diff(side.indptr) for side in entries]
         a, b = ((count + count.mean()) ** -0.5 for count in counts)
-        by_row = scaled(entries[0].residual(left, right, float)[0], a, b)
-        by_col = scaled(entries[1].residual(right, left, float)[0], b, a)
+        by_row = entries[0].residual(left, right, float)[0].scaled(a, b)
+        by_col = entries[1].residual(right, left, float)[0].scaled(b, a)
         directions = leading_right((by_row, by_col), fresh, rng) * b[:, None]
         wider.cols.means[:, self.rank : rank] = directions * np.sqrt(
             variance / np.mean(directions**2, axis=0)
@@ -135,16 +140,26 @@ class Start:
 
 
 class Factorisation:
-    def __init__(self, entries: Pair, designs: Designs, start: Start, rank: int, seed: int) -> None:
-        self._entries, self._designs, self._size = entries, designs, len(entries[0].indices)
+    def __init__(
+        self, entries: Pair, designs: Designs, start: Start, rank: int, seed: int, saved: Any = None
+    ) -> None:
+        """It goes on from `saved`, the position of one of its states, if that is given."""
+        self._entries, self._designs, self._size = entries, designs, entries[0].size
         self._held = _HELD_SWEEPS if rank > start.rank else 1
-        if rank > start.rank:
-            start = start.widened(entries, rank, np.random.default_rng(seed))
-        self._begin(start)
+        self._record = math.inf, 0, 0
+        if saved:
+            start, lines, self._record = saved
+            self._begin(start.beside(entries[0]), lines.dtype)
+            self.cols.lines[:] = beside(self.cols.lines, lines)
+        elif rank > start.rank:
+            self._begin(start.widened(entries, rank, np.random.default_rng(seed)))
+        else:
+            self._begin(start)
 
-    def _begin(self, start: Start) -> None:
+    def _begin(self, start: Start, dtype: DTypeLike | None = None) -> None:
         self.noise = start.noise
-        dtype = np.float32 if self._is_coarse() else np.float64
+        if dtype is None:
+            dtype = np.float32 if self._is_coarse() else np.float64
         self.rows, self.cols = (
             Side(
                 entries.astype(dtype),
@@ -201,7 +216,11 @@ class Factorisation:
 
     def states(self, tol: float) -> Iterator[State]:
         """Until two sweeps in a row each gain less than `tol` nats an entry."""
-        least, idle, sweeps, enough = math.inf, 0, 0, max(self._size, _FEWEST_ENTRIES)
+        (least, idle, sweeps), enough = self._record, max(self._size, _FEWEST_ENTRIES)
+
+        def saved() -> Any:
+            return self.position(), self.cols.lines, (least, idle, sweeps)
+
         while True:
             if self.cols.lines.dtype == np.float32 and not self._is_coarse():
                 self._begin(self.position())
@@ -212,7 +231,7 @@ class Factorisation:
             def conclude(energy: float = energy, settled: bool = idle >= 2) -> Outcome:
                 return Outcome(self.estimate(), energy, None, settled)
 
-            yield State(energy, None, self.position().rank, idle >= 2, conclude)
+            yield State(energy, None, self.position().rank, idle >= 2, conclude, position=saved)
 
     def estimate(self) -> LowRank:
         """The product of the factors' means."""

@@ -2,11 +2,15 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
+from ...checkpoints import stage
+from ...checks import Floats
+from ...kernels.sparse import Pair
 from ...result import Result
-from ..driver import drive
-from .factors import METHOD, Designs, Factorisation, Pair, Start
+from ..driver import drive, interrupted_run
+from .factors import METHOD, Designs, Factorisation, Start
 
 _log = logging.getLogger(__name__)
 
@@ -43,13 +47,18 @@ def _affordable_rank(entries: int, ids: int) -> int:
 
 def learn_factors(entries: Pair, designs: Designs, start: Start, effort: Effort) -> Learned:
     """A start that has directions keeps its rank, unless the data are small."""
-    size, shape = len(entries[0].indices), [len(side.indptr) - 1 for side in entries]
+    size, shape = entries[0].size, [len(side.indptr) - 1 for side in entries]
     small, affordable = size < SMALL, _affordable_rank(size, sum(shape))
     most = min(max(min(shape) - 1, 1), affordable, effort.max_rank or affordable)
 
     def settled(start: Start, width: int) -> tuple[Factorisation, Result]:
-        state = Factorisation(entries, designs, start, width, effort.seed + start.rank)
-        return state, drive(state.states(effort.tol), METHOD, effort.max_iter or MAX_SWEEPS, None)
+        (earlier, saved), limit = interrupted_run(), effort.max_iter or MAX_SWEEPS
+        state = Factorisation(entries, designs, start, width, effort.seed + start.rank, saved)
+        return state, drive(state.states(effort.tol), METHOD, limit, None, earlier)
+
+    def offered(start: Start, width: int) -> tuple[Result, Floats, Start]:
+        state, result = settled(start, width)
+        return result, state.signal_to_noise(), state.pruned()
 
     if start.rank:
         width = start.rank + _STEP * small
@@ -57,13 +66,12 @@ def learn_factors(entries: Pair, designs: Designs, start: Start, effort: Effort)
         width = _NARROW if small or size < 4 * sum(shape) else _WIDE
     best: Result | None = None
     while (width := min(width, most)) > start.rank:
-        state, result = settled(start, width)
-        strengths, before = state.signal_to_noise(), start.rank
+        result, strengths, pruned = stage("width", partial(offered, start, width))
+        before = start.rank
         # The bound charges too much for a direction, so one that survives is kept regardless.
         if best is not None and len(strengths) <= before and result.objective >= best.objective:
             break
-        best, start = result, state.pruned()
-        del state
+        best, start = result, pruned.beside(entries[0])
         _log.info("learning: %d of %d directions are in use", start.rank, width)
         if start.rank == width and strengths.min() > _WORTH_WIDENING:
             width = 2 * width + 2 if width >= _WIDE or not small else width + _STEP

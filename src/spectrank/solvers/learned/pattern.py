@@ -1,20 +1,16 @@
 """Features from which cells a row observed: who rates a film says much about how they will."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...checks import Floats
 from ...kernels.arrays import beside, on_host
 from ...kernels.linalg import padded
-from ...kernels.sparse import CompressedRows
-from .factors import Pair, leading_right, scaled
+from ...kernels.sparse import Pair, Rows
+from .factors import leading_right
 
 _MOST_DIRECTIONS, _IDS_PER_DIRECTION = 48, 8
-
-
-def _marks(entries: CompressedRows) -> CompressedRows:
-    return replace(entries, values=np.ones_like(entries.values, np.float32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +26,7 @@ class Pattern:
         count = min(_MOST_DIRECTIONS, min(len(own), len(other)) // _IDS_PER_DIRECTION)
         # Halfway between letting the popular columns decide and weighing all columns alike.
         a, b = own**-0.5, other**-0.25
-        matrix = scaled(_marks(entries[0]), a, b), scaled(_marks(entries[1]), b, a)
+        matrix = entries[0].marks().scaled(a, b), entries[1].marks().scaled(b, a)
         projection = np.zeros((len(other), 0), np.float32)
         if count:
             directions = leading_right(matrix, count, np.random.default_rng(seed))
@@ -42,8 +38,8 @@ class Pattern:
         """Held within the fitted range, since the slopes say nothing beyond it."""
         return np.log1p(np.clip(counts, *self.count_range))[:, None]
 
-    def features(self, entries: CompressedRows) -> Floats:
+    def features(self, entries: Rows) -> Floats:
         counts = np.diff(entries.indptr).astype(float)
-        places = _marks(entries).multiply(padded(beside(counts, self.projection), np.float32))
+        places = entries.marks().multiply(padded(beside(counts, self.projection), np.float32))
         places = places[:, : self.projection.shape[1]] / np.sqrt(np.maximum(counts, 1))[:, None]
         return np.hstack([self.count_features(counts), places])

@@ -11,7 +11,7 @@ from ...checks import Floats, Integers
 from ...kernels.arrays import Namespace, contiguous, namespace, on_host, times
 from ...kernels.devices import require_memory
 from ...kernels.linalg import aligned_empty, padded_width
-from ...kernels.sparse import CompressedRows
+from ...kernels.sparse import Rows
 from .prior import Prior
 
 _PINNED = 1e24
@@ -128,7 +128,7 @@ class Side:
 
     def __init__(
         self,
-        entries: CompressedRows,
+        entries: Rows,
         designs: list[Floats],
         prior: Prior,
         means: Floats,
@@ -143,7 +143,7 @@ class Side:
         )
         self.counts, self.squares = np.diff(entries.indptr), np.zeros_like(weights)
         rank, self._xp = means.shape[1] - 1, namespace(means)
-        self.lines, self._split = blank_lines(len(means), rank, entries.values.dtype, self._xp)
+        self.lines, self._split = blank_lines(len(means), rank, entries.dtype, self._xp)
 
     def infer(self, lines: Floats, weights: Floats, noise: float, relaxation: float) -> None:
         """Update each row's posterior from the other side's `lines` and `weights`."""
@@ -188,7 +188,7 @@ class Side:
 
 
 def folded_in(
-    entries: CompressedRows,
+    entries: Rows,
     designs: list[Floats],
     prior: Prior,
     freedom: float,

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 Location = str | os.PathLike[str]
+DRAFTS = ".spectrank-*.tmp"
 
 
 def _draft_beside(target: Path) -> Path:
-    return target.with_name(f".spectrank-{secrets.token_hex(8)}.tmp")
+    return target.with_name(DRAFTS.replace("*", secrets.token_hex(8)))
 
 
 def _is_stream(path: Location) -> bool:

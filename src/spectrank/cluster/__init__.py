@@ -1,0 +1,1 @@
+"""Entries on the workers of a Dask cluster. Dask schedules, shuffles and recovers them."""

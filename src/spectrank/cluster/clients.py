@@ -1,0 +1,100 @@
+"""Finding, joining or starting a cluster, and saying what went wrong with one."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+
+from .. import __version__
+from ..errors import ClusterError
+from ..kernels.threads import thread_count
+
+try:
+    import dask
+    import dask.dataframe
+    import distributed
+    from distributed import Client
+except ImportError as error:
+    raise ClusterError(
+        f"a cluster needs Dask, which failed to load ({error}); run `pip install 'spectrank[dask]'`"
+    ) from error
+
+_LOOPBACK = "127.0.0.1"
+_SCHEDULER_SECONDS, _WORKER_SECONDS = 5, 30
+
+
+def current_client() -> Client | None:
+    try:
+        return distributed.get_client()
+    except ValueError:
+        return None
+
+
+@contextmanager
+def joined(address: str) -> Iterator[Client]:
+    try:
+        client = Client(address, timeout=_SCHEDULER_SECONDS)
+    except (OSError, ValueError) as error:
+        raise ClusterError(
+            f"no Dask scheduler answers at {address!r} ({error.__cause__ or error}); check that "
+            "it is running, and that the address looks like tcp://host:8786"
+        ) from error
+    with client:
+        yield client
+
+
+@contextmanager
+def local_cluster(workers: int) -> Iterator[Client]:
+    """Worker processes that share the threads, and that only this machine can reach."""
+    cluster = distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=max(1, thread_count() // workers),
+        host=_LOOPBACK,
+        dashboard_address=f"{_LOOPBACK}:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.CRITICAL,  # Whatever fails is raised in the client.
+    )
+    with cluster, Client(cluster, direct_to_workers=True) as client:
+        yield client
+
+
+def _version() -> str:
+    return __version__
+
+
+def check_workers(client: Client) -> None:
+    if not client.nthreads():
+        wanted = client.submit(int, pure=False)  # Wakes an adaptive cluster.
+        try:
+            wanted.result(_WORKER_SECONDS)
+        except TimeoutError:
+            raise ClusterError(
+                f"the cluster has had no worker for {_WORKER_SECONDS} seconds; start some, or "
+                "call client.wait_for_workers first"
+            ) from None
+    for address, found in client.run(_version, on_error="return").items():
+        if isinstance(found, ImportError | AttributeError | str) and found != __version__:
+            raise ClusterError(
+                f"the worker at {address} needs spectrank {__version__}, and answered {found!r}"
+            )
+
+
+@contextmanager
+def driving() -> Iterator[None]:
+    """The settings for sending work to a cluster, and its failures as `ClusterError`."""
+    settings = {
+        # Factors go inside the tasks, since Dask could not recover scattered ones.
+        "distributed.admin.large-graph-warning-threshold": 2**62,
+        # It would merge partitions, and an error could no longer name the caller's.
+        "optimization.tune.active": False,
+    }
+    try:
+        with dask.config.set(settings):
+            yield
+    except distributed.KilledWorker as error:
+        raise ClusterError(
+            "one task killed several workers in turn, most likely for want of memory; use more "
+            f"workers, smaller partitions or a lower max_rank ({error.task})"
+        ) from error
+    except (CancelledError, distributed.comm.CommClosedError) as error:
+        raise ClusterError(f"the scheduler was lost, or cancelled the fit ({error})") from error

@@ -1,0 +1,62 @@
+"""Observed cells that are held on workers, once by row and once by column."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..checks import Floats, Integers
+from ..operators.entries_term import EntriesTerm, Occupied
+from ..operators.observed import Cells, Links, Observed
+from . import blocks
+from .rows import PartitionedRows
+from .tasks import merged
+
+T = TypeVar("T")
+
+
+class Partitioned(Observed):
+    def __init__(self, by_row: PartitionedRows, by_col: PartitionedRows) -> None:
+        self._sides, self._client = (by_row, by_col), by_row.crew.client
+        self.shape, self.size = (len(by_row.indptr) - 1, len(by_col.indptr) - 1), by_row.size
+
+    @cached_property
+    def counts(self) -> tuple[Integers, Integers]:
+        return np.diff(self._sides[0].indptr), np.diff(self._sides[1].indptr)
+
+    def reduced(self, function: Callable[[Cells], T], merge: Callable[[list[T]], T]) -> T:
+        return merged(self._client, self._sides[0].occupied().submit(blocks.apply, function), merge)
+
+    def where(self, keep: Callable[[Cells], NDArray[np.bool_]]) -> Observed:
+        return Partitioned(*(side.where(keep) for side in self._sides))
+
+    def valued(self, values: Callable[[Cells], Floats]) -> Observed:
+        return Partitioned(*(side.valued(values) for side in self._sides))
+
+    def _sums(self, a: Floats | None, b: Floats | None) -> tuple[Floats, Floats]:
+        asked = self._sides[0].submit(blocks.sums, b), self._sides[1].submit(blocks.sums, a)
+        rows, cols = map(np.concatenate, self._client.gather(asked))
+        return rows, cols
+
+    def sums(self) -> tuple[Floats, Floats]:
+        return self._sums(None, None)
+
+    def links(self) -> Links:
+        return self._sums
+
+    def groups(self) -> tuple[Integers, Integers]:
+        by_row = self._sides[0]
+        linked = by_row.submit(blocks.linked_columns, self.shape[1])
+        labels = merged(self._client, linked, blocks.join_links)
+        return labels[np.concatenate(by_row.gather(blocks.first_columns))], labels
+
+    def compressed(self, device: str) -> tuple[PartitionedRows, PartitionedRows]:
+        return self._sides
+
+    def term(self, device: str) -> EntriesTerm:
+        (by_row, by_col), unit = self._sides, self.largest or 1.0
+        rows, cols = (Occupied(len(counts), np.flatnonzero(counts)) for counts in self.counts)
+        entries = by_row.compacted(by_col, 1 / unit), by_col.compacted(by_row, 1 / unit)
+        return EntriesTerm(entries, (rows, cols), unit)

@@ -1,0 +1,91 @@
+"""From a Dask frame of positions and values to blocks of whole rows, and of whole columns."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from operator import call
+from typing import Any, NamedTuple
+
+import numpy as np
+from distributed import Client
+
+from ..checks import Floats, Integers, Numbers
+from ..kernels.cpu.rows import balanced_edges
+from ..kernels.sparse import CompressedRows
+from ..kernels.threads import threads
+from ..operators.entries import stirred
+from . import blocks
+from .blocks import Block
+from .partitioned import Partitioned
+from .rows import PartitionedRows
+from .tasks import Crew
+
+COLUMNS = {"row": "int32", "col": "int32", "value": "float64"}
+CHANGED = (
+    "the frame gave other entries when it was read again; leave its files alone during a fit, "
+    "and persist a frame that is drawn at random"
+)
+
+_MOST_ENTRIES = 1 << 26  # In a block, unless one row has more.
+
+
+class Census(NamedTuple):
+    """For each row, or each column: how many entries it has, and the sum of their `checksums`."""
+
+    counts: Integers
+    checksums: Numbers
+
+
+def checksums(values: Floats) -> Floats:
+    """Whole numbers, small enough that their sums are exact in any order."""
+    bits = stirred(stirred(np.array(values, np.float64).view(np.uint64)))
+    return (bits >> np.uint64(48)).astype(np.float64)
+
+
+def _labelled(part: Any, key: str, edges: Integers) -> Any:
+    return part.assign(block=edges.searchsorted(part[key].to_numpy(), "right").astype(np.int32) - 1)
+
+
+def _built(
+    part: Any, *, first: int, transposed: bool, width: int, expected: tuple[Integers, float]
+) -> Block:
+    """With sorted rows, as in one process. Dask also runs this to recover a lost block."""
+    rows, cols, values = (part[name].to_numpy() for name in COLUMNS)
+    rows, cols = (cols, rows) if transposed else (rows, cols)
+    with threads(1):
+        by_col = CompressedRows.from_entries(np.array(cols), rows - first, values + 0, 1.0, width)
+        built = by_col.transposed(len(expected[0]))
+    if (np.diff(built.indptr) != expected[0]).any() or checksums(values).sum() != expected[1]:
+        raise ValueError(CHANGED)
+    return Block(built, first, transposed)
+
+
+def shuffled(client: Client, coded: Any, censuses: Sequence[Census]) -> Partitioned:
+    """`coded` has the `COLUMNS`. Every worker gets the same number of blocks."""
+    workers, size = len(client.nthreads()) or 1, int(censuses[0].counts.sum())
+    count = workers * -(-size // (workers * _MOST_ENTRIES))
+    indptrs = [np.append(0, census.counts.cumsum()) for census in censuses]
+    edges = [np.array(balanced_edges(indptr, count)) for indptr in indptrs]
+    frames = [
+        coded.map_partitions(
+            partial(_labelled, key=key, edges=cuts), meta={**COLUMNS, "block": "int32"}
+        ).set_index("block", divisions=list(range(len(cuts))))
+        for key, cuts in zip(("row", "col"), edges, strict=True)
+    ]
+    sides = []
+    for side, (census, frame) in enumerate(zip(censuses, frames, strict=True)):
+        builders = [
+            partial(
+                _built,
+                first=int(first),
+                transposed=bool(side),
+                width=len(censuses[1 - side].counts),
+                expected=(census.counts[first:last], census.checksums[first:last].sum()),
+            )
+            for first, last in pairwise(edges[side])
+        ]
+        futures = client.map(call, builders, client.compute(frame.to_delayed()), pure=False)
+        client.gather(client.map(blocks.note, futures))  # Waits, and raises what failed.
+        crew, slots = Crew(client, futures), dict(enumerate(futures))
+        sides.append(PartitionedRows(crew, slots, edges[side], indptrs[side], np.dtype(float)))
+    return Partitioned(*sides)
