@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..checks import Floats, Integers, Numbers
 from ..kernels.cpu import index_loops
-from ..kernels.linalg import aligned_empty
-from ..kernels.sparse import CompressedRows, RidgeSums
+from ..kernels.linalg import aligned_empty, inner
+from ..kernels.sparse import CompressedRows
 from ..operators.observed import Cells
 
 
@@ -128,10 +128,16 @@ def first_columns(block: Block) -> Integers:
 
 
 def ridge(
-    block: Block, factor: Floats, basis: Floats, settings: list[Any], with_gradient: bool
-) -> tuple[RidgeSums, Floats, Floats | None]:
+    block: Block,
+    factor: Floats,
+    basis: Floats,
+    settings: list[Any],
+    with_gradient: bool,
+    with_gram: bool,
+) -> tuple[Any, ...]:
     gradient = aligned_empty(len(factor), factor.shape[1], factor.dtype) if with_gradient else None
-    return block.rows.ridge(basis, factor, *settings, gradient), factor, gradient
+    sums = block.rows.ridge(basis, factor, *settings, gradient)
+    return (*sums, inner(factor, factor, True) if with_gram else 0), gradient, factor
 
 
 def posterior(
@@ -139,11 +145,11 @@ def posterior(
     pulls: Floats,
     means: Floats,
     weights: Floats,
-    before: tuple[Any, ...],
+    others: Floats,
+    before: list[Any],
     after: tuple[float, ...],
 ) -> tuple[Any, ...]:
     """`before` and `after` are the kernel's arguments on either side of `pulls`."""
-    lines = aligned_empty(len(means), before[0].shape[1], before[0].dtype)
-    lines[:] = 0
+    lines = np.zeros((len(means), others.shape[1]), others.dtype)
     out = means, weights, np.empty_like(weights), lines
-    return block.rows.posterior(*before, pulls, *after, out), *out
+    return block.rows.posterior(others, *before, pulls, *after, out), *out

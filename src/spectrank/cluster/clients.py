@@ -21,6 +21,12 @@ except ImportError as error:
 
 _LOOPBACK = "127.0.0.1"
 _SCHEDULER_SECONDS, _WORKER_SECONDS = 5, 30
+# With no dashboard to show them, these measurements only take time from the kernels.
+_UNWATCHED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+}
 
 
 def current_client() -> Client | None:
@@ -46,15 +52,18 @@ def joined(address: str) -> Iterator[Client]:
 @contextmanager
 def local_cluster(workers: int) -> Iterator[Client]:
     """Worker processes that share the threads, and that only this machine can reach."""
-    cluster = distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=max(1, thread_count() // workers),
-        host=_LOOPBACK,
-        dashboard_address=f"{_LOOPBACK}:0",
-        scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.CRITICAL,  # Whatever fails is raised in the client.
-    )
-    with cluster, Client(cluster, direct_to_workers=True) as client:
+    options = {
+        "threads_per_worker": max(1, thread_count() // workers),
+        "host": _LOOPBACK,
+        "dashboard_address": f"{_LOOPBACK}:0",
+        "scheduler_kwargs": {"dashboard": False},
+        "silence_logs": logging.CRITICAL,  # Whatever fails is raised in the client.
+    }
+    with (
+        dask.config.set(_UNWATCHED),
+        distributed.LocalCluster(n_workers=workers, **options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 

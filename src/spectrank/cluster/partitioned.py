@@ -37,7 +37,7 @@ class Partitioned(Observed):
 
     def _sums(self, a: Floats | None, b: Floats | None) -> tuple[Floats, Floats]:
         asked = self._sides[0].submit(blocks.sums, b), self._sides[1].submit(blocks.sums, a)
-        rows, cols = map(np.concatenate, self._client.gather(asked))
+        rows, cols = map(np.concatenate, self._sides[0].crew.gather(asked))
         return rows, cols
 
     def sums(self) -> tuple[Floats, Floats]:

@@ -14,7 +14,10 @@ from ..kernels.linalg import aligned_empty
 from ..kernels.sparse import RidgeSums
 from ..operators.observed import Cells
 from . import blocks
-from .tasks import Crew
+from .factors import Spread
+from .tasks import Assembly, Crew
+
+_HELD_BYTES = 1 << 22  # A smaller block gets round sooner by way of the client.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,8 @@ class PartitionedRows:
     edges: Integers
     indptr: Integers
     dtype: np.dtype[Any]
+    is_longer: bool
+    """Than the other side. Only this side's factors stay on the workers between kernels."""
 
     @property
     def size(self) -> int:
@@ -36,14 +41,33 @@ class PartitionedRows:
         return [slice(*self.edges[slot : slot + 2]) for slot in self.blocks]
 
     def submit(
-        self, function: Callable[..., Any], *common: Any, split: Sequence[Floats] = ()
+        self, function: Callable[..., Any], *common: Any, split: Sequence[Any] = ()
     ) -> list[Future]:
-        """Each block gets its own rows of the arrays in `split`, and then `common`."""
-        own = [tuple(array[span] for array in split) for span in self._spans]
-        return self.crew.submit(function, self.blocks, own, common)
+        """Each block gets its own rows of the arrays in `split`, and then `common`.
+
+        One of them all may be `Spread`.
+        """
+        inputs: list[list[Future]] = []
+
+        def sent(item: Any, whole: bool) -> Any:
+            if not isinstance(item, Spread):
+                return item
+            if not item.is_usable:
+                return item.fetched()
+            inputs.extend([item.pieces] * len(self.blocks) if whole else ([p] for p in item.pieces))
+            return Assembly(item.mixings)
+
+        common, split = tuple(sent(x, True) for x in common), [sent(x, False) for x in split]
+        own = [tuple(x if isinstance(x, Assembly) else x[at] for x in split) for at in self._spans]
+        return self.crew.submit(function, self.blocks, own, common, inputs)
 
     def gather(self, function: Callable[..., Any], *common: Any, **split: Any) -> list[Any]:
-        return self.crew.client.gather(self.submit(function, *common, **split))
+        return self.crew.gather(self.submit(function, *common, **split))
+
+    def held(self, block: Any) -> Any:
+        if isinstance(block, Spread) or not self.is_longer or block.nbytes < _HELD_BYTES:
+            return block
+        return Spread(self.crew.client, block.shape, block.dtype, block)
 
     def _holding(self, futures: list[Future], dtype: DTypeLike) -> Self:
         made = dict(zip(self.blocks, futures, strict=True))
@@ -110,16 +134,26 @@ class PartitionedRows:
     def product_gram(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:
         return _totals(self.gather(blocks.product_gram, right, split=[left]))
 
-    def ridge(self, basis: Floats, factor: Floats, *arguments: Any) -> RidgeSums:
+    def ridge(self, basis: Floats, factor: Any, *arguments: Any) -> RidgeSums:
         *settings, gradient = arguments
-        answers = self.gather(blocks.ridge, basis, settings, gradient is not None, split=[factor])
-        return _totals(self._write_back(answers, (factor, gradient)))
+        stays = isinstance(factor, Spread)
+        wanted = gradient is not None, stays
+        futures = self.submit(blocks.ridge, basis, settings, *wanted, split=[factor])
+        if not stays:
+            return _totals(self._write_back(self.crew.gather(futures), (gradient, factor)))[:3]
+        answers = self.crew.all_but_last(futures)
+        squares, fall, observed, gram = _totals(self._write_back(answers, [gradient]))
+        factor.overwrite(futures, gram, 1 + factor.age * factor.is_usable)
+        return squares, fall, observed
 
     def posterior(self, others: Floats, *arguments: Any) -> tuple[Floats, float]:
-        weights, split, precision, pulls, *after, out = arguments
-        before = others, weights, split, precision
-        answers = self.gather(blocks.posterior, before, after, split=[pulls, *out[:2]])
-        return _totals(self._write_back(answers, out))
+        *before, pulls, noise, freedom, relaxation, out = arguments
+        after, split = (noise, freedom, relaxation), [pulls, *out[:2]]
+        futures = self.submit(blocks.posterior, others, before, after, split=split)
+        if not isinstance(out[-1], Spread):
+            return _totals(self._write_back(self.crew.gather(futures), out))
+        out[-1].overwrite(futures, None, 1)
+        return _totals(self._write_back(self.crew.all_but_last(futures), out[:-1]))
 
 
 def _totals(summaries: list[tuple[Any, ...]]) -> Any:

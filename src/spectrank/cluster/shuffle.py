@@ -66,13 +66,14 @@ def shuffled(client: Client, coded: Any, censuses: Sequence[Census]) -> Partitio
     count = workers * -(-size // (workers * _MOST_ENTRIES))
     indptrs = [np.append(0, census.counts.cumsum()) for census in censuses]
     edges = [np.array(balanced_edges(indptr, count)) for indptr in indptrs]
+    coded = client.persist(coded)  # Until both shuffles have read it.
     frames = [
         coded.map_partitions(
             partial(_labelled, key=key, edges=cuts), meta={**COLUMNS, "block": "int32"}
         ).set_index("block", divisions=list(range(len(cuts))))
         for key, cuts in zip(("row", "col"), edges, strict=True)
     ]
-    sides = []
+    sides, longer = [], np.argmax([len(indptr) for indptr in indptrs])
     for side, (census, frame) in enumerate(zip(censuses, frames, strict=True)):
         builders = [
             partial(
@@ -87,5 +88,6 @@ def shuffled(client: Client, coded: Any, censuses: Sequence[Census]) -> Partitio
         futures = client.map(call, builders, client.compute(frame.to_delayed()), pure=False)
         client.gather(client.map(blocks.note, futures))  # Waits, and raises what failed.
         crew, slots = Crew(client, futures), dict(enumerate(futures))
-        sides.append(PartitionedRows(crew, slots, edges[side], indptrs[side], np.dtype(float)))
+        shape = edges[side], indptrs[side], np.dtype(float), side == longer
+        sides.append(PartitionedRows(crew, slots, *shape))
     return Partitioned(*sides)

@@ -1,20 +1,19 @@
 """One task for each block of entries, on the worker that holds the block."""
 
-import pickle
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any, TypeVar
 from uuid import uuid4
 
-import cloudpickle
 import dask
-import numpy as np
-from distributed import Client, Future
+from distributed import Client, Future, LocalCluster
 
-from ..checks import Numbers
-from ..kernels.linalg import aligned_empty
+from ..checks import Floats
 from ..kernels.threads import serial_blas, threads
+from .factors import assembled
+from .parcels import Parcel, opened
 
 T = TypeVar("T")
 
@@ -23,36 +22,20 @@ _SPREAD_TASKS, _SPREAD_BYTES = 3, 1 << 20  # Below either, the scheduler sends a
 
 
 @dataclass(frozen=True)
-class _Parcel:
-    """A pickle, with its arrays apart so that they can be cut up. Dask does not look inside."""
+class Assembly:
+    """Stands for a block that the worker is to assemble from the task's inputs."""
 
-    header: bytes
-    buffers: list[Numbers]
-
-    @classmethod
-    def of(cls, value: Any) -> "_Parcel":
-        buffers: list[pickle.PickleBuffer] = []
-        header = cloudpickle.dumps(value, 5, buffers.append)
-        return cls(header, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers])
-
-    def cut(self, count: int) -> list["_Parcel"]:
-        pieces = [np.array_split(buffer, count) for buffer in self.buffers]
-        return [_Parcel(self.header * (k == 0), [p[k] for p in pieces]) for k in range(count)]
+    mixings: list[Floats]
 
 
-def _opened(*parcels: _Parcel) -> Any:
-    """A copy of the value, whose arrays are aligned as the kernels want, and free to overwrite."""
-    buffers = []
-    for pieces in zip(*(parcel.buffers for parcel in parcels), strict=True):
-        whole = aligned_empty(1, sum(map(len, pieces)), np.uint8)[0]
-        buffers.append(np.concatenate(pieces, out=whole))
-    return pickle.loads(parcels[0].header, buffers=buffers)
-
-
-def _run(count: int, own: _Parcel, block: Any, *common: _Parcel) -> Any:
-    function, *arguments = _opened(*common)
+def _run(count: int, block: Any, inputs: list[Any], own: Parcel, common: list[Parcel]) -> Any:
+    function, *shared = opened(common)
     with threads(count), serial_blas():
-        return function(block, *_opened(own), *arguments)
+        arguments = [
+            assembled(inputs, item.mixings) if isinstance(item, Assembly) else item
+            for item in (*opened([own]), *shared)
+        ]
+        return function(block, *arguments)
 
 
 class Crew:
@@ -62,6 +45,8 @@ class Crew:
         self.client, held = client, client.who_has(blocks)
         self._homes = [next(iter(held.get(block.key, ())), "") for block in blocks]
         self._threads: dict[str, int] = {}
+        self._spent: list[Any] = []
+        self._is_local = isinstance(client.cluster, LocalCluster)
 
     def _settle(self) -> None:
         """Even out the blocks when workers have come or gone, moving as few as possible."""
@@ -90,24 +75,40 @@ class Crew:
         blocks: dict[int, Future],
         own: Sequence[tuple[Any, ...]],
         common: tuple[Any, ...],
+        inputs: Sequence[list[Future]] = (),
     ) -> list[Future]:
         """`function(block, *own[k], *common)` for each block, which is given under its slot."""
         self._settle()
         homes, count = [self._homes[slot] for slot in blocks], len(blocks)
-        parcel = _Parcel.of((function, *common))
+        parcel = Parcel.of((function, *common))
         pieces: list[Any] = [parcel]
-        if count >= _SPREAD_TASKS and sum(map(len, parcel.buffers)) >= _SPREAD_BYTES:
+        if count >= _SPREAD_TASKS and parcel.nbytes >= _SPREAD_BYTES:
             # Each worker is sent a piece, and fetches the rest from the others.
             pieces = self._map("piece", homes, replace, parcel.cut(count))
-        return self._map(
+        futures = self._map(
             function.__name__.strip("_"),
             homes,
             _run,
             [self._threads.get(home, 1) for home in homes],
-            list(map(_Parcel.of, own)),
             list(blocks.values()),
-            *([piece] * count for piece in pieces),
+            inputs or [[]] * count,
+            list(map(Parcel.of, own)),
+            [pieces] * count,
         )
+        # Dask holds back a message that closely follows another, such as a release. So what is
+        # spent is released just after the next tasks are sent, and not just before.
+        self._spent = [futures, inputs]
+        return futures
+
+    def all_but_last(self, futures: list[Future]) -> list[Any]:
+        """Of each task's tuple. The last item stays on its worker."""
+        parts = self.client.map(itemgetter(slice(-1)), futures, key="summary", pure=False)
+        self._spent.append(parts)
+        return self.gather(parts)
+
+    def gather(self, futures: Any) -> Any:
+        """Straight from the workers where they are sure to be in reach."""
+        return self.client.gather(futures, direct=self._is_local or None)
 
 
 def merged(client: Client, futures: list[Future], merge: Callable[[list[T]], T]) -> T:

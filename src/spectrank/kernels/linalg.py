@@ -3,6 +3,7 @@
 A block stays on its device. Small matrices, and singular values and eigenvalues, are on the host.
 """
 
+from abc import ABC, abstractmethod
 from importlib import import_module
 from typing import Any
 
@@ -18,7 +19,34 @@ LANES = 8  # Of float32 in a vector. Kernels read whole vectors, so blocks are p
 _CACHE_LINE = 64
 _BLAS_SPEEDUP = 8  # A dense multiply-add is this much cheaper than a gathered one.
 _SUM_ROWS = 8192  # Longer float32 sums would lose digits.
+_WIDENED_ROWS = 2048  # Their float64 copy stays in the cache.
 _WIDENED_ITEMS = 1 << 26  # On a card, blocks are multiplied in float64, this much at a time.
+
+
+class Held(ABC):
+    """A block that stays where a kernel wrote it. Bar `factor_qr` and `combine`, all use a copy."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @abstractmethod
+    def gram(self) -> Floats:
+        """`inner` with itself, widened."""
+
+    @abstractmethod
+    def combined(self, mixing: Floats) -> Any: ...
+
+    @abstractmethod
+    def fetched(self) -> Floats: ...
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Floats:
+        return self.fetched()[key]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Floats:
+        return np.asarray(self.fetched(), dtype)
 
 
 def padded_width(width: int, dtype: DTypeLike = np.float32) -> int:
@@ -51,10 +79,11 @@ def _row_edges(block: Floats, work_per_row: int) -> list[int]:
     return [rows * piece // pieces for piece in range(pieces + 1)]
 
 
-def inner(left: Floats, right: Floats) -> Floats:
-    """left.T @ right, accumulated in float64."""
-    widened = is_on_card(left)
-    length = _WIDENED_ITEMS // max(left.shape[1], right.shape[1], 1) if widened else _SUM_ROWS
+def inner(left: Floats, right: Floats, widened: bool = False) -> Floats:
+    """left.T @ right, accumulated in float64. If `widened`, it is also multiplied in float64."""
+    length = _WIDENED_ROWS if widened else _SUM_ROWS
+    if is_on_card(left):
+        widened, length = True, _WIDENED_ITEMS // max(left.shape[1], right.shape[1], 1)
 
     def piece(first: int, last: int) -> Floats:
         out = np.zeros((left.shape[1], right.shape[1]))
@@ -71,11 +100,14 @@ def inner(left: Floats, right: Floats) -> Floats:
     return sum(parts[1:], parts[0])
 
 
-def combine(block: Floats, mixing: Floats) -> Floats:
+def combine(block: Floats | Held, mixing: Floats, out: Floats | None = None) -> Floats:
     """block[:, :len(mixing)] @ mixing as a padded block, in the precision of `block`."""
     small = np.zeros((len(mixing), padded_width(mixing.shape[1], block.dtype)), block.dtype)
     small[:, : mixing.shape[1]] = mixing
-    out = aligned_empty(len(block), small.shape[1], block.dtype, namespace(block))
+    if isinstance(block, Held):
+        return block.combined(small)
+    if out is None:
+        out = aligned_empty(len(block), small.shape[1], block.dtype, namespace(block))
     small = beside(block, small)
 
     def piece(first: int, last: int) -> None:
@@ -103,17 +135,18 @@ def _householder(block: Floats) -> tuple[Floats, Floats]:
     return scipy.linalg.qr(block, mode="economic", check_finite=False)
 
 
-def factor_qr(block: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
+def factor_qr(block: Any, rank: int, widened: bool = False) -> tuple[Floats, Floats, Floats]:
     """(base, mixing, R) such that Q = combine(base, mixing) and block[:, :rank] = Q @ R.
 
     Q is left unformed so that the caller can fold its own rotation into `mixing`. Cholesky runs on
     the Gram matrix of the normalised columns, so a tiny column is as accurate as a large one.
     Nearly dependent columns go to Householder's method.
     """
-    gram = inner(block, block)[:rank, :rank]
-    norms = np.sqrt(np.diag(gram))
+    products = block.gram() if isinstance(block, Held) else inner(block, block, widened)
+    products = products[:rank, :rank]
+    norms = np.sqrt(np.diag(products))
     if norms.all():
-        upper, failed = scipy.linalg.lapack.dpotrf(gram / norms / norms[:, None])
+        upper, failed = scipy.linalg.lapack.dpotrf(products / norms / norms[:, None])
         if not failed:
             inverse = scipy.linalg.lapack.dtrtri(upper)[0]
             # Q loses orthogonality in proportion to the square of the inverse.

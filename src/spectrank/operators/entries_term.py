@@ -112,6 +112,9 @@ class EntriesTerm(SeparableTerm):
         needed = _RESIDUAL_BYTES * self.size + _FACTOR_BYTES * width * sum(self.shape)
         require_memory(self.xp, needed, f"factors of rank {width}, on top of the entries")
 
+    def held(self, left: Floats) -> Floats:
+        return self._exact[0].held(left)
+
     def solve_rows(
         self,
         side: int,

@@ -109,6 +109,10 @@ class SeparableTerm(DataTerm):
         return self.residual(*as_product(W), float).along(W.U, W.Vt.T)
 
     @abstractmethod
+    def held(self, left: Floats) -> Floats:
+        """`left`, or a `linalg.Held` in its place, for `solve_rows` to overwrite."""
+
+    @abstractmethod
     def solve_rows(
         self,
         side: int,

@@ -57,8 +57,10 @@ def sweep(
         weights[:width] = working.ridge_weights(sizes[:width])
         return sizes.astype(left.dtype), weights.astype(left.dtype)
 
+    left = data.held(left)
     rows = data.solve_rows(0, right, left, *sizes_and_weights(s), *push)
-    base, mixing, upper = factor_qr(left, width)
+    # Where it costs little, so precisely that how the rows are shared out changes no iterate.
+    base, mixing, upper = factor_qr(left, width, widened=data.size >= 16 * len(left))
     a, s, bt = svd(upper)
     left, right = combine(base, mixing @ a), combine(right, bt.T)
 

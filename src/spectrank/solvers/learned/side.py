@@ -151,6 +151,7 @@ class Side:
         precision, lower = self.prior.precision(_PINNED), np.tril_indices(size)
         pulls = times(self.prior.means(self.designs, len(self.means), self._xp), precision[:free])
         prior = self._split, precision[lower], pulls, float(noise), float(self.freedom)
+        self.lines = self.entries.held(self.lines)
         out = self.means, self.weights, self.squares, self.lines
         packed, logs = self.entries.posterior(lines, weights, *prior, relaxation, out)
         total = np.empty((size, size))
