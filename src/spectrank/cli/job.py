@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,17 @@ from .options import Run
 from .terminal import progress, say
 
 
-class Job:
+@dataclass
+class Notes:
     """`lines` are the summary for people, and `facts` the one for programs."""
 
+    lines: list[str] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+class Job(Notes):
     def __init__(self, run: Run, limits: Limits, drafts: Drafts) -> None:
-        self.lines: list[str] = []
-        self.facts: dict[str, Any] = {"version": __version__, "seconds": {}}
+        super().__init__(facts={"version": __version__, "seconds": {}})
         self.standard_output = b""
         self._limits, self._drafts, self._json = limits, drafts, run.json
         self._claimed: list[Path] = []
@@ -47,12 +53,16 @@ class Job:
         self.claim(output := output or STANDARD_STREAM, keep)
         return output
 
+    def protect(self, inputs: Iterable[Path]) -> None:
+        """From the summary's file. `read` does this itself."""
+        if self._json:
+            _protect(self._json, inputs)
+
     def read(self, path: Path) -> Source:
         if path == STANDARD_STREAM and self._has_read_standard_input:
             raise ValueError("only one input can come from standard input")
         self._has_read_standard_input |= path == STANDARD_STREAM
-        if self._json:
-            _protect(self._json, [path])
+        self.protect([path])
         with self.timing("read"):
             return Source.read(path, self._limits)
 

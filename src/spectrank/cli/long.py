@@ -1,8 +1,6 @@
-"""`fit`: a log with one cell on each line in, and a model out."""
+"""A log with one cell on each line, and the estimator for it."""
 
-import io
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,17 +11,12 @@ from ..errors import warn
 from ..estimators.base import counted
 from ..estimators.completion import MatrixCompletion
 from ..estimators.ids import Vocabulary
-from ..files.models import write_model
 from ..files.notation import read_number
-from ..files.reading import Reading
 from ..files.sheet import Sheet, loose, tidy
-from ..files.source import Source
-from ..files.writing import packed
-from ..report.cells import LogCells
-from .job import Job
+from .job import Notes
 from .request import OPEN, Request
 from .roles import log_columns, named_columns, warn_of_codes
-from .summary import note_model, note_reading, spelled_gaps, write_page
+from .summary import note_reading, spelled_gaps
 
 
 def _ids(sheet: Sheet, column: int) -> NDArray[Any]:
@@ -51,7 +44,7 @@ class Log:
     values: Floats
 
     @classmethod
-    def of(cls, job: Job, sheet: Sheet, request: Request) -> "Log":
+    def of(cls, job: Notes, sheet: Sheet, request: Request, may_be_empty: bool = False) -> "Log":
         chosen = request.columns
         row, col, value = named_columns(sheet, chosen) if chosen else log_columns(sheet)
         names = [sheet.names[at] for at in (row, col, value)]
@@ -63,7 +56,7 @@ class Log:
             )
         parsed = sheet.checked(value, sheet.parsed(value), "name the value's column with --columns")
         observed = ~np.isnan(parsed.values)
-        if not observed.any():
+        if not (observed.any() or may_be_empty):
             raise ValueError(f"{sheet.name} has no observations in column {names[2]!r}")
         warn_of_codes(names[2], parsed.values)
         note_reading(job, sheet, [parsed])
@@ -73,9 +66,8 @@ class Log:
             )
         job.facts |= {"columns": names, "values": len(observed) - skipped, "skipped": skipped}
         kept = sheet.only(observed)
-        return cls(
-            names, np.column_stack([_ids(kept, row), _ids(kept, col)]), parsed.values[observed]
-        )
+        pairs = np.column_stack([_ids(kept, row), _ids(kept, col)])
+        return cls(names, pairs, parsed.values[observed])
 
 
 def completion(request: Request) -> MatrixCompletion:
@@ -84,29 +76,3 @@ def completion(request: Request) -> MatrixCompletion:
     return MatrixCompletion(
         request.penalty, request.seed, request.device, bounds=bounds, max_rank=request.max_rank
     )
-
-
-def fit_log(
-    job: Job, source: Source, reading: Reading, request: Request, output: Path, report: Path | None
-) -> None:
-    model = completion(request)
-    with job.timing("read"):
-        sheet = Sheet.read(source, reading)
-        log, named = Log.of(job, sheet, request), sheet.has_header and sheet.grid.kind != "sparse"
-        del sheet
-    with job.timing("fit"):
-        model.fit(log.pairs, log.values)
-    row, col, value = log.names
-    if named and row != col:
-        model.feature_names_in_ = np.array([row, col], dtype=object)
-    with job.timing("write"):
-        write_model(model, stream := io.BytesIO())
-    job.write(output, packed(output, stream.getvalue()))
-    rows, cols = model.result_.estimate.shape
-    job.lines.append(
-        f"fitted {counted(len(log.values), 'value')} of {value!r} for {counted(rows, 'id')} in "
-        f"{row!r} by {cols:,} in {col!r}"
-    )
-    note_model(job, model)
-    if report:
-        write_page(job, report, source.name, model, LogCells(log.pairs, log.values))

@@ -121,7 +121,10 @@ def evaluate(
 
 @_command
 def fit(
-    log: Annotated[Path, Argument(help=f"A log: row id, column id, value. {_FORMATS}")],
+    log: Annotated[
+        list[Path],
+        Argument(help=f"The files or folders of a log: row id, column id, value. {_FORMATS}"),
+    ],
     output: o.Output = None,
     report: o.Report = None,
     columns: o.LogColumns = None,
@@ -130,19 +133,26 @@ def fit(
     max_rank: o.MaxRank = None,
     seed: o.Seed = 0,
     device: o.Device = "cpu",
+    checkpoint: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Save progress here. The same command then resumes."),
+    ] = None,
     *,
+    cluster: o.Cluster,
     run: o.Run,
     reading: Reading,
 ) -> None:
     """Fit a model to a log of observed cells, and save it."""
     with started(run, reading.limits) as job:
-        from .long import fit_log
+        from ..files.folders import listed_files
+        from .fitting import FitOutputs, fit_log
         from .request import Request
 
-        output = job.claim_main(output, keep=[log])
-        job.claim(report, keep=[log])
+        files = listed_files(log)
+        outputs = FitOutputs(job.claim_main(output, keep=files), report, checkpoint)
+        job.claim(report, keep=files)
         request = Request(penalty, seed, max_rank, device, bounds or [], columns=columns)
-        fit_log(job, job.read(log), reading, request, output, report)
+        fit_log(job, files, reading, request, outputs, cluster)
 
 
 @_command
@@ -150,10 +160,7 @@ def predict(
     model: _Model,
     pairs: Annotated[Path, Argument(help=f"Row ids and column ids. {_FORMATS}")],
     output: o.Output = None,
-    columns: Annotated[
-        tuple[str, str] | None,
-        Option(metavar="ROW COLUMN", help="By default those in the fit, or else the first two."),
-    ] = None,
+    columns: o.PairColumns = None,
     interval: Annotated[
         float | None,
         Option(metavar="LEVEL", help='Also add "low" and "high", at a level such as 0.9.'),
@@ -186,6 +193,11 @@ def recommend(
     include_seen: Annotated[
         bool, Option("--include-seen", help="Keep the columns that a row has entries for.")
     ] = False,
+    seen: Annotated[
+        list[Path] | None,
+        Option(help="A file or folder of more pairs to count as entries. May be repeated."),
+    ] = None,
+    columns: o.PairColumns = None,
     unseen: o.Unseen = None,
     device: o.Device = "cpu",
     *,
@@ -194,11 +206,13 @@ def recommend(
 ) -> None:
     """Write the columns with the highest predictions for each row."""
     with started(run, reading.limits) as job:
-        from .queries import load_log, recommend_columns
+        from ..files.folders import listed_files
+        from .queries import Lists, load_log, recommend_columns
 
-        output = job.claim_main(output, keep=[model, rows, candidates])
+        lists = Lists(rows, candidates, listed_files(seen or []), columns)
+        output = job.claim_main(output, keep=[model, rows, candidates, *lists.seen])
         fitted = load_log(job.read(model), unseen, device)
-        recommend_columns(job, fitted, reading, output, n, (rows, candidates), not include_seen)
+        recommend_columns(job, fitted, reading, output, n, lists, not include_seen)
 
 
 @_command

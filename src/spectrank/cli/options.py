@@ -50,6 +50,10 @@ LogColumns = Annotated[
     tuple[str, str, str] | None,
     Option(metavar="ROW COLUMN VALUE", help="A log's columns, if not the first three."),
 ]
+PairColumns = Annotated[
+    tuple[str, str] | None,
+    Option(metavar="ROW COLUMN", help="Of the pairs. By default as in the fit, or the first two."),
+]
 
 
 class Run(NamedTuple):
@@ -64,6 +68,30 @@ def _run(
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
 ) -> Run:
     return Run(threads, quiet, json)
+
+
+class Cluster(NamedTuple):
+    scheduler: str | None
+    workers: int | None
+
+    @property
+    def is_wanted(self) -> bool:
+        return self != (None, None)
+
+
+def _cluster(
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Fit on this Dask cluster: tcp://host:8786.")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(min=1, max=256, help="Fit on this many Dask workers, started here.")
+    ] = None,
+) -> Cluster:
+    if scheduler is not None and workers:
+        raise ValueError("--scheduler joins a cluster and --workers starts one; pass one of them")
+    if scheduler is not None and not scheduler.strip():
+        raise ValueError("--scheduler is empty; it takes an address such as tcp://host:8786")
+    return Cluster(scheduler, workers)
 
 
 def _limits(
@@ -100,7 +128,12 @@ def _reading(
     )
 
 
-_GROUPS: dict[type, Callable[..., Any]] = {Run: _run, Limits: _limits, Reading: _reading}
+_GROUPS: dict[type, Callable[..., Any]] = {
+    Run: _run,
+    Cluster: _cluster,
+    Limits: _limits,
+    Reading: _reading,
+}
 
 
 def grouped(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -3,7 +3,7 @@
 import io
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -71,6 +71,27 @@ def _settled(sheet: Sheet, axes: list[tuple[int, Vocabulary]], titles: list[str]
     return sheet
 
 
+def _axes(model: MatrixCompletion) -> tuple[Vocabulary, Vocabulary]:
+    return model.log_.rows.vocabulary, model.log_.cols.vocabulary
+
+
+def _pair_columns(
+    sheet: Sheet, model: MatrixCompletion, names: tuple[str, ...] | None
+) -> tuple[Sheet, list[int]]:
+    fitted = list(getattr(model, "feature_names_in_", ()))
+    if names is None and fitted and sheet.has_header and all(map(sheet.find, fitted)):
+        names = tuple(fitted)
+    if names and sheet.has_header and not all(map(str.isdecimal, names)):
+        return sheet, named_columns(sheet, names)
+    roles = ["row id", "column id"]
+    columns = named_columns(sheet, names) if names else leading_columns(sheet, roles)[:2]
+    return _settled(sheet, list(zip(columns, _axes(model), strict=True)), fitted), columns
+
+
+def _pairs(sheet: Sheet, columns: list[int], model: MatrixCompletion) -> NDArray[Any]:
+    return np.column_stack([_ids(sheet, *each) for each in zip(columns, _axes(model), strict=True)])
+
+
 def predict_pairs(
     job: Job,
     model: MatrixCompletion,
@@ -81,27 +102,13 @@ def predict_pairs(
     level: float | None,
 ) -> None:
     check_interval(level)
-    vocabularies = model.log_.rows.vocabulary, model.log_.cols.vocabulary
-    fitted = list(getattr(model, "feature_names_in_", ()))
     with job.timing("read"):
-        sheet = Sheet.read(source, reading)
-        if names is None and fitted and sheet.has_header and all(map(sheet.find, fitted)):
-            names = tuple(fitted)
-        if names is None or not sheet.has_header or all(map(str.isdecimal, names)):
-            columns = (
-                named_columns(sheet, names)
-                if names
-                else leading_columns(sheet, ["row id", "column id"])
-            )
-            sheet = _settled(sheet, list(zip(columns, vocabularies, strict=False)), fitted)
-        else:
-            columns = named_columns(sheet, names)
+        sheet, columns = _pair_columns(Sheet.read(source, reading), model, names)
         titles = [_PREDICTION, *(("low", "high") if level else ())]
         for title in filter(sheet.names.__contains__, titles):
             raise ValueError(f"{source.name} already has a {title!r} column; rename or remove it")
         rewrite = Rewrite(sheet, output, {})
-        ids = [_ids(sheet, at, axis) for at, axis in zip(columns, vocabularies, strict=False)]
-    pairs = np.column_stack(ids)
+        pairs = _pairs(sheet, columns, model)
     with job.timing("predict"):
         answers = [model.predict(pairs), *(model.predict_interval(pairs, level) if level else ())]
     with job.timing("write"):
@@ -115,7 +122,7 @@ def predict_pairs(
         )
     job.write(output, content)
     note_reading(job, sheet)
-    row, col = (sheet.names[at] for at in columns[:2])
+    row, col = (sheet.names[at] for at in columns)
     job.lines.append(f"predicted {counted(len(sheet), 'pair')} of {row!r} and {col!r}")
     job.facts |= {"columns": [row, col], "predicted": len(sheet)}
 
@@ -136,23 +143,56 @@ def _id_column(ids: list[Any]) -> Any:
     return pa.array(map(str, ids), pa.string())
 
 
+class Lists(NamedTuple):
+    """Files of the rows to serve, the columns to choose among, and more pairs to count as seen."""
+
+    rows: Path | None
+    candidates: Path | None
+    seen: list[Path]
+    pair_columns: tuple[str, str] | None
+
+
+def _seen_pairs(
+    job: Job, model: MatrixCompletion, reading: Reading, lists: Lists, rows: list[Any]
+) -> NDArray[Any]:
+    """Those of `rows` alone, so that the log may be larger than the memory."""
+    wanted, kept = set(rows), []
+    for path in lists.seen:
+        sheet = Sheet.read(job.read(path), reading)
+        if len(sheet) or not sheet.grid.names:
+            pairs = _pairs(*_pair_columns(sheet, model, lists.pair_columns), model)
+            kept.append(pairs[np.fromiter(map(wanted.__contains__, pairs[:, 0]), bool, len(pairs))])
+    pairs = np.vstack([np.empty((0, 2), object), *kept])
+    files = counted(len(lists.seen), "file")
+    job.lines.append(f"found {counted(len(pairs), 'seen pair')} of these rows in {files}")
+    return pairs
+
+
 def recommend_columns(
     job: Job,
     model: MatrixCompletion,
     reading: Reading,
     output: Path,
     n: int,
-    lists: tuple[Path | None, Path | None],
+    lists: Lists,
     exclude_seen: bool,
 ) -> None:
-    """`lists` are files of the rows to serve and of the columns to choose among."""
+    if lists.pair_columns and not lists.seen:
+        raise ValueError("--columns names the columns of --seen, which was not given")
+    if lists.seen and not exclude_seen:
+        raise ValueError("--seen has no effect with --include-seen; pass one of them")
+    if exclude_seen and not (lists.seen or model.log_.seen.complete):
+        raise ValueError(
+            "the model was fitted on a cluster, so it does not hold the seen cells; pass the log "
+            "as --seen, or pass --include-seen"
+        )
     target, names = Target(output), list(getattr(model, "feature_names_in_", ("row", "column")))
-    axes = model.log_.rows.vocabulary, model.log_.cols.vocabulary
     rows, candidates = (
         axis.ids if path is None else _listed_ids(job, path, reading, name, axis)
-        for path, name, axis in zip(lists, names, axes, strict=True)
+        for path, name, axis in zip(lists[:2], names, _axes(model), strict=True)
     )
-    rankings = model.recommend(rows, n, candidates=candidates, exclude_seen=exclude_seen)
+    seen = _seen_pairs(job, model, reading, lists, rows) if lists.seen else None
+    rankings = model.recommend(rows, n, candidates=candidates, exclude_seen=exclude_seen, seen=seen)
     lengths = [len(ranking) for ranking in rankings]
     owners = np.repeat(np.arange(len(rows)), lengths)
     columns = [

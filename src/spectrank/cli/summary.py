@@ -11,13 +11,13 @@ from ..files.numbers import Parsed
 from ..files.sheet import Sheet
 from ..report.cells import Cells
 from ..spectra import MirrorMap
-from .job import Job
+from .job import Job, Notes
 from .roles import Roles
 
 _MOST_NAMES = 12
 
 
-def note_reading(job: Job, sheet: Sheet, numbers: Iterable[Parsed] = ()) -> None:
+def note_reading(job: Notes, sheet: Sheet, numbers: Iterable[Parsed] = ()) -> None:
     header, passed = sheet.layout.header, sheet.passed_over
     commas = any(parsed.notation.decimal == "," for parsed in numbers)
     parts = [sheet.grid.description, *["decimal commas"] * commas]
@@ -53,7 +53,7 @@ def note_roles(job: Job, sheet: Sheet, roles: Roles) -> None:
     job.facts |= {"modelled": modelled, "left_alone": left}
 
 
-def spelled_gaps(job: Job, numbers: Iterable[Parsed]) -> str:
+def spelled_gaps(job: Notes, numbers: Iterable[Parsed]) -> str:
     """How the gaps were written, as in "3 empty, 1 'NA'"."""
     spellings: Counter[str] = Counter()
     for parsed in numbers:
@@ -94,7 +94,10 @@ def write_page(job: Job, path: Path, name: str, model: Any, cells: Cells) -> Non
     from ..report.verdict import judge
 
     title = Path(name).name  # A page that is passed on should not show the folders.
-    notes = [line[0].upper() + line[1:].replace(name, title) for line in job.lines]
+    lines = job.lines
+    for source in job.facts.get("inputs", [{"name": name}]):
+        lines = [line.replace(source["name"], Path(source["name"]).name) for line in lines]
+    notes = [line[0].upper() + line[1:] for line in lines]
     with job.timing("report"):
         test = assess_cells(cells, model)
         page = render(model, test, title, [note for note in notes if not note.startswith("Wrote")])

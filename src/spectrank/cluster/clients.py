@@ -54,6 +54,7 @@ def local_cluster(workers: int) -> Iterator[Client]:
     """Worker processes that share the threads, and that only this machine can reach."""
     options = {
         "threads_per_worker": max(1, thread_count() // workers),
+        "memory_limit": 1 / workers,  # Of the machine's.
         "host": _LOOPBACK,
         "dashboard_address": f"{_LOOPBACK}:0",
         "scheduler_kwargs": {"dashboard": False},

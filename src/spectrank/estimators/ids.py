@@ -45,7 +45,7 @@ def id_columns(pairs: Any) -> tuple[NDArray[Any], NDArray[Any]]:
     return frame[:, 0], frame[:, 1]
 
 
-def _kind(item: Id) -> str:
+def id_kind(item: Id) -> str:
     """Ids of one kind can equal each other and be sorted together."""
     if isinstance(item, datetime):
         return "datetime" if item.tzinfo is None else "zoned datetime"
@@ -106,7 +106,7 @@ class Vocabulary:
 
     def extended(self, ids: list[Id]) -> "Vocabulary":
         """With those of `ids` that are new, sorted, at the end."""
-        new = sorted(set(ids).difference(self.ids), key=lambda item: (_kind(item), item))
+        new = sorted(set(ids).difference(self.ids), key=lambda item: (id_kind(item), item))
         return Vocabulary(self.ids + new, self.axis)
 
     @cached_property
@@ -115,7 +115,7 @@ class Vocabulary:
 
     @cached_property
     def _kinds(self) -> set[str]:
-        return set(map(_kind, self.ids))
+        return set(map(id_kind, self.ids))
 
     def _look_up(self, distinct: list[Id]) -> Integers:
         return np.array([self._positions.get(item, -1) for item in distinct], np.int32)
@@ -125,7 +125,7 @@ class Vocabulary:
         distinct, codes = _distinct(ids, self.axis, name)
         found = self._look_up(distinct)
         for index in np.flatnonzero(found < 0):
-            if _kind(item := distinct[index]) not in self._kinds:
+            if id_kind(item := distinct[index]) not in self._kinds:
                 known = self.ids[0]
                 raise TypeError(
                     f"the {self.axis} id in {name}[{np.argmax(codes == index)}] is {item!r}, of "
@@ -136,7 +136,7 @@ class Vocabulary:
 
     def examples(self) -> list[Id]:
         """One id of each kind."""
-        return list({_kind(item): item for item in self.ids}.values())
+        return list({id_kind(item): item for item in self.ids}.values())
 
     def from_text(self, text: str) -> Id:
         """The id that `text` spells, in a kind that this axis has. Otherwise `text` itself."""
@@ -145,7 +145,7 @@ class Vocabulary:
         for parse in (int, float, date.fromisoformat, datetime.fromisoformat):
             with suppress(ValueError):
                 item = parse(text)
-                if _kind(item) in self._kinds and ("text" not in self._kinds or item in self):
+                if id_kind(item) in self._kinds and ("text" not in self._kinds or item in self):
                     return item
         return text
 

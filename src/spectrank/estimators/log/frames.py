@@ -98,13 +98,18 @@ def _distinct(column: Any) -> tuple[NDArray[Any], Integers]:
     return nw.from_native(pd.Series(ids, dtype=ids.dtype), series_only=True).to_numpy(), codes
 
 
+def _holds_only_ids(kind: Any) -> bool:
+    if isinstance(kind, pd.CategoricalDtype):
+        return kind.categories.inferred_type in ("integer", "string")
+    return kind.kind in "iu" or isinstance(kind, pd.StringDtype)
+
+
 def _checked(pairs: Any, values: Any, indexed: bool) -> Floats:
     if len(pairs) != len(values) or (indexed and not pairs.index.equals(values.index)):
         raise ValueError("pairs and values have different lines; take both from one frame")
     if not len(pairs):
         return np.empty(0)
-    plain = (kind.kind in "iu" or isinstance(kind, pd.StringDtype) for kind in pairs.dtypes)
-    if pairs.isna().any(axis=None) or not all(plain):
+    if pairs.isna().any(axis=None) or not all(map(_holds_only_ids, pairs.dtypes)):
         for axis, ids in zip(_AXES, id_columns(pairs), strict=True):
             Vocabulary.learn(ids, axis)
     numbers = checks.finite_vector("values", values)
