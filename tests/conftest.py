@@ -69,3 +69,10 @@ def card(request):
 @pytest.fixture(params=["cpu", *_CARDS])
 def device(request):
     return _device(request)
+
+
+@pytest.fixture
+def eager_checkpoints(monkeypatch):
+    """Saves after every sweep."""
+    monkeypatch.setattr("spectrank.checkpoints._LEAST_SECONDS", 0)
+    monkeypatch.setattr("spectrank.checkpoints._WORK_PER_SAVE", 0)

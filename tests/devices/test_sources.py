@@ -49,7 +49,9 @@ def test_the_devices_kernels_have_the_same_signatures(name):
             if function.__module__ == module.__name__ and not name.startswith("_")
         }
 
-    assert signatures("cpu") == signatures("gpu") != {}
+    on_cpu = signatures("cpu")
+    on_cpu.pop("balanced_edges", None)  # It shares work among threads, and is no kernel.
+    assert on_cpu == signatures("gpu") != {}
 
 
 def _run(body):

@@ -10,6 +10,7 @@ import numpy as np
 from ..atomic import Location
 from ..checkpoints import check_folder
 from ..estimators.base import counted
+from ..estimators.stopping import MAPS
 from ..files.models import write_model
 from ..files.reading import Reading
 from ..files.writing import packed
@@ -34,6 +35,8 @@ def _check_cluster(files: list[Path], request: Request, outputs: FitOutputs) -> 
             raise ValueError(f"workers can read only files, and {file} is a stream")
     if outputs.report:
         raise ValueError("--report needs the whole log in one process; run it on a sample")
+    if request.penalty in MAPS:
+        raise ValueError("a mirror map runs in one process; leave out --workers and --scheduler")
     if request.device != "cpu":
         raise ValueError("a cluster fits on its workers' CPUs; leave out --device")
 

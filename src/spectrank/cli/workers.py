@@ -50,7 +50,7 @@ def read_on_workers(
     """The cluster and the frame last as long as the block."""
     address, count = cluster
     opened = clients.local_cluster(count) if count else clients.joined(str(address))
-    with opened as client, clients.driving():
+    with opened as client, clients.driving(client):
         clients.check_workers(client)
         paths, names = [file.resolve() for file in files], list(map(str, files))
         settings = {"reading": reading, "request": request, "is_alone": len(files) == 1}

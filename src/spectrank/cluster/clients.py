@@ -1,5 +1,6 @@
 """Finding, joining or starting a cluster, and saying what went wrong with one."""
 
+import asyncio
 import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
@@ -36,14 +37,22 @@ def current_client() -> Client | None:
         return None
 
 
+async def _greet(address: str) -> None:
+    """A client would wait for ever at a port that is open but silent, such as a web server's."""
+    security = distributed.Security().get_connection_args("client")
+    async with asyncio.timeout(_SCHEDULER_SECONDS):
+        (await distributed.comm.connect(address, **security)).abort()
+
+
 @contextmanager
 def joined(address: str) -> Iterator[Client]:
     try:
-        client = Client(address, timeout=_SCHEDULER_SECONDS)
-    except (OSError, ValueError) as error:
+        asyncio.run(_greet(address))
+        client = Client(address)
+    except Exception as error:  # What a stranger at the port may cause has no one type.
         raise ClusterError(
-            f"no Dask scheduler answers at {address!r} ({error.__cause__ or error}); check that "
-            "it is running, and that the address looks like tcp://host:8786"
+            f"no Dask scheduler answers at {address!r}; check that it is running, and that the "
+            "address looks like tcp://host:8786"
         ) from error
     with client:
         yield client
@@ -90,7 +99,7 @@ def check_workers(client: Client) -> None:
 
 
 @contextmanager
-def driving() -> Iterator[None]:
+def driving(client: Client) -> Iterator[None]:
     """The settings for sending work to a cluster, and its failures as `ClusterError`."""
     settings = {
         # Factors go inside the tasks, since Dask could not recover scattered ones.
@@ -106,5 +115,8 @@ def driving() -> Iterator[None]:
             "one task killed several workers in turn, most likely for want of memory; use more "
             f"workers, smaller partitions or a lower max_rank ({error.task})"
         ) from error
-    except (CancelledError, distributed.comm.CommClosedError) as error:
+    except Exception as error:
+        is_cut_off = isinstance(error, CancelledError | distributed.comm.CommClosedError)
+        if client.status == "running" and not is_cut_off:
+            raise
         raise ClusterError(f"the scheduler was lost, or cancelled the fit ({error})") from error

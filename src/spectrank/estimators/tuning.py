@@ -4,6 +4,7 @@ Every family starts from the best trace norm, which it contains, and leaves it o
 clearly lower error. Grids are relative to the data's spectrum, so units have no effect.
 """
 
+import logging
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from ..spectra import Berhu, ElasticNet, Penalty, Trace, berhu_to_ksupport
 from .holdout import Holdout
 from .measured import PARTS, Measured
 from .search import GAIN, RATIO, Search, Shape
+
+_log = logging.getLogger(__name__)
 
 FAMILIES = ("auto", "trace", "elastic_net", "berhu", "ksupport")
 
@@ -44,6 +47,7 @@ def _chosen(
     silent = as_member(family, 2 * data.pull() or 1.0, None)
     if data.is_zero():
         return Choice(silent, max_rank)
+    _log.info("tuning on held-out values")
     holdout = Holdout(data, seed, refit, device)
     if not holdout.size:
         tau = UNVALIDATED * data.path(0, device).top_singular_value()

@@ -180,7 +180,7 @@ def on_workers(log: LazyLog) -> Iterator[CodedLog]:
         _checked(pairs, values, log.indexed)
         yield in_memory(pairs, values)
         return
-    with clients.driving():
+    with clients.driving(client):
         clients.check_workers(client)
         _log.info("reading the ids of %d partitions", log.pairs.npartitions)
         counting = log.mapped(_tallies, meta=(None, object))

@@ -72,6 +72,7 @@ class Validation(NamedTuple):
 def validate(problem: Problem, ends: tuple[float, float], effort: Effort) -> Validation:
     scores, start, doubtful = np.empty((0, 4)), None, problem.log.size < SMALL
     for seen, held in islice(folds(problem.log, effort.seed), _MOST_FOLDS):
+        _log.info("learning from %d values, with the rest held out", seen.size)
         own, reached, cramped = stage("fold", partial(_tried, problem, seen, held, ends, effort))
         scores, start = np.vstack([scores, own]), start or reached
         doubtful = doubtful or cramped or not start.rank
