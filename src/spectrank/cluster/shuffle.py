@@ -7,6 +7,8 @@ from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 from distributed import Client
 
 from ..checks import Floats, Integers, Numbers
@@ -26,6 +28,8 @@ CHANGED = (
     "and persist a frame that is drawn at random"
 )
 
+_RECORD = np.dtype(list(COLUMNS.items()))
+_PACKED = {"block": "int64", "pack": pd.ArrowDtype(pa.large_binary())}
 _MOST_ENTRIES = 1 << 26  # In a block, unless one row has more.
 
 
@@ -42,18 +46,28 @@ def checksums(values: Floats) -> Floats:
     return (bits >> np.uint64(48)).astype(np.float64)
 
 
-def _labelled(part: Any, key: str, edges: Integers) -> Any:
-    return part.assign(block=edges.searchsorted(part[key].to_numpy(), "right").astype(np.int32) - 1)
+def _packed(part: Any, key: str, edges: Integers) -> Any:
+    """One line of bytes for each block, since Dask's shuffle is slow for each line."""
+    slots = edges[1:].searchsorted(part[key].to_numpy(), "right")
+    order = slots.astype(np.min_scalar_type(len(edges))).argsort(kind="stable")  # By radix.
+    records = np.empty(len(part), _RECORD)
+    for name in COLUMNS:
+        records[name] = part[name].to_numpy()[order]
+    ends = np.bincount(slots + 1, minlength=len(edges)).cumsum() * _RECORD.itemsize
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(records)]
+    packs = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, buffers)
+    return pd.DataFrame({"block": np.arange(len(packs)), "pack": pd.array(packs, _PACKED["pack"])})
 
 
 def _built(
     part: Any, *, first: int, transposed: bool, width: int, expected: tuple[Integers, float]
 ) -> Block:
     """With sorted rows, as in one process. Dask also runs this to recover a lost block."""
-    rows, cols, values = (part[name].to_numpy() for name in COLUMNS)
+    packs = [np.frombuffer(pack.as_buffer(), _RECORD) for pack in pa.array(part["pack"])]
+    rows, cols, values = (np.concatenate([pack[name] for pack in packs]) for name in COLUMNS)
     rows, cols = (cols, rows) if transposed else (rows, cols)
     with threads(1):
-        by_col = CompressedRows.from_entries(np.array(cols), rows - first, values + 0, 1.0, width)
+        by_col = CompressedRows.from_entries(cols, rows - first, values, 1.0, width)
         built = by_col.transposed(len(expected[0]))
     if (np.diff(built.indptr) != expected[0]).any() or checksums(values).sum() != expected[1]:
         raise ValueError(CHANGED)
@@ -68,9 +82,9 @@ def shuffled(client: Client, coded: Any, censuses: Sequence[Census]) -> Partitio
     edges = [np.array(balanced_edges(indptr, count)) for indptr in indptrs]
     coded = client.persist(coded)  # Until both shuffles have read it.
     frames = [
-        coded.map_partitions(
-            partial(_labelled, key=key, edges=cuts), meta={**COLUMNS, "block": "int32"}
-        ).set_index("block", divisions=list(range(len(cuts))))
+        coded.map_partitions(partial(_packed, key=key, edges=cuts), meta=_PACKED).set_index(
+            "block", divisions=list(range(len(cuts)))
+        )
         for key, cuts in zip(("row", "col"), edges, strict=True)
     ]
     sides, longer = [], np.argmax([len(indptr) for indptr in indptrs])

@@ -1,5 +1,7 @@
 """One task for each block of entries, on the worker that holds the block."""
 
+import math
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +19,7 @@ from .parcels import Parcel, opened
 
 T = TypeVar("T")
 
-_FAN_IN = 8
+_FAN_IN, _ROLL_CALL_SECONDS = 8, 1
 _SPREAD_TASKS, _SPREAD_BYTES = 3, 1 << 20  # Below either, the scheduler sends a parcel sooner.
 
 
@@ -45,12 +47,15 @@ class Crew:
         self.client, held = client, client.who_has(blocks)
         self._homes = [next(iter(held.get(block.key, ())), "") for block in blocks]
         self._threads: dict[str, int] = {}
+        self._due = -math.inf
         self._spent: list[Any] = []
         self._is_local = isinstance(client.cluster, LocalCluster)
 
     def _settle(self) -> None:
         """Even out the blocks when workers have come or gone, moving as few as possible."""
-        alive = self.client.nthreads()
+        if time.monotonic() < self._due:
+            return
+        alive, self._due = self.client.nthreads(), time.monotonic() + _ROLL_CALL_SECONDS
         if alive and alive != self._threads:
             self._threads, load = alive, Counter(dict.fromkeys(alive, 0))
             quota, moving = -(-len(self._homes) // len(alive)), []
