@@ -5,7 +5,7 @@ PARALLEL := -n 2 --dist worksteal
 # uv installs no bytecode, so without a cache each process that a test starts would compile SciPy.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest docs bench-files bench bench-accuracy bench-sensing bench-tensors paper-berhu paper-mirror
+.PHONY: demo test test-oldest docs bench-files bench bench-accuracy bench-sensing bench-tensors bench-cluster paper-berhu paper-mirror
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -41,6 +41,9 @@ bench-sensing: .venv/installed-dev
 
 bench-tensors: .venv/installed-bench
 	$(BIN)/python benchmarks/tensors.py
+
+bench-cluster: .venv/installed-dev
+	$(BIN)/python benchmarks/cluster.py
 
 paper-berhu paper-mirror: paper-%: .venv/installed-dev
 	$(BIN)/python benchmarks/$*_paper.py
