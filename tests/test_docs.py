@@ -1,6 +1,7 @@
 import re
 import runpy
 import shutil
+from functools import partialmethod
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = {
     path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 }
+WITHOUT_DASK = [page for page in PAGES if page != "cluster.md"]
 
 
 def blocks(page, language):
@@ -41,8 +43,13 @@ def folder(tmp_path, monkeypatch):
     np.savez("problem.npz", **dict(zip("Ay", gaussian(4, 20, 1), strict=False)))
 
 
+def commands_in(pages):
+    scripts = "".join(blocks(page, "sh") for page in pages)
+    return dict.fromkeys(re.findall("^spectrank (.*)", scripts, re.MULTILINE))
+
+
 @pytest.mark.usefixtures("folder")
-@pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "python")))
+@pytest.mark.parametrize("page", sorted(page for page in WITHOUT_DASK if blocks(page, "python")))
 def test_examples_run(page, request):
     if page == "gpu.md":
         request.getfixturevalue("simulated")
@@ -51,12 +58,27 @@ def test_examples_run(page, request):
 
 @pytest.mark.usefixtures("folder")
 def test_commands_run_and_say_what_is_shown():
-    scripts, shown = ("".join(blocks(page, kind) for page in PAGES) for kind in ("sh", "text"))
-    commands = dict.fromkeys(re.findall("^spectrank (.*)", scripts, re.MULTILINE))
-    said = "".join(invoke(command).stderr for command in commands)
+    shown = "".join(blocks(page, "text") for page in PAGES)
+    said = "".join(invoke(command).stderr for command in commands_in(WITHOUT_DASK))
     assert shown
     for line in shown.splitlines():
         assert line.removesuffix("...") in said
+
+
+@pytest.mark.usefixtures("folder")
+def test_the_cluster_page_runs(monkeypatch):
+    cluster = pytest.importorskip("distributed").LocalCluster
+    quick = {"processes": False, "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    monkeypatch.setattr(cluster, "__init__", partialmethod(cluster.__init__, **quick))
+    log = pd.read_csv("ratings.csv", header=0, names=["user", "item", "rating"])
+    Path("ratings").mkdir()
+    for start in 0, 1:
+        log[start::2].to_parquet(f"ratings/{start}.parquet", index=False)
+    exec(blocks("cluster.md", "python"), {"__name__": "__main__"})
+    for command in commands_in(["cluster.md"]):
+        invoke(command)
+    top = pd.read_csv("top.csv")
+    assert sorted(top.to_numpy()[:, :2].tolist()) == pd.read_csv("pairs.csv").to_numpy().tolist()
 
 
 def test_the_api_page_has_every_public_name():
