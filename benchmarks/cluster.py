@@ -28,6 +28,11 @@ FITS = {
     "trace norm, rank 64": {"penalty": sr.Trace(1), "max_rank": 64, "biases": None},
     "learned, rank 14": {"max_rank": 14, "biases": 5},
 }
+COLUMNS = 27_000
+WHOLE_FITS = [
+    *((penalty, 140_000, size) for penalty in ("auto", "trace") for size in (FEWER, ENTRIES)),
+    ("auto", 700_000, ENTRIES),
+]
 
 
 def write_log(folder, shape, entries, rank):
@@ -124,28 +129,27 @@ def whole_fit(address, folder, penalty):
         model = fit(sr.MatrixCompletion(penalty, max_rank=14), folder, bool(address))
     seconds, peak = time.perf_counter() - started, peak_megabytes()
     pairs = np.column_stack([np.arange(10_000), model.col_ids_[np.arange(10_000) % 1000]])
-    return seconds, peak, model.predict(pairs)
+    return seconds, peak, model.predict(pairs), model.result_.objective
 
 
 def memory(root):
-    shape = SHAPES["ratings"]
     table(
-        f"Whole fits of shape {shape} and rank 10, with max_rank=14.",
-        *("penalty", "entries", "one process, s", "two workers, s"),
-        *("one process, MB", "client, MB", "worker, MB", "predictions differ by"),
+        f"Whole fits with {COLUMNS:,} columns and rank 10, with max_rank=14.",
+        *("penalty", "rows", "entries", "one process, s", "two workers, s"),
+        *("one process, MB", "client, MB", "worker, MB"),
+        *("predictions differ by", "objectives, relatively"),
     )
-    folders = {n: apart(write_log, f"{root}/{n}", shape, n, 10) for n in (FEWER, ENTRIES)}
-    for penalty in ("auto", "trace"):
-        for entries, folder in folders.items():
-            alone = apart(whole_fit, None, folder, penalty)
-            with sr.threads(2), local_cluster(2) as client:
-                spread = apart(whole_fit, client.scheduler.address, folder, penalty)
-                worker = max(client.run(peak_megabytes).values())
-            row(
-                *(penalty, f"{entries / 1e6:g} M", f"{alone[0]:.0f}", f"{spread[0]:.0f}"),
-                *(f"{peak:,.0f}" for peak in (alone[1], spread[1], worker)),
-                f"{np.abs(alone[2] - spread[2]).max():.0e}",
-            )
+    for case, (penalty, rows, entries) in enumerate(WHOLE_FITS):
+        folder = apart(write_log, f"{root}/{case}", (rows, COLUMNS), entries, 10)
+        alone = apart(whole_fit, None, folder, penalty)
+        with sr.threads(2), local_cluster(2) as client:
+            spread = apart(whole_fit, client.scheduler.address, folder, penalty)
+            worker = max(client.run(peak_megabytes).values())
+        row(
+            *(penalty, f"{rows:,}", f"{entries / 1e6:g} M", f"{alone[0]:.0f}", f"{spread[0]:.0f}"),
+            *(f"{peak:,.0f}" for peak in (alone[1], spread[1], worker)),
+            *(f"{np.abs(alone[2] - spread[2]).max():.0e}", f"{abs(spread[3] / alone[3] - 1):.0e}"),
+        )
 
 
 def main():
