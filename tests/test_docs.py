@@ -66,6 +66,7 @@ def test_commands_run_and_say_what_is_shown():
 
 
 @pytest.mark.usefixtures("folder")
+@pytest.mark.slow
 def test_the_cluster_page_runs(monkeypatch):
     cluster = pytest.importorskip("distributed").LocalCluster
     quick = {"processes": False, "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}

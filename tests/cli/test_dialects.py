@@ -315,7 +315,7 @@ def tables(draw):
     return content, encoding, mark + end.join(patterns) + last
 
 
-@settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(tables())
 def test_a_random_table_comes_back_with_only_its_gaps_changed(table):
     content, encoding, pattern = table

@@ -41,7 +41,11 @@ def test_the_learned_default_resumes_to_the_same_bits(tmp_path, share):
     assert (resumed.n_iter_, resumed.validation_rmse_) == (whole.n_iter_, whole.validation_rmse_)
 
 
-@pytest.mark.parametrize("penalty", ["auto", "trace", "berhu", sr.Trace(1)], ids=str)
+@pytest.mark.parametrize(
+    "penalty",
+    [pytest.param("auto", marks=pytest.mark.slow), "trace", "berhu", sr.Trace(1)],
+    ids=str,
+)
 def test_a_fit_survives_one_kill_after_another(tmp_path, penalty):
     model = sr.MatrixCompletion(penalty, tol=1e-6)
     whole, total = counted_fit(model)

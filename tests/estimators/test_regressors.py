@@ -1,3 +1,5 @@
+from itertools import product
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -60,8 +62,19 @@ def test_empty_and_constant_tasks(penalty):
     assert_allclose(predicted[:, 1], 7)
 
 
-@pytest.mark.parametrize("is_complex", [False, True])
-@pytest.mark.parametrize("penalty", [*NAMES, "entropy", sr.Hypentropy(1e-4), sr.Trace(2)], ids=str)
+@pytest.mark.parametrize(
+    ("penalty", "is_complex"),
+    [
+        *product(["auto", "trace", "berhu", sr.Trace(2)], [False, True]),
+        ("entropy", True),
+        ("hypentropy", False),
+        (sr.Hypentropy(1e-4), False),
+        pytest.param("entropy", False, marks=pytest.mark.slow),
+        pytest.param("hypentropy", True, marks=pytest.mark.slow),
+        pytest.param(sr.Hypentropy(1e-4), True, marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
 def test_trace_regression_recovers_and_saves(penalty, is_complex, tmp_path):
     rng = np.random.default_rng(0)
     A, x = draw(rng, is_complex, 90, 10, 10), draw(rng, is_complex, 10)
