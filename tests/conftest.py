@@ -18,8 +18,8 @@ _cache = (
     ROOT / ".pytest_cache" / f"numba-{version('numba')}-{hashlib.sha256(_sources).hexdigest()[:12]}"
 )
 os.environ.setdefault("NUMBA_CACHE_DIR", str(_cache))
-# Idle BLAS threads would spin on the core that the other test process needs.
-os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+# A second BLAS thread would fight the other test process for its core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

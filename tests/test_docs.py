@@ -56,6 +56,12 @@ def test_examples_run(page, request):
     exec(blocks(page, "python"), {"__name__": "__main__"})
 
 
+def test_commands_name_real_options():
+    for command in commands_in(PAGES):
+        assert "Usage" in invoke(f"{command} --help").stdout
+
+
+@pytest.mark.slow
 @pytest.mark.usefixtures("folder")
 def test_commands_run_and_say_what_is_shown():
     shown = "".join(blocks(page, "text") for page in PAGES)

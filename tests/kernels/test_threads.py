@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from referees import problem, ratings_log
 from sklearn.model_selection import GridSearchCV
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import spectrank as sr
 from spectrank.kernels.cpu.rows import balanced_edges
@@ -43,11 +43,12 @@ def test_number_of_threads_has_no_effect():
 
 
 def test_concurrent_callers_agree_and_restore_blas():
-    expected, before = threaded_solve(), threadpool_info()
-    with ThreadPoolExecutor(3) as pool:
+    expected = threaded_solve()
+    with threadpool_limits(2), ThreadPoolExecutor(3) as pool:
+        before = threadpool_info()
         for future in [pool.submit(threaded_solve) for _ in range(3)]:
             assert_allclose(future.result(timeout=120), expected, rtol=1e-5)
-    assert threadpool_info() == before
+        assert threadpool_info() == before
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
