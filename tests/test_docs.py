@@ -49,7 +49,14 @@ def commands_in(pages):
 
 
 @pytest.mark.usefixtures("folder")
-@pytest.mark.parametrize("page", sorted(page for page in WITHOUT_DASK if blocks(page, "python")))
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=pytest.mark.slow) if page in ("index.md", "report.md") else page
+        for page in sorted(WITHOUT_DASK)
+        if blocks(page, "python")
+    ],
+)
 def test_examples_run(page, request):
     if page == "gpu.md":
         request.getfixturevalue("simulated")

@@ -96,6 +96,7 @@ def test_a_card_resumes_and_so_does_the_cpu_after_it(tmp_path, card, penalty):
     assert_allclose(resumed.predict(NEW), whole.predict(NEW), atol=5e-3)
 
 
+@pytest.mark.slow
 def test_a_killed_process_resumes(tmp_path):
     script = f"""
 import os, sys

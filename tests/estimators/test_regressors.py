@@ -121,6 +121,7 @@ def test_unsupported_mirror_settings_are_refused():
         sr.MatrixCompletion("hypentropy", max_rank=2).fit(pairs, values)
 
 
+@pytest.mark.slow
 def test_auto_falls_to_ridge_on_collinear_features_with_no_shared_structure():
     rng = np.random.default_rng(0)
     mixing = np.geomspace(1, 1e-4, 12)[:, None] * rng.standard_normal((12, 12))
