@@ -62,16 +62,14 @@ def test_empty_and_constant_tasks(penalty):
     assert_allclose(predicted[:, 1], 7)
 
 
+SLOW = [("entropy", False), ("hypentropy", True), (sr.Hypentropy(1e-4), True)]
+
+
 @pytest.mark.parametrize(
     ("penalty", "is_complex"),
     [
-        *product(["auto", "trace", "berhu", sr.Trace(2)], [False, True]),
-        ("entropy", True),
-        ("hypentropy", False),
-        (sr.Hypentropy(1e-4), False),
-        pytest.param("entropy", False, marks=pytest.mark.slow),
-        pytest.param("hypentropy", True, marks=pytest.mark.slow),
-        pytest.param(sr.Hypentropy(1e-4), True, marks=pytest.mark.slow),
+        pytest.param(*case, marks=pytest.mark.slow) if case in SLOW else case
+        for case in product([*NAMES, "entropy", sr.Hypentropy(1e-4), sr.Trace(2)], [False, True])
     ],
     ids=str,
 )
