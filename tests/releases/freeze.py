@@ -1,0 +1,36 @@
+"""Record the installed version's interface, models and pickles. Run it once for each release."""
+
+import contextlib
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import joblib
+from sklearn.pipeline import make_pipeline
+
+import spectrank as sr
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+import released_interface as interface
+import released_models as models
+
+folder = Path(__file__).resolve().parent / sr.__version__
+folder.mkdir()
+fitted, answers = {}, {}
+for case, (make, _) in models.CASES.items():
+    fitted[case] = make()
+    sr.save(fitted[case], folder / f"{case}.npz")
+    asked = models.answers(case, sr.load(folder / f"{case}.npz"))
+    answers[case] = {name: values.tolist() for name, values in asked.items()}
+    answers[case]["model"] = fitted[case].model_
+lines = (f"{json.dumps(case)}: {json.dumps(asked)}" for case, asked in answers.items())
+(folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+joblib.dump(fitted, folder / "estimators.joblib", compress=9)
+pipeline = make_pipeline(fitted["table-mixtures"]).set_output(transform="pandas")
+joblib.dump(pipeline, folder / "pipeline.joblib", compress=9)
+
+with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+    for part in "python", "command", "json":
+        lines = sorted(set(getattr(interface, f"{part}_lines")()))
+        (folder / f"{part}.txt").write_text("\n".join(lines) + "\n")
