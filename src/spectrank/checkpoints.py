@@ -9,7 +9,7 @@ With no checkpoint open, nothing here has any effect.
 import logging
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from .atomic import DRAFTS, Location, check_writable, whole_file
-from .records import DAMAGE, Archive
+from .records import DAMAGE, Archive, Schema
 
 _log = logging.getLogger(__name__)
 
@@ -40,16 +40,19 @@ class _Store:
 
     folder: Path
     owner: str
-    kinds: Collection[type]
+    schema: Schema
     due: float
 
     def path(self, name: str) -> Path:
         return self.folder / f"{_PREFIX}{name}.npz"
 
     def write(self, name: str, value: Any) -> None:
-        started, archive = time.monotonic(), Archive(self.kinds)
+        started, archive = time.monotonic(), Archive()
         with whole_file(self.path(name)) as stream:
-            archive.write(stream, {"owner": self.owner, "value": archive.encode(value)})
+            archive.write(
+                stream,
+                {"owner": self.owner, "value": archive.encode(self.schema.to_records(value))},
+            )
         now = time.monotonic()
         self.due = now + max(_LEAST_SECONDS, _WORK_PER_SAVE * (now - started))
 
@@ -59,9 +62,9 @@ class _Store:
             return None
         with open(path, "rb") as stream:
             try:
-                with Archive.opened(stream, self.kinds) as (archive, header):
+                with Archive.opened(stream) as (archive, header):
                     if header["owner"] == self.owner:
-                        return archive.decode(header["value"])
+                        return self.schema.from_records(archive.decode(header["value"]))
             except DAMAGE as error:
                 raise ValueError(f"{path} is damaged ({error}); delete it") from error
         raise _OtherFitError(
@@ -107,9 +110,9 @@ def check_folder(folder: Location) -> None:
 
 
 @contextmanager
-def recording(folder: Location, owner: str, kinds: Collection[type]) -> Iterator[None]:
+def recording(folder: Location, owner: str, schema: Schema) -> Iterator[None]:
     """Keep the block's stages in `folder`. Only a fit that finished gives way to another."""
-    store = _Store(Path(folder), owner, kinds, time.monotonic() + _LEAST_SECONDS)
+    store = _Store(Path(folder), owner, schema, time.monotonic() + _LEAST_SECONDS)
     store.folder.mkdir(exist_ok=True)
     try:
         if store.read(""):

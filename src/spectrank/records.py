@@ -1,47 +1,112 @@
-"""Values as JSON beside NumPy arrays, with no pickle. See docs/models.md."""
+"""Objects as named records, and records as JSON beside NumPy arrays. See docs/models.md."""
 
-import dataclasses
 import json
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from .kernels.arrays import on_host
-
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(AttributeError, KeyError, TypeError, ValueError),
+    *(AttributeError, LookupError, TypeError, ValueError),
 )
-"""What reading a damaged archive can raise."""
+"""These are the errors that reading a damaged archive can raise."""
+
+_SCALARS = {int, float, str, bool, type(None)}
+
+
+@dataclass(frozen=True)
+class Record:
+    """An object's state under the names that a file uses, which outlast the code's own."""
+
+    kind: str
+    fields: dict[str, Any]
+
+    def __getitem__(self, name: str) -> Any:
+        return self.fields[name]
+
+
+def mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
+    """Apply `convert` to each object within lists, tuples and records, innermost first."""
+    if type(value) in (list, tuple):
+        items = (item if type(item) in _SCALARS else mapped(item, convert) for item in value)
+        return type(value)(items)
+    if isinstance(value, Record):
+        value = Record(value.kind, {k: mapped(item, convert) for k, item in value.fields.items()})
+    return convert(value)
+
+
+class Stored:
+    """A class, and the stored name of each of its attributes that is saved.
+
+    Each of `names` is stored as itself, and `renamed` gives `stored_name="attribute"`.
+    """
+
+    def __init__(self, cls: type, /, *names: str, **renamed: str) -> None:
+        self.cls, self.attributes = cls, {name: name for name in names} | renamed
+
+
+class Schema:
+    """A table of stored names, which turns objects into records and back.
+
+    `plain` is applied to every value that the table does not cover.
+    """
+
+    def __init__(
+        self, table: Mapping[str, Stored], plain: Callable[[Any], Any] = lambda value: value
+    ) -> None:
+        self._table, self._plain = table, plain
+        self._kinds = {stored.cls: kind for kind, stored in table.items()}
+
+    def to_records(self, value: Any) -> Any:
+        """Replace each object in `value` that the table covers by its record. Arrays are shared."""
+
+        def convert(item: Any) -> Any:
+            if (kind := self._kinds.get(type(item))) is None:
+                return self._plain(item)
+            names = self._table[kind].attributes
+            return Record(kind, {k: self.to_records(getattr(item, names[k])) for k in names})
+
+        return mapped(value, convert)
+
+    def from_records(self, value: Any) -> Any:
+        """Reverse `to_records`. A field that a record lacks takes its default."""
+
+        def convert(item: Any) -> Any:
+            if not isinstance(item, Record):
+                return item
+            stored = self._table[item.kind]
+            return stored.cls(**{stored.attributes[k]: field for k, field in item.fields.items()})
+
+        return mapped(value, convert)
 
 
 class Archive:
-    """`kinds` are the dataclasses that it may hold."""
+    """The arrays of an .npz file, and the coding of the JSON header that refers to them."""
 
-    def __init__(self, kinds: Collection[type], arrays: Any = None) -> None:
-        self._kinds = {kind.__name__: kind for kind in kinds}
+    def __init__(self, arrays: Any = None) -> None:
         self._arrays = {} if arrays is None else arrays
 
     @classmethod
     @contextmanager
-    def opened(cls, stream: BinaryIO, kinds: Collection[type]) -> Iterator[tuple["Archive", Any]]:
-        """The archive and its header."""
+    def opened(cls, stream: BinaryIO) -> Iterator[tuple["Archive", Any]]:
+        """Give the archive and its header, whose values are still to be decoded."""
         with np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
-            yield cls(kinds, arrays), json.loads(arrays["header"].tobytes())
+            yield cls(arrays), json.loads(arrays["header"].tobytes())
 
     def write(self, stream: BinaryIO, header: Any) -> None:
-        """With the arrays of all that was encoded."""
+        """Write `header`, and every array that has been encoded."""
         text = np.frombuffer(json.dumps(header).encode(), np.uint8)
         np.savez(stream, header=text, **self._arrays)
 
     def encode(self, value: Any) -> Any:
-        """Whatever JSON lacks becomes an object with one key, which names its kind."""
-        if isinstance(value := on_host(value), np.generic):
+        """Turn whatever JSON lacks into an object with one key, which names its kind."""
+        if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and not np.isfinite(value):
             return {"float": repr(value)}
@@ -54,21 +119,21 @@ class Archive:
         if isinstance(value, list | tuple):
             items = list(map(self.encode, value))
             return {"tuple": items} if isinstance(value, tuple) else items
-        if dataclasses.is_dataclass(value) and type(value) in self._kinds.values():
-            names = [field.name for field in dataclasses.fields(value)]
-            return {type(value).__name__: {key: self.encode(getattr(value, key)) for key in names}}
+        if isinstance(value, Record):
+            return {value.kind: {name: self.encode(item) for name, item in value.fields.items()}}
         if hasattr(value, "__array__"):
             array, name = np.asarray(value), f"array{len(self._arrays)}"
             if array.dtype.hasobject:
                 return {"objects": self.encode(array.tolist())}
             self._arrays[name] = array
-            return {"array": name}
+            return {"shaped_array": [name, *array.shape]}
         raise TypeError(
             f"cannot save {value!r}: a model holds only numbers, text, dates, arrays and the "
             "built-in penalties"
         )
 
     def decode(self, value: Any) -> Any:
+        """Reverse `encode`."""
         if isinstance(value, list):
             return list(map(self.decode, value))
         if not isinstance(value, dict):
@@ -87,6 +152,11 @@ class Archive:
                 return tuple(self.decode(content))
             case "objects":
                 return np.array(self.decode(content), dtype=object)
-            case "array":
+            case "array":  # Version 1 did not record shapes.
                 return self._arrays[content]
-        return self._kinds[kind](**{name: self.decode(item) for name, item in content.items()})
+            case "shaped_array":
+                name, *shape = content
+                if (array := self._arrays[name]).shape != tuple(shape):
+                    raise ValueError(f"{name} has shape {array.shape}, not {tuple(shape)}")
+                return array
+        return Record(kind, {name: self.decode(item) for name, item in content.items()})

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -36,16 +36,6 @@ _SPELLINGS = {name.replace("_", ""): name for name in (*FAMILIES, *MAPS)}
 class SpectralEstimator(BaseEstimator):
     """An estimator that hands its measurements to a solver."""
 
-    saved_attributes: ClassVar[tuple[str, ...]] = (
-        "feature_names_in_",
-        "n_features_in_",
-        "penalty_",
-        "max_rank_",
-        "validation_rmse_",
-        "result_",
-    )
-    """The fitted state. These names are part of the saved-model format."""
-
     _gives_intervals: ClassVar[bool] = False
 
     penalty: str | Penalty | MirrorMap
@@ -57,6 +47,22 @@ class SpectralEstimator(BaseEstimator):
     max_iter: int | None
     device: str
     result_: Result
+
+    def __getstate__(self) -> dict[str, Any]:
+        from .saved.state import to_pickled  # It imports every estimator.
+
+        return to_pickled(self, super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from .saved.state import from_pickled
+
+        super().__setstate__(from_pickled(self, state))
+
+    def __copy__(self) -> Self:
+        """Share the fitted state, which the default would rebuild as for a pickle."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def _family(self) -> str | None:
         """Check the settings, and return the family to tune, if any."""

@@ -83,7 +83,6 @@ class MatrixCompletion(LogQueries, RegressorMixin, SpectralEstimator):
         col_biases_: Each column's offset.
     """
 
-    saved_attributes = (*SpectralEstimator.saved_attributes, "log_")
     _gives_intervals = True
 
     def __init__(

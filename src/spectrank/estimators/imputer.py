@@ -54,7 +54,6 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
         scale_: Their standard deviations.
     """
 
-    saved_attributes = (*SpectralEstimator.saved_attributes, "columns_", "filler_")
     _gives_intervals = True
 
     row_numbers: Integers | None = None

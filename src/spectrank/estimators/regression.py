@@ -18,8 +18,6 @@ from .tuning import choose
 
 
 class SensingRegressor(RegressorMixin, SpectralEstimator):
-    saved_attributes = (*SpectralEstimator.saved_attributes, "coef_", "intercept_")
-
     fit_intercept: bool
     coef_: Numbers
     intercept_: Any

@@ -49,7 +49,6 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
         result_: Under a penalty, the solver's `Result`, with its `gap_`. Otherwise None.
     """
 
-    saved_attributes = ("penalty_", "validation_rmse_", "result_", "fill_", "tucker_")
     max_rank, refit = None, False
     result_: Any
 

@@ -1,59 +1,21 @@
-"""Saved models: a NumPy .npz archive with a JSON header, and no pickle. See docs/models.md."""
+"""Model files: a NumPy .npz archive with a JSON header, and no pickle. See docs/models.md."""
 
 import os
 from typing import Any, BinaryIO
 
 from sklearn.utils.validation import check_is_fitted
 
+from .. import __version__
 from ..atomic import whole_file
 from ..estimators.base import SpectralEstimator
-from ..estimators.calibration import Calibration
-from ..estimators.completion import MatrixCompletion
-from ..estimators.ids import Vocabulary
-from ..estimators.imputer import LowRankImputer
-from ..estimators.log.axis import Axis
-from ..estimators.log.features import Encoding
-from ..estimators.log.learning import Design, LearnedLog, LearnedSide
-from ..estimators.log.model import LogModel, Seen
-from ..estimators.multitask import MultiTaskRegressor
-from ..estimators.ridge import Ridge
-from ..estimators.table.columns import Columns
-from ..estimators.table.filler import Filler
-from ..estimators.table.members import Blend, FactorFill, MixtureFill
-from ..estimators.table.warp import Warp
-from ..estimators.tensor.filling import TensorFill
-from ..estimators.tensor_imputer import TensorImputer
-from ..estimators.trace_regression import TraceRegressor
+from ..estimators.saved.migrations import VERSION, NewerFormatError, check_version, migrated
+from ..estimators.saved.names import ESTIMATORS, OPTIONAL, SCHEMA
+from ..estimators.saved.shapes import check_shapes
+from ..estimators.saved.state import fitted_attributes, fitted_record, stored_name
 from ..kernels.devices import device_namespace
-from ..lowrank import LowRank
-from ..records import DAMAGE, Archive
-from ..result import Result, Step
-from ..solvers.learned.mixture import Mixture
-from ..solvers.learned.pattern import Pattern
-from ..solvers.learned.prior import Basis, Prior
-from ..solvers.learned.side import Beliefs
-from ..spectra import Berhu, ElasticNet, Entropy, Hypentropy, KSupport, Trace
-from ..tucker import Tucker
+from ..records import DAMAGE, Archive, Record
 
-FORMAT, VERSION = "spectrank model", 1
-
-_ESTIMATORS = {
-    kind.__name__: kind
-    for kind in (
-        LowRankImputer,
-        MatrixCompletion,
-        MultiTaskRegressor,
-        TensorImputer,
-        TraceRegressor,
-    )
-}
-_RECORDS = (
-    *(Berhu, ElasticNet, KSupport, Trace, Entropy, Hypentropy),
-    *(LowRank, Result, Step, Vocabulary, Calibration, Ridge, Basis, Beliefs, Pattern, Prior),
-    *(Filler, Columns, Blend, FactorFill, MixtureFill, Mixture, Warp),
-    *(LogModel, Axis, Seen, Encoding, LearnedLog, LearnedSide, Design),
-    *(TensorFill, Tucker),
-)
+FORMAT = "spectrank model"
 
 
 def save(model: SpectralEstimator, path: str | os.PathLike[str]) -> None:
@@ -63,28 +25,26 @@ def save(model: SpectralEstimator, path: str | os.PathLike[str]) -> None:
 
 
 def write_model(model: SpectralEstimator, stream: BinaryIO) -> None:
-    if _ESTIMATORS.get(type(model).__name__) is not type(model):
-        raise TypeError(f"save takes a {' or a '.join(_ESTIMATORS)}, got {type(model).__name__}")
+    """Write a fitted estimator to an open stream."""
+    kind = stored_name(model)
+    if kind is None or ESTIMATORS[kind].cls is not type(model):
+        raise TypeError(f"save takes a {' or a '.join(ESTIMATORS)}, got {type(model).__name__}")
     check_is_fitted(model)
-    archive = Archive(_RECORDS)
-    settings = model.get_params(deep=False)
-    fitted = {name: getattr(model, name) for name in model.saved_attributes if hasattr(model, name)}
+    archive, settings = Archive(), model.get_params(deep=False)
+    fitted = fitted_record(kind, vars(model)).fields
     header = {
         "format": FORMAT,
         "version": VERSION,
-        "estimator": type(model).__name__,
-        "settings": {name: archive.encode(value) for name, value in settings.items()},
+        "written_by": f"spectrank {__version__}",
+        "estimator": kind,
+        "settings": {name: archive.encode(SCHEMA.to_records(settings[name])) for name in settings},
         "fitted": {name: archive.encode(value) for name, value in fitted.items()},
     }
     archive.write(stream, header)
 
 
-class _NewerFormatError(ValueError):
-    pass
-
-
 def load(path: str | os.PathLike[str], device: str = "cpu") -> Any:
-    """Read an estimator that `save` wrote. No code in the file is ever run.
+    """Read an estimator that `save` wrote, in any release. No code in the file is ever run.
 
     It is set to work on `device`, whichever it was fitted on.
     """
@@ -93,11 +53,12 @@ def load(path: str | os.PathLike[str], device: str = "cpu") -> Any:
 
 
 def read_model(stream: BinaryIO, name: object, device: str) -> SpectralEstimator:
+    """Read an estimator from an open stream, which messages call `name`."""
     device_namespace(device)
     try:
-        with Archive.opened(stream, _RECORDS) as (archive, header):
+        with Archive.opened(stream) as (archive, header):
             model = _restore(header, archive, name)
-    except _NewerFormatError:
+    except NewerFormatError:
         raise
     except DAMAGE as error:
         raise ValueError(
@@ -106,17 +67,21 @@ def read_model(stream: BinaryIO, name: object, device: str) -> SpectralEstimator
     return model.set_params(device=device)
 
 
-def _restore(header: dict[str, Any], archive: Archive, path: object) -> SpectralEstimator:
+def _restore(header: dict[str, Any], archive: Archive, name: object) -> SpectralEstimator:
     if header["format"] != FORMAT:
         raise ValueError(f"its format is {header['format']!r}")
-    if header["version"] > VERSION:
-        raise _NewerFormatError(
-            f"{path} has model format version {header['version']}, and this spectrank reads up to "
-            f"version {VERSION}; upgrade spectrank"
-        )
-    settings = {name: archive.decode(value) for name, value in header["settings"].items()}
-    model: SpectralEstimator = _ESTIMATORS[header["estimator"]](**settings)
-    for name in model.saved_attributes:
-        if name != "feature_names_in_" or name in header["fitted"]:
-            setattr(model, name, archive.decode(header["fitted"][name]))
+    version, writer = header["version"], header.get("written_by")
+    check_version(version, f"{name}, from {writer}," if writer else name)
+    fields = {key: archive.decode(value) for key, value in header["fitted"].items()}
+    fitted = migrated(Record(header["estimator"], fields), version)
+    stored = ESTIMATORS[fitted.kind]
+    if absent := stored.attributes.keys() - OPTIONAL - fitted.fields.keys():
+        raise ValueError(f"it lacks {', '.join(sorted(absent))}")
+    check_shapes(fitted)
+    settings = {
+        key: SCHEMA.from_records(migrated(archive.decode(value), version))
+        for key, value in header["settings"].items()
+    }
+    model: SpectralEstimator = stored.cls(**settings)
+    vars(model).update(fitted_attributes(fitted))
     return model

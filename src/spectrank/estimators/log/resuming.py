@@ -8,9 +8,11 @@ import numpy as np
 
 from ... import __version__, checkpoints
 from ...atomic import Location
+from ...kernels.arrays import on_host
 from ...lowrank import LowRank
 from ...operators.entries import cell_hashes, stirred
 from ...operators.observed import Cells, Observed
+from ...records import Schema, Stored
 from ...result import Result, Step
 from ...solvers.learned.factors import Guess, Start
 from ...solvers.learned.pattern import Pattern
@@ -23,6 +25,7 @@ _KINDS = (
     *(Berhu, ElasticNet, KSupport, Trace, LowRank, Result, Step),
     *(Start, Guess, Prior, Basis, Pattern, Beliefs, Design, LearnedSide, LearnedLog),
 )
+_SCHEMA = Schema({k.__name__: Stored(k, *k.__match_args__) for k in _KINDS}, on_host)
 _WITHOUT_EFFECT = ("bounds", "device", "unseen")
 _PROBE, _SIZES = 1 / np.arange(1.0, 1000), np.geomspace(1e-30, 1e30, 61)  # To tell penalties apart.
 
@@ -47,4 +50,4 @@ def checkpointed(
     owner = hashlib.sha256(f"{__version__} {plain} {log.summed(_digest) % 2**64}".encode())
     for side in features:
         owner.update(str(side.shape).encode() + side.tobytes())
-    return checkpoints.recording(folder, owner.hexdigest(), _KINDS)
+    return checkpoints.recording(folder, owner.hexdigest(), _SCHEMA)

@@ -1,0 +1,1 @@
+"""A fitted estimator's state under stored names, which model files and pickles share."""
