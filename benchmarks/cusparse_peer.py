@@ -11,7 +11,7 @@ from functools import cache
 import cupy
 import numpy as np
 
-from spectrank.operators.term import RowSolve
+from spectrank.operators.terms.term import RowSolve
 
 SPMM_ALGORITHMS = {"CSR_ALG2": 6, "CSR_ALG3": 12}
 PLAIN, TRANSPOSED, FLOAT32, INT32, FROM_ZERO, ROW_MAJOR, SDDMM_DEFAULT = 0, 1, 0, 2, 0, 2, 0

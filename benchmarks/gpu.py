@@ -15,9 +15,9 @@ from spectrank.kernels.linalg import padded
 from spectrank.kernels.sparse import by_row_and_column
 from spectrank.kernels.threads import serial_blas
 from spectrank.operators import data_term
-from spectrank.solvers.pacing import Pacing
-from spectrank.solvers.sweep import sweep
-from spectrank.solvers.working_penalty import WorkingPenalty
+from spectrank.solvers.convex.pacing import Pacing
+from spectrank.solvers.convex.sweep import sweep
+from spectrank.solvers.convex.working_penalty import WorkingPenalty
 from spectrank.spectra.rescaled import Rescaled
 
 SHAPE, ENTRIES, RANK, NOISE = (480_000, 18_000), 100_000_000, 64, 0.1

@@ -9,6 +9,6 @@ export PYTHONPATH=src SPECTRANK_REQUIRE_CARD=1
 "$python" -c 'from spectrank.kernels.devices import device_namespace; device_namespace("cuda")'
 status=0
 "$python" -m pytest -q -m cuda tests/devices tests/kernels/test_sparse.py \
-    tests/solvers/test_learned.py || status=$?
+    tests/solvers/learned || status=$?
 "$python" benchmarks/gpu.py "$@"
 exit $status

@@ -73,8 +73,8 @@ def synthetic(shape, dtype=float):
 def steps():
     from spectrank.kernels.threads import serial_blas
     from spectrank.solvers.tensor.annealing import Annealing
-    from spectrank.solvers.tensor.gaussian import Kronecker, Smooth
     from spectrank.solvers.tensor.learner import Clumps, Observed
+    from spectrank.solvers.tensor.message_passing import Kronecker, Smooth
 
     kinds = Annealing, Smooth, Kronecker
     table("Milliseconds for a step", "shape", "convex", *(kind.name for kind in kinds))

@@ -76,5 +76,5 @@ def device(request):
 @pytest.fixture
 def eager_checkpoints(monkeypatch):
     """Saves after every sweep."""
-    monkeypatch.setattr("spectrank.checkpoints._LEAST_SECONDS", 0)
-    monkeypatch.setattr("spectrank.checkpoints._WORK_PER_SAVE", 0)
+    monkeypatch.setattr("spectrank.storage.checkpoints._LEAST_SECONDS", 0)
+    monkeypatch.setattr("spectrank.storage.checkpoints._WORK_PER_SAVE", 0)

@@ -6,7 +6,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "src/spectrank"
 LAYERS = [
-    *("kernels", "spectra", "operators", "solvers", "cluster"),
+    *("storage", "kernels", "spectra", "operators", "solvers", "cluster"),
     *("estimators", "files", "report", "cli"),
 ]
 

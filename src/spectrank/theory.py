@@ -14,8 +14,8 @@ from .kernels.linalg import adjoint, eigh, squared_norm, svd
 from .lowrank import LowRank
 from .operators import Operator
 from .operators.operator import require_square
-from .solvers.mirror_setup import checked_mirror, mirror_problem
-from .solvers.step_rules import cautious_step
+from .solvers.mirror.problem import checked_mirror, mirror_problem
+from .solvers.mirror.step_rules import cautious_step
 from .spectra import MirrorMap
 
 Matrix = ArrayLike | LowRank

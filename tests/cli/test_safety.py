@@ -140,7 +140,7 @@ def test_a_runaway_file_is_refused_under_a_cap_on_memory_and_time():
         make(Path(make.__name__))
     script = f"""
 import resource, sys
-import spectrank.cli.wide
+import spectrank.cli.commands.fill
 from spectrank.cli.main import app
 held = int(open("/proc/self/statm").read().split()[5]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_DATA, (held + 2**30 + 2**28,) * 2)

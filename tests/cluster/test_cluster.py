@@ -63,7 +63,7 @@ def assert_same(model, expected, frame, atol=1e-5):
 def _one_fold():
     """A small log would take five, and every sweep costs two round trips."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("spectrank.estimators.measured._MOST_FOLDS", 1)
+        patch.setattr("spectrank.estimators.penalised.measured._MOST_FOLDS", 1)
         yield
 
 
@@ -126,7 +126,7 @@ def test_many_blocks_and_factors_on_the_workers(settings):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_proximal_route_takes_the_same_steps(monkeypatch):
-    monkeypatch.setattr("spectrank.estimators.holdout._MAX_SWEEPS", 1)
+    monkeypatch.setattr("spectrank.estimators.penalised.trials._MAX_SWEEPS", 1)
     model = sr.MatrixCompletion(sr.KSupport(0.05, 2), biases=None, max_iter=3)
     log = ratings(600, (12, 8)).iloc[:580]
     fitted = clone(model).fit(cut(log, 100))

@@ -11,7 +11,9 @@ import spectrank as sr
 from spectrank.kernels.arrays import on_host, placed
 from spectrank.kernels.devices import device_namespace
 from spectrank.kernels.gpu import segments
-from spectrank.solvers import alternating, certificate, interpolation, normal_equations
+from spectrank.solvers.convex import alternating, certificate
+from spectrank.solvers.exact import interpolation
+from spectrank.solvers.numerics import normal_equations
 
 MOVABLE = [name for name in CASES if not name.startswith("linear")]
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..atomic import Drafts, check_writable
 from ..files.limits import Limits
 from ..files.source import STANDARD_STREAM, Source
+from ..storage.atomic import Drafts, check_writable
 from .options import Run
 from .terminal import progress, say
 

@@ -70,18 +70,15 @@ def fill(
 ) -> None:
     """Fill the gaps in a table or an array. Nothing else changes."""
     with started(run, reading.limits) as job:
+        from .commands.fill import fill_table, fill_tensor
         from .request import FillOutputs, Request
 
         outputs = FillOutputs(job, table, output, report, interval, imputations, decimals)
         request = Request(penalty, seed, max_rank, device, bounds or [], ignore or [], use or [])
         source = job.read(table)
         if source.kind == "npy":
-            from .tensor import fill_tensor
-
             fill_tensor(job, source, request, outputs)
         else:
-            from .wide import fill_table
-
             fill_table(job, source, reading, request, outputs)
 
 
@@ -109,7 +106,7 @@ def evaluate(
 ) -> None:
     """Hide some observed cells, and compare the methods with simple baselines."""
     with started(run, reading.limits) as job:
-        from .evaluation import evaluate_methods
+        from .commands.evaluate import evaluate_methods
         from .request import Request
 
         job.claim(output, keep=[data])
@@ -145,7 +142,7 @@ def fit(
     """Fit a model to a log of observed cells, and save it."""
     with started(run, reading.limits) as job:
         from ..files.folders import listed_files
-        from .fitting import FitOutputs, fit_log
+        from .commands.fit import FitOutputs, fit_log
         from .request import Request
 
         files = listed_files(log)
@@ -172,7 +169,8 @@ def predict(
 ) -> None:
     """Write the pairs with a "prediction" column added."""
     with started(run, reading.limits) as job:
-        from .queries import load_log, predict_pairs
+        from .commands.predict import predict_pairs
+        from .inputs.pairs import load_log
 
         output = job.claim_main(output, keep=[model])
         fitted = load_log(job.read(model), unseen)
@@ -207,7 +205,8 @@ def recommend(
     """Write the columns with the highest predictions for each row."""
     with started(run, reading.limits) as job:
         from ..files.folders import listed_files
-        from .queries import Lists, load_log, recommend_columns
+        from .commands.recommend import Lists, recommend_columns
+        from .inputs.pairs import load_log
 
         lists = Lists(rows, candidates, listed_files(seen or []), columns)
         output = job.claim_main(output, keep=[model, rows, candidates, *lists.seen])
@@ -232,8 +231,8 @@ def recover(
 ) -> None:
     """Recover W from y[i] = sum(conj(A[i]) * W), and write it as an array or a table."""
     with started(run, limits) as job:
-        from ..estimators.trace_regression import TraceRegressor
-        from .sensing import recover_matrix
+        from ..estimators.regression.trace_regression import TraceRegressor
+        from .commands.recover import recover_matrix
 
         output = job.claim_main(output, keep=[problem])
         model = TraceRegressor(penalty, random_state=seed, max_rank=max_rank, device=device)

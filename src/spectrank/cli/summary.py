@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ..estimators.base import LEARNED, SpectralEstimator, counted, listing
-from ..files.numbers import Parsed
+from ..files.numbers.parsing import Parsed
 from ..files.sheet import Sheet
 from ..report.cells import Cells
 from ..spectra import MirrorMap
+from .inputs.roles import Roles
 from .job import Job, Notes
-from .roles import Roles
 
 _MOST_NAMES = 12
 

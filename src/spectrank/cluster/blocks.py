@@ -11,7 +11,7 @@ from ..checks import Floats, Integers, Numbers
 from ..kernels.cpu import index_loops
 from ..kernels.linalg import aligned_empty, inner
 from ..kernels.sparse import CompressedRows
-from ..operators.observed import Cells
+from ..operators.terms.observed import Cells
 
 
 @dataclass(frozen=True)

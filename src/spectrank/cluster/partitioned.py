@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..checks import Floats, Integers
-from ..operators.entries_term import EntriesTerm, Occupied
-from ..operators.observed import Cells, Links, Observed
+from ..operators.terms.entries import EntriesTerm, Occupied
+from ..operators.terms.observed import Cells, Links, Observed
 from . import blocks
 from .rows import PartitionedRows
 from .tasks import merged

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from ..checks import Floats, Integers
 from ..kernels.linalg import aligned_empty
 from ..kernels.sparse import RidgeSums
-from ..operators.observed import Cells
+from ..operators.terms.observed import Cells
 from . import blocks
 from .factors import Spread
 from .tasks import Assembly, Crew

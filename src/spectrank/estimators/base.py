@@ -9,22 +9,23 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning as ConvergenceWarning
 
 from .. import checks
-from ..checkpoints import stage
 from ..checks import Floats
 from ..errors import warn_unconverged
 from ..kernels.devices import device_namespace
 from ..lowrank import LowRank
 from ..result import Result
-from ..solvers.api import warn_if_unconverged
-from ..solvers.learned.growth import Effort
-from ..solvers.route import Goal, check_settings
+from ..solvers.convex.path import warn_if_unconverged
+from ..solvers.convex.route import Goal, check_settings
+from ..solvers.learned.rank_selection import Effort
 from ..spectra import MirrorMap, Penalty
-from .holdout import Holdout
-from .measured import Measured
-from .stopping import MAPS, sized_map, stopped_early
-from .tuning import FAMILIES, Choice, choose
+from ..storage.checkpoints import stage
+from .penalised.measured import Measured
+from .penalised.stopping import MAPS, sized_map, stopped_early
+from .penalised.trials import Holdout
+from .penalised.tuning import FAMILIES, Choice, choose
 
 _log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ class SpectralEstimator(BaseEstimator):
     def __copy__(self) -> Self:
         """Share the fitted state, which the default would rebuild as for a pickle."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(self.__dict__)
         return twin
 
     def _family(self) -> str | None:

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from ..checks import Integers
 from ..estimators.base import counted
-from .grid import Body, Grid, as_text, flags, is_text
-from .notation import read_either_way
+from .formats.grid import Body, Grid, as_text, flags, is_text
+from .numbers.notation import read_either_way
 from .reading import Reading
 
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum(me|a)?|gesamt|average|mean|median|合计|合計):?")

@@ -6,14 +6,14 @@ from typing import Any, BinaryIO
 from sklearn.utils.validation import check_is_fitted
 
 from .. import __version__
-from ..atomic import whole_file
 from ..estimators.base import SpectralEstimator
 from ..estimators.saved.migrations import VERSION, NewerFormatError, check_version, migrated
 from ..estimators.saved.names import ESTIMATORS, OPTIONAL, SCHEMA
 from ..estimators.saved.shapes import check_shapes
 from ..estimators.saved.state import fitted_attributes, fitted_record, stored_name
 from ..kernels.devices import device_namespace
-from ..records import DAMAGE, Archive, Record
+from ..storage.atomic import whole_file
+from ..storage.records import DAMAGE, Archive, Record
 
 FORMAT = "spectrank model"
 
@@ -31,7 +31,7 @@ def write_model(model: SpectralEstimator, stream: BinaryIO) -> None:
         raise TypeError(f"save takes a {' or a '.join(ESTIMATORS)}, got {type(model).__name__}")
     check_is_fitted(model)
     archive, settings = Archive(), model.get_params(deep=False)
-    fitted = fitted_record(kind, vars(model)).fields
+    fitted = fitted_record(kind, model.__dict__).fields
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -83,5 +83,5 @@ def _restore(header: dict[str, Any], archive: Archive, name: object) -> Spectral
         for key, value in header["settings"].items()
     }
     model: SpectralEstimator = stored.cls(**settings)
-    vars(model).update(fitted_attributes(fitted))
+    model.__dict__.update(fitted_attributes(fitted))
     return model

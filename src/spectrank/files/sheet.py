@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from ..checks import Integers
 from ..estimators.base import listing
-from .columnar import ParquetGrid
-from .delimited import DelimitedGrid
-from .grid import Body, Grid, as_text, is_text
+from .formats.columnar import ParquetGrid
+from .formats.delimited import DelimitedGrid
+from .formats.grid import Body, Grid, as_text, is_text
+from .formats.sparse import SparseGrid
 from .layout import Layout, find_layout, trimmed
-from .numbers import Parsed, decimal_evidence, is_numeric, parse, parse_plain, sample
+from .numbers.parsing import Parsed, decimal_evidence, is_numeric, parse, parse_plain, sample
 from .reading import Reading
 from .source import Source
-from .sparse import SparseGrid
 
 _MOST_SHOWN, _BLOCK_CELLS = 60, 1 << 18
 _UNREADABLE = {
@@ -34,7 +34,7 @@ def open_grid(source: Source, reading: Reading, wide: bool = False) -> Grid:
     if source.kind in _UNREADABLE:
         raise ValueError(f"{source.name} is {_UNREADABLE[source.kind]}")
     if source.kind == "xlsx":
-        from .workbook import WorkbookGrid
+        from .formats.workbook import WorkbookGrid
 
         return WorkbookGrid(source, reading)
     if source.kind in ("mtx", "npz"):

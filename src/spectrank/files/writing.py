@@ -16,10 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..checks import Floats
-from .arrays import array_bytes
-from .columnar import changed, parquet_bytes
-from .grid import Change, as_text, is_text
-from .numbers import is_numeric
+from .formats.arrays import array_bytes
+from .formats.columnar import changed, parquet_bytes
+from .formats.grid import Change, as_text, is_text
+from .numbers.parsing import is_numeric
 from .sheet import Sheet
 from .source import format_suffix
 

@@ -1,6 +1,5 @@
 """What was measured, and the data terms that solvers see in its place."""
 
-from .choice import data_term
 from .dense import Dense
 from .entries import Entries
 from .fourier import Fourier
@@ -9,8 +8,9 @@ from .multitask import MultiTask
 from .operator import Operator
 from .pauli import Pauli
 from .rank_one import RankOne
-from .sensing_term import SensingTerm
-from .term import DataTerm, Residual, RowSolve, SeparableTerm
+from .terms.choice import data_term
+from .terms.sensing import SensingTerm
+from .terms.term import DataTerm, Residual, RowSolve, SeparableTerm
 
 __all__ = [
     "DataTerm",

@@ -14,13 +14,13 @@ from sklearn.base import clone
 
 from ..checks import Floats, Integers
 from ..errors import FallbackWarning
-from ..estimators.completion import MatrixCompletion
-from ..estimators.ids import Vocabulary
-from ..estimators.imputer import LowRankImputer
+from ..estimators.columns.frames import Table, moments
+from ..estimators.columns.ids import Vocabulary
+from ..estimators.log.completion import MatrixCompletion
 from ..estimators.log.observations import observations
-from ..estimators.tables import Table, moments
+from ..estimators.table.imputer import LowRankImputer
 from ..estimators.tensor.arrays import GappyArray
-from ..estimators.tensor_imputer import TensorImputer
+from ..estimators.tensor.imputer import TensorImputer
 
 _SHARE, _MOST_FOLDS, _PROBED_CELLS = 0.1, 5, 1 << 21
 _WANTED, _AMPLE, _AMPLE_EACH, _MOST = 2000, 20_000, 100, 200_000

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import ndimage
 
 from ..checks import Floats, Integers
-from ..estimators.biases import fit_biases
+from ..estimators.log.biases import fit_biases
 from ..operators.entries import Entries
-from ..operators.observed import InMemory
+from ..operators.terms.observed import InMemory
 from .assessment import LEVEL
 from .cells import Cells, without_fallback_warnings
 

@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from sklearn.utils.validation import check_is_fitted
 
 from .. import __version__
-from ..atomic import check_writable, whole_file
 from ..estimators.base import SpectralEstimator, counted
+from ..storage.atomic import check_writable, whole_file
 from . import plots
 from .assessment import Assessment, assess
 from .verdict import judge

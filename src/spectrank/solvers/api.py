@@ -1,156 +1,20 @@
 """`solve` and `solve_path`: checking the request, and choosing the route."""
 
-import json
-import math
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import checks
-from ..errors import warn_unconverged
-from ..kernels.threads import blas_threads, serial_blas
-from ..lowrank import LowRank, moved
-from ..operators import Operator, SensingTerm, SeparableTerm, data_term
+from ..lowrank import LowRank
+from ..operators import Operator
 from ..operators.operator import checked
 from ..result import Result
 from ..spectra import Penalty
 from ..tucker import Tucker
-from .alternating import Alternating
-from .dense_proximal import DenseProximal
-from .driver import Callback, check_run, drive, interrupted_run
-from .factors import as_svd
-from .proximal import Proximal
-from .refit import refitted
-from .residual_spectrum import BoundedSpectrum
-from .route import FactoredRoute, Goal, Route, check_penalty_type, check_settings
+from .convex.path import Path, warn_if_unconverged
+from .convex.route import Goal
+from .driver import Callback, check_run
 from .tensor.path import TensorPath
-
-METHODS = ("auto", "alternating", "proximal")
-
-
-class Path:
-    """One problem, solved for one goal after another. Each solve starts where the last ended."""
-
-    def __init__(
-        self,
-        data: SeparableTerm | SensingTerm,
-        shape: tuple[int, int],
-        method: str = "auto",
-        random_state: int = 0,
-    ) -> None:
-        self.data, self._shape, self._method = data, shape, method
-        self._rng = np.random.default_rng(random_state)
-        self._route: Route[Any] | None = None
-        self.shrunk = LowRank.zeros(shape)
-        """Where the last solve ended, before any refit."""
-
-    @classmethod
-    def of(
-        cls,
-        op: Operator,
-        y: ArrayLike,
-        *,
-        method: str = "auto",
-        random_state: int = 0,
-        device: str = "cpu",
-    ) -> "Path":
-        checks.choice("method", method, METHODS)
-        seed = checks.whole("random_state", random_state, 0)
-        return cls(data_term(op, y, device), op.shape, method, seed)
-
-    def position(self) -> tuple[Any, ...]:
-        """All that the next solve starts from."""
-        route = self._route
-        assert isinstance(route, FactoredRoute)
-        return route.name, route.position(), self.shrunk, json.dumps(self._rng.bit_generator.state)
-
-    def resume(self, position: tuple[Any, ...]) -> None:
-        (name, iterate, self.shrunk, draws), data = position, self.data
-        assert isinstance(data, SeparableTerm)
-        kind = Alternating if name == Alternating.name else Proximal
-        self._route = route = kind(data, moved(LowRank.zeros(data.shape), data.xp), self._rng)
-        route.resume(iterate)
-        self._rng.bit_generator.state = json.loads(draws)
-
-    def restart(self, init: LowRank) -> None:
-        """Start the next solve from `init`."""
-        if not isinstance(init, LowRank):
-            raise TypeError(f"init must be a LowRank, such as result.estimate; got {type(init)}")
-        if init.shape != self._shape:
-            raise ValueError(f"init has shape {init.shape}, but the operator acts on {self._shape}")
-        for name in ("U", "s", "Vt"):
-            real = isinstance(self.data, SeparableTerm)
-            checks.finite_array(f"init.{name}.flat", getattr(init, name).ravel(), 1, real=real)
-        if self.data.norm:  # Otherwise zero is the answer, and only exactly zero has a gap.
-            self._route, self.shrunk = None, init
-
-    def top_singular_value(self) -> float:
-        """Of A*(y), from below: about the least trace-norm weight with a zero solution."""
-        if isinstance(self.data, SensingTerm):
-            return float(self.data.pull(self.data.backward(self.data.y))[0]) * self.data.unit
-        zero = moved(LowRank.zeros(self.data.shape), self.data.xp)
-        with serial_blas():
-            spectrum = BoundedSpectrum(self.data.residual(zero.U, zero.Vt.T, np.float32), zero.Vt.T)
-            lanczos = spectrum.outside(self._rng, np.float64)
-            lanczos.advance(min(12, self.data.shape[1]))
-        return math.sqrt(max(lanczos.lower_bound(), 0)) * self.data.unit
-
-    def check(self, goal: Goal) -> None:
-        self.route_for(goal.penalty)
-
-    def route_for(self, penalty: Penalty) -> type[Route[Any]]:
-        """The route that will be taken. An unsupported combination is refused here."""
-        check_penalty_type(penalty)
-        if penalty.value([1.0]) == 0:
-            if not self.data.fits_exactly:
-                raise ValueError(
-                    f"{penalty} is zero everywhere, so it cannot complete anything; use a positive "
-                    "weight, or min_nuclear_norm for the limit as the weight goes to 0"
-                )
-            return Proximal
-        applies = penalty.has_ridge_weights and isinstance(self.data, SeparableTerm)
-        if self._method == "alternating" and not applies:
-            raise ValueError(
-                "method='alternating' needs real entries of a general matrix, and a penalty with "
-                f"ridge weights (Berhu with p <= 2, KSupport with p = 2), got {penalty}; use "
-                "method='proximal'"
-            )
-        if isinstance(self.data, SensingTerm):
-            return DenseProximal
-        # Ridge steps shrink without end, so all-zero data would never reach their solution.
-        fast = applies and self._method != "proximal" and self.data.norm > 0
-        return Alternating if fast else Proximal
-
-    def solve(
-        self, goal: Goal, max_iter: int | None = None, callback: Callback | None = None
-    ) -> Result:
-        """Solve for one goal, without a warning if it stops short."""
-        kind = self.route_for(goal.penalty)
-        check_settings(goal.tol, goal.max_rank, goal.refit, max_iter)
-        max_iter = max_iter or kind.default_max_iter
-        earlier, position = interrupted_run()
-        if earlier:
-            self.resume(position)
-        with blas_threads(self.data.blas_threads):
-            if self._route is None or type(self._route) is not kind:
-                start = as_svd(self.data.to_working(self.shrunk))
-                self._route = kind(self.data, start, self._rng)
-            # A trial is short, and is begun afresh so that tuning makes the very same choice.
-            states = self._route.states(goal, self.position if goal.proof else None)
-            result = drive(states, kind.name, max_iter, callback, earlier)
-            self.shrunk = result.estimate
-            return refitted(self.data, result, goal.penalty) if goal.refit else result
-
-
-def warn_if_unconverged(result: Result, goal: Goal) -> None:
-    if not result.converged:
-        reached = "" if result.gap is None else f" with a gap of {result.gap:.2g}"
-        warn_unconverged(
-            f"the solve for {goal.penalty} stopped after {result.n_iter} iterations{reached}, "
-            f"short of tol={goal.tol:g}; raise max_iter or tol, or use a stronger penalty"
-        )
 
 
 def solve(

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .. import checkpoints, checks
+from .. import checks
 from ..kernels.devices import device_namespace
 from ..result import Estimate, Result, Step
+from ..storage import checkpoints
 
 _log = logging.getLogger(__name__)
 

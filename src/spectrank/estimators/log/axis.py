@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...checks import Floats, Integers
-from ..ids import Id, Vocabulary
+from ..columns.ids import Id, Vocabulary
 
 ANY_GROUP = -1  # For an id with no entries, which is cut off from nothing.
 

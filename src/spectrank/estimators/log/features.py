@@ -12,8 +12,8 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from ...checks import Floats
-from ..ids import Vocabulary
-from ..tables import is_number, moments
+from ..columns.frames import is_number, moments
+from ..columns.ids import Vocabulary
 
 _MOST_CATEGORIES, _MOST_CELLS = 500, 1 << 28
 _MARK = 2**0.5  # Two even categories then have the variance of one standardised number.

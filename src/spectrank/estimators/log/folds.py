@@ -11,10 +11,10 @@ from ...checks import Floats, Numbers
 from ...lowrank import LowRank, at_cells
 from ...operators import Operator
 from ...operators.entries import cell_hashes, hashed_parts
-from ...operators.observed import Cells, InMemory, Observed
-from ...solvers.api import Path
-from ..biases import Biases
-from ..measured import PARTS, Measured, held_out_parts, peeled
+from ...operators.terms.observed import Cells, InMemory, Observed
+from ...solvers.convex.path import Path
+from ..penalised.measured import PARTS, Measured, held_out_parts, peeled
+from .biases import Biases
 
 MOST_SCORED = 200_000  # Roughly. More would cost time and memory, and decide nothing.
 

@@ -10,8 +10,8 @@ from sklearn.utils.validation import column_or_1d
 from ... import checks
 from ...checks import Floats
 from ...operators import Entries
-from ...operators.observed import InMemory, Observed
-from ..ids import Vocabulary, id_columns
+from ...operators.terms.observed import InMemory, Observed
+from ..columns.ids import Vocabulary, id_columns
 from .features import Encoding, Features
 
 

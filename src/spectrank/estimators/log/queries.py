@@ -15,11 +15,11 @@ from ...checks import Floats, Integers
 from ...errors import FallbackWarning, warn
 from ...kernels.devices import device_namespace
 from ..base import listing
-from ..bounds import parse_bounds
-from ..calibration import check_level
-from ..ids import Vocabulary, id_columns, is_lazy
+from ..columns.bounds import parse_bounds
+from ..columns.ids import Vocabulary, id_columns, is_lazy
+from ..selection.calibration import check_level
 from .axis import Axis, apart
-from .model import LogModel, Ranked, Seen, most_similar
+from .fitted import LogModel, Ranked, Seen, most_similar
 from .ranking import Ranking
 
 UNSEEN = ("warn", "ignore", "nan", "error")
@@ -122,7 +122,7 @@ class LogQueries:
         marks, by_row, by_col = log.seen, log.rows.vocabulary, log.cols.vocabulary
         for pairs in sources:
             if is_lazy(pairs):
-                from .frames import pairs_of_rows
+                from .lazy import pairs_of_rows
 
                 asked = [by_row.ids[at] for at in np.unique(rows[rows >= 0])]
                 pairs = pairs_of_rows(pairs, by_row, asked)
@@ -133,7 +133,7 @@ class LogQueries:
         return marks
 
     def _lazily(self, pairs: Any, method: str, names: list[str], kind: type, **options: Any) -> Any:
-        from .frames import answered, header, pairs_frame
+        from .lazy import answered, header, pairs_frame
 
         self._check_names(header(pairs := pairs_frame(pairs)))
         # A copy is safe from a later fit, and need not carry what a prediction does not use.

@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from ... import __version__, checkpoints
-from ...atomic import Location
+from ... import __version__
 from ...kernels.arrays import on_host
 from ...lowrank import LowRank
 from ...operators.entries import cell_hashes, stirred
-from ...operators.observed import Cells, Observed
-from ...records import Schema, Stored
+from ...operators.terms.observed import Cells, Observed
 from ...result import Result, Step
-from ...solvers.learned.factors import Guess, Start
-from ...solvers.learned.pattern import Pattern
-from ...solvers.learned.prior import Basis, Prior
-from ...solvers.learned.side import Beliefs
+from ...solvers.learned.factor_prior import Basis, Prior
+from ...solvers.learned.pattern_features import Pattern
+from ...solvers.learned.posterior import Beliefs
+from ...solvers.learned.variational import Guess, Start
 from ...spectra import Berhu, ElasticNet, KSupport, Penalty, Trace
-from .learning import Design, LearnedLog, LearnedSide, Sides
+from ...storage import checkpoints
+from ...storage.atomic import Location
+from ...storage.records import Schema, Stored
+from .factor_posterior import Design, LearnedLog, LearnedSide, Sides
 
 _KINDS = (
     *(Berhu, ElasticNet, KSupport, Trace, LowRank, Result, Step),

@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...checkpoints import stage
 from ...checks import Floats, Integers
-from ...operators.observed import Cells, Observed
-from ...solvers.learned.factors import Start
-from ...solvers.learned.growth import SMALL, Effort, Learned
-from ..biases import Biases
-from ..calibration import Calibration
-from ..holdout import clearly_lower
-from ..ridge import thinness
-from ..tuning import Choice
+from ...operators.terms.observed import Cells, Observed
+from ...solvers.learned.rank_selection import SMALL, Effort, Learned
+from ...solvers.learned.variational import Start
+from ...storage.checkpoints import stage
+from ..penalised.row_ridge import thinness
+from ..penalised.trials import clearly_lower
+from ..penalised.tuning import Choice
+from ..selection.calibration import Calibration
+from .biases import Biases
+from .factor_posterior import LearnedLog, Sides, learn_log
 from .folds import folds
-from .learning import LearnedLog, Sides, learn_log
 
 _log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...records import Record, mapped
+from ...storage.records import Record, mapped
 
 # Version 1 stored the class and field names of spectrank 0.1.0. For each of its records, this
 # gives the name in version 2, and the fields whose names changed.

@@ -5,31 +5,31 @@ meaning, or to add a field that has no default, add a step to `migrations`.
 """
 
 from ...lowrank import LowRank
-from ...records import Schema, Stored
 from ...result import Result, Step
+from ...solvers.learned.factor_prior import Basis, Prior
 from ...solvers.learned.mixture import Mixture
-from ...solvers.learned.pattern import Pattern
-from ...solvers.learned.prior import Basis, Prior
-from ...solvers.learned.side import Beliefs
+from ...solvers.learned.pattern_features import Pattern
+from ...solvers.learned.posterior import Beliefs
 from ...spectra import Berhu, ElasticNet, Entropy, Hypentropy, KSupport, Trace
+from ...storage.records import Schema, Stored
 from ...tucker import Tucker
-from ..calibration import Calibration
-from ..completion import MatrixCompletion
-from ..ids import Vocabulary
-from ..imputer import LowRankImputer
+from ..columns.ids import Vocabulary
 from ..log.axis import Axis
+from ..log.completion import MatrixCompletion
+from ..log.factor_posterior import Design, LearnedLog, LearnedSide
 from ..log.features import Encoding
-from ..log.learning import Design, LearnedLog, LearnedSide
-from ..log.model import LogModel, Seen
-from ..multitask import MultiTaskRegressor
-from ..ridge import Ridge
-from ..table.columns import Columns
-from ..table.filler import Filler
-from ..table.members import Blend, FactorFill, MixtureFill
-from ..table.warp import Warp
+from ..log.fitted import LogModel, Seen
+from ..penalised.row_ridge import Ridge
+from ..regression.multitask import MultiTaskRegressor
+from ..regression.trace_regression import TraceRegressor
+from ..selection.calibration import Calibration
+from ..table.candidates import Blend, FactorFill, MixtureFill
+from ..table.imputer import LowRankImputer
+from ..table.model import Filler
+from ..table.normalising import Warp
+from ..table.summary import Columns
 from ..tensor.filling import TensorFill
-from ..tensor_imputer import TensorImputer
-from ..trace_regression import TraceRegressor
+from ..tensor.imputer import TensorImputer
 
 _ANY_FIT = {"penalty": "penalty_", "validation_rmse": "validation_rmse_", "result": "result_"}
 _MATRIX_FIT = _ANY_FIT | {

@@ -5,7 +5,7 @@ They read records of the current version, so they use the stored names.
 
 import numpy as np
 
-from ...records import Record
+from ...storage.records import Record
 
 
 def check_shapes(fitted: Record) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...records import Record, mapped
+from ...storage.records import Record, mapped
 from .migrations import VERSION, VERSION_1, check_version, migrated
 from .names import ESTIMATORS, SCHEMA
 

@@ -17,14 +17,14 @@ from ...lowrank import LowRank
 from ...operators import Entries
 from ...result import Result
 from ...solvers.driver import Outcome, State, drive
-from ...solvers.learned.growth import Effort
 from ...solvers.learned.mixture import Mixture, Shrinkage, learning
-from ..calibration import Calibration
-from ..measured import training_masks
-from .members import Blend, Member, MixtureFill, Views, blended, blocks
-from .stacking import stacking_weights
+from ...solvers.learned.rank_selection import Effort
+from ..penalised.measured import training_masks
+from ..selection.calibration import Calibration
+from ..selection.stacking import stacking_weights
+from .candidates import Blend, Member, MixtureFill, Views, blended, blocks
+from .normalising import Warp
 from .trials import Fold, MixtureTrials, Trial, factor_trial, fit_factors, patience
-from .warp import Warp
 
 _log = logging.getLogger(__name__)
 

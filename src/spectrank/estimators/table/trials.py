@@ -12,11 +12,11 @@ import numpy as np
 from ...checks import Floats, Integers
 from ...kernels.devices import device_namespace
 from ...kernels.sparse import by_row_and_column
-from ...solvers.learned.factors import Start
-from ...solvers.learned.growth import Effort, Learned, learn_factors
 from ...solvers.learned.mixture import Mixture, Shrinkage, learning
-from .members import FactorFill, Member, MixtureFill, Views
-from .warp import Warp
+from ...solvers.learned.rank_selection import Effort, Learned, learn_factors
+from ...solvers.learned.variational import Start
+from .candidates import FactorFill, Member, MixtureFill, Views
+from .normalising import Warp
 
 _log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 from ... import checks
 from ...checks import Floats
 from ...errors import FallbackWarning, warn
-from ...operators.tensor_term import check_tensor_size
+from ...operators.terms.tensor import check_tensor_size
 from ..base import listing
 from .folds import Mask, slice_counts
 

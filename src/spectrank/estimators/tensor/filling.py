@@ -9,7 +9,7 @@ from ...checks import Floats
 from ...kernels.unfolding import Unfolding
 from ...solvers.tensor.compression import compressed
 from ...tucker import Tucker
-from ..calibration import Calibration
+from ..selection.calibration import Calibration
 
 _ROUNDING = 1e-6  # Of the data's mean: about what float32 keeps.
 _FAINTEST = 1e-4  # Of the data's spread: a direction that is weaker in each cell does not count.

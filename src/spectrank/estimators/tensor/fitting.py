@@ -9,9 +9,9 @@ import numpy as np
 from ...checks import Floats, Integers
 from ...kernels.modes import along
 from ...solvers.tensor.learner import Clumps, Observed
-from ..bounds import hard_ends
-from ..calibration import Calibration
-from ..holdout import clearly_lower
+from ..columns.bounds import hard_ends
+from ..penalised.trials import clearly_lower
+from ..selection.calibration import Calibration
 from .folds import Fold, Mask, find_clumps, make_folds
 from .learning import Ensemble, Report, learn_tensor
 from .spread import averaged, error_scales

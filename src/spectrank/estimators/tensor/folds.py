@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ...checks import Floats, Integers
 from ...kernels.modes import along, fibres
 from ...solvers.tensor.learner import Clumps
-from ..measured import PARTS
+from ..penalised.measured import PARTS
 
 _WANTED, _PLENTY = 3000, 100_000  # Held-out cells.
 _MOST_FOLDS, _MOST_CELLS = 5, 1 << 20  # The cells are those of all the folds together.

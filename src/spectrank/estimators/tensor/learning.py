@@ -11,9 +11,9 @@ from ...errors import FallbackWarning, warn
 from ...kernels.arrays import namespace
 from ...kernels.devices import device_namespace, require_memory
 from ...solvers.tensor.annealing import Annealing
-from ...solvers.tensor.gaussian import Kronecker, RootKronecker, Smooth
 from ...solvers.tensor.learner import Draft, Learner, Observed
-from ..table.stacking import stacking_weights
+from ...solvers.tensor.message_passing import Kronecker, RootKronecker, Smooth
+from ..selection.stacking import stacking_weights
 from .folds import Fold
 
 _log = logging.getLogger(__name__)

@@ -10,15 +10,15 @@ from ...checks import Floats
 from ...kernels.unfolding import exact_mode_values
 from ...operators import Entries
 from ...result import Result
-from ...solvers.api import warn_if_unconverged
-from ...solvers.route import Goal
+from ...solvers.convex.path import warn_if_unconverged
+from ...solvers.convex.route import Goal
 from ...solvers.tensor.compression import expanded
 from ...solvers.tensor.path import TensorPath
 from ...spectra import Penalty, Trace
 from ...tucker import Tucker
-from ..holdout import clearly_lower
-from ..search import Shape
-from ..tuning import UNVALIDATED, as_member, other_shapes
+from ..penalised.search import Shape
+from ..penalised.trials import clearly_lower
+from ..penalised.tuning import UNVALIDATED, as_member, other_shapes
 from .fitting import Fit, Task
 from .folds import Fold, Mask
 from .learning import Ensemble, Report

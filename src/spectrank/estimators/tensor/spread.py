@@ -6,7 +6,7 @@ import numpy as np
 
 from ...checks import Floats, Integers
 from ...kernels.modes import along
-from ..calibration import Calibration
+from ..selection.calibration import Calibration
 
 _FEWEST_IN_A_SLICE = 5  # Held-out cells, on average, for slices to get factors of their own.
 

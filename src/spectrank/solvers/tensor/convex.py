@@ -16,13 +16,13 @@ from ...checks import Floats, Numbers
 from ...kernels.arrays import on_host
 from ...kernels.linalg import squared_norm
 from ...kernels.unfolding import Unfolding, exact_mode_values, mode_values
-from ...operators.tensor_term import TensorTerm
+from ...operators.terms.tensor import TensorTerm
 from ...spectra import Penalty
 from ...spectra.rescaled import Rescaled
 from ...tucker import Tucker
-from ..certificate import Figures, relative_gap
+from ..convex.certificate import Figures, relative_gap
+from ..convex.route import Goal
 from ..driver import Outcome, State
-from ..route import Goal
 from .compression import compressed, expanded
 
 _RELAXATION = 1.7

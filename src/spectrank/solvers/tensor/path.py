@@ -9,11 +9,11 @@ from ...kernels.arrays import placed
 from ...kernels.threads import serial_blas
 from ...kernels.unfolding import mode_values
 from ...operators import Operator
-from ...operators.tensor_term import TensorTerm
+from ...operators.terms.tensor import TensorTerm
 from ...result import Result
 from ...tucker import Tucker
+from ..convex.route import Goal, check_penalty_type, check_settings
 from ..driver import Callback, drive
-from ..route import Goal, check_penalty_type, check_settings
 from .compression import expanded
 from .convex import Consensus
 

@@ -1,0 +1,1 @@
+"""The work of each command, which is imported only once its arguments have been parsed."""

@@ -1,0 +1,84 @@
+"""`fill`: a table or an array in, and the same one out with its gaps filled."""
+
+import numpy as np
+
+from ...checks import Floats
+from ...estimators.base import counted
+from ...files.formats.arrays import array_bytes, read_array
+from ...files.formats.grid import Change
+from ...files.numbers.precision import Precision
+from ...files.reading import Reading
+from ...files.sheet import Sheet
+from ...files.source import Source
+from ...files.writing import Rewrite, Target, packed
+from ...report.cells import ArrayCells
+from ..inputs.array import tensor_imputer
+from ..inputs.table import WideTable
+from ..job import Job
+from ..request import FillOutputs, Request
+from ..summary import note_model, spelled_gaps, write_page
+
+
+def fill_table(
+    job: Job, source: Source, reading: Reading, request: Request, outputs: FillOutputs
+) -> None:
+    with job.timing("read"):
+        sheet = Sheet.read(source, reading, wide=True)
+        table = WideTable.of(job, sheet, request)
+        rewrite = Rewrite(sheet, outputs.main, {at: p.values for at, p in table.columns.items()})
+    imputer = table.imputer(request)
+    with job.timing("fit"):
+        filled = imputer.fit_transform(table.numbers)
+
+    plans = []
+    with job.timing("write"):
+        for index, (at, parsed) in enumerate(table.columns.items()):
+            gaps = np.flatnonzero(np.isnan(parsed.values))
+            if len(gaps := gaps[~sheet.grid.locked(at, sheet.body.rows[gaps])]):
+                precision = Precision.of(parsed.values, parsed.notation, outputs.decimals)
+                plans.append((index, at, gaps, precision))
+
+    def content(numbers: Floats, way: int) -> bytes:
+        return rewrite.content(
+            [
+                Change(
+                    at, gaps, precision.rounded(numbers[gaps, k], table.spans[k], way), precision
+                )
+                for k, at, gaps, precision in plans
+            ]
+        )
+
+    count = sum(len(gaps) for _, _, gaps, _ in plans)
+    spellings = spelled_gaps(job, table.columns.values())
+    job.lines.append(f"filled {counted(count, 'gap')}" + (f": {spellings}" if count else ""))
+    job.facts["filled"] = count
+    if locked := int(np.isnan(table.numbers).sum()) - count:
+        job.lines[-1] += f"; {locked:,} more hold a formula or are merged, and stay as they are"
+    note_model(job, imputer, " standard deviations")
+    outputs.write(job, imputer, table.numbers, filled, content)
+    if outputs.report:
+        write_page(job, outputs.report, sheet.name, imputer, table.cells())
+
+
+def fill_tensor(job: Job, source: Source, request: Request, outputs: FillOutputs) -> None:
+    target, imputer = Target(outputs.main, "npy"), tensor_imputer(request)
+    if target.kind != "npy":
+        raise ValueError(
+            f"an array is written as .npy, but the output is named {outputs.main.name}"
+        )
+    if outputs.draws or outputs.decimals is not None:
+        raise ValueError("--imputations and --decimals apply to a table, not a .npy array")
+    array = read_array(source)
+    with job.timing("fit"):
+        filled = imputer.fit_transform(array)
+    shape, ranks = (" x ".join(map(str, sizes)) for sizes in (array.shape, imputer.ranks_))
+    job.facts["filled"] = gaps = int(np.count_nonzero(np.isnan(array)))
+    job.lines.append(f"filled {gaps:,} gaps in a {shape} array, of ranks {ranks}")
+    note_model(job, imputer)
+
+    def content(values: Floats, way: int) -> bytes:
+        return packed(target.path, array_bytes(values))
+
+    outputs.write(job, imputer, array, filled, content)
+    if outputs.report:
+        write_page(job, outputs.report, source.name, imputer, ArrayCells(array))

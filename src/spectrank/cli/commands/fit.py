@@ -1,0 +1,100 @@
+"""`fit`: a log in one file or in several, and a model out."""
+
+import io
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...estimators.base import counted
+from ...estimators.penalised.stopping import MAPS
+from ...files.models import write_model
+from ...files.reading import Reading
+from ...files.writing import packed
+from ...report.cells import LogCells
+from ...storage.atomic import Location
+from ...storage.checkpoints import check_folder
+from ..inputs.log import completion
+from ..inputs.parts import Part, note_parts, read_part
+from ..job import Job
+from ..options import Cluster
+from ..request import Request
+from ..summary import note_model, write_page
+
+
+class FitOutputs(NamedTuple):
+    model: Path
+    report: Path | None
+    checkpoint: Location | None
+
+
+def _check_cluster(files: list[Path], request: Request, outputs: FitOutputs) -> None:
+    for file in files:
+        if not file.is_file():
+            raise ValueError(f"workers can read only files, and {file} is a stream")
+    if outputs.report:
+        raise ValueError("--report needs the whole log in one process; run it on a sample")
+    if request.penalty in MAPS:
+        raise ValueError("a mirror map runs in one process; leave out --workers and --scheduler")
+    if request.device != "cpu":
+        raise ValueError("a cluster fits on its workers' CPUs; leave out --device")
+
+
+def _read_here(
+    job: Job, files: list[Path], reading: Reading, request: Request
+) -> tuple[Part, Any, Any]:
+    parts, logs = [], []
+    for file in files:
+        source = job.read(file)
+        with job.timing("read"):
+            part, log = read_part(source, reading, request, len(files) == 1)
+        parts.append(part)
+        logs += [log] if log else []
+    first = note_parts(job, parts)
+    if len(logs) == 1:
+        return first, logs[0].pairs, logs[0].values
+    return first, np.vstack([log.pairs for log in logs]), np.hstack([log.values for log in logs])
+
+
+def fit_log(
+    job: Job,
+    files: list[Path],
+    reading: Reading,
+    request: Request,
+    outputs: FitOutputs,
+    cluster: Cluster,
+) -> None:
+    model = completion(request)
+    if outputs.checkpoint is not None:
+        check_folder(outputs.checkpoint)
+    with ExitStack() as stack:
+        if cluster.is_wanted:
+            _check_cluster(files, request, outputs)
+            job.protect(files)
+            with job.timing("read"):
+                from ..inputs.workers import read_on_workers
+
+                parts, pairs = stack.enter_context(
+                    read_on_workers(cluster, files, reading, request)
+                )
+            first, values = note_parts(job, parts), None
+        else:
+            first, pairs, values = _read_here(job, files, reading, request)
+        with job.timing("fit"):
+            model.fit(pairs, values, checkpoint=outputs.checkpoint)
+    row, col, value = first.columns
+    if first.has_names and row != col:
+        model.feature_names_in_ = np.array([row, col], dtype=object)
+    with job.timing("write"):
+        write_model(model, stream := io.BytesIO())
+    job.write(outputs.model, packed(outputs.model, stream.getvalue()))
+    rows, cols = model.result_.estimate.shape
+    job.lines.append(
+        f"fitted {counted(job.facts['values'], 'value')} of {value!r} for {counted(rows, 'id')} "
+        f"in {row!r} by {cols:,} in {col!r}"
+    )
+    note_model(job, model)
+    if outputs.report:
+        name = first.name if len(files) == 1 else f"{len(files):,} files"
+        write_page(job, outputs.report, name, model, LogCells(pairs, values))

@@ -1,0 +1,56 @@
+"""`predict`: a saved log's values for some pairs of ids."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ...estimators.base import counted
+from ...estimators.log.completion import MatrixCompletion
+from ...files.formats.grid import Change
+from ...files.numbers.notation import Notation
+from ...files.numbers.precision import Precision
+from ...files.reading import Reading
+from ...files.sheet import Sheet
+from ...files.source import Source
+from ...files.writing import Rewrite
+from ..inputs.pairs import pair_columns, read_pairs
+from ..job import Job
+from ..request import check_interval
+from ..summary import note_reading
+
+PREDICTION = "prediction"
+
+
+def predict_pairs(
+    job: Job,
+    model: MatrixCompletion,
+    source: Source,
+    reading: Reading,
+    output: Path,
+    names: tuple[str, ...] | None,
+    level: float | None,
+) -> None:
+    check_interval(level)
+    with job.timing("read"):
+        sheet, columns = pair_columns(Sheet.read(source, reading), model, names)
+        titles = [PREDICTION, *(("low", "high") if level else ())]
+        for title in filter(sheet.names.__contains__, titles):
+            raise ValueError(f"{source.name} already has a {title!r} column; rename or remove it")
+        rewrite = Rewrite(sheet, output, {})
+        pairs = read_pairs(sheet, columns, model)
+    with job.timing("predict"):
+        answers = [model.predict(pairs), *(model.predict_interval(pairs, level) if level else ())]
+    with job.timing("write"):
+        decimal = reading.decimal or ("," if sheet.decimal_marks == {","} else ".")
+        exact, every = Precision(Notation(decimal)), np.arange(len(sheet))
+        content = rewrite.content(
+            [
+                Change(len(sheet.names) + k, every, values, exact, title)
+                for k, (title, values) in enumerate(zip(titles, answers, strict=True))
+            ]
+        )
+    job.write(output, content)
+    note_reading(job, sheet)
+    row, col = (sheet.names[at] for at in columns)
+    job.lines.append(f"predicted {counted(len(sheet), 'pair')} of {row!r} and {col!r}")
+    job.facts |= {"columns": [row, col], "predicted": len(sheet)}

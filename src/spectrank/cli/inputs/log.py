@@ -1,0 +1,78 @@
+"""A log with one cell on each line, and the estimator for it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...checks import Floats
+from ...errors import warn
+from ...estimators.base import counted
+from ...estimators.columns.ids import Vocabulary
+from ...estimators.log.completion import MatrixCompletion
+from ...files.numbers.notation import read_number
+from ...files.sheet import Sheet, loose, tidy
+from ..job import Notes
+from ..request import OPEN, Request
+from ..summary import note_reading, spelled_gaps
+from .roles import log_columns, named_columns, warn_of_codes
+
+
+def _ids(sheet: Sheet, column: int) -> NDArray[Any]:
+    """Text, unless the format declares a type. Equal ids share one object."""
+    typed = bool(sheet.grid.names)
+    distinct, codes = sheet.ids(column, typed)
+    if not typed:
+        distinct, firsts = list(map(tidy, distinct)), dict[str, str]()
+        for item in distinct:
+            if (first := firsts.setdefault(loose(item), item)) != item:
+                place = f"column {sheet.names[column]!r}"
+                warn(
+                    f"{place} has both {first!r} and {item!r}, which count as two ids", UserWarning
+                )
+                break
+    return Vocabulary(distinct, sheet.names[column]).to_array()[codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """`names` are those of the row id, the column id and the value."""
+
+    names: list[str]
+    pairs: NDArray[Any]
+    values: Floats
+
+    @classmethod
+    def of(cls, job: Notes, sheet: Sheet, request: Request, may_be_empty: bool = False) -> "Log":
+        chosen = request.columns
+        row, col, value = named_columns(sheet, chosen) if chosen else log_columns(sheet)
+        names = [sheet.names[at] for at in (row, col, value)]
+        guessed = sheet.layout.header is not None and sheet.reading.header is None and not chosen
+        if guessed and read_number(names[2], "."):
+            raise ValueError(
+                f"{sheet.name}, row {sheet.layout.first}: it may be a header or data, since "
+                f"{names[2]!r} is a number; pass --header or --no-header"
+            )
+        parsed = sheet.checked(value, sheet.parsed(value), "name the value's column with --columns")
+        observed = ~np.isnan(parsed.values)
+        if not (observed.any() or may_be_empty):
+            raise ValueError(f"{sheet.name} has no observations in column {names[2]!r}")
+        warn_of_codes(names[2], parsed.values)
+        note_reading(job, sheet, [parsed])
+        if skipped := len(observed) - int(np.count_nonzero(observed)):
+            job.lines.append(
+                f"skipped {counted(skipped, 'line')} with no value: {spelled_gaps(job, [parsed])}"
+            )
+        job.facts |= {"columns": names, "values": len(observed) - skipped, "skipped": skipped}
+        kept = sheet.only(observed)
+        pairs = np.column_stack([_ids(kept, row), _ids(kept, col)])
+        return cls(names, pairs, parsed.values[observed])
+
+
+def completion(request: Request) -> MatrixCompletion:
+    span = request.span("a log")
+    bounds = None if span == OPEN else span
+    return MatrixCompletion(
+        request.penalty, request.seed, request.device, bounds=bounds, max_rank=request.max_rank
+    )

@@ -1,0 +1,85 @@
+"""A saved log, and a sheet's ids in the form in which that model knows them."""
+
+import io
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ... import checks
+from ...estimators.columns.ids import Vocabulary
+from ...estimators.log.completion import MatrixCompletion
+from ...estimators.log.queries import UNSEEN
+from ...files.formats.arrays import check_arrays
+from ...files.models import read_model
+from ...files.sheet import Sheet, loose, tidy
+from ...files.source import Source
+from .roles import leading_columns, named_columns
+
+
+def load_log(source: Source, unseen: str | None, device: str = "cpu") -> MatrixCompletion:
+    if source.kind == "npz":
+        check_arrays(source)
+    model = read_model(io.BytesIO(source.data), source.name, device)
+    if not isinstance(model, MatrixCompletion):
+        raise ValueError(
+            f"{source.name} holds a {type(model).__name__}; this needs a MatrixCompletion"
+        )
+    if unseen is not None:
+        model.set_params(unseen=checks.choice("--unseen", unseen, UNSEEN))
+    return model
+
+
+def _known_as(item: Any, vocabulary: Vocabulary) -> Any:
+    """A cell as the model's kind of id, since the fit may have read another format."""
+    return item if item in vocabulary else vocabulary.from_text(tidy(str(item)))
+
+
+def known_ids(sheet: Sheet, column: int, vocabulary: Vocabulary) -> NDArray[Any]:
+    as_text = all(isinstance(item, str) for item in vocabulary.ids)
+    distinct, codes = sheet.ids(column, typed=not as_text)
+    return np.array([_known_as(item, vocabulary) for item in distinct], object)[codes]
+
+
+def with_header_settled(
+    sheet: Sheet, axes: list[tuple[int, Vocabulary]], titles: list[str]
+) -> Sheet:
+    """Whether a first row of ids is a header shows in whether the model knows them."""
+    if sheet.reading.header is not None or sheet.grid.names or not (len(sheet) or sheet.has_header):
+        return sheet
+    firsts = [sheet.names[at] if sheet.has_header else sheet.cell(0, at) for at, _ in axes]
+    known = any(
+        _known_as(first, axis) in axis for first, (_, axis) in zip(firsts, axes, strict=True)
+    )
+    titled = bool({*map(loose, firsts)} & {*map(loose, titles)})
+    if sheet.has_header and known and not titled:
+        return Sheet.of(sheet.source, replace(sheet.reading, header=False), sheet.grid)
+    if not sheet.has_header and titled and not known:
+        return Sheet.of(sheet.source, replace(sheet.reading, header=True), sheet.grid)
+    return sheet
+
+
+def vocabularies(model: MatrixCompletion) -> tuple[Vocabulary, Vocabulary]:
+    return model.log_.rows.vocabulary, model.log_.cols.vocabulary
+
+
+def pair_columns(
+    sheet: Sheet, model: MatrixCompletion, names: tuple[str, ...] | None
+) -> tuple[Sheet, list[int]]:
+    fitted = list(getattr(model, "feature_names_in_", ()))
+    if names is None and fitted and sheet.has_header and all(map(sheet.find, fitted)):
+        names = tuple(fitted)
+    if names and sheet.has_header and not all(map(str.isdecimal, names)):
+        return sheet, named_columns(sheet, names)
+    roles = ["row id", "column id"]
+    columns = named_columns(sheet, names) if names else leading_columns(sheet, roles)[:2]
+    return with_header_settled(
+        sheet, list(zip(columns, vocabularies(model), strict=True)), fitted
+    ), columns
+
+
+def read_pairs(sheet: Sheet, columns: list[int], model: MatrixCompletion) -> NDArray[Any]:
+    return np.column_stack(
+        [known_ids(sheet, *each) for each in zip(columns, vocabularies(model), strict=True)]
+    )

@@ -1,0 +1,103 @@
+"""A log that comes in several files. Each is read as if it were the only one."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from ...errors import Warnings, collected_warnings, warn
+from ...estimators.base import counted, listing
+from ...estimators.columns.ids import Id, id_kind
+from ...files.reading import Reading
+from ...files.sheet import Sheet
+from ...files.source import Source
+from ..job import Notes
+from ..request import Request
+from ..summary import note_reading
+from .log import Log
+
+_MOST_REMARKS = 5
+
+
+@dataclass
+class Part:
+    """What was found in a file. `pair` is its first, whose ids have the types of all the rest."""
+
+    name: str
+    format: str
+    has_names: bool
+    notes: Notes = field(default_factory=Notes)
+    warnings: Warnings = field(default_factory=list)
+    pair: list[Id] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return self.notes.facts.get("values", 0)
+
+    @property
+    def columns(self) -> list[str]:
+        return self.notes.facts["columns"]
+
+
+def read_part(
+    source: Source, reading: Reading, request: Request, is_alone: bool
+) -> tuple[Part, Log | None]:
+    """One file among several may have no observations, and then gives no log."""
+    with collected_warnings() as caught:
+        sheet = Sheet.read(source, reading)
+        has_names = sheet.has_header and sheet.grid.kind != "sparse"
+        part = Part(source.name, sheet.grid.description, has_names, warnings=caught)
+        if not (len(sheet) or is_alone):
+            note_reading(part.notes, sheet)
+            return part, None
+        log = Log.of(part.notes, sheet, request, may_be_empty=not is_alone)
+    part.pair = log.pairs[:1].ravel().tolist()
+    return part, log if part.size else None
+
+
+def check_alike(first: Part, part: Part) -> None:
+    """For two parts that have observations."""
+    if part.columns != first.columns:
+        raise ValueError(
+            f"{first.name} has the columns {listing(first.columns)}, but {part.name} has "
+            f"{listing(part.columns)}; every file needs the same header, or --columns"
+        )
+    for name, ours, theirs in zip(first.columns, first.pair, part.pair, strict=False):
+        if id_kind(ours) != id_kind(theirs):
+            raise ValueError(
+                f"column {name!r} has ids such as {ours!r} in {first.name}, but such as "
+                f"{theirs!r} in {part.name}; save every file with the same types"
+            )
+
+
+def note_parts(notes: Notes, parts: list[Part]) -> Part:
+    """Sum them up, and give the first that has observations."""
+    if not (filled := [part for part in parts if part.size]):
+        raise ValueError(f"none of the {len(parts):,} files has an observation")
+    for part in filled:
+        check_alike(filled[0], part)
+    for part in parts:
+        for message, category in part.warnings:
+            warn(message if len(parts) == 1 else f"{part.name}: {message}", category)
+    if len(parts) == 1:
+        notes.lines += parts[0].notes.lines
+        notes.facts |= parts[0].notes.facts
+    else:
+        _note_several(notes, parts)
+        notes.facts["columns"] = filled[0].columns
+    return filled[0]
+
+
+def _note_several(notes: Notes, parts: list[Part]) -> None:
+    facts, spellings = [part.notes.facts for part in parts], Counter[str]()
+    for own in facts:
+        spellings.update(own.get("gap_spellings", {}))
+    notes.facts |= {
+        total: sum(own.get(total, 0) for own in facts) for total in ("values", "skipped")
+    }
+    notes.facts |= {"inputs": [own["input"] for own in facts], "gap_spellings": dict(spellings)}
+    rows = counted(sum(own["input"]["rows"] for own in facts), "row")
+    formats = "; ".join(dict.fromkeys(part.format for part in parts))
+    notes.lines.append(f"read {rows} of {len(parts):,} files: {formats}")
+    remarks = [f"in {part.name}, {line}" for part in parts for line in part.notes.lines[1:]]
+    notes.lines += remarks[:_MOST_REMARKS]
+    if more := len(remarks[_MOST_REMARKS:]):
+        notes.lines.append(f"left out {counted(more, 'more such remark')}; see --json")

@@ -1,0 +1,1 @@
+"""The caller's columns: frames, ids and bounds."""

@@ -1,0 +1,106 @@
+"""Filling rows from a fitted model, one ridge regression each.
+
+A row's coefficients b minimise |x - V b|^2 over its observed cells plus sum(weights * b^2). With
+the penalty's ridge weights that is the optimality condition of the fit, so a training row gets its
+fitted values back, and a row's fill never depends on the others in its batch.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...checks import Floats, Integers
+from ...lowrank import LowRank
+from ...result import Result
+from ...spectra import MirrorMap, Penalty
+from .measured import Measured
+
+_BATCH_ITEMS = 1 << 21
+_FEW = 4.0  # Observations.
+_LEAST_WEIGHT = 1e-12  # Keeps each system solvable under a vanishing penalty.
+
+
+def coefficients(rows: Floats, basis: Floats, weights: Floats) -> Floats:
+    """b for each row, where NaN marks a gap. Rows with equally many gaps are solved together."""
+    columns, rank = basis.shape
+    gaps = np.isnan(rows)
+    ridge = np.diag(np.maximum(weights, _LEAST_WEIGHT))
+    pulls = np.where(gaps, 0, rows) @ basis
+    # b = response.T @ x for a complete row x.
+    inverse = np.linalg.inv(basis.T @ basis + ridge)
+    response = basis @ inverse
+    result = pulls @ inverse
+    counts = gaps.sum(axis=1)
+    for count in np.unique(counts[(counts > 0) & (counts < columns)]):
+        members = np.flatnonzero(counts == count)
+        few = count < min(rank, columns - count)
+        size = count if few else columns - count
+        length = max(1, _BATCH_ITEMS // (max(size, rank) * rank))
+        for start in range(0, len(members), length):
+            batch = members[start : start + length]
+            cells = np.nonzero(gaps[batch] if few else ~gaps[batch])[1].reshape(len(batch), size)
+            local = basis[cells]
+            if few:
+                # Solve for the gaps themselves, which is the smaller system (Woodbury).
+                local_response = response[cells].mT
+                system = np.eye(size) - local @ local_response
+                fills = np.linalg.solve(system, local @ result[batch, :, None])
+                result[batch] += (local_response @ fills)[..., 0]
+            else:
+                system = local.mT @ local + ridge
+                result[batch] = np.linalg.solve(system, pulls[batch, :, None])[..., 0]
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Ridge:
+    """A row's fill is (b * gains) @ basis.T."""
+
+    basis: Floats
+    weights: Floats
+    gains: Floats
+
+    @classmethod
+    def of(
+        cls,
+        shrunk: LowRank,
+        result: Result,
+        penalty: Penalty | MirrorMap,
+        data: Measured,
+        rmse: float | None,
+    ) -> "Ridge":
+        """From a fit to `data`, its estimate before any refit, and its held-out error."""
+        if isinstance(penalty, Penalty):
+            weights = penalty.ridge_weights(shrunk.s)
+        else:
+            # The noise over each direction's variance. The training error is too low a guess at
+            # the noise, and the held-out error too high.
+            fitted = (result.residual or 0) * np.sqrt(np.mean(data.arrays[1] ** 2))
+            weights = fitted * (rmse or fitted) * len(shrunk.U) / shrunk.s**2
+        # A refit keeps the directions, but may reorder or drop them as it changes their sizes.
+        final = result.estimate
+        return cls(shrunk.Vt.T, weights, np.square(shrunk.Vt @ final.Vt.T) @ final.s / shrunk.s)
+
+    def fills(self, table: Floats) -> Floats:
+        if not self.basis.size:
+            return np.zeros(table.shape)
+        return (coefficients(table, self.basis, self.weights) * self.gains) @ self.basis.T
+
+    def doubts(self, table: Floats) -> Floats:
+        """The parts of each gap's variance, along the last axis."""
+        parts = thinness(np.count_nonzero(~np.isnan(table), axis=1))
+        return np.broadcast_to(parts[:, None], (*table.shape, parts.shape[1]))
+
+    def shocks(self, table: Floats, count: int, rng: np.random.Generator) -> Floats:
+        return rng.standard_normal((count, *table.shape))
+
+    def of_entries(self, cols: Integers, values: Floats) -> Floats:
+        """b * gains, for one sparse row."""
+        local = self.basis[cols]
+        system = local.T @ local + np.diag(np.maximum(self.weights, _LEAST_WEIGHT))
+        return np.linalg.solve(system, values @ local) * self.gains
+
+
+def thinness(*counts: Integers) -> Floats:
+    """Parts of variance for a model that has none: a constant, and one that each count lowers."""
+    return np.column_stack([np.ones(len(counts[0])), *(_FEW / (_FEW + count) for count in counts)])

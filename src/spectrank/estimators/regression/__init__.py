@@ -1,0 +1,1 @@
+"""The regressors, whose measurements are linear functions of a matrix."""

@@ -1,0 +1,103 @@
+"""Matrix sensing as a regression on matrices."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from ...checks import Numbers
+from ...operators import Dense, Operator
+from ...spectra import MirrorMap, Penalty
+from ..base import all_or_nothing
+from .base import SensingRegressor
+
+
+class TraceRegressor(SensingRegressor):
+    """y_i = sum(conj(A[i]) * coef_) + intercept_, with a low-rank `coef_`, real or complex.
+
+    `A` is an array of shape (measurements, rows, columns), or any operator.
+
+    Args:
+        penalty: "auto", for the best on held-out measurements of the trace norm, a limit on its
+            rank, and ridge regression; a family to tune ("trace", "elastic_net", "berhu" or
+            "ksupport"); a penalty; or a mirror map or its name, which stops early instead.
+        fit_intercept: Add an intercept, which is not penalised.
+        random_state: Seeds the held-out split and the solver.
+        domain: For an array: "general", "hermitian" or "psd". An operator states its own.
+        max_rank, refit, tol, max_iter, device: As in `solve`.
+
+    Attributes:
+        coef_: The matrix, as an array.
+        intercept_: A number.
+        result_: The solver's `Result`. `rank_`, `gap_`, `converged_` and `n_iter_` come from it.
+        penalty_: What was chosen.
+        max_rank_: Any limit on the rank.
+        validation_rmse_: The held-out error that it was chosen on, or None.
+    """
+
+    def __init__(
+        self,
+        penalty: str | Penalty | MirrorMap = "auto",
+        fit_intercept: bool = False,
+        random_state: int | None = 0,
+        *,
+        domain: str | None = None,
+        max_rank: int | None = None,
+        refit: bool = False,
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.penalty = penalty
+        self.fit_intercept = fit_intercept
+        self.random_state = random_state
+        self.domain = domain
+        self.max_rank = max_rank
+        self.refit = refit
+        self.tol = tol
+        self.max_iter = max_iter
+        self.device = device
+
+    def fit(self, A: ArrayLike | Operator, y: ArrayLike) -> Self:
+        self._family()
+        op = A if isinstance(A, Operator) else Dense(A, self.domain or "general")
+        if self.domain not in (None, op.domain):
+            raise ValueError(f"domain is {self.domain!r}, but the operator's is {op.domain!r}")
+        values = op.per_measurement("y", y)
+        with all_or_nothing(self):
+            self.n_features_in_ = op.shape[0] * op.shape[1]
+            self.intercept_ = self._fit_groups(op, values, np.zeros(op.size, int), 1).item()
+            self.coef_ = self.result_.estimate.to_dense()
+        return self
+
+    def predict(self, A: ArrayLike | Operator) -> Numbers:
+        check_is_fitted(self)
+        op = A if isinstance(A, Operator) else Dense(A)
+        if op.shape != self.coef_.shape:
+            raise ValueError(
+                f"A measures matrices of shape {op.shape}, but the fit's is {self.coef_.shape}"
+            )
+        return op.apply(self.coef_) + self.intercept_
+
+    def score(self, A: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R², in which a complex error counts by its modulus."""
+        predicted = self.predict(A)
+        if np.shape(y) != predicted.shape:
+            raise ValueError(
+                f"y has shape {np.shape(y)}, but there are {len(predicted)} measurements"
+            )
+        values, weights = (
+            np.asarray(y),
+            None if sample_weight is None else np.asarray(sample_weight),
+        )
+        spread = np.average(
+            np.abs(values - np.average(values, weights=weights)) ** 2, weights=weights
+        )
+        error = np.average(np.abs(values - predicted) ** 2, weights=weights)
+        return float(1 - error / spread) if spread else float(not error)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags

@@ -1,0 +1,1 @@
+"""Validation for every estimator and the report: folds, scores, races, stacking, calibration."""

@@ -1,0 +1,233 @@
+"""Filling the gaps in a table."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ... import checks
+from ...checks import Floats, Integers
+from ...errors import FallbackWarning, warn
+from ...kernels.threads import serial_blas
+from ...operators import Entries
+from ...spectra import MirrorMap, Penalty
+from ..base import LEARNED, SpectralEstimator, all_or_nothing, listing
+from ..columns.bounds import parse_bounds
+from ..columns.frames import Table
+from ..penalised.measured import Measurements, training_masks
+from ..penalised.row_ridge import Ridge, thinness
+from ..selection.calibration import Calibration, check_level
+from .candidates import Blend
+from .learning import learn_table, principal_part
+from .model import Filler
+from .summary import Columns
+
+
+class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
+    """Fills the gaps in an array or frame from a model of its standardised columns.
+
+    Observed cells and non-numeric columns come back untouched. A gap is NaN, a null, or a masked
+    cell. One that the data cannot determine gets its column's mean, or in a wholly empty column the
+    mean of the columns' means, with a `FallbackWarning`.
+
+    Args:
+        penalty: "auto", to learn the columns' covariance; a family to tune on held-out cells
+            ("trace", "elastic_net", "berhu" or "ksupport"); a penalty, which acts on the
+            standardised columns; or `Hypentropy` or its name, which stops early instead.
+        bounds: `(low, high)` for fills, intervals and samples. Each side is None, a number, or one
+            for each column.
+        random_state: Seeds the held-out split and the solver.
+        max_rank, refit, tol, max_iter, device: As in `solve`.
+
+    Attributes:
+        result_: The solver's `Result` for the standardised numeric columns. `rank_`, `gap_`,
+            `converged_` and `n_iter_` come from it.
+        model_: What was chosen, in words.
+        penalty_: The penalty, or "learned".
+        max_rank_: Any limit on the rank.
+        validation_rmse_: The held-out error in standard deviations, or None for too few cells.
+        columns_: The positions of the numeric columns.
+        mean_: Their means.
+        scale_: Their standard deviations.
+    """
+
+    _gives_intervals = True
+
+    row_numbers: Integers | None = None
+    """What warnings call the rows. The command line numbers them as a spreadsheet does."""
+
+    def __init__(
+        self,
+        penalty: str | Penalty | MirrorMap = "auto",
+        bounds: tuple[Any, Any] | None = None,
+        random_state: int | None = 0,
+        *,
+        max_rank: int | None = None,
+        refit: bool = False,
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.penalty = penalty
+        self.bounds = bounds
+        self.random_state = random_state
+        self.max_rank = max_rank
+        self.refit = refit
+        self.tol = tol
+        self.max_iter = max_iter
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from the observed cells of `X`. `y` is ignored."""
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit`, then `transform` on the same table."""
+        table, filled = self._fit(X)
+        return table.rebuilt(self._filled(table) if filled is None else filled)
+
+    def transform(self, X: Any) -> Any:
+        """`X` with its gaps filled. Each row is filled on its own, with no refit."""
+        table = self._read(X)
+        return table.rebuilt(self._filled(table))
+
+    def transform_interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
+        """Two tables, between which a gap's true value lies with probability `level`.
+
+        An observed cell has its own value in both.
+        """
+        level, table = check_level(level), self._read(X)
+        low, high = self.filler_.intervals(table.numbers, self.numeric_bounds(), level)
+        return table.rebuilt(low), table.rebuilt(high)
+
+    def sample(self, X: Any, n: int = 1, random_state: int | None = None) -> Any:
+        """`n` copies of `X` with random values in its gaps, for multiple imputation.
+
+        An array gives one of shape (n, rows, columns), and a frame gives a list of frames. The
+        seed is the estimator's, unless `random_state` is given.
+        """
+        n, table = checks.whole("n", n, 1), self._read(X)
+        seed = (
+            self._seed() if random_state is None else checks.whole("random_state", random_state, 0)
+        )
+        draws = self.filler_.samples(
+            table.numbers, self.numeric_bounds(), n, np.random.default_rng(seed)
+        )
+        tables = [table.rebuilt(draw) for draw in draws]
+        return np.stack(tables) if isinstance(table.source, np.ndarray) else tables
+
+    @property
+    def mean_(self) -> Floats:
+        return self.filler_.columns.means
+
+    @property
+    def scale_(self) -> Floats:
+        return self.filler_.columns.scales
+
+    @property
+    def model_(self) -> str:
+        if not isinstance(self.filler_.model, Blend):
+            return super().model_
+        shares = self.filler_.model.shares()
+        return ", ".join(f"{name} ({share:.0%})" for name, share in shares.items())
+
+    def _read(self, X: Any) -> Table:
+        check_is_fitted(self)
+        table = Table.read(self, X, self.columns_)
+        self.filler_.columns.check_reach(table.numbers, table.names)
+        self._warn_of_fallbacks(self.filler_.columns, table.names, np.isnan(table.numbers))
+        return table
+
+    def numeric_bounds(self) -> Floats:
+        """A line of lows and a line of highs, for the numeric columns."""
+        return np.array(parse_bounds(self.bounds, self.n_features_in_))[:, self.columns_]
+
+    def _filled(self, table: Table) -> Floats:
+        return self.filler_.filled(table.numbers, self.numeric_bounds())
+
+    def _fit(self, X: Any) -> tuple[Table, Floats | None]:
+        """Returns the table as read, and as filled if the fit had to fill it."""
+        learns = self._learns()
+        if self._needs_psd:
+            raise ValueError(
+                "the entropy needs a square, symmetric problem, which a table is not; use the "
+                "hypentropy"
+            )
+        with all_or_nothing(self):
+            table = Table.read(self, X)
+            parse_bounds(self.bounds, self.n_features_in_)
+            gaps = np.isnan(table.numbers)
+            if gaps.all():
+                raise ValueError("there are no observations: every numeric cell is a gap")
+            self.columns_, columns = table.positions, Columns.of(table.numbers, piles=learns)
+            self._warn_of_fallbacks(columns, table.names, gaps)
+            if learns:
+                return table, self._learn(columns, table.numbers)
+            self._solve(columns, columns.standardised(table.numbers))
+        return table, None
+
+    def _learn(self, columns: Columns, numbers: Floats) -> Floats:
+        varies = columns.scales > 0
+        rows = np.count_nonzero(~np.isnan(numbers)[:, varies], axis=1) > 0
+        with serial_blas():
+            table = columns.standardised(numbers)[np.ix_(rows, varies)]
+            learnt = learn_table(
+                table, columns.standardised(columns.ends)[:, varies], self._effort()
+            )
+            del table
+            self.filler_ = Filler(columns, learnt.blend, learnt.calibration)
+            filled = self.filler_.filled(numbers, self.numeric_bounds())
+            result = principal_part(learnt, columns.standardised(filled), rows, varies)
+        self._report(LEARNED, self.max_rank, result, learnt.squares)
+        return filled
+
+    def _solve(self, columns: Columns, table: Floats) -> None:
+        varies, seen, seed = columns.scales > 0, ~np.isnan(table), self._seed()
+        op = Entries.from_mask(seen & varies if varies.any() else seen)
+        data = Measurements(op, table[op.rows, op.cols])
+        shrunk, squares = self._fit_measurements(data, seed)
+        ridge = Ridge.of(shrunk, self.result_, self.penalty_, data, self.validation_rmse_)
+        counts, cols = [np.empty(0, int)], [np.empty(0, int)]
+        for train in training_masks(op, seed):
+            counts.append(np.bincount(op.rows[train], minlength=len(table))[op.rows[~train]])
+            cols.append(np.maximum(np.cumsum(varies) - 1, 0)[op.cols[~train]])
+        parts, width = thinness(np.concatenate(counts)), int(varies.sum()) or 1
+        calibration = Calibration.learn(parts, squares, np.concatenate(cols), width)
+        self.filler_ = Filler(columns, replace(ridge, basis=ridge.basis[varies]), calibration)
+
+    def _warn_of_fallbacks(
+        self, columns: Columns, names: list[Any], gaps: NDArray[np.bool_]
+    ) -> None:
+        empty = np.flatnonzero(columns.empty & gaps.any(axis=0))
+        if empty.size:
+            warn(
+                f"nothing was observed in column {listing([names[at] for at in empty])}, so the "
+                "gaps in an empty column fall back to the mean of the other columns' means",
+                FallbackWarning,
+            )
+        numbers = np.arange(len(gaps)) if self.row_numbers is None else self.row_numbers
+        blank = gaps.all(axis=1)
+        cut_off = columns.cut_off(gaps).any(axis=1) & ~blank
+        if rows := numbers[blank].tolist():
+            warn(
+                f"nothing is observed in row {listing(rows)}, so the gaps in an empty row fall "
+                "back to the column means",
+                FallbackWarning,
+            )
+        if rows := numbers[cut_off].tolist():
+            warn(
+                f"the observed cells in row {listing(rows)} are constant, or disconnected from "
+                "some of the row's gaps (their groups have no row or column in common), so those "
+                "gaps fall back to the column means",
+                FallbackWarning,
+            )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,70 @@
+"""Each column's units, and which columns the training rows link together."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...checks import Floats, Integers
+from ...operators import Entries
+from ..columns.bounds import hard_ends
+from ..columns.frames import moments
+
+_FARTHEST = 1e60  # Standard deviations. Their squares must stay finite.
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A constant or empty column has a scale of 0, and no model sees it."""
+
+    means: Floats
+    scales: Floats
+    counts: Integers
+    groups: Integers
+    ends: Floats
+    """The low and the high value at which each column's cells pile up, or infinities."""
+
+    @classmethod
+    def of(cls, numbers: Floats, piles: bool) -> "Columns":
+        seen = ~np.isnan(numbers)
+        means, scales = moments(numbers, ~seen)
+        linking = seen & (scales > 0)
+        groups = np.zeros(len(means), int)
+        if not (linking.sum(axis=1) == np.count_nonzero(scales)).any():
+            groups = Entries.from_mask(linking).groups()[1]
+        ends = np.tile([[-np.inf], [np.inf]], len(means))
+        for at in np.flatnonzero(scales) if piles else ():
+            ends[:, at] = hard_ends(numbers[seen[:, at], at])
+        return cls(means, scales, seen.sum(axis=0), groups, ends)
+
+    @property
+    def empty(self) -> NDArray[np.bool_]:
+        return self.counts == 0
+
+    def standardised(self, numbers: Floats) -> Floats:
+        standardised: Floats = (numbers - self.means) / np.where(self.scales > 0, self.scales, 1)
+        return standardised
+
+    def check_reach(self, numbers: Floats, names: list[Any]) -> None:
+        far = (np.abs(numbers - self.means) / _FARTHEST > self.scales) & (self.scales > 0)
+        for row, column in np.argwhere(far)[:1]:
+            raise ValueError(
+                f"the value at row {row}, column {names[column]!r} is {numbers[row, column]:g}, "
+                f"over {_FARTHEST:g} standard deviations from the fitted mean; mark a gap with NaN"
+            )
+
+    def cut_off(self, gaps: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The gaps that no observed cell in their row is linked to."""
+        cut_off, varies = np.zeros(gaps.shape, bool), self.scales > 0
+        for label in np.unique(self.groups[varies]):
+            group = varies & (self.groups == label)
+            cut_off[np.ix_(gaps[:, group].all(axis=1), group)] = True
+        return cut_off
+
+    def spreads(self) -> Floats:
+        """The standard deviation of a cell about its column's mean, or a guess at it."""
+        seen = ~self.empty
+        between = np.hypot.reduce(np.hypot(self.means - self.means[seen].mean(), self.scales)[seen])
+        guesses = [between / np.sqrt(seen.sum()), np.abs(self.means)]
+        return np.select([self.empty, self.counts == 1], guesses, self.scales)

@@ -1,0 +1,206 @@
+"""Filling the gaps in an array with any number of modes."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import TransformerMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from ...checks import Floats
+from ...errors import warn_unconverged
+from ...kernels.threads import serial_blas
+from ...solvers.tensor.path import checked_weights
+from ...spectra import MirrorMap, Penalty
+from ..base import LEARNED, SpectralEstimator, all_or_nothing
+from ..columns.bounds import parse_bounds
+from ..penalised.stopping import MAPS
+from ..selection.calibration import check_level
+from .arrays import GappyArray
+from .filling import TensorFill, principal_tucker
+from .fitting import Task
+from .penalised import fit_penalised
+
+
+class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Fills the gaps in an array, a masked array or an xarray `DataArray`.
+
+    A gap is NaN or a masked cell. Observed cells come back untouched. A slice in which nothing is
+    observed gets the mean of the other slices along its mode, with a `FallbackWarning`.
+
+    Args:
+        penalty: "auto", to learn the spectra; a family to tune on held-out cells ("trace",
+            "elastic_net", "berhu" or "ksupport"); or a penalty. A penalty is summed over the
+            unfoldings of the data less their mean.
+        bounds: `(low, high)` for fills and intervals. Each side is None or a number.
+        random_state: Seeds the held-out split.
+        mode_weights, tol: As in `solve`. They apply to a penalty or a family.
+        max_iter: The most steps for the solver, or for each of the default's learners.
+        device: As in `solve`.
+
+    Attributes:
+        validation_rmse_: The error on held-out observed cells, in the data's units, or None if
+            there are too few.
+        tucker_: The filled array without what is weaker than its noise, as `core, factors`.
+        ranks_: The rank found for each mode. `rank_` is the largest.
+        model_: What was chosen, in words.
+        penalty_: The penalty, or "learned".
+        result_: Under a penalty, the solver's `Result`, with its `gap_`. Otherwise None.
+    """
+
+    max_rank, refit = None, False
+    result_: Any
+
+    def __init__(
+        self,
+        penalty: str | Penalty = "auto",
+        bounds: tuple[float | None, float | None] | None = None,
+        random_state: int | None = 0,
+        *,
+        mode_weights: ArrayLike | None = None,
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.penalty = penalty
+        self.bounds = bounds
+        self.random_state = random_state
+        self.mode_weights = mode_weights
+        self.tol = tol
+        self.max_iter = max_iter
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from the observed cells of `X`. `y` is ignored."""
+        self._fit(GappyArray.read(X))
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit`, then `transform` on the same array."""
+        array = GappyArray.read(X)
+        self._fit(array)
+        return self._rebuilt(array, self.fill_)
+
+    def transform(self, X: Any) -> Any:
+        """`X`, which has the fitted shape, with its gaps filled.
+
+        If its observed cells are not the fitted ones, it gets a fit of its own, which is not kept.
+        """
+        return self._rebuilt(*self._read(X))
+
+    def transform_interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
+        """Two arrays, between which a gap's true value lies with probability `level`.
+
+        An observed cell has its own value in both.
+        """
+        level, (array, fill) = check_level(level), self._read(X)
+        reach = fill.calibration.reach(level)
+        return self._rebuilt(array, fill, -reach), self._rebuilt(array, fill, reach)
+
+    @property
+    def ranks_(self) -> tuple[int, ...]:
+        return self.tucker_.ranks
+
+    @property
+    def rank_(self) -> int:
+        return self.tucker_.rank
+
+    @property
+    def model_(self) -> str:
+        return self.fill_.description
+
+    @property
+    def gap_(self) -> float | None:
+        return None if self.result_ is None else self.result_.gap
+
+    @property
+    def converged_(self) -> bool:
+        return self.fill_.converged
+
+    @property
+    def n_iter_(self) -> int:
+        return self.fill_.steps
+
+    def _bounds(self) -> tuple[float, float]:
+        low, high = parse_bounds(self.bounds, 1)
+        return float(low[0]), float(high[0])
+
+    def _rebuilt(self, array: GappyArray, fill: TensorFill, reach: float = 0) -> Any:
+        return array.rebuilt(fill.restored(self._bounds(), array.numbers.dtype, reach))
+
+    def _read(self, X: Any) -> tuple[GappyArray, TensorFill]:
+        check_is_fitted(self)
+        array = GappyArray.read(X)
+        if array.seen.shape != self.tucker_.shape:
+            raise ValueError(
+                f"X has shape {array.seen.shape}, but the fit was to {self.tucker_.shape}; use "
+                "fit_transform"
+            )
+        if array.fingerprint() == self.fill_.fingerprint:
+            array.warn_of_empty_slices()
+            return array, self.fill_
+        other = clone(self)
+        other._fit(array)
+        return array, other.fill_
+
+    def _check_settings(self, modes: int) -> None:
+        family = self._family()
+        if family in MAPS or isinstance(self.penalty, MirrorMap):
+            raise ValueError(f"{self.penalty} is a mirror map, which applies only to matrices")
+        if family == "auto" and self.mode_weights is not None:
+            raise ValueError(
+                'mode_weights weigh a penalty, and "auto" has none; name a family, as in '
+                'penalty="trace"'
+            )
+        checked_weights(self.mode_weights, modes)
+        self._bounds()
+
+    def _fit(self, array: GappyArray) -> None:
+        self._check_settings(array.seen.ndim)
+        array.warn_of_empty_slices()
+        with all_or_nothing(self), serial_blas():
+            self.fill_, self.validation_rmse_ = self._fitted(array)
+            filled = self.fill_.restored(self._bounds(), array.numbers.dtype)
+            np.copyto(filled, array.numbers, where=array.seen)
+            # Only the observed cells carry noise into the filled array.
+            noise = (self.validation_rmse_ or 0.0) * math.sqrt(array.seen.mean())
+            self.tucker_ = principal_tucker(filled, noise)
+        if self.penalty_ == LEARNED and not self.converged_:
+            warn_unconverged(
+                f"learning stopped after {self.n_iter_} steps, before it had settled; raise "
+                "max_iter"
+            )
+
+    def _fitted(self, array: GappyArray) -> tuple[TensorFill, float | None]:
+        task = Task.of(array.inner(array.numbers), array.inner(array.seen), self._seed())
+        if self._learns():
+            fit = task.learned(self.max_iter, self.device)
+            self.penalty_, self.result_ = LEARNED, None
+        else:
+            penalty: Any = self._family() or self.penalty
+            settings = penalty, self._inner_weights(array), self.tol, self.max_iter, self.device
+            self.penalty_, self.result_, fit = fit_penalised(task, *settings)
+        misses = np.clip(fit.guesses, *self._bounds()) - task.answers
+        score = math.sqrt(np.mean(misses**2)) if len(misses) else None
+        fill = TensorFill(
+            *array.outer(fit.values, fit.spread),
+            centre=fit.units.centre.item(),
+            scale=fit.units.scale.item(),
+            ends=task.ends,
+            calibration=fit.calibration,
+            fingerprint=array.fingerprint(),
+            **fit.report._asdict(),
+        )
+        return fill, score
+
+    def _inner_weights(self, array: GappyArray) -> Floats:
+        weights = checked_weights(self.mode_weights, array.seen.ndim)[array.varying_modes]
+        if not weights.any():
+            raise ValueError("mode_weights must be above 0 for a mode that has several slices")
+        return weights if len(weights) > 1 else np.append(weights, 0)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        return tags

@@ -1,0 +1,211 @@
+"""CSV and TSV. Cells are read as text, and changes are spliced into the file's own bytes."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from ...checks import Integers
+from ..reading import Reading
+from ..source import Source
+from .dialect import SEPARATORS, decoded, find_separator, head_records, records
+from .grid import Body, Change, Grid, flags, spliced
+
+_QUOTE, _CR, _LF = b'"\r\n'
+_LINE_END = r"\r\n|\r|\n"
+_MOST_RAGGED, _MOST_BLOCK_BYTES = 100, 1 << 30
+
+
+class _Edit(NamedTuple):
+    """New cells for some spans of the bytes. Each follows `lead`, and keeps any quotes."""
+
+    starts: Integers
+    ends: Integers
+    quoted: NDArray[np.bool_]
+    texts: Any
+    lead: str
+
+
+class DelimitedGrid(Grid):
+    kind = "text"
+
+    def __init__(self, source: Source, reading: Reading) -> None:
+        self._name, self._limits = source.name, reading.limits
+        self._end = reading.last_row or np.inf
+        self._data, dialect = decoded(source, reading.encoding)
+        separator, spaced = find_separator(self._data, source, reading)
+        self.dialect = replace(dialect, separator=separator, spaced=spaced)
+        head = head_records(self._data, self.dialect, reading)
+        width = max((len(cells) for cells, _ in head), default=0)
+        marks = self._data.count(separator.encode()) + max(map(self._data.count, (b"\n", b"\r")))
+        self._limits.check(self._name, columns=width, cells=marks)
+        for row, (cells, _) in enumerate(head):
+            self._check_length(max(map(len, cells), default=0), row)
+        if reading.pad:
+            self._data = self._padded(width)
+            head = head_records(self._data, self.dialect, reading)
+        self.head = [cells for cells, _ in head]
+        self._head_texts = [text.encode() for _, text in head]
+        self._extra_lines: dict[int, int] = {}
+        self.facts = {"format": "text", "encoding": dialect.encoding, "separator": separator}
+        self.description = (
+            f"{dialect.encoding} text with {SEPARATORS.get(separator, repr(separator))}"
+        )
+
+    def _check_length(self, length: int, row: int) -> None:
+        self._limits.check(f"{self._name}, row {row + 1},", field=length)
+
+    def _padded(self, width: int) -> bytes:
+        """With separators at the end of each short row that follows a full one."""
+        parts, started = [], False
+        separator = self.dialect.separator + " " * self.dialect.spaced
+        added = 0
+        for cells, text in records(self._data.decode(), self.dialect):
+            started = started or len(cells) == width
+            lacking = max(width - len(cells), 0) if started and text.strip() else 0
+            self._limits.check(self._name, cells=(added := added + lacking))
+            end = len(text.rstrip("\r\n"))
+            parts.append(text[:end] + separator * lacking + text[end:])
+        return "".join(parts).encode()
+
+    @cached_property
+    def _bytes(self) -> NDArray[np.uint8]:
+        """As the parser sees them: ended, and with any space before a quote moved inside it."""
+        data = self._data if self._data.endswith(b"\n") else self._data + b"\n"
+        if self.dialect.spaced:
+            separator = self.dialect.separator.encode()
+            opening = rb'%s "(?!"[^%s"\r\n])' % (re.escape(separator), re.escape(separator))
+            data = re.sub(opening, lambda _: separator + b'" ', data)
+        return np.frombuffer(data, np.uint8)
+
+    def body(self, first: int, width: int) -> Body:
+        offset = sum(map(len, self._head_texts[:first]))
+        skipped: dict[int, str] = {}
+        ragged: dict[int, list[str]] = {}
+
+        def set_aside(row: Any) -> str:
+            skipped[at := first + row.number - 1] = row.text
+            if at < self._end and row.text.replace(self.dialect.separator, "").strip():
+                ragged[at] = next(records(row.text, self.dialect))[0]
+            return "skip" if len(ragged) <= _MOST_RAGGED else "error"
+
+        try:
+            columns = self._parsed(self._bytes[offset:], width, set_aside)
+        except pa.ArrowInvalid as error:
+            if not ragged:
+                raise ValueError(f"{self._name} cannot be read as a table: {error}") from None
+            return Body([pa.array([], pa.string())] * width, np.empty(0, int), ragged)
+        rows = np.arange(len(columns[0]) + len(skipped))
+        body = Body(columns, first + np.delete(rows, [row - first for row in skipped]), ragged)
+        above = (text.decode().removesuffix("\n").removesuffix("\r") for text in self._head_texts)
+        texts = dict(zip(range(first), above, strict=False)) | skipped
+        self._extra_lines = {row: len(re.findall(_LINE_END, text)) for row, text in texts.items()}
+        if self._data.find(b'"', offset) >= 0:
+            self._count_lines(body, len(texts))
+            self._check_quotes(body)
+        for column in columns:
+            if (pc.max(pc.binary_length(column)).as_py() or 0) > self._limits.field:
+                lengths = pc.utf8_length(column).to_numpy()
+                self._check_length(lengths.max(), body.rows[lengths.argmax()])
+        return body
+
+    def _parsed(self, data: NDArray[np.uint8], width: int, on_ragged: Any) -> list[Any]:
+        names = list(map(str, range(width)))
+        kind = pa.string() if len(data) < _MOST_BLOCK_BYTES else pa.large_string()
+        if not len(data):
+            return [pa.array([], kind)] * width
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(
+                column_names=names,
+                use_threads=False,  # Or ragged rows would have no numbers.
+                block_size=min(len(data) + 1, _MOST_BLOCK_BYTES),
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.dialect.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_ragged,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, kind), check_utf8=False),
+        )
+        return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+
+    @cached_property
+    def _line_starts(self) -> Integers:
+        returns = np.flatnonzero(self._bytes[:-1] == _CR)
+        ends = np.flatnonzero(self._bytes == _LF), returns[self._bytes[returns + 1] != _LF]
+        return np.append(0, np.sort(np.concatenate(ends), kind="stable") + 1)
+
+    def _count_lines(self, body: Body, other_rows: int) -> None:
+        """Note the rows that take several lines, because a quoted cell holds a line end."""
+        if other_rows + len(body.rows) < len(self._line_starts) - 1:
+            counts = sum(pc.count_substring_regex(c, _LINE_END).to_numpy() for c in body.columns)
+            tall = np.flatnonzero(counts)
+            self._extra_lines |= zip(body.rows[tall].tolist(), np.take(counts, tall), strict=True)
+
+    def _starts(self, rows: Integers) -> Integers:
+        tall = np.array(sorted(self._extra_lines), int)
+        shifts = np.cumsum([0, *map(self._extra_lines.__getitem__, tall.tolist())])
+        return self._line_starts.take(rows + shifts[np.searchsorted(tall, rows)], mode="clip")
+
+    def _spans(self, body: Body) -> Iterator[tuple[Integers, Integers, NDArray[np.bool_]]]:
+        """For each column, where its cells start and end in the bytes, and which are quoted."""
+        starts = self._starts(body.rows)
+        for column in body.columns:
+            quoted = self._bytes.take(starts, mode="clip") == _QUOTE
+            ends = starts + pc.binary_length(column).to_numpy()
+            if quoted.any():
+                ends += quoted * (2 + pc.count_substring(column, '"').to_numpy())
+            yield starts, ends, quoted
+            starts = ends + 1
+
+    def _check_quotes(self, body: Body) -> None:
+        """A stray quote would silently swallow the rows up to the next one."""
+        firsts = self._bytes.take(self._starts(body.rows), mode="clip")
+        body = body.only((firsts != _CR) & (firsts != _LF))
+        wrong = np.zeros(len(body.rows), bool)
+        for _, ends, quoted in self._spans(body):
+            last, after = (self._bytes.take(at, mode="clip") for at in (ends - 1, ends))
+            closed = (last == _QUOTE) & np.isin(after, [ord(self.dialect.separator), _CR, _LF])
+            wrong |= quoted & ~(closed & (ends < len(self._bytes)))
+        if wrong.any():
+            raise ValueError(
+                f"{self._name}, row {body.rows[wrong.argmax()] + 1}: a cell opens with a quote "
+                'that does not close at its end; quote it whole, and write a quote in it as ""'
+            )
+
+    def edited(self, body: Body, header: int | None, changes: list[Change]) -> bytes:
+        by_column, space = {change.column: change for change in changes}, " " * self.dialect.spaced
+        edits: list[_Edit] = []
+        for column, (starts, ends, quoted) in enumerate(self._spans(body)):
+            if change := by_column.pop(column, None):
+                at, lead = change.positions, space if column else ""
+                edits.append(_Edit(starts[at], ends[at], quoted[at], change.texts(), lead))
+        lead = self.dialect.separator + space
+        for change in by_column.values():
+            edits.append(_Edit(ends, ends, np.zeros(len(ends), bool), change.texts(), lead))
+            if header is not None:
+                *above, names = self._head_texts[: header + 1]
+                end = np.array([sum(map(len, above)) + len(names.rstrip(b"\r\n"))])
+                title = pa.array([change.title], pa.large_string())
+                edits.append(_Edit(end, end, np.zeros(1, bool), title, lead))
+        return self.dialect.encoded(self._applied(edits) if edits else self._data)
+
+    def _applied(self, edits: list[_Edit]) -> bytes:
+        starts, ends, quoted, texts, leads = zip(*edits, strict=True)
+        cells = pa.concat_arrays(texts)
+        split = flags(pc.match_substring(cells, self.dialect.separator))
+        marks = pa.array(["", '"'], cells.type)
+        quotes = marks.take((np.concatenate(quoted) | split).view(np.int8))
+        owners = np.repeat(np.arange(len(edits), dtype=np.int32), list(map(len, texts)))
+        before = pa.array(leads, cells.type).take(owners)
+        pieces = pc.binary_join_element_wise(before, quotes, cells, quotes, marks[0])
+        return spliced(self._data, np.concatenate(starts), np.concatenate(ends), pieces)

@@ -1,0 +1,106 @@
+"""What each file format offers: its rows as they stand, and itself with some cells changed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ...checks import Floats, Integers
+from ..numbers.precision import Precision
+
+HEAD_ROWS = 200
+
+
+class Change(NamedTuple):
+    """New numbers at some positions in a column of the table. One with a `title` is added."""
+
+    column: int
+    positions: Integers
+    values: Floats
+    precision: Precision
+    title: str | None = None
+
+    def texts(self) -> Any:
+        """The values as their column would show them, with an empty cell for NaN."""
+        if self.precision.places is not None:
+            return pa.array(self.precision.texts(self.values), pa.large_string())
+        shortest = as_text(pa.array(self.values))
+        decimal = self.precision.notation.decimal
+        return shortest if decimal == "." else pc.replace_substring(shortest, ".", decimal)
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """Arrow arrays, and the row of the file, from 0, that each position in them came from."""
+
+    columns: list[Any]
+    rows: Integers
+    ragged: dict[int, list[str]] = field(default_factory=dict)
+    """The cells of the rows that have too few or too many."""
+
+    def only(self, kept: NDArray[np.bool_]) -> "Body":
+        if kept.all():
+            return self
+        mask = pa.array(kept)
+        return Body([column.filter(mask) for column in self.columns], self.rows[kept])
+
+
+class Grid(ABC):
+    """`head` holds the first rows as text, or is empty if the format gives the `names` itself."""
+
+    kind: str
+    head: Sequence[list[str]] = ()
+    names: Sequence[str] = ()
+    facts: dict[str, Any]
+    """How it was read, for the JSON summary."""
+    description: str
+    index: Collection[str] = ()
+    """The names of the columns that the file itself declares to be ids."""
+    has_macros = False
+
+    @abstractmethod
+    def body(self, first: int, width: int) -> Body:
+        """The rows from `first` on."""
+
+    @abstractmethod
+    def edited(self, body: Body, header: int | None, changes: list[Change]) -> bytes:
+        """The whole file, with the changes made. `header` is the row that takes new titles."""
+
+    def formulas(self, column: int, rows: Integers) -> NDArray[np.bool_]:
+        return np.zeros(len(rows), bool)
+
+    def locked(self, column: int, rows: Integers) -> NDArray[np.bool_]:
+        """The cells that must not be overwritten, even if they show nothing."""
+        return self.formulas(column, rows)
+
+
+def is_text(kind: Any) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def flags(booleans: Any) -> NDArray[np.bool_]:
+    return np.asarray(booleans.fill_null(False))
+
+
+def as_text(cells: Any) -> Any:
+    """Each cell as text, which is empty for a null or a NaN."""
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), pa.scalar(None, cells.type), cells)
+    return (cells if is_text(cells.type) else pc.cast(cells, pa.large_string())).fill_null("")
+
+
+def spliced(data: bytes, starts: Integers, ends: Integers, pieces: Any) -> bytes:
+    """`data`, with each span replaced by its piece. Pieces at one place keep their order."""
+    order = np.argsort(starts + ends, kind="stable")  # The spans do not overlap.
+    cuts = np.concatenate([[0], np.column_stack([starts[order], ends[order]]).ravel(), [len(data)]])
+    buffers = [None, pa.py_buffer(cuts.astype(np.int64)), pa.py_buffer(data)]
+    parts = pa.Array.from_buffers(pa.large_binary(), len(cuts) - 1, buffers)
+    replaced = pa.array(np.arange(len(parts)) % 2 == 1)
+    whole = pc.replace_with_mask(parts, replaced, pieces.take(order).cast(pa.large_binary()))
+    size = pc.sum(pc.binary_length(whole)).as_py()
+    return whole.buffers()[2][:size].to_pybytes()

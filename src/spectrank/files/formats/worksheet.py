@@ -1,0 +1,168 @@
+"""Where the cells of a worksheet lie in its XML, so that some can change and no other byte does."""
+
+import re
+from array import array
+from functools import cache
+from statistics import mode
+from xml.parsers import expat
+from xml.sax.saxutils import escape
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ...checks import Integers
+from ..limits import Limits
+from .grid import spliced
+
+_WIDEST, _NEIGHBOURS = 1 << 14, 10
+_DIGITS = "0123456789"
+_CELL = re.compile(rb"<[^>]*?/>|<([\w:]+).*?</\1\s*>", re.DOTALL)
+_STYLE = re.compile(rb"""<[^>]*?\ss=["'](\d+)""")
+_VALUE = re.compile(rb"<(?:\w+:)?v>([^<]*)")
+_DIMENSION = re.compile(rb"<(?:\w+:)?dimension [^>]*/>")
+
+
+@cache
+def _column(letters: str) -> int:
+    if not re.fullmatch("[A-Z]{1,3}", letters):
+        raise expat.ExpatError(f"{letters!r} is not a column")
+    return sum((ord(letter) - 64) * 26**k for k, letter in enumerate(reversed(letters))) - 1
+
+
+@cache
+def _letters(column: int) -> str:
+    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(65 + column % 26)
+
+
+def _place(reference: str) -> tuple[int, int]:
+    letters = reference.rstrip(_DIGITS)
+    return int(reference[len(letters) :]) - 1, _column(letters)
+
+
+class Worksheet:
+    """A cell's key is its row times the widest that a sheet can be, plus its column."""
+
+    def __init__(self, xml: bytes, name: str, limits: Limits) -> None:
+        self._xml, self._prefix = xml, ""
+        self._merged: list[tuple[int, int, int, int]] = []
+        self._errors, self._shared = array("q"), array("q")
+        keys, starts, valued, formulas = (array("q") for _ in range(4))
+        parser, row, key = expat.ParserCreate(), -1, -1
+
+        def start(tag: str, attributes: dict[str, str]) -> None:
+            nonlocal row, key
+            if tag == "v" or tag == "is":  # It runs for every element, so common ones come first.
+                valued.append(key)
+            elif tag == "c":
+                reference = attributes.get("r")
+                key = row * _WIDEST + _column(reference.rstrip(_DIGITS)) if reference else key + 1
+                if "t" in attributes and (kind := attributes["t"]) in ("e", "s"):
+                    (self._errors if kind == "e" else self._shared).append(len(keys))
+                keys.append(key)
+                starts.append(parser.CurrentByteIndex)
+            elif tag == "row":
+                row = int(attributes.get("r", row + 2)) - 1
+                key = row * _WIDEST - 1
+            elif tag == "f":
+                formulas.append(key)
+                if attributes.get("t") == "array":
+                    self._cover(attributes.get("ref", ""))
+            elif tag == "mergeCell":
+                self._cover(attributes["ref"])
+            elif tag.endswith(":worksheet"):
+                self._prefix = tag.removesuffix("worksheet")
+            elif self._prefix and tag.startswith(self._prefix):
+                start(tag.removeprefix(self._prefix), attributes)
+
+        parser.StartElementHandler = start
+        limits.check(name, cells=xml.count(b"<c "))
+        try:
+            parser.Parse(xml, True)
+        except ValueError as error:  # A reference that is no number.
+            raise expat.ExpatError(error) from None
+        self._keys, self._starts, self._formulas = map(np.array, (keys, starts, formulas))
+        if (np.diff(self._keys) <= 0).any() or not xml.lstrip(b"\xef\xbb\xbf \r\n").startswith(
+            b"<"
+        ):
+            raise expat.ExpatError("its cells are out of order, or not in UTF-8")
+        rows, columns = np.divmod(np.array(valued), _WIDEST)
+        self.shape = int(rows.max(initial=-1)) + 1, int(columns.max(initial=-1)) + 1
+        limits.check(name, columns=self.shape[1], cells=self.shape[0] * self.shape[1])
+
+    def _cover(self, span: str) -> None:
+        if ":" in span:
+            (top, left), (bottom, right) = map(_place, span.split(":"))
+            self._merged.append((top, left, bottom, right))
+
+    def _element(self, index: int) -> re.Match[bytes]:
+        match = _CELL.match(self._xml, self._starts[index])
+        assert match is not None
+        return match
+
+    def _value(self, index: int) -> str:
+        return "".join(map(bytes.decode, _VALUE.findall(self._element(index)[0])))
+
+    def errors(self) -> dict[tuple[int, int], str]:
+        """The text of each error value, such as #N/A, by row and column."""
+        return {divmod(int(self._keys[at]), _WIDEST): self._value(at) for at in self._errors}
+
+    def shared_bytes(self, lengths: list[int], limit: int) -> int:
+        """A bound on what shared strings of these `lengths` come to. Past `limit` it is exact."""
+        if (most := max(lengths, default=0) * len(self._shared)) <= limit:
+            return most
+        return sum(lengths[int(self._value(at) or 0)] for at in self._shared)
+
+    def formulas(self, column: int, rows: Integers) -> NDArray[np.bool_]:
+        own = self._formulas[self._formulas % _WIDEST == column]
+        return np.isin(rows, own // _WIDEST)
+
+    def covered(self, column: int, rows: Integers) -> NDArray[np.bool_]:
+        """The cells under a merged cell or an array formula. `rows` ascend."""
+        covered = np.zeros(len(rows), bool)
+        for top, left, bottom, right in self._merged:
+            if left <= column <= right:
+                start, end = np.searchsorted(rows, [top + (column == left), bottom + 1])
+                covered[start:end] = True
+        return covered
+
+    def edited(self, cells: list[tuple[int, Integers, list[float] | list[str]]]) -> bytes:
+        """With new contents at some rows of some columns. Each of those rows has a cell already."""
+        spans, pieces, tag = [], [], self._prefix
+        for column, rows, contents in sorted(cells, key=lambda item: item[0]):
+            keys, usual = rows * _WIDEST + column, self._usual_style(column, rows)
+            after = np.searchsorted(self._keys, keys)
+            following = np.where(after < len(self._keys), self._keys.take(after, mode="clip"), -1)
+            places = rows, keys, after, following
+            for row, key, at, found, content in zip(
+                *(a.tolist() for a in places), contents, strict=True
+            ):
+                style = usual
+                if found == key:
+                    span, style = self._element(at).span(), self._style(at) or usual
+                elif found // _WIDEST == row:
+                    span = self._starts[at], self._starts[at]
+                else:
+                    span = (self._element(at - 1).end(),) * 2
+                kind, inner = "", f"<{tag}v>{content!r}</{tag}v>"
+                if isinstance(content, str):
+                    kind = ' t="inlineStr"'
+                    inner = f"<{tag}is><{tag}t>{escape(content)}</{tag}t></{tag}is>"
+                spans.append(span)
+                pieces.append(
+                    f'<{tag}c r="{_letters(column)}{row + 1}"{style}{kind}>{inner}</{tag}c>'
+                )
+        starts, ends = np.array(spans, int).reshape(-1, 2).T
+        xml = spliced(self._xml, starts, ends, pa.array(pieces, pa.large_string()))
+        widened = any(column >= self.shape[1] for column, _, _ in cells)
+        return _DIMENSION.sub(b"", xml, count=1) if widened else xml  # It is optional, and stale.
+
+    def _style(self, index: int) -> str:
+        match = _STYLE.match(self._xml, self._starts[index])
+        return f' s="{int(match[1])}"' if match else ""
+
+    def _usual_style(self, column: int, rows: Integers) -> str:
+        """So that a new cell shows its number as its neighbours in the column do."""
+        near = np.unique(rows[:_NEIGHBOURS, None] + np.arange(-5, 6)) * _WIDEST + column
+        found = np.searchsorted(self._keys, near).clip(max=len(self._keys) - 1)
+        return mode([*map(self._style, found[self._keys[found] == near])] or [""])

@@ -1,0 +1,1 @@
+"""The data terms: the losses that solvers see in place of an operator and its values."""

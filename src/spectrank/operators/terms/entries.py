@@ -1,0 +1,159 @@
+"""The loss on observed cells, held once by row and once by column."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ... import checks
+from ...checks import Floats, Integers, Numbers
+from ...kernels.arrays import namespace, on_host, placed
+from ...kernels.devices import device_namespace, require_memory
+from ...kernels.linalg import padded
+from ...kernels.sparse import SORTING_BYTES, Pair, Rows, by_row_and_column, count_keys
+from ...lowrank import LowRank, moved
+from .term import Residual, RowSolve, SeparableTerm
+
+# What a certificate takes on a card, for each entry and for each item of a factor.
+_RESIDUAL_BYTES, _FACTOR_BYTES = 36, 48
+_LEAST_WIDTH = 16
+
+
+def _read_only(array: Numbers) -> Numbers:
+    """So that Numba sees one array type, and compiles once."""
+    if namespace(array) is np:
+        array = np.ascontiguousarray(array).view()
+        array.flags.writeable = False
+    return array
+
+
+@dataclass(frozen=True)
+class Occupied:
+    """The rows (or columns) that have entries. The others are zero in every solution."""
+
+    size: int
+    occupied: Integers
+
+    @classmethod
+    def of(cls, keys: Integers, size: int) -> tuple["Occupied", Integers]:
+        """The axis, and the keys renumbered along it."""
+        if size > 4 * len(keys):
+            occupied, keys = np.unique(keys, return_inverse=True)
+        else:
+            counts = count_keys(keys, size)
+            occupied = np.flatnonzero(counts)
+            if len(occupied) < size:
+                keys = (np.cumsum(counts > 0, dtype=np.int32) - 1)[keys]
+        return cls(size, on_host(occupied)), _read_only(keys.astype(np.int32, copy=False))
+
+    def expand(self, factor: Floats) -> Floats:
+        full = np.zeros((self.size, factor.shape[1]))
+        full[self.occupied if len(factor) < self.size else slice(None)] = on_host(factor)
+        return full
+
+
+@dataclass(frozen=True)
+class _EntriesResidual:
+    by_row: Rows
+    by_col: Rows
+    loss: float
+    squared_norm: float
+    dot_data: float
+
+    def times(self, block: Floats) -> Floats:
+        return self.by_row.multiply(block)
+
+    def transpose_times(self, block: Floats) -> Floats:
+        return self.by_col.multiply(block)
+
+    def along(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:
+        dtype, rank = self.by_row.dtype, left.shape[1]
+        gram, slope = self.by_row.product_gram(padded(left, dtype), padded(right, dtype))
+        return gram[:rank, :rank], slope[:rank]
+
+
+class EntriesTerm(SeparableTerm):
+    """(1/2) sum (y_i - W[rows_i, cols_i])^2."""
+
+    def __init__(self, entries: Pair, axes: tuple[Occupied, Occupied], unit: float) -> None:
+        """`entries` has only the occupied rows and columns, and values in multiples of `unit`."""
+        self._transposed = len(axes[0].occupied) < len(axes[1].occupied)
+        if self._transposed:
+            entries, axes = entries[::-1], axes[::-1]
+        self._axes, self._exact, self._working = axes, entries, entries
+        self.xp, self.unit = namespace(entries[0].indptr), unit
+        self.shape = len(axes[0].occupied), len(axes[1].occupied)
+        self.size, self.norm = entries[0].size, entries[0].norm()
+
+    @classmethod
+    def of(
+        cls, rows: Integers, cols: Integers, y: Floats, shape: tuple[int, int], device: str
+    ) -> "EntriesTerm":
+        xp = device_namespace(device)
+        factors = _FACTOR_BYTES * _LEAST_WIDTH * sum(min(side, len(y)) for side in shape)
+        require_memory(xp, (SORTING_BYTES + 8) * len(y) + factors, f"{len(y):,} entries")
+        by_row, rows = Occupied.of(placed(xp, rows), shape[0])
+        by_col, cols = Occupied.of(placed(xp, cols), shape[1])
+        # In units of the largest value float32 has room, and the caller's units are forgotten.
+        unit, shape = checks.summable("y", y) or 1.0, (len(by_row.occupied), len(by_col.occupied))
+        entries = by_row_and_column(rows, cols, _read_only(y), shape, 1 / unit, xp)
+        return cls(entries, (by_row, by_col), unit)
+
+    @cached_property
+    def lipschitz(self) -> float:
+        return float(self._exact[0].longest_repeat())
+
+    @property
+    def fits_exactly(self) -> bool:
+        return self.size == self._axes[0].size * self._axes[1].size and self.lipschitz == 1
+
+    def require_room(self, width: int) -> None:
+        needed = _RESIDUAL_BYTES * self.size + _FACTOR_BYTES * width * sum(self.shape)
+        require_memory(self.xp, needed, f"factors of rank {width}, on top of the entries")
+
+    def held(self, left: Floats) -> Floats:
+        return self._exact[0].held(left)
+
+    def solve_rows(
+        self,
+        side: int,
+        basis: Floats,
+        factor: Floats,
+        scale: Floats,
+        weights: Floats,
+        relaxation: float,
+        steps: int,
+        gradient: Floats | None = None,
+    ) -> RowSolve:
+        if self._working[side].dtype != basis.dtype:
+            self._working = self._exact[0].astype(basis.dtype), self._exact[1].astype(basis.dtype)
+        arguments = basis, factor, scale, weights, relaxation, steps, gradient
+        return RowSolve(*self._working[side].ridge(*arguments))
+
+    def loss(self, left: Floats, right: Floats) -> float:
+        left, right = padded(left, np.float64), padded(right, np.float64)
+        return self._exact[0].squared_residual(left, right) / 2
+
+    def residual(self, left: Floats, right: Floats, dtype: DTypeLike) -> Residual:
+        if np.dtype(dtype) == np.float64:
+            self._working = self._exact  # Frees the float32 copy, to make room.
+        left, right = padded(left, np.float64), padded(right, np.float64)
+        # Both passes round alike, so they hold the same vector.
+        by_row, (squares, squared_norm, dot_data) = self._exact[0].residual(left, right, dtype)
+        by_col, _ = self._exact[1].residual(right, left, dtype)
+        return _EntriesResidual(by_row, by_col, squares / 2, squared_norm, dot_data)
+
+    def to_working(self, estimate: LowRank) -> LowRank:
+        left, right = estimate.U, estimate.Vt.T
+        if self._transposed:
+            left, right = right, left
+        long, short = self._axes
+        working = LowRank(left[long.occupied], estimate.s / self.unit, right[short.occupied].T)
+        return moved(working, self.xp)
+
+    def from_working(self, estimate: LowRank) -> LowRank:
+        left, right = self._axes[0].expand(estimate.U), self._axes[1].expand(estimate.Vt.T)
+        if self._transposed:
+            left, right = right, left
+        return LowRank(left, estimate.s * self.unit, right.T)

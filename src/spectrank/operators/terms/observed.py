@@ -1,0 +1,144 @@
+"""Cells with their values, wherever they are kept. Callers send functions, and get summaries."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from ...checks import Floats, Integers
+from ...kernels.devices import device_namespace
+from ...kernels.sparse import Pair, by_row_and_column
+from ..entries import Entries
+from .entries import EntriesTerm
+
+T = TypeVar("T")
+
+Links = Callable[[Floats, Floats], tuple[Floats, Floats]]
+
+
+class Cells(NamedTuple):
+    rows: Integers
+    cols: Integers
+    values: Floats
+
+    def take(self, which: Integers | NDArray[np.bool_]) -> "Cells":
+        return Cells(self.rows[which], self.cols[which], self.values[which])
+
+
+class Observed(ABC):
+    """A function is called on any grouping of the cells, so it must treat each cell alone."""
+
+    shape: tuple[int, int]
+    size: int
+
+    @property
+    @abstractmethod
+    def counts(self) -> tuple[Integers, Integers]:
+        """Of each row's entries, and of each column's."""
+
+    @abstractmethod
+    def reduced(self, function: Callable[[Cells], T], merge: Callable[[list[T]], T]) -> T:
+        """`function` of non-empty groups of whole rows, in order, merged."""
+
+    @abstractmethod
+    def where(self, keep: Callable[[Cells], NDArray[np.bool_]]) -> "Observed":
+        """Some of the cells, and at least one."""
+
+    @abstractmethod
+    def valued(self, values: Callable[[Cells], Floats]) -> "Observed":
+        """The same cells, with other values."""
+
+    @abstractmethod
+    def sums(self) -> tuple[Floats, Floats]:
+        """Of each row's values, and of each column's."""
+
+    @abstractmethod
+    def links(self) -> Links:
+        """(a, b) -> (N @ b, a @ N), where N counts the entries in each cell."""
+
+    @abstractmethod
+    def groups(self) -> tuple[Integers, Integers]:
+        """As `Entries.groups`."""
+
+    @abstractmethod
+    def compressed(self, device: str) -> Pair:
+        """By row and by column."""
+
+    @abstractmethod
+    def term(self, device: str) -> EntriesTerm:
+        """The loss on the cells."""
+
+    def summed(self, function: Callable[[Cells], Any]) -> Any:
+        merge: Any = sum
+        return self.reduced(function, merge)
+
+    def listed(self, function: Callable[[Cells], Floats]) -> Floats:
+        """A line for each cell, in an order that depends on the cells alone. For a few cells."""
+        merge: Any = np.concatenate
+        return self.reduced(lambda cells: function(_sorted(cells)), merge)
+
+    @cached_property
+    def extent(self) -> tuple[float, float]:
+        """The least value and the greatest."""
+        ends = self.reduced(lambda cells: _ends(cells.values), _ends)
+        return float(ends[0]), float(ends[1])
+
+    @property
+    def largest(self) -> float:
+        """In size."""
+        return max(map(abs, self.extent))
+
+    def mean_square(self) -> float:
+        return float(self.summed(lambda cells: np.sum(cells.values**2))) / self.size
+
+
+def _ends(values: Any) -> Floats:
+    return np.array([np.min(values), np.max(values)])
+
+
+def _sorted(cells: Cells) -> Cells:
+    return cells.take(np.lexsort(cells[::-1]))
+
+
+class InMemory(Observed):
+    def __init__(self, op: Entries, values: Floats) -> None:
+        self.op, self.values, self.shape, self.size = op, values, op.shape, op.size
+        self._cells = Cells(op.rows, op.cols, values)
+
+    @cached_property
+    def counts(self) -> tuple[Integers, Integers]:
+        return self._by_id(None)
+
+    def sums(self) -> tuple[Floats, Floats]:
+        return self._by_id(self.values)
+
+    def _by_id(self, weights: Floats | None) -> tuple[Any, Any]:
+        rows, cols = self.shape
+        return np.bincount(self.op.rows, weights, rows), np.bincount(self.op.cols, weights, cols)
+
+    def reduced(self, function: Callable[[Cells], T], merge: Callable[[list[T]], T]) -> T:
+        return function(self._cells)
+
+    def where(self, keep: Callable[[Cells], NDArray[np.bool_]]) -> Observed:
+        kept = keep(self._cells)
+        return InMemory(self.op.subset(kept), self.values[kept])
+
+    def valued(self, values: Callable[[Cells], Floats]) -> Observed:
+        return InMemory(self.op, values(self._cells))
+
+    def links(self) -> Links:
+        counts = csr_array((np.ones(self.size), self._cells[:2]), shape=self.shape)
+        return lambda a, b: (counts @ b, a @ counts)
+
+    def groups(self) -> tuple[Integers, Integers]:
+        return self.op.groups()
+
+    def compressed(self, device: str) -> Pair:
+        return by_row_and_column(*self._cells, self.shape, xp=device_namespace(device))
+
+    def term(self, device: str) -> EntriesTerm:
+        return EntriesTerm.of(*self._cells, self.shape, device)

@@ -1,0 +1,174 @@
+"""The loss for any operator, on matrices that are held whole."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ... import checks
+from ...checks import Floats, Numbers
+from ...kernels.arrays import contiguous, on_host, placed
+from ...kernels.devices import device_namespace, require_memory
+from ...kernels.linalg import adjoint, eigenvalues, eigh, squared_norm, svd
+from ...kernels.threads import thread_count
+from ...lowrank import LowRank, moved
+from ..operator import Operator, checked, on_device, require_square
+from .term import DataTerm
+
+MOST_CELLS = 1 << 26
+_MOST_STACKED = 1 << 25
+_THREADED_CELLS, _THREADED_STACK = 1 << 15, 1 << 19  # Below these, BLAS's threads only cost.
+_ROUNDING = 1e-10
+_MATRICES, _VECTORS = 20, 16  # About the most that a route holds at once, with workspace.
+
+
+class SensingTerm(DataTerm):
+    """A real-linear map from the domain's span to `len(y)` real numbers.
+
+    A complex measurement counts as two, and the adjoint lands in the domain, so solvers need not
+    ask whether the problem is complex or Hermitian.
+    """
+
+    def __init__(
+        self,
+        op: Operator,
+        y: ArrayLike,
+        domain: str | None = None,
+        *,
+        is_complex: bool = False,
+        device: str = "cpu",
+    ) -> None:
+        y = checked(op).per_measurement("y", y)
+        self.op, self.domain = op, domain or op.domain
+        self.device, self.xp = device, device_namespace(device)
+        self.hermitian = self.domain != "general"
+        if self.hermitian:
+            require_square(op.shape, f"domain={self.domain!r}")
+        self.shape = max(op.shape), min(op.shape)
+        self.cells, self._transposed = op.shape[0] * op.shape[1], op.shape[0] < op.shape[1]
+        self.size, self.unit = op.size, checks.summable("y", y) or 1.0
+
+        imaginary = np.abs(y.imag) > _ROUNDING * self.unit
+        complex_map = is_complex or op.is_complex or bool(imaginary.any())
+        self.dtype = complex if complex_map and not op.real else float
+        self._paired = op.is_complex or self.dtype is complex
+        if self._paired and self.hermitian and op.self_adjoint:
+            self._paired = False
+        if imaginary.any() and not self._paired:
+            at = np.argmax(imaginary)
+            raise ValueError(
+                f"y[{at}] is {y[at]:g}, but these measurements of a "
+                f"{'real' if op.real else 'Hermitian'} matrix are real"
+            )
+        self.y = self._as_reals(placed(self.xp, y / self.unit))
+        self.norm = float(np.linalg.norm(self.y))
+        stored = op.matrices()
+        if self.cells >= _THREADED_CELLS or (stored is not None and stored.size >= _THREADED_STACK):
+            self.blas_threads = thread_count()
+
+    @cached_property
+    def _map(self) -> Operator:
+        return on_device(self.op, self.xp)
+
+    def for_other(self, op: Operator, y: ArrayLike) -> "SensingTerm":
+        """The term for other measurements of the same matrix."""
+        return SensingTerm(op, y, self.domain, is_complex=self.dtype is complex, device=self.device)
+
+    @property
+    def kind_of_matrix(self) -> str:
+        """The domain, for a message."""
+        kind = {"psd": "positive semidefinite ", "hermitian": "Hermitian "}.get(self.domain, "")
+        return f"{'real ' if self.op.real else ''}{kind}matrix"
+
+    def require_whole(self, remedy: str) -> None:
+        """Refuse a matrix that is too large to hold."""
+        if self.cells > MOST_CELLS:
+            raise ValueError(
+                f"this route holds the whole {self.op.shape[0]:,} x {self.op.shape[1]:,} matrix, "
+                f"which is past its limit of {MOST_CELLS:,} cells; {remedy}"
+            )
+        held = _MATRICES * self.cells * np.dtype(self.dtype).itemsize + _VECTORS * self.y.nbytes
+        require_memory(self.xp, held, f"a solve, on top of {self._map}")
+
+    def _as_reals(self, values: Numbers) -> Floats:
+        return contiguous(values, complex).view(float) if self._paired else values.real
+
+    def projected(self, matrix: Numbers) -> Numbers:
+        """The nearest matrix in the domain's span, to one or to each in a stack."""
+        matrix = matrix.real if self.dtype is float else matrix.astype(complex, copy=False)
+        return (matrix + adjoint(matrix)) / 2 if self.hermitian else matrix
+
+    def forward(self, W: Numbers | LowRank) -> Floats:
+        W = W.T if self._transposed else W
+        measure = self._map.forward_factored(W) if isinstance(W, LowRank) else self._map.forward(W)
+        return self._as_reals(measure)
+
+    def backward(self, r: Floats) -> Numbers:
+        matrix = self._map.backward(contiguous(r).view(complex) if self._paired else r)
+        return contiguous(self.projected(matrix.T if self._transposed else matrix))
+
+    def decomposed(self, matrix: Numbers) -> LowRank:
+        """The thin SVD or, for a Hermitian domain, the signed eigendecomposition."""
+        if not self.hermitian:
+            return LowRank(*svd(matrix))
+        values, vectors = eigh(matrix)
+        return LowRank(vectors, values, adjoint(vectors))
+
+    def strengths(self, values: Floats) -> Floats:
+        """How hard a matrix with these signed values pulls along directions that are allowed."""
+        return np.maximum(values, 0) if self.domain == "psd" else np.abs(values)
+
+    def pull(self, matrix: Numbers) -> Floats:
+        """The `strengths` of a matrix, descending. They are what a penalty's conjugate takes."""
+        values = eigenvalues(matrix) if self.hermitian else svd(matrix, compute_uv=False)
+        return np.sort(self.strengths(values))[::-1]
+
+    @cached_property
+    def mean_square(self) -> float:
+        """About the mean of |A_i|^2, from one probe."""
+        signs = placed(self.xp, np.random.default_rng(0).standard_normal(len(self.y)))
+        probe = squared_norm(self.backward(signs)) / squared_norm(signs)
+        if not np.isfinite(probe):
+            raise ValueError(f"{self.op} returned values that are not finite")
+        return probe or 1.0
+
+    def mean_square_spectral_norm(self) -> float:
+        """The L of the step bound. A complex measurement counts for both its parts."""
+        return float(np.sum(self.op.spectral_norms() ** 2)) * len(self.y) / self.size**2
+
+    @property
+    def can_stack(self) -> bool:
+        return len(self.y) * self.cells <= _MOST_STACKED and len(self.y) ** 2 <= _MOST_STACKED
+
+    @cached_property
+    def stack(self) -> Numbers:
+        """`backward` of each unit vector."""
+        stored = self._map.matrices()
+        if stored is None or self._paired:
+            picks = (self.xp.eye(1, len(self.y), at)[0] for at in range(len(self.y)))
+            return np.stack([self.backward(pick) for pick in picks])
+        return contiguous(self.projected(stored.mT if self._transposed else stored))
+
+    @property
+    def product_cost(self) -> float:
+        """Roughly the multiply-adds, at a matrix product's speed, of `forward` and `backward`."""
+        stored = self.op.matrices()
+        return 1e6 + 100 * self.cells + (0 if stored is None else 16 * stored.size)
+
+    def loss(self, left: Numbers, right: Numbers) -> float:
+        W = LowRank(left, np.ones(left.shape[1]), right.T)
+        return squared_norm(self.y - self.forward(W)) / 2
+
+    def along(self, W: LowRank) -> tuple[Floats, Floats]:
+        directions = (LowRank(W.U[:, k, None], np.ones(1), W.Vt[k, None]) for k in range(W.rank))
+        images = np.stack([self.forward(direction) for direction in directions])
+        residual = self.y - placed(self.xp, W.s) @ images
+        return on_host(images @ images.T), on_host(images @ residual)
+
+    def to_working(self, estimate: LowRank) -> LowRank:
+        working = moved(LowRank(estimate.U, estimate.s / self.unit, estimate.Vt), self.xp)
+        return working.T if self._transposed else working
+
+    def from_working(self, estimate: LowRank) -> LowRank:
+        restored = moved(LowRank(estimate.U, estimate.s * self.unit, estimate.Vt), np)
+        return restored.T if self._transposed else restored

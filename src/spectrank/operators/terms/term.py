@@ -1,0 +1,132 @@
+"""The interfaces between measurements and solvers. No solver touches the measurements."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Protocol
+
+from numpy.typing import DTypeLike
+
+from ...checks import Floats, Numbers
+from ...kernels.arrays import Namespace
+from ...lowrank import LowRank, as_product
+
+
+class Residual(Protocol):
+    """r = y - A(W), and the matrix R = A*(r).
+
+    The stored r may be rounded. `loss` is exact, and the rest describe the stored vector, which is
+    as good a dual point as any other.
+    """
+
+    @property
+    def loss(self) -> float:
+        """(1/2)|r|^2 before rounding."""
+
+    @property
+    def squared_norm(self) -> float:
+        """|r|^2."""
+
+    @property
+    def dot_data(self) -> float:
+        """<r, y>."""
+
+    def times(self, block: Floats) -> Floats:
+        """R @ block, for a padded block."""
+
+    def transpose_times(self, block: Floats) -> Floats:
+        """R.T @ block, for a padded block."""
+
+    def along(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:
+        """(H, g): adding (left * d) @ right.T to W adds d @ H @ d / 2 - g @ d to the loss."""
+
+
+class RowSolve(NamedTuple):
+    """What one pass of ridge updates measured on its way."""
+
+    squares: float
+    """|r|^2 before the move."""
+    fall: float
+    """The fall in |r|^2 + ridge that the move gives at a relaxation of 1."""
+    observed: Floats
+    """|A(direction)|^2 for each direction after the move, when the gradient was asked for."""
+
+
+class DataTerm(ABC):
+    """The loss (1/2)|y - A(W)|^2, in the working form that suits the solvers.
+
+    The working matrix has no more columns than rows, and its values are in multiples of `unit`.
+    Its factors, like the measurements, are arrays of the namespace `xp`.
+    """
+
+    xp: Namespace
+    shape: tuple[int, int]
+    unit: float
+    size: int
+    """The number of measurements."""
+    norm: float
+    """|y|."""
+    blas_threads = 1
+    """How many threads BLAS should have while a solver works on it."""
+
+    @property
+    def fits_exactly(self) -> bool:
+        """Whether exactly one matrix is known to match y, so that no penalty is needed."""
+        return False
+
+    @abstractmethod
+    def loss(self, left: Numbers, right: Numbers) -> float:
+        """The loss at W = left @ right.T, in float64."""
+
+    @abstractmethod
+    def along(self, W: LowRank) -> tuple[Floats, Floats]:
+        """(H, g): adding d to the values of W adds d @ H @ d / 2 - g @ d to the loss."""
+
+    @abstractmethod
+    def to_working(self, estimate: LowRank) -> LowRank:
+        """A caller's matrix in the working form. Its factors may no longer be orthonormal."""
+
+    @abstractmethod
+    def from_working(self, estimate: LowRank) -> LowRank:
+        """A working matrix in the caller's shape and units, on the host."""
+
+
+class SeparableTerm(DataTerm):
+    """A real loss that separates by the rows of either factor, and never needs W whole."""
+
+    @property
+    @abstractmethod
+    def lipschitz(self) -> float:
+        """The largest eigenvalue of A*A."""
+
+    @abstractmethod
+    def require_room(self, width: int) -> None:
+        """Refuse factors of this width if the device could not hold a solve with them."""
+
+    @abstractmethod
+    def residual(self, left: Floats, right: Floats, dtype: DTypeLike) -> Residual:
+        """The residual of W = left @ right.T, computed in float64 and stored as `dtype`."""
+
+    def along(self, W: LowRank) -> tuple[Floats, Floats]:
+        return self.residual(*as_product(W), float).along(W.U, W.Vt.T)
+
+    @abstractmethod
+    def held(self, left: Floats) -> Floats:
+        """`left`, or a `linalg.Held` in its place, for `solve_rows` to overwrite."""
+
+    @abstractmethod
+    def solve_rows(
+        self,
+        side: int,
+        basis: Floats,
+        factor: Floats,
+        scale: Floats,
+        weights: Floats,
+        relaxation: float,
+        steps: int,
+        gradient: Floats | None = None,
+    ) -> RowSolve:
+        """Overwrite `factor` with B, an improvement on `factor * scale` for a ridge problem.
+
+        The problem is |r|^2 + sum(weights * B**2), at W = B @ basis.T on side 0 and its transpose
+        on side 1. The move is `steps` of conjugate gradients times `relaxation`. `gradient`
+        receives the new R @ basis (side 0) or R.T @ basis (side 1). All blocks are padded.
+        """

@@ -1,0 +1,1 @@
+"""The routes to the minimiser of a loss plus a convex penalty, and its certificate."""

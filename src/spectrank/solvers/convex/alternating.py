@@ -1,0 +1,163 @@
+"""The alternating ridge route: sweeps, and the control of rank and precision around them.
+
+Ridge steps move a weak direction slowly and never to or from zero, so each sweep is followed by a
+proximal step on the small core, which does both at once. A few spare directions are kept at zero,
+for that step to bring in.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...checks import Floats
+from ...kernels.arrays import placed
+from ...kernels.linalg import combine, padded, padded_width, svd
+from ...lowrank import LowRank
+from ...spectra import Penalty
+from ..numerics.factors import extended, polished
+from .certificate import Claim, Figures, relative_gap
+from .pacing import Pacing, Push
+from .route import FactoredRoute, Progress
+from .sweep import Sweep, sweep
+from .working_penalty import WorkingPenalty
+
+_LARGE = 20_000  # Entries. Below this a sweep is all overhead, so float32 and margins gain nothing.
+_FIRST_WIDTH = 16
+_SPARE = 2
+_SETTLING_SWEEPS = 4  # New directions need this long to show whether they are wanted.
+_STALLED_SWEEPS = 25
+_POWER_STEP = Push(1.0, 1)  # From zero, a sweep only finds directions.
+_LAG_TO_DESCEND, _LAG_TO_GROW = 2.0, 0.6
+
+
+class Alternating(FactoredRoute):
+    name = "alternating"
+    default_max_iter = 3000
+
+    def load(self, start: LowRank) -> None:
+        self.dtype = np.float32 if self.data.size >= _LARGE else np.float64
+        self._left, self._right = padded(start.U, self.dtype), padded(start.Vt.T, self.dtype)
+        self._s, self._rank = start.s.copy(), start.rank
+        self._threshold = 0.0
+
+    def position(self) -> tuple[Any, ...]:
+        return self._left, self._right, self._s, self._rank, self._threshold
+
+    def resume(self, position: tuple[Any, ...]) -> None:
+        *factors, self._s, self._rank, self._threshold = position
+        self.dtype = factors[0].dtype.type
+        self._left, self._right = (padded(placed(self.data.xp, f), self.dtype) for f in factors)
+
+    def claim(self) -> Claim:
+        live = np.count_nonzero(self._s)
+        left, right = polished(self._left[:, :live]), polished(self._right[:, :live])
+        return Claim(LowRank(left, self._s[:live], right.T), self._working.boost)
+
+    def widen(self, directions: Floats) -> None:
+        live = int(np.count_nonzero(self._s))
+        self._resize(live)
+        self._resize(padded_width(live + directions.shape[1]), directions)
+
+    def iterate(self, penalty: Penalty, tol: float, rank_limit: int) -> Iterator[Progress]:
+        self._rank_limit, self._pacing, self._settling = rank_limit, Pacing(), 0
+        self._damping, self._ceiling = 1.0, math.inf
+        self._best_gap, self._stalled = math.inf, 0
+        self._resize(max(len(self._s), _FIRST_WIDTH, padded_width(self._rank + _SPARE)))
+        working = self._working = WorkingPenalty(penalty, tol if self.data.size >= _LARGE else 0.0)
+        cold = self._rank == 0
+        working.begin_below(0.0 if cold else self._threshold, self._s)
+        while True:
+            push = _POWER_STEP if cold else self._pacing.push
+            swept = sweep(self.data, self._left, self._s, self._right, working, push)
+            objective = swept.loss + penalty.value(swept.s)
+            local_gap, lag = self._local_gap(swept, objective), self._lag(swept, objective)
+            arrived, descend = working.has_arrived, lag <= _LAG_TO_DESCEND and not cold
+            self._step_core(swept, objective, cold, descend)
+            if cold or (descend and not arrived):
+                self._pacing.forget()
+            else:
+                self._pacing.record(swept.fall)
+            strongest = float(swept.s[0] * swept.curvatures[0])
+            del swept  # It holds two old factors.
+
+            crowded = self._rank == len(self._s) < rank_limit
+            yield Progress(objective, math.inf if crowded else local_gap, self._rank)
+
+            self._adapt_width(may_grow=lag <= _LAG_TO_GROW and not cold, may_shrink=arrived)
+            self._adapt_precision(strongest, local_gap, tol)
+            cold = False
+
+    @property
+    def _eps(self) -> float:
+        return float(np.finfo(self.dtype).eps)
+
+    def _local_gap(self, swept: Sweep, objective: float) -> float:
+        penalty, squares = self._working.penalty, 2 * swept.loss
+        dot_data = squares + float(np.vdot(swept.core, swept.slope))
+        figures = Figures(objective, penalty.threshold(swept.s), squares, dot_data)
+        gap = relative_gap(penalty, figures, swept.sigma, self._working.boost)
+        # That sees only the side just solved. The fall speaks for both.
+        return max(gap, self._pacing.still_to_fall(swept.fall) / max(objective, 1e-300))
+
+    def _lag(self, swept: Sweep, objective: float) -> float:
+        """The gradient that the sweep removed, over what a new direction needs to come in.
+
+        While this is large, the directions that come in are the iterate's own error.
+        """
+        if swept.fall <= self._eps * objective:
+            return 0.0
+        removed = math.sqrt(swept.fall * swept.curvature / max(self._rank, 1))
+        return removed / max(self._working.threshold, float(swept.sigma[-1]), 1e-300)
+
+    def _step_core(self, swept: Sweep, objective: float, cold: bool, descend: bool) -> None:
+        working, width = self._working, len(self._s)
+        if swept.loss_before + working.boost * working.penalty.value(self._s) > self._ceiling:
+            self._damping /= 2  # The last such step went uphill.
+        step = max(self._damping / swept.curvature, 1 / self.data.lipschitz)
+        a, stepped, bt = svd(swept.core + step * swept.slope)
+        if cold:
+            working.begin_below(float(swept.sigma[0]), stepped)
+        # At a limit on the rank there is no growth to hold back, so the descent can be steeper.
+        notches = 2 if self._rank == self._rank_limit < self.data.shape[1] else 1
+        working.update(objective, swept.loss, width, notches if descend else 0)
+        self._s, self._rank = working.prox(stepped, step)
+        self._left = combine(swept.left, bt.T)
+        self._right = combine(swept.base, swept.mixing @ a)
+        self._threshold = working.threshold
+        boosted = swept.loss + working.boost * (objective - swept.loss)
+        self._ceiling = boosted * (1 + 100 * self._eps) + working.barrier * width
+
+    def _adapt_width(self, may_grow: bool, may_shrink: bool) -> None:
+        width, rank = len(self._s), self._rank
+        self._settling -= 1
+        enough = padded_width(rank + 2 * _SPARE + rank // 8)
+        if may_grow and width < min(rank + _SPARE, self._rank_limit):
+            self._resize(padded_width(2 * width))
+        elif may_shrink and enough < width and self._settling <= 0:
+            self._resize(enough)
+
+    def _adapt_precision(self, strongest: float, local_gap: float, tol: float) -> None:
+        """Leave float32 when rounding in the strongest direction starts to show in the gap."""
+        self._stalled += 1
+        if local_gap < 0.9 * self._best_gap:
+            self._best_gap, self._stalled = local_gap, 0
+        noise = 4 * self._eps * strongest / max(self._working.threshold, 1e-300)
+        too_coarse = noise > max(tol, local_gap / 30) or self._stalled > _STALLED_SWEEPS
+        if self.dtype is np.float32 and too_coarse:
+            self.dtype = np.float64
+            self._resize(len(self._s))
+
+    def _resize(self, width: int, directions: Floats | None = None) -> None:
+        width = min(width, self._rank_limit)
+        kept = min(width, len(self._s))
+        if width > kept:
+            self.data.require_room(width)
+            self._settling = _SETTLING_SWEEPS
+            self._pacing.forget()
+        self._left = padded(self._left[:, :kept], self.dtype, width)
+        basis = self._right[:, :kept].astype(self.dtype)
+        self._right = extended(basis, width, self.rng, directions)
+        self._s = np.append(self._s[:kept], np.zeros(width - kept))
+        self._rank = min(self._rank, kept)

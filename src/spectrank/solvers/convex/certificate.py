@@ -1,0 +1,182 @@
+"""The duality gap.
+
+Any multiple u of any residual gives the bound <u, y> - |u|^2 / 2 - conjugate(A*(u)) <= min P. The
+conjugate grows with each singular value of A*(u), so upper bounds on them keep it a bound.
+"""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ...checks import Floats
+from ...lowrank import LowRank, as_product
+from ...operators import SeparableTerm
+from ...spectra import Penalty
+from ..numerics.residual_spectrum import BoundedSpectrum, ExactSpectrum
+from .refit import with_best_values
+
+_EPS = float(np.finfo(np.float64).eps)
+_INSIDE = 1 - 4 * _EPS  # Keeps a scale on the right side of a threshold, whatever the rounding.
+_EXACT_SIDE = 64
+_EXACT_WORK = 4e7  # About 20 ms.
+_MAX_LANCZOS_STEPS = 2000
+
+
+class Claim(NamedTuple):
+    """What a route submits for judgement. None of it is trusted but the orthonormal factors."""
+
+    witness: LowRank
+    """The iterate. Its residual is the dual point."""
+    boost: float = 1.0
+    """The multiple of the penalty that it was fitted to. Above 1, the estimate gets new values."""
+
+
+class Verdict(NamedTuple):
+    gap: float | None
+    """None if the work stopped once it was clear that the gap exceeds the tolerance."""
+    missing: Floats | None = None
+    """Right singular directions that the estimate lacks, if any were found."""
+
+
+@dataclass(frozen=True)
+class Certificate:
+    estimate: LowRank
+    objective: float
+    gap: float | None
+    missing: Floats | None
+
+
+class Figures(NamedTuple):
+    """What a gap needs to know of an estimate, and of a residual r."""
+
+    objective: float
+    threshold: float
+    squared_norm: float
+    dot_data: float
+
+
+class Conjugate(Protocol):
+    """What a gap needs of a penalty."""
+
+    def conjugate(self, u: ArrayLike) -> float: ...
+
+    def dual_scale(self, u: ArrayLike) -> float: ...
+
+
+def relative_gap(penalty: Conjugate, figures: Figures, sigma: Floats, boost: float = 1.0) -> float:
+    """The gap that the best multiple of r proves, where A*(r) has the singular values `sigma`."""
+    objective, threshold, squared_norm, dot_data = figures
+    if objective <= 0:
+        return 0.0
+
+    @cache
+    def dual(scale: float) -> float:
+        return scale * (dot_data - scale * squared_norm / 2) - penalty.conjugate(scale * sigma)
+
+    feasible = penalty.dual_scale(sigma)
+    if feasible < 1:
+        unbounded = max(dot_data / squared_norm, 0) if squared_norm else 0.0
+        best = dual(min(unbounded, feasible * _INSIDE))
+    else:
+        # The dual is concave in the scale, with a kink wherever a value crosses the threshold.
+        kinks = threshold / sigma[sigma > threshold] * _INSIDE
+        scales = np.unique(np.append(kinks, 1.0)).tolist()
+        peak = bisect_left(
+            range(len(scales) - 1), True, key=lambda k: not dual(scales[k + 1]) >= dual(scales[k])
+        )
+        best = max(dual(scales[peak]), dual(1 / boost))
+    return float(min(max(1 - best / objective, 0.0) + 16 * _EPS, 1.0))
+
+
+def certify(
+    data: SeparableTerm,
+    penalty: Penalty,
+    claim: Claim,
+    tol: float,
+    rng: np.random.Generator,
+    dtype: DTypeLike = np.float64,
+    insist: bool = False,
+) -> Certificate:
+    """Try to show that the gap is within `tol`. With `insist`, report it however large it is.
+
+    `dtype` is a precision that is enough to hold the residual.
+    """
+    estimate = witness = claim.witness
+    residual = data.residual(*as_product(witness), dtype)
+    objective = float(residual.loss + penalty.value(witness.s))
+    if claim.boost > 1 and witness.rank:
+        rival = with_best_values(witness, residual, penalty)
+        rival_objective = data.loss(*as_product(rival)) + penalty.value(rival.s)
+        if rival_objective <= objective:
+            estimate, objective = rival, rival_objective
+    if objective <= (1000 * _EPS * data.norm) ** 2 and penalty.value([1.0]) == 0:
+        return Certificate(
+            estimate, objective, 0.0, None
+        )  # The optimum is 0, and this is rounding.
+
+    threshold = penalty.threshold(estimate.s)
+    figures = Figures(objective, threshold, residual.squared_norm, residual.dot_data)
+    judge = _Judge(penalty, figures, claim.boost, tol, insist)
+    short, basis = data.shape[1], estimate.Vt.T
+    affordable = (data.size + short**2 / 4) * short <= _EXACT_WORK
+    if affordable or short <= max(_EXACT_SIDE, 4 * estimate.rank):
+        verdict = judge.exactly(ExactSpectrum(residual, basis))
+    else:
+        verdict = judge.by_bounds(BoundedSpectrum(residual, basis), rng, dtype)
+    return Certificate(estimate, objective, *verdict)
+
+
+@dataclass(frozen=True)
+class _Judge:
+    penalty: Penalty
+    figures: Figures
+    boost: float
+    tol: float
+    insist: bool
+
+    @property
+    def level(self) -> float:
+        """The eigenvalue of R.T @ R above which a direction is wanted."""
+        return min(self.boost * self.figures.threshold, 1e150) ** 2
+
+    def gap(self, sigma: Floats) -> float:
+        return relative_gap(self.penalty, self.figures, sigma, self.boost)
+
+    def exactly(self, spectrum: ExactSpectrum) -> Verdict:
+        gap = self.gap(spectrum.values)
+        if gap <= self.tol or self.insist:
+            return Verdict(gap)
+        return Verdict(gap, spectrum.directions_above(self.level))
+
+    def by_bounds(
+        self, spectrum: BoundedSpectrum, rng: np.random.Generator, dtype: DTypeLike
+    ) -> Verdict:
+        known = spectrum.lower_values()
+        if self.gap(known) > self.tol and not self.insist:
+            return Verdict(None, spectrum.directions_above(self.level))
+        top = float(known.max(initial=0)) ** 2
+        if 256 * float(np.finfo(dtype).eps) * top > self.tol * self.level:
+            dtype = np.float64
+        rounding = 32 * float(np.finfo(dtype).eps)
+        lanczos, lower = spectrum.outside(rng, dtype), 0.0
+        while True:
+            lanczos.advance(max(6, lanczos.steps // 5))
+            previous, lower = lower, lanczos.lower_bound()
+            ceiling = lanczos.upper_bound(lower) + rounding * max(top, lower)
+            gap = self.gap(spectrum.values_under(ceiling)) if math.isfinite(ceiling) else 1.0
+            if gap <= self.tol or lanczos.steps >= _MAX_LANCZOS_STEPS:
+                return Verdict(gap)
+            hope = self.gap(spectrum.values_under(lower))
+            if hope <= self.tol and gap > 1.02 * hope:
+                continue
+            if self.insist:
+                if gap <= 1.5 * hope:
+                    return Verdict(gap)
+            elif lower - previous <= max(abs(lower - self.level) / 20, rounding * lower):
+                wanted = lower > self.level
+                return Verdict(gap, lanczos.directions_above(self.level) if wanted else None)

@@ -1,0 +1,123 @@
+"""Accelerated proximal gradient for any operator and domain, on a matrix that is held whole.
+
+The step follows the loss's curvature along the moves that are made. On low-rank moves that is often
+far below the Lipschitz constant, and by linearity it costs no extra product to measure.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ...checks import Floats, Numbers
+from ...kernels.linalg import adjoint, squared_norm, svd
+from ...lowrank import LowRank
+from ...operators import SensingTerm
+from ...spectra import Penalty
+from ..numerics.factors import with_values
+from ..numerics.shrinker import Shrinker
+from .certificate import Certificate, Claim, Figures, relative_gap
+from .route import Progress, Route
+from .working_penalty import WorkingPenalty
+
+_GROWTH, _MARGIN = 1.1, 0.8  # Of the step: each iteration, and against a curvature that refused it.
+_LAG_TO_DESCEND = 0.3
+_ROUNDING = 1e-14
+
+
+class DenseProximal(Route[SensingTerm]):
+    name = "proximal"
+    default_max_iter = 20_000
+
+    def load(self, start: LowRank) -> None:
+        data = self.data
+        if start.rank and (data.hermitian or np.iscomplexobj(start.U)):
+            parts = data.decomposed(data.projected(start.to_dense()))
+            start = with_values(parts, np.sign(parts.s) * data.strengths(parts.s), _ROUNDING)
+        self._current, self._threshold = start, 0.0
+        self._shrinker = Shrinker(data, self.rng, adjoint(start.Vt))
+        slope = data.backward(data.y)
+        slope = slope / (float(np.linalg.norm(slope)) or 1)
+        self._step = 1 / (squared_norm(data.forward(slope)) or data.mean_square)
+
+    def claim(self) -> Claim:
+        return Claim(self._current)
+
+    def widen(self, directions: Numbers) -> None:
+        self._shrinker.widen(adjoint(self._current.Vt), directions)
+
+    def _figures(self, penalty: Penalty, fitted: Floats, dual: Floats) -> Figures:
+        y, s = self.data.y, self._current.s
+        objective = squared_norm(y - fitted) / 2 + penalty.value(s)
+        return Figures(objective, penalty.threshold(s), squared_norm(dual), float(dual @ y))
+
+    def certify(self, penalty: Penalty, tol: float, insist: bool) -> Certificate:
+        data, current = self.data, self._current
+        fitted = data.forward(current)
+        figures = self._figures(penalty, fitted, data.y - fitted)
+        slope = data.backward(data.y - fitted)
+        sigma = data.pull(slope)
+        gap = relative_gap(penalty, figures, sigma + _ROUNDING * sigma[0])
+        missing = None
+        if gap > tol and not insist:
+            slope = slope - (slope @ adjoint(current.Vt)) @ current.Vt
+            outside = data.decomposed(slope - current.U @ (adjoint(current.U) @ slope))
+            level = max(figures.threshold, _ROUNDING * sigma[0])
+            wanted = np.flatnonzero(data.strengths(outside.s) > level)
+            missing = adjoint(outside.Vt[wanted]) if wanted.size else None
+        return Certificate(current, figures.objective, gap, missing)
+
+    def iterate(self, penalty: Penalty, tol: float, rank_limit: int) -> Iterator[Progress]:
+        data, working = self.data, WorkingPenalty(penalty, 0.0)
+        W = ahead = self._current.to_dense().astype(data.dtype)
+        fitted = fitted_ahead = data.forward(W)
+        clock, started = 1.0, False
+        while True:
+            dual = data.y - fitted_ahead
+            slope = data.backward(dual)
+            if not started:
+                started, top = True, self._threshold or data.pull(slope)[0]
+                working.begin_below(top, self._current.s)
+            previous, fitted_before = W, fitted
+            W, fitted, move = self._step_from(ahead, fitted_ahead, slope, working, rank_limit)
+            rank = self._current.rank
+
+            figures = self._figures(penalty, fitted, dual)
+            sigma = svd(slope @ adjoint(self._current.Vt), compute_uv=False)
+            settled = working.has_arrived and not self._shrinker.crowded
+            local_gap = relative_gap(penalty, figures, sigma) if settled else math.inf
+            self._threshold = working.boost * figures.threshold
+            yield Progress(figures.objective, local_gap, rank)
+
+            # Lower the penalty once what is left of the gradient would bring in no direction.
+            lag = math.sqrt(squared_norm(move) / max(rank, 1)) / self._step
+            if lag <= _LAG_TO_DESCEND * self._threshold or not self._threshold:
+                working.update(0.0, 0.0, 1, notches=1)
+            stride = W - previous
+            if np.vdot(move, stride).real < 0:
+                clock = 1.0
+            clock, earlier = (1 + math.sqrt(1 + 4 * clock**2 / _GROWTH)) / 2, clock
+            momentum = (earlier - 1) / clock
+            ahead, fitted_ahead = (
+                W + momentum * stride,
+                fitted + momentum * (fitted - fitted_before),
+            )
+
+    def _step_from(
+        self, ahead: Numbers, before: Floats, slope: Numbers, working: WorkingPenalty, limit: int
+    ) -> tuple[Numbers, Floats, Numbers]:
+        """Take the longest step that the curvature allows. Returns W, A(W) and the move."""
+        step = self._step * _GROWTH
+        while True:
+            prox = partial(working.penalty.prox, step=step * working.boost)
+            self._current = self._shrinker.shrunk(ahead + step * slope, prox, limit)
+            W = self._current.to_dense()
+            fitted, move = self.data.forward(self._current), W - ahead
+            length, rise = squared_norm(move), squared_norm(fitted - before)
+            if not rise > (_ROUNDING * self.data.norm) ** 2 or not length:
+                return W, fitted, move  # Too short a move to measure the curvature by.
+            if step * rise <= length:
+                self._step = step
+                return W, fitted, move
+            step = max(_MARGIN * length / rise, step / 8)

@@ -1,0 +1,53 @@
+"""New singular values for fixed singular vectors, with the penalty or without it."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ...kernels.arrays import weighted
+from ...lowrank import LowRank
+from ...operators import DataTerm, Residual
+from ...result import Result
+from ...spectra import Penalty
+from ..numerics.factors import with_values
+
+_MAX_STEPS = 300
+_SETTLED = 1e-4  # Of the first step's length.
+
+
+def with_best_values(matrix: LowRank, residual: Residual, penalty: Penalty) -> LowRank:
+    """The working `matrix` with the values that minimise the objective, found by FISTA."""
+    gram, slope = residual.along(matrix.U, matrix.Vt.T)
+    step = 1 / max(np.linalg.eigvalsh(gram)[-1], 1e-300)
+    s = ahead = matrix.s
+    first_length = 0.0
+    for count in range(_MAX_STEPS):
+        new = penalty.prox(np.maximum(ahead + step * (slope - gram @ (ahead - matrix.s)), 0), step)
+        length = math.dist(new, ahead)
+        s, ahead = new, new + count / (count + 3) * (new - s)
+        first_length = first_length or length
+        if length <= _SETTLED * first_length:
+            break
+    return with_values(matrix, s)
+
+
+def refitted(data: DataTerm, result: Result, penalty: Penalty) -> Result:
+    """`result` with the non-negative values that best fit the data. This undoes the shrinkage."""
+    from scipy.optimize import nnls
+
+    shrunk = result.estimate
+    if not shrunk.rank:
+        return result
+    working = data.to_working(shrunk)
+    gram, slope = data.along(working)
+    # Where the data cannot tell directions apart, stay near the shrunk values.
+    tie_break = 1e-12 * np.trace(gram) / shrunk.rank
+    lower = np.linalg.cholesky(gram + tie_break * np.eye(shrunk.rank))
+    s = nnls(lower.T, lower.T @ working.s + np.linalg.solve(lower, slope))[0]
+    estimate = with_values(shrunk, s * data.unit)
+    loss = data.loss(working.U, weighted(working.Vt.T, s))
+    objective = loss * data.unit**2 + penalty.value(estimate.s)
+    last = replace(result.history[-1], objective=objective, gap=None, rank=estimate.rank)
+    history = (*result.history[:-1], last)
+    return replace(result, estimate=estimate, objective=objective, gap=None, history=history)

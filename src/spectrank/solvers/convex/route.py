@@ -1,0 +1,146 @@
+"""What the routes to a penalised estimate share: when to certify, and what to do about it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from ... import checks
+from ...checks import Numbers
+from ...lowrank import LowRank, as_product
+from ...operators import DataTerm, SeparableTerm
+from ...spectra import MirrorMap, Penalty
+from ...spectra.rescaled import Rescaled
+from ..driver import Outcome, State
+from .certificate import Certificate, Claim, certify
+
+Term = TypeVar("Term", bound=DataTerm)
+
+
+class Goal(NamedTuple):
+    penalty: Penalty
+    tol: float
+    max_rank: int | None = None
+    refit: bool = False
+    proof: bool = True
+    """Whether to certify. Tuning does without, and stops on the local gap."""
+
+
+def check_settings(tol: float, max_rank: int | None, refit: bool, max_iter: int | None) -> None:
+    checks.number("tol", tol, 0, strict=True)
+    checks.flag("refit", refit)
+    for name, limit in (("max_rank", max_rank), ("max_iter", max_iter)):
+        if limit is not None:
+            checks.whole(name, limit, 1)
+
+
+def check_penalty_type(penalty: object) -> None:
+    if isinstance(penalty, MirrorMap):
+        raise TypeError(f"{penalty} is a mirror map; give it to mirror_descent or mirror_limit")
+    if not isinstance(penalty, Penalty):
+        raise TypeError(f"penalty must be a penalty such as Trace(1.0), got {penalty!r}")
+
+
+class Progress(NamedTuple):
+    """An iteration's own view of itself, which costs nothing extra."""
+
+    objective: float
+    local_gap: float
+    """The gap, were the residual confined to the directions at hand."""
+    rank: int
+
+
+class Route(ABC, Generic[Term]):
+    """An iteration in the data term's working form. It carries on from one goal to the next."""
+
+    name: ClassVar[str]
+    default_max_iter: ClassVar[int]
+
+    def __init__(self, data: Term, start: LowRank, rng: np.random.Generator) -> None:
+        self.data, self.rng = data, rng
+        self.load(start)
+
+    @abstractmethod
+    def load(self, start: LowRank) -> None:
+        """Make `start`, whose factors are orthonormal, the iterate."""
+
+    @abstractmethod
+    def iterate(self, penalty: Penalty, tol: float, rank_limit: int) -> Iterator[Progress]:
+        """Improve the iterate for ever."""
+
+    @abstractmethod
+    def claim(self) -> Claim:
+        """The iterate, with factors that are orthonormal in float64."""
+
+    @abstractmethod
+    def certify(self, penalty: Penalty, tol: float, insist: bool) -> Certificate:
+        """Try to show that the gap is within `tol`. With `insist`, report it however large."""
+
+    @abstractmethod
+    def widen(self, directions: Numbers) -> None:
+        """Bring these right singular directions into play."""
+
+    def states(self, goal: Goal, position: Callable[[], Any] | None = None) -> Iterator[State]:
+        penalty, tol = Rescaled(goal.penalty, self.data.unit), goal.tol
+        rank_limit = min(goal.max_rank or self.data.shape[1], self.data.shape[1])
+
+        def conclude(found: Certificate | None, at_limit: bool, finished: bool) -> Outcome:
+            if not goal.proof:
+                witness = self.claim().witness
+                loss = self.data.loss(*as_product(witness))
+                found = Certificate(witness, loss + penalty.value(witness.s), None, None)
+            elif found is None or (found.gap is None and not at_limit):
+                found = self.certify(penalty, tol, insist=True)
+            certified = found.gap is not None and found.gap <= tol
+            estimate, objective, gap = found.estimate, found.objective, found.gap
+            if at_limit and not certified:
+                gap = None
+            estimate = self.data.from_working(estimate)
+            return Outcome(estimate, objective * self.data.unit**2, gap, certified or finished)
+
+        wait, failures, previous_gap = 0, 0, math.inf
+        for objective, local_gap, rank in self.iterate(penalty, tol, rank_limit):
+            at_limit = rank == rank_limit < self.data.shape[1]
+            found, finished, wait = None, False, wait - 1
+            # The true gap trails the local one by about an iteration.
+            steady = previous_gap <= tol or local_gap <= tol / 4 or at_limit
+            previous_gap = local_gap
+            if not goal.proof:
+                finished = local_gap <= tol
+            elif local_gap <= tol and steady and wait <= 0:
+                found = self.certify(penalty, tol, insist=False)
+                finished = found.gap is not None and found.gap <= tol
+                if at_limit:
+                    # The limit binds if a direction is wanted that there is no room for.
+                    finished |= found.missing is not None
+                # A certificate costs several iterations, so each failure delays the next try.
+                failures += 1
+                wait = failures**2 // 2 + 1
+            gap = None if found is None or at_limit else found.gap
+            ending = partial(conclude, found, at_limit, finished)
+            yield State(
+                objective * self.data.unit**2, gap, rank, finished, ending, position=position
+            )
+            if found is not None and found.missing is not None:
+                self.widen(found.missing)
+
+
+class FactoredRoute(Route[SeparableTerm]):
+    """A route that never forms the whole matrix."""
+
+    dtype: type[np.floating]
+    """The precision that the iterate is held in."""
+
+    @abstractmethod
+    def position(self) -> tuple[Any, ...]:
+        """All that `iterate` starts from, as plain arrays."""
+
+    @abstractmethod
+    def resume(self, position: tuple[Any, ...]) -> None:
+        """Return to a `position`, whose arrays are on the host."""
+
+    def certify(self, penalty: Penalty, tol: float, insist: bool) -> Certificate:
+        return certify(self.data, penalty, self.claim(), tol, self.rng, self.dtype, insist)

@@ -1,0 +1,89 @@
+"""One sweep of alternating ridge: the rows, then the columns.
+
+Holding V orthonormal, the penalty on W = B @ V.T lies under (1/2) sum_k w_k |B_k|^2 plus a
+constant, so each row of B is a small ridge problem. Directions at zero ride along at a negligible
+size; for them a sweep is a step of power iteration on the residual.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...checks import Floats
+from ...kernels.linalg import aligned_empty, combine, factor_qr, gram_singular_values, inner, svd
+from ...operators import SeparableTerm
+from .pacing import Push
+from .working_penalty import WorkingPenalty
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The new iterate, W.T = Q @ core @ left.T with Q = combine(base, mixing), and its figures."""
+
+    left: Floats
+    base: Floats
+    mixing: Floats
+    core: Floats
+    s: Floats
+    """The singular values of the core, with zeros for the negligible ones."""
+    slope: Floats
+    """Q.T @ R.T @ left, the descent direction for the core."""
+    sigma: Floats
+    """The singular values of R.T @ left."""
+    curvatures: Floats
+    """The loss's curvature along each direction."""
+    loss_before: float
+    loss: float
+    fall: float
+    """Twice the fall in the objective that the row solves offered."""
+
+    @property
+    def curvature(self) -> float:
+        return max(float(self.curvatures.max()), 1e-12)
+
+
+def sweep(
+    data: SeparableTerm, left: Floats, s: Floats, right: Floats, working: WorkingPenalty, push: Push
+) -> Sweep:
+    """Improve (left * s) @ right.T. The factors are padded, and `left` is overwritten."""
+    width, eps = len(s), float(np.finfo(left.dtype).eps)
+    # Too small to disturb the residual's spectrum or, under a huge threshold, the objective.
+    threshold = min(max(working.threshold, eps * data.norm), data.norm / eps)
+    negligible = eps * min(threshold, data.norm**2 / threshold)
+
+    def sizes_and_weights(s: Floats) -> tuple[Floats, Floats]:
+        sizes, weights = np.zeros(left.shape[1]), np.ones(left.shape[1])
+        sizes[:width] = np.maximum(s, negligible)
+        weights[:width] = working.ridge_weights(sizes[:width])
+        return sizes.astype(left.dtype), weights.astype(left.dtype)
+
+    left = data.held(left)
+    rows = data.solve_rows(0, right, left, *sizes_and_weights(s), *push)
+    # Where it costs little, so precisely that how the rows are shared out changes no iterate.
+    base, mixing, upper = factor_qr(left, width, widened=data.size >= 16 * len(left))
+    a, s, bt = svd(upper)
+    left, right = combine(base, mixing @ a), combine(right, bt.T)
+
+    sizes, weights = sizes_and_weights(s)
+    gradient = aligned_empty(right.shape[0], right.shape[1], right.dtype, data.xp)
+    cols = data.solve_rows(1, left, right, sizes, weights, *push, gradient)
+    base, mixing, core = factor_qr(right, width)
+
+    # The new loss follows from how much the ridge objective fell, with no pass over the data.
+    new_squares = np.square(core).sum(axis=0)
+    ridge_fall = weights[:width] @ (np.square(sizes[:width], dtype=np.float64) - new_squares)
+    squares = cols.squares + ridge_fall - push.relaxation * (2 - push.relaxation) * cols.fall
+    s = svd(core, compute_uv=False)
+    return Sweep(
+        left,
+        base,
+        mixing,
+        core,
+        s=np.where(s > 2 * negligible, s, 0),
+        slope=mixing.T @ inner(base, gradient)[:width, :width],
+        sigma=gram_singular_values(inner(gradient, gradient)[:width, :width]),
+        curvatures=cols.observed[:width] / np.maximum(new_squares, 1e-300),
+        loss_before=rows.squares / 2,
+        loss=max(float(squares), 0.0) / 2,
+        fall=rows.fall + cols.fall,
+    )

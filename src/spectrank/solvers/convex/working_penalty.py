@@ -1,0 +1,67 @@
+"""The penalty that alternating ridge works on: the user's, bent in two ways.
+
+The boost multiplies it. Falling from a large value, it keeps the rank low on the way. On a large
+problem it stops at 1 + e: the residual divided by 1 + e is then a dual point with a gap of only
+e^2 times the loss, and directions within e of the threshold need never be found.
+
+The barrier, -barrier * log(s), keeps directions near the threshold in play and holds their residual
+singular values below it, at a cost to the gap of `barrier` each. Both leave the certificate a
+margin where it would otherwise have to resolve a cluster.
+"""
+
+import math
+
+import numpy as np
+
+from ...checks import Floats
+from ...spectra import Penalty
+
+_DECAY = 0.5
+_BOOST_SHARE, _BARRIER_SHARE = 0.5, 0.25  # Of the tolerance.
+_MOST_FINAL_BOOST = 1.1
+_MOST_LIFT = 0.05  # Of the threshold. Directions further below it stay at zero.
+_WEIGHT_RANGE = 1e-30, 1e18  # Safe in float32.
+
+
+class WorkingPenalty:
+    def __init__(self, penalty: Penalty, allowance: float) -> None:
+        """`allowance` is the relative gap that may be spent on margins."""
+        self.penalty, self._allowance = penalty, allowance
+        self.boost = self._final_boost = 1.0
+        self.barrier = self.threshold = 0.0
+
+    @property
+    def has_arrived(self) -> bool:
+        return self.boost <= self._final_boost
+
+    def begin_below(self, level: float, s: Floats) -> None:
+        """Start one notch under a threshold of `level`."""
+        threshold = self.penalty.threshold(s)
+        self.boost = min(max(_DECAY * level / threshold, 1.0), 1e100) if threshold else 1.0
+        self.threshold = self.boost * threshold
+
+    def update(self, objective: float, loss: float, width: int, notches: int) -> None:
+        """Lower the boost by `notches`, and size the margins for this iterate."""
+        spend = self._allowance * objective
+        excess = math.sqrt(_BOOST_SHARE * spend / loss) if loss > 0 else 0.0
+        arrived, self._final_boost = self.has_arrived, min(1 + excess, _MOST_FINAL_BOOST)
+        lowered = self.boost * _DECAY**notches
+        self.boost = self._final_boost if arrived else max(lowered, self._final_boost)
+        self.barrier = _BARRIER_SHARE * spend / width
+
+    def ridge_weights(self, s: Floats) -> Floats:
+        lift = np.minimum(self.barrier / s, _MOST_LIFT * self.threshold)
+        with np.errstate(over="ignore"):
+            return np.clip(self.boost * self.penalty.ridge_weights(s) - lift / s, *_WEIGHT_RANGE)
+
+    def prox(self, s: Floats, step: float) -> tuple[Floats, int]:
+        """The prox, and how many of its values would be non-zero without the barrier."""
+        plain = self.penalty.prox(s, step * self.boost)
+        self.threshold = self.boost * self.penalty.threshold(plain)
+        rank = int(np.count_nonzero(plain))
+        if not self.barrier:
+            return plain, rank
+        over = s - step * self.threshold
+        lift = (np.hypot(over, 2 * math.sqrt(step * self.barrier)) - over) / 2
+        lift = np.minimum(lift, step * _MOST_LIFT * self.threshold)
+        return self.penalty.prox(s + lift, step * self.boost), rank

@@ -1,0 +1,1 @@
+"""The matrix of least trace norm that matches noiseless measurements."""

@@ -1,0 +1,153 @@
+"""The exact fit of least trace norm for any operator, by Douglas-Rachford splitting.
+
+The iterate is Z = X + A*(mu). A step shrinks Z by a threshold to give the next X, then corrects
+mu by a solve with A A*, so the operator's conditioning has no effect on the number of steps.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ...checks import Floats, Numbers
+from ...kernels.arrays import placed
+from ...kernels.linalg import squared_norm
+from ...lowrank import LowRank
+from ...operators import SensingTerm
+from ..driver import Outcome, State
+from ..numerics.anderson import Anderson
+from ..numerics.normal_equations import NormalEquations
+from ..numerics.shrinker import Shrinker
+
+_MEMORY, _MOST_REMEMBERED = 10, 1 << 25
+_REVIEW = 10  # Steps between reviews of the threshold.
+_IMPLAUSIBLE = 1e3  # Times the iterate's trace norm, for a solution's.
+_SHARE = 0.5  # Of the threshold that makes X and A*(mu) equally large.
+_SLACK = 1.5  # A factor within which a threshold is kept, and a growing move is tolerated.
+
+
+class _Whitener:
+    """Solves with A A*. Distinct entries, frequencies and Pauli strings need only a division."""
+
+    def __init__(self, data: SensingTerm, rng: np.random.Generator) -> None:
+        self._data, count = data, len(data.y)
+        probe = data.forward(data.backward(placed(data.xp, rng.standard_normal(count))))
+        image = self._times(probe)
+        gain = float(image @ probe) / (squared_norm(probe) or 1.0)
+        tight = squared_norm(image - gain * probe) <= 1e-20 * squared_norm(image)
+        self._gain = (gain or 1.0) if tight else None
+        factor = count**2 * (data.cells + count / 3) / 2
+        self._systems = NormalEquations(factor / data.product_cost / 8 if data.can_stack else None)
+        self._shift = 1e-12 * data.mean_square
+
+    def _times(self, v: Floats) -> Floats:
+        return self._data.forward(self._data.backward(v))
+
+    def _matrix(self) -> Floats:
+        flat = self._data.stack.reshape(len(self._data.y), -1).view(float)
+        return flat @ flat.T + self._shift * self._data.xp.eye(len(flat))
+
+    def solve(self, b: Floats) -> Floats:
+        if self._gain:
+            return b / self._gain
+        return self._systems.solve(
+            lambda v: self._times(v) + self._shift * v, self._matrix, b, 1e-3, fixed=True
+        )
+
+
+class Splitting:
+    def __init__(self, data: SensingTerm, rng: np.random.Generator) -> None:
+        self._data, self._whitener = data, _Whitener(data, rng)
+        self._shrinker = Shrinker(data, rng, data.xp.zeros((data.shape[1], 0), data.dtype))
+
+    def _bound(self, mu: Floats, values: Floats, top: float) -> float:
+        """No matrix with these measurements has a lower trace norm. `top` is the pull of mu."""
+        return float(mu @ values) / max(top, 1e-300)
+
+    def _gap(self, X: LowRank, fitted: Floats, mu: Floats) -> float:
+        data, norm = self._data, float(X.s.sum())
+        top = float(data.pull(data.backward(mu))[0]) * (1 + 1e-14)
+        # X fits y only to within the tolerance, so the gap must hold for its own values too.
+        least = min(self._bound(mu, values, top) for values in (data.y, fitted))
+        return min(max(1 - least / norm, 0.0), 1.0) if norm else 0.0
+
+    def _is_inconsistent(self, X: LowRank, change: Floats) -> bool:
+        data = self._data
+        slope = data.backward(change)
+        top = max(float(data.pull(slope)[0]), 1e-14 * math.sqrt(squared_norm(slope)))
+        plausible = max(float(X.s.sum()), data.norm / math.sqrt(data.mean_square))
+        return self._bound(change, data.y, top) > _IMPLAUSIBLE * plausible
+
+    def _outcome(
+        self,
+        X: LowRank,
+        fitted: Floats,
+        mu: Floats,
+        gap: float | None,
+        tol: float,
+        trouble: str | None,
+    ) -> Outcome:
+        data = self._data
+        residual = math.sqrt(squared_norm(data.y - fitted)) / (data.norm or 1.0)
+        gap = self._gap(X, fitted, mu) if gap is None else gap
+        estimate, converged = data.from_working(X), max(gap, residual) <= tol
+        shown = gap if residual <= tol else None
+        return Outcome(estimate, float(estimate.s.sum()), shown, converged, residual, None, trouble)
+
+    def states(self, tol: float) -> Iterator[State]:
+        data, y = self._data, self._data.y
+        mu, before = self._whitener.solve(y), np.zeros_like(y)
+        Z = data.backward(mu)
+        threshold = _SHARE * float(data.pull(Z)[0]) or 1.0
+        cells = Z.view(float).size
+        memory = min(_MEMORY, _MOST_REMEMBERED // cells + 1)
+        anderson = Anderson(memory, cells + 2 * len(y), cells, data.xp)
+        least, wait, failures, count, due = math.inf, 0, 0, 0, _REVIEW
+        while True:
+            count, wait = count + 1, wait - 1
+            X = self._shrinker.shrunk(Z, partial(_soft, by=threshold), data.shape[1])
+            W: Numbers = X.to_dense()
+            fitted = data.forward(W)
+            change = self._whitener.solve(y - 2 * fitted + before)
+            mu = mu + change
+            dual = data.backward(mu)
+            image = W + dual
+            move = (image - Z).ravel().view(float)
+            size = math.sqrt(move @ move)
+
+            gap, trouble = None, None
+            fits = squared_norm(y - fitted) <= (tol * data.norm) ** 2
+            if fits and wait <= 0 and size <= 10 * tol * threshold * math.sqrt(data.shape[1]):
+                gap, failures = self._gap(X, fitted, mu), failures + 1
+                wait = 2 + failures
+            if not fits and count == due and self._is_inconsistent(X, change):
+                trouble = "inconsistent"
+            finished = trouble is not None or (gap is not None and gap <= tol)
+            ending = partial(self._outcome, X, fitted, mu, gap, tol, trouble)
+            yield State(float(X.s.sum()) * data.unit, gap, X.rank, finished, ending)
+
+            if count == due:
+                due += max(_REVIEW, count // 4)
+                ratio = _SHARE * math.sqrt(squared_norm(X.s) / (squared_norm(dual) or 1.0))
+                if X.rank and not 1 / _SLACK < ratio < _SLACK:
+                    threshold, mu, Z, before = (
+                        threshold * ratio,
+                        mu * ratio,
+                        W + ratio * dual,
+                        fitted,
+                    )
+                    anderson.forget()
+                    least = math.inf
+                    continue
+            if size > _SLACK * least or self._shrinker.crowded:
+                anderson.forget()
+                least = size
+            least = min(least, size)
+            mixed = anderson.mixed(np.concatenate([image.ravel().view(float), fitted, mu]), move)
+            Z = mixed[:cells].view(data.dtype).reshape(data.shape)
+            before, mu = mixed[cells : cells + len(y)], mixed[cells + len(y) :]
+
+
+def _soft(s: Floats, by: float) -> Floats:
+    return np.maximum(s - by, 0)

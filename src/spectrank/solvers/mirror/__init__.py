@@ -1,0 +1,1 @@
+"""Mirror descent, the descents that it is compared with, and its limit."""

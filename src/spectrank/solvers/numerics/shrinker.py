@@ -1,0 +1,61 @@
+"""The prox of a spectral penalty at a dense matrix that changes little from one call to the next.
+
+Only the values above the threshold matter, so a large matrix gets one step of subspace iteration
+from the directions of the call before. That becomes exact as the iteration around it settles.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...checks import Floats, Numbers
+from ...kernels.arrays import beside, weighted
+from ...kernels.linalg import adjoint, eigh, svd
+from ...lowrank import LowRank
+from ...operators import SensingTerm
+
+_WHOLE_SIDE = 32
+_SPARE = 6
+
+
+class Shrinker:
+    def __init__(self, data: SensingTerm, rng: np.random.Generator, directions: Numbers) -> None:
+        self._data, self._rng = data, rng
+        self._block, self._width = directions, directions.shape[1] + 2 * _SPARE
+        self.crowded = False
+        """Whether the last result may lack directions for want of room."""
+
+    def widen(self, kept: Numbers, directions: Numbers) -> None:
+        self._block = np.hstack([kept, directions])
+        self._width = self._block.shape[1] + _SPARE
+
+    def shrunk(self, matrix: Numbers, prox: Callable[[Floats], Floats], rank_limit: int) -> LowRank:
+        """The result as a thin SVD. `prox` acts on singular values."""
+        short, width = matrix.shape[1], min(self._width, rank_limit + _SPARE)
+        whole = short <= _WHOLE_SIDE or (4 if self._data.hermitian else 2) * width > short
+        parts = self._data.decomposed(matrix) if whole else self._leading(matrix, width)
+        allowed = parts.s if self._data.domain == "psd" else np.abs(parts.s)
+        order = np.argsort(-allowed, kind="stable")
+        s = prox(np.maximum(allowed[order[:rank_limit]], 0))
+        rank = int(np.count_nonzero(s))
+        self.crowded = not whole and rank + 2 > width
+        self._width = rank + _SPARE + rank // (2 if self.crowded else 8)
+        self._block = adjoint(parts.Vt[order[: self._width]])
+        live = order[:rank]
+        Vt = weighted(parts.Vt[live].T, np.sign(parts.s[live])).T
+        return LowRank(parts.U[:, live], s[:rank], Vt)
+
+    def _leading(self, matrix: Numbers, width: int) -> LowRank:
+        block = self._block[:, :width]
+        if block.shape[1] < width:
+            fresh = self._rng.standard_normal((len(block), width - block.shape[1]))
+            block = np.hstack([block, adjoint(matrix) @ (matrix @ beside(matrix, fresh))])
+        if not self._data.hermitian:
+            columns = np.linalg.qr(matrix @ block)[0]
+            right, s, mixing = svd(adjoint(matrix) @ columns)
+            return LowRank(columns @ adjoint(mixing), s, adjoint(right))
+        # The block stays in the search space, or strong negative values would crowd it out.
+        basis = np.linalg.qr(np.hstack([block, matrix @ block]))[0]
+        values, mixing = eigh(adjoint(basis) @ matrix @ basis)
+        vectors = basis @ mixing
+        return LowRank(vectors, values, adjoint(vectors))

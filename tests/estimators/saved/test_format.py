@@ -1,0 +1,165 @@
+"""The stored names, their migrations, and the checks on what is read."""
+
+import dataclasses
+import json
+import pickle
+import pickletools
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from released_models import CASES, PAIRS, answers
+
+import spectrank as sr
+from spectrank.estimators.saved import migrations
+from spectrank.estimators.saved.names import ESTIMATORS, RECORDS
+from spectrank.storage.records import Record, Schema, Stored
+
+RELEASE = Path(__file__).parents[2] / "releases/0.1.0"
+VARIED = [
+    *("table-auto", "table-trace", "table-mixtures", "log-features", "log-trace"),
+    *("tensor-auto", "tasks-trace", "matrices-trace"),
+]
+
+
+def shortened(path, target):
+    """Writes the file again with each array in turn one short along each axis."""
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    for name in sorted(arrays.keys() - {"header"}):
+        for axis in np.flatnonzero(arrays[name].shape):
+            np.savez(target, **arrays | {name: np.delete(arrays[name], -1, axis)})
+            yield name
+
+
+def rewritten(path, change):
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    change(header := json.loads(arrays["header"].tobytes()))
+    np.savez(path, **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+
+
+@pytest.fixture
+def saved(tmp_path):
+    sr.save(sr.load(RELEASE / "log-trace.npz"), tmp_path / "model.npz")
+    return tmp_path / "model.npz"
+
+
+def test_every_field_has_a_stored_name():
+    for stored in RECORDS.values():
+        fields = [field.name for field in dataclasses.fields(stored.cls)]
+        assert sorted(stored.attributes.values()) == sorted(fields)
+
+
+@pytest.mark.parametrize("case", [case for case in VARIED if case != "table-mixtures"])
+def test_every_fitted_attribute_has_a_stored_name(case):
+    model = CASES[case][0]()
+    fitted = {name for name in vars(model) if name.endswith("_")}
+    assert fitted <= set(ESTIMATORS[type(model).__name__].attributes.values())
+
+
+def test_a_class_may_be_renamed_and_gain_an_attribute():
+    before = dataclasses.make_dataclass("Before", ["pull"])
+    after = dataclasses.make_dataclass("After", ["shrinkage", ("extra", int, 7)])
+    record = Schema({"prior": Stored(before, weight="pull")}).to_records([before(3)])
+    assert record == [Record("prior", {"weight": 3})]
+    table = {"prior": Stored(after, "extra", weight="shrinkage")}
+    assert Schema(table).from_records(record) == [after(3, 7)]
+
+
+def test_migrations_run_in_a_chain(monkeypatch):
+    def halved(record):
+        return Record(record.kind, {"tau": record["tau"] / 2})
+
+    monkeypatch.setattr(migrations, "_STEPS", [migrations._STEPS[0], halved])
+    monkeypatch.setattr(migrations, "VERSION", 3)
+    for version, kind, tau in (1, "Trace", 2), (2, "trace", 2), (3, "trace", 1):
+        assert migrations.migrated(Record(kind, {"tau": tau}), version) == Record(
+            "trace", {"tau": 1}
+        )
+
+
+@pytest.mark.parametrize("case", [case for case in VARIED if case != "table-mixtures"])
+def test_any_shortened_array_is_refused(case, tmp_path):
+    sr.save(sr.load(RELEASE / f"{case}.npz"), tmp_path / "whole.npz")
+    for name in shortened(tmp_path / "whole.npz", tmp_path / "short.npz"):
+        with pytest.raises(ValueError, match=f"is damaged.*{name} has shape"):
+            sr.load(tmp_path / "short.npz")
+
+
+@pytest.mark.parametrize("case", VARIED)
+def test_a_version_1_file_whose_arrays_disagree_is_refused(case, tmp_path):
+    """It does not record its shapes, so only the quantiles' number is free to change an answer."""
+    path = RELEASE / f"{case}.npz"
+    expected, refused = answers(case, sr.load(path)), 0
+    with np.load(path) as archive:
+        header = archive["header"].tobytes().decode()
+    for name in shortened(path, tmp_path / "short.npz"):
+        try:
+            model = sr.load(tmp_path / "short.npz")
+        except ValueError:
+            refused += 1
+        else:
+            if f'"quantiles": {{"array": "{name}"}}' not in header:
+                np.testing.assert_equal(answers(case, model), expected, name)
+    assert refused >= 5
+
+
+def test_a_newer_file_is_refused_by_name(saved):
+    rewritten(saved, lambda header: header.update(version=99, written_by="spectrank 7.1"))
+    with pytest.raises(ValueError, match=r"model\.npz, from spectrank 7\.1, .* 99.*upgrade"):
+        sr.load(saved)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda header: header["fitted"].pop("penalty"), "lacks penalty"),
+        (lambda header: header.update(version=0), "no format version 0"),
+        (
+            lambda header: header["fitted"]["model"]["completion_model"]["cols"]["axis"][
+                "vocabulary"
+            ]["vocabulary"]["ids"].pop(),
+            r"axis\.factors has shape \(13, \d+\), but .* needs \(12, ",
+        ),
+    ],
+    ids=["field", "version", "ids"],
+)
+def test_a_damaged_header_is_refused(saved, change, message):
+    rewritten(saved, change)
+    with pytest.raises(ValueError, match=f"is damaged.*{message}"):
+        sr.load(saved)
+
+
+@pytest.mark.parametrize("case", VARIED)
+def test_a_pickle_names_no_internal_class(case):
+    model = sr.load(RELEASE / f"{case}.npz")
+    texts = {text for _, text, _ in pickletools.genops(pickle.dumps(model)) if type(text) is str}
+    internal = {stored.cls.__name__ for stored in RECORDS.values()} - set(sr.__all__)
+    assert texts.isdisjoint(internal)
+    np.testing.assert_equal(answers(case, pickle.loads(pickle.dumps(model))), answers(case, model))
+
+
+class OwnPenalty(sr.Trace):
+    pass
+
+
+class OwnEstimator(sr.MatrixCompletion):
+    pass
+
+
+def test_a_pickle_keeps_what_a_file_cannot_hold():
+    model = OwnEstimator(OwnPenalty(1), np.random.default_rng(0)).fit(PAIRS, PAIRS.prod(axis=1))
+    model.note_ = "mine"
+    twin = pickle.loads(pickle.dumps(model))
+    assert (type(twin), twin.penalty_, twin.note_) == (OwnEstimator, OwnPenalty(1), "mine")
+    assert_array_equal(twin.predict(PAIRS), model.predict(PAIRS))
+
+
+def test_a_newer_pickle_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("spectrank.estimators.saved.state.VERSION", 99)
+        content = pickle.dumps(sr.LowRankImputer())
+    with pytest.raises(ValueError, match=r"pickle has model format version 99.*upgrade"):
+        pickle.loads(content)
