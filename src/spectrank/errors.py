@@ -1,11 +1,14 @@
-"""The library's own error and warnings."""
+"""The library's own errors and warnings."""
 
 import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any, Self
+
+from .wording import listing
 
 _PACKAGE = str(Path(__file__).parent)
 
@@ -20,7 +23,44 @@ class ClusterError(RuntimeError):
     """Dask is not installed, or its cluster cannot be reached or cannot do the work."""
 
 
-class FallbackWarning(UserWarning):
+class Located(Exception):
+    """An error or a warning that carries its place in a table, so that a caller can reword it."""
+
+    rows: Sequence[int] = ()
+    """These are the positions, from 0, of the table's rows that it is about."""
+    columns: Sequence[int] = ()
+    """These are the positions among the table's numeric columns."""
+    _template: str | None = None
+
+    @classmethod
+    def at(
+        cls,
+        template: str,
+        *,
+        rows: Sequence[int] = (),
+        columns: Sequence[int] = (),
+        names: Sequence[Any] = (),
+    ) -> Self:
+        """Make one from a `template` in which "{rows}" and "{columns}" stand for the place."""
+        made = cls(
+            template.format(rows=listing(rows), columns=listing([names[k] for k in columns]))
+        )
+        made._template, made.rows, made.columns = template, rows, columns
+        return made
+
+    def worded(self, row_labels: Sequence[Any], column_labels: Sequence[Any]) -> str:
+        """Return the message, with these labels for the table's rows and numeric columns."""
+        if self._template is None:
+            return str(self)
+        rows, columns = [row_labels[k] for k in self.rows], [column_labels[k] for k in self.columns]
+        return self._template.format(rows=listing(rows), columns=listing(columns))
+
+
+class CellError(Located, ValueError):
+    """A cell of a table holds a value that cannot be modelled."""
+
+
+class FallbackWarning(Located, UserWarning):
     """The data cannot determine some values, so they come from the means."""
 
 
@@ -38,10 +78,10 @@ def collected_warnings() -> Iterator[Warnings]:
         _collected.reset(token)
 
 
-def warn(message: str, category: type[Warning]) -> None:
+def warn(message: str | Warning, category: type[Warning]) -> None:
     """Issue a warning that points at the first caller outside the package."""
     if (caught := _collected.get()) is not None:
-        return caught.append((message, category))
+        return caught.append((str(message), category))
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1

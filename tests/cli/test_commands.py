@@ -169,3 +169,9 @@ def test_recommend():
     assert [line[1] for line in read("out.csv")[1:]] == [best[0], best[2]]
     write("rows.csv", [["000"], ["001"]])
     assert "20 recommendations for 2 ids" in run("recommend model -o out.csv --rows rows.csv")
+
+
+def test_a_warning_numbers_rows_as_the_sheet_does():
+    rows = [[k + 0.5, 2 * k + 0.25] for k in range(12)]
+    write("in.csv", [["A title"], ["a", "b"], *rows[:4], ["NA", "NA"], *rows[4:]])
+    assert "warning: nothing is observed in row 7, so" in run("fill in.csv -o out.csv")

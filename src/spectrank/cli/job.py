@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
+from ..errors import CellError, Located
 from ..files.limits import Limits
 from ..files.source import STANDARD_STREAM, Source
 from ..storage.atomic import Drafts, check_writable
@@ -30,6 +31,8 @@ class Job(Notes):
     def __init__(self, run: Run, limits: Limits, drafts: Drafts) -> None:
         super().__init__(facts={"version": __version__, "seconds": {}})
         self.standard_output = b""
+        self.labels: tuple[list[int], list[str]] | None = None
+        """These are the sheet's row numbers and column names for the table being modelled."""
         self._limits, self._drafts, self._json = limits, drafts, run.json
         self._claimed: list[Path] = []
         self._has_read_standard_input = False
@@ -74,6 +77,12 @@ class Job(Notes):
             with self.timing("write"), self._drafts.open(path) as stream:
                 stream.write(content)
 
+    def worded(self, fault: Warning | str | CellError) -> str:
+        """Return a warning's or an error's text, with its place as a spreadsheet would show it."""
+        if self.labels and isinstance(fault, Located):
+            return fault.worded(*self.labels)
+        return str(fault)
+
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
         started, seconds = time.perf_counter(), self.facts["seconds"]
@@ -107,8 +116,11 @@ def started(run: Run, limits: Limits) -> Iterator[Job]:
                 stack.enter_context(threads(run.threads))
             if not run.quiet:
                 stack.enter_context(progress())
-            yield job
-        job.facts["warnings"] = list(dict.fromkeys(str(warning.message) for warning in caught))
+            try:
+                yield job
+            except CellError as error:
+                raise ValueError(job.worded(error)) from error
+        job.facts["warnings"] = list(dict.fromkeys(job.worded(each.message) for each in caught))
         if run.json:
             job.write(run.json, json.dumps(job.facts, indent=2, default=str).encode() + b"\n")
         rest = memoryview(job.standard_output)

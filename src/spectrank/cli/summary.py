@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..estimators.base import LEARNED, SpectralEstimator, counted, listing
+from ..estimators.base import LEARNED, SpectralEstimator
 from ..files.numbers.parsing import Parsed
 from ..files.sheet import Sheet
 from ..report.cells import Cells
 from ..spectra import MirrorMap
+from ..wording import counted, listing
 from .inputs.roles import Roles
 from .job import Job, Notes
 

@@ -192,14 +192,3 @@ def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
         vars(estimator).clear()
         vars(estimator).update(before)
         raise
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listing(items: list[Any], most: int = 5) -> str:
-    """The first few items, for a message."""
-    texts = map(repr, items[:most])
-    shown = ", ".join(text if len(text) <= 80 else f"{text[:77]}..." for text in texts)
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

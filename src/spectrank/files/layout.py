@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ..checks import Integers
-from ..estimators.base import counted
+from ..wording import counted
 from .formats.grid import Body, Grid, as_text, flags, is_text
 from .numbers.notation import read_either_way
 from .reading import Reading

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..checks import Integers
-from ..estimators.base import listing
+from ..wording import listing
 from .formats.columnar import ParquetGrid
 from .formats.delimited import DelimitedGrid
 from .formats.grid import Body, Grid, as_text, is_text

@@ -15,8 +15,9 @@ from matplotlib.figure import Figure
 from sklearn.utils.validation import check_is_fitted
 
 from .. import __version__
-from ..estimators.base import SpectralEstimator, counted
+from ..estimators.base import SpectralEstimator
 from ..storage.atomic import check_writable, whole_file
+from ..wording import counted
 from . import plots
 from .assessment import Assessment, assess
 from .verdict import judge

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..checks import Floats, Integers
-from ..estimators.base import counted
+from ..wording import counted
 from .assessment import LEVEL, Assessment
 
 _GOOD, _USELESS = 0.6, 0.92  # The error, over the mean's.

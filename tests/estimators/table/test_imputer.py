@@ -269,3 +269,17 @@ def test_bad_input_leaves_the_fitted_model_whole(options, table, error, message)
     with pytest.raises(error, match=message):
         imputer.set_params(**options).fit(table)
     assert_array_equal(imputer.set_params(**settings).transform(TABLE), expected)
+
+
+def test_warnings_and_errors_carry_their_place():
+    frame = pd.DataFrame(TABLE[:, :3], columns=["a", "{b}", "c"])
+    with pytest.warns(sr.FallbackWarning) as caught:
+        sr.LowRankImputer("trace").fit(frame.fillna(1).assign(**{"{b}": np.nan}))
+    (warning,) = (each.message for each in caught)
+    assert (warning.rows, warning.columns) == ((), [1])
+    assert "column '{b}'," in str(warning)
+    assert "column 'B'," in warning.worded([], "ABC")
+    frame.iloc[5, 2] = np.inf
+    with pytest.raises(ValueError, match="row 5, column 'c' is infinite") as raised:
+        sr.LowRankImputer().fit(frame)
+    assert (raised.value.rows, raised.value.columns) == ([5], [2])

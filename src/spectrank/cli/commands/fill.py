@@ -3,7 +3,6 @@
 import numpy as np
 
 from ...checks import Floats
-from ...estimators.base import counted
 from ...files.formats.arrays import array_bytes, read_array
 from ...files.formats.grid import Change
 from ...files.numbers.precision import Precision
@@ -12,6 +11,7 @@ from ...files.sheet import Sheet
 from ...files.source import Source
 from ...files.writing import Rewrite, Target, packed
 from ...report.cells import ArrayCells
+from ...wording import counted
 from ..inputs.array import tensor_imputer
 from ..inputs.table import WideTable
 from ..job import Job

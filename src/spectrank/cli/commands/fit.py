@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...estimators.base import counted
 from ...estimators.penalised.stopping import MAPS
 from ...files.models import write_model
 from ...files.reading import Reading
@@ -15,6 +14,7 @@ from ...files.writing import packed
 from ...report.cells import LogCells
 from ...storage.atomic import Location
 from ...storage.checkpoints import check_folder
+from ...wording import counted
 from ..inputs.log import completion
 from ..inputs.parts import Part, note_parts, read_part
 from ..job import Job

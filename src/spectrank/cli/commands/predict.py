@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ...estimators.base import counted
 from ...estimators.log.completion import MatrixCompletion
 from ...files.formats.grid import Change
 from ...files.numbers.notation import Notation
@@ -13,6 +12,7 @@ from ...files.reading import Reading
 from ...files.sheet import Sheet
 from ...files.source import Source
 from ...files.writing import Rewrite
+from ...wording import counted
 from ..inputs.pairs import pair_columns, read_pairs
 from ..job import Job
 from ..request import check_interval

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...estimators.base import counted
 from ...estimators.columns.ids import Vocabulary
 from ...estimators.log.completion import MatrixCompletion
 from ...files.reading import Reading
 from ...files.sheet import Sheet
 from ...files.writing import Target
+from ...wording import counted
 from ..inputs.pairs import known_ids, pair_columns, read_pairs, vocabularies, with_header_settled
 from ..inputs.roles import leading_columns
 from ..job import Job

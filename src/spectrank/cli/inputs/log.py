@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from ...checks import Floats
 from ...errors import warn
-from ...estimators.base import counted
 from ...estimators.columns.ids import Vocabulary
 from ...estimators.log.completion import MatrixCompletion
 from ...files.numbers.notation import read_number
 from ...files.sheet import Sheet, loose, tidy
+from ...wording import counted
 from ..job import Notes
 from ..request import OPEN, Request
 from ..summary import note_reading, spelled_gaps

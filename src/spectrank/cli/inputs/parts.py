@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ...errors import Warnings, collected_warnings, warn
-from ...estimators.base import counted, listing
 from ...estimators.columns.ids import Id, id_kind
 from ...files.reading import Reading
 from ...files.sheet import Sheet
 from ...files.source import Source
+from ...wording import counted, listing
 from ..job import Notes
 from ..request import Request
 from ..summary import note_reading

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from ...checks import EXACT_INTEGERS, Floats
 from ...errors import warn
-from ...estimators.base import listing
 from ...files.formats.grid import is_text
 from ...files.numbers.notation import read_either_way
 from ...files.numbers.parsing import Parsed
 from ...files.sheet import Sheet
+from ...wording import listing
 
 _ID_WORDS = {"id", "uid", "userid", "itemid", "zip", "zipcode", "postcode", "fips", "isbn", "sku"}
 _COUNTER_NAMES = {"index", "idx", "key", "no", "nr", "number", "row", "rownames", "phone"}

@@ -35,19 +35,18 @@ class WideTable:
         note_roles(job, sheet, roles)
         limits = [_within(own.get(at, spans.get("", OPEN)), sheet, at) for at in roles.modelled]
         numbers = np.column_stack([parsed.values for parsed in roles.modelled.values()])
+        job.labels = sheet.row_numbers.tolist(), [sheet.names[at] for at in roles.modelled]
         return cls(sheet, roles.modelled, limits, numbers)
 
     def imputer(self, request: Request) -> LowRankImputer:
         low, high = zip(*self.spans, strict=True)
-        model = LowRankImputer(
+        return LowRankImputer(
             request.penalty,
             (low, high),
             request.seed,
             max_rank=request.max_rank,
             device=request.device,
         )
-        model.row_numbers = self.sheet.row_numbers
-        return model
 
     def cells(self) -> TableCells:
         names = [self.sheet.names[at] for at in self.columns]

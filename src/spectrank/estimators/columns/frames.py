@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
 from ...checks import EXACT_INTEGERS, Floats, Integers
+from ...errors import CellError
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,13 @@ class Table:
             X = validate_data(estimator, X, reset=reset, dtype=floats, ensure_all_finite=False)
             positions = np.arange(X.shape[1]) if positions is None else positions
             table = cls(X[:, positions].astype(np.float64), positions, positions.tolist(), X)
-        infinite = np.isinf(table.numbers)
-        if infinite.any():
-            row, column = np.argwhere(infinite)[0]
-            raise ValueError(
-                f"the value at row {row}, column {table.names[column]!r} is infinite "
-                f"({table.numbers[row, column]}); mark a gap with NaN"
+        for row, column in np.argwhere(np.isinf(table.numbers))[:1].tolist():
+            raise CellError.at(
+                "the value at row {rows}, column {columns} is infinite "
+                f"({table.numbers[row, column]}); mark a gap with NaN",
+                rows=[row],
+                columns=[column],
+                names=table.names,
             )
         return table
 

@@ -22,7 +22,8 @@ from ...solvers.learned.rank_selection import Effort
 from ...spectra import MirrorMap, Penalty
 from ...storage.atomic import Location
 from ...storage.checkpoints import check_folder, stage
-from ..base import LEARNED, SpectralEstimator, all_or_nothing, listing
+from ...wording import listing
+from ..base import LEARNED, SpectralEstimator, all_or_nothing
 from ..columns.bounds import OPEN_ENDS, hard_ends_of_log, parse_bounds
 from ..columns.ids import Vocabulary, is_lazy
 from ..penalised.row_ridge import Ridge

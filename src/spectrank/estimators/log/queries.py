@@ -14,7 +14,7 @@ from ... import checks
 from ...checks import Floats, Integers
 from ...errors import FallbackWarning, warn
 from ...kernels.devices import device_namespace
-from ..base import listing
+from ...wording import listing
 from ..columns.bounds import parse_bounds
 from ..columns.ids import Vocabulary, id_columns, is_lazy
 from ..selection.calibration import check_level

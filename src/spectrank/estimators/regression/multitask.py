@@ -12,7 +12,8 @@ from ...checks import Floats
 from ...errors import FallbackWarning, warn
 from ...operators import MultiTask
 from ...spectra import MirrorMap, Penalty
-from ..base import all_or_nothing, listing
+from ...wording import listing
+from ..base import all_or_nothing
 from ..columns.frames import moments
 from .base import SensingRegressor
 

@@ -4,17 +4,15 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ... import checks
-from ...checks import Floats, Integers
-from ...errors import FallbackWarning, warn
+from ...checks import Floats
 from ...kernels.threads import serial_blas
 from ...operators import Entries
 from ...spectra import MirrorMap, Penalty
-from ..base import LEARNED, SpectralEstimator, all_or_nothing, listing
+from ..base import LEARNED, SpectralEstimator, all_or_nothing
 from ..columns.bounds import parse_bounds
 from ..columns.frames import Table
 from ..penalised.measured import Measurements, training_masks
@@ -55,9 +53,6 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
     """
 
     _gives_intervals = True
-
-    row_numbers: Integers | None = None
-    """What warnings call the rows. The command line numbers them as a spreadsheet does."""
 
     def __init__(
         self,
@@ -139,7 +134,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
         check_is_fitted(self)
         table = Table.read(self, X, self.columns_)
         self.filler_.columns.check_reach(table.numbers, table.names)
-        self._warn_of_fallbacks(self.filler_.columns, table.names, np.isnan(table.numbers))
+        self.filler_.columns.warn_of_fallbacks(np.isnan(table.numbers), table.names)
         return table
 
     def numeric_bounds(self) -> Floats:
@@ -164,7 +159,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
             if gaps.all():
                 raise ValueError("there are no observations: every numeric cell is a gap")
             self.columns_, columns = table.positions, Columns.of(table.numbers, piles=learns)
-            self._warn_of_fallbacks(columns, table.names, gaps)
+            columns.warn_of_fallbacks(gaps, table.names)
             if learns:
                 return table, self._learn(columns, table.numbers)
             self._solve(columns, columns.standardised(table.numbers))
@@ -198,33 +193,6 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
         parts, width = thinness(np.concatenate(counts)), int(varies.sum()) or 1
         calibration = Calibration.learn(parts, squares, np.concatenate(cols), width)
         self.filler_ = Filler(columns, replace(ridge, basis=ridge.basis[varies]), calibration)
-
-    def _warn_of_fallbacks(
-        self, columns: Columns, names: list[Any], gaps: NDArray[np.bool_]
-    ) -> None:
-        empty = np.flatnonzero(columns.empty & gaps.any(axis=0))
-        if empty.size:
-            warn(
-                f"nothing was observed in column {listing([names[at] for at in empty])}, so the "
-                "gaps in an empty column fall back to the mean of the other columns' means",
-                FallbackWarning,
-            )
-        numbers = np.arange(len(gaps)) if self.row_numbers is None else self.row_numbers
-        blank = gaps.all(axis=1)
-        cut_off = columns.cut_off(gaps).any(axis=1) & ~blank
-        if rows := numbers[blank].tolist():
-            warn(
-                f"nothing is observed in row {listing(rows)}, so the gaps in an empty row fall "
-                "back to the column means",
-                FallbackWarning,
-            )
-        if rows := numbers[cut_off].tolist():
-            warn(
-                f"the observed cells in row {listing(rows)} are constant, or disconnected from "
-                "some of the row's gaps (their groups have no row or column in common), so those "
-                "gaps fall back to the column means",
-                FallbackWarning,
-            )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

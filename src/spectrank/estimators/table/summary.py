@@ -7,11 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...checks import Floats, Integers
+from ...errors import CellError, FallbackWarning, warn
 from ...operators import Entries
 from ..columns.bounds import hard_ends
 from ..columns.frames import moments
 
 _FARTHEST = 1e60  # Standard deviations. Their squares must stay finite.
+
+_EMPTY_COLUMN = (
+    "nothing was observed in column {columns}, so the gaps in an empty column fall back to the "
+    "mean of the other columns' means"
+)
+_EMPTY_ROW = (
+    "nothing is observed in row {rows}, so the gaps in an empty row fall back to the column means"
+)
+_CUT_OFF_ROW = (
+    "the observed cells in row {rows} are constant, or disconnected from some of the row's gaps "
+    "(their groups have no row or column in common), so those gaps fall back to the column means"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +61,26 @@ class Columns:
 
     def check_reach(self, numbers: Floats, names: list[Any]) -> None:
         far = (np.abs(numbers - self.means) / _FARTHEST > self.scales) & (self.scales > 0)
-        for row, column in np.argwhere(far)[:1]:
-            raise ValueError(
-                f"the value at row {row}, column {names[column]!r} is {numbers[row, column]:g}, "
-                f"over {_FARTHEST:g} standard deviations from the fitted mean; mark a gap with NaN"
+        for row, column in np.argwhere(far)[:1].tolist():
+            raise CellError.at(
+                f"the value at row {{rows}}, column {{columns}} is {numbers[row, column]:g}, over "
+                f"{_FARTHEST:g} standard deviations from the fitted mean; mark a gap with NaN",
+                rows=[row],
+                columns=[column],
+                names=names,
             )
+
+    def warn_of_fallbacks(self, gaps: NDArray[np.bool_], names: list[Any]) -> None:
+        """Warn of the `gaps`, of shape (rows, columns), that can only be given a mean."""
+        blank = gaps.all(axis=1)
+        for axis, where, template in (
+            ("columns", self.empty & gaps.any(axis=0), _EMPTY_COLUMN),
+            ("rows", blank, _EMPTY_ROW),
+            ("rows", self.cut_off(gaps).any(axis=1) & ~blank, _CUT_OFF_ROW),
+        ):
+            if where.any():
+                place = {axis: np.flatnonzero(where).tolist()}
+                warn(FallbackWarning.at(template, names=names, **place), FallbackWarning)
 
     def cut_off(self, gaps: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """The gaps that no observed cell in their row is linked to."""

@@ -13,7 +13,7 @@ from ... import checks
 from ...checks import Floats
 from ...errors import FallbackWarning, warn
 from ...operators.terms.tensor import check_tensor_size
-from ..base import listing
+from ...wording import listing
 from .folds import Mask, slice_counts
 
 _FEWEST_SLICES = 3  # For their own scatter to say how far another slice may lie from their mean.

@@ -19,7 +19,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from ...checks import EXACT_INTEGERS, Integers
 from ...errors import warn
-from ...estimators.base import listing
+from ...wording import listing
 from ..numbers.notation import Notation, read_number
 from ..numbers.parsing import SAMPLE, decimal_evidence
 from ..reading import Reading
