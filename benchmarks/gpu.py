@@ -9,19 +9,19 @@ import problems
 from reporting import row, table, timed
 
 import spectrank as sr
-from spectrank.kernels.arrays import on_host, placed
+from spectrank.kernels.arrays import on_host, to_device
 from spectrank.kernels.devices import DEVICES, device_namespace
 from spectrank.kernels.linalg import padded
 from spectrank.kernels.sparse import by_row_and_column
 from spectrank.kernels.threads import serial_blas
 from spectrank.operators import data_term
-from spectrank.solvers.convex.pacing import Pacing
+from spectrank.solvers.convex.over_relaxation import OverRelaxation
 from spectrank.solvers.convex.sweep import sweep
 from spectrank.solvers.convex.working_penalty import WorkingPenalty
 from spectrank.spectra.rescaled import Rescaled
 
 SHAPE, ENTRIES, RANK, NOISE = (480_000, 18_000), 100_000_000, 64, 0.1
-PUSH = Pacing().push
+PUSH = OverRelaxation().push
 TARGET_SECONDS, TARGET_RATIO = 0.060, 3
 
 
@@ -29,7 +29,7 @@ def timed_sweep(term, data, penalty):
     """The median time of a whole sweep at `RANK`, and its result. Each starts from one point."""
     rng, s = np.random.default_rng(1), np.linspace(2, 1, RANK) * data.norm
     left, right = (
-        placed(data.xp, rng.standard_normal((side, RANK), np.float32) / side**0.5)
+        to_device(data.xp, rng.standard_normal((side, RANK), np.float32) / side**0.5)
         for side in data.shape
     )
     working, seconds = WorkingPenalty(Rescaled(penalty, data.unit), 0.0), []

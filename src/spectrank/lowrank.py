@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from . import checks
 from .checks import Floats, Integers, Numbers
-from .kernels.arrays import Namespace, as_array, placed, weighted
+from .kernels.arrays import Namespace, as_array, to_device, weighted
 from .kernels.cells import values_at
 
 
@@ -80,9 +80,9 @@ class LowRank:
         return f"LowRank(shape={self.shape}, rank={self.rank})"
 
 
-def moved(matrix: LowRank, xp: Namespace) -> LowRank:
+def factors_to_device(matrix: LowRank, xp: Namespace) -> LowRank:
     """With its factors in that namespace. Its values are always on the host."""
-    return LowRank(placed(xp, matrix.U), matrix.s, placed(xp, matrix.Vt))
+    return LowRank(to_device(xp, matrix.U), matrix.s, to_device(xp, matrix.Vt))
 
 
 def as_product(matrix: LowRank) -> tuple[Numbers, Numbers]:

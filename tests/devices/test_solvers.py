@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from referees import objective, problem, residual_matrix
 
 import spectrank as sr
-from spectrank.kernels.arrays import on_host, placed
+from spectrank.kernels.arrays import on_host, to_device
 from spectrank.kernels.devices import device_namespace
 from spectrank.kernels.gpu import segments
 from spectrank.solvers.convex import alternating, certificate
@@ -128,7 +128,7 @@ def test_exact_fit_by_multipliers(card, monkeypatch):
 
 
 def test_a_singular_system_is_factored_with_more_jitter(device):
-    matrix = placed(device_namespace(device), np.array([[1, 1 + 1e-12], [1 + 1e-12, 1]]))
+    matrix = to_device(device_namespace(device), np.array([[1, 1 + 1e-12], [1 + 1e-12, 1]]))
     systems, b = normal_equations.NormalEquations(0), matrix[0] * matrix[0, 0]
     systems._factor(matrix.copy())
     x = systems.solve(matrix.__matmul__, matrix.copy, b, 1e-6, fixed=True)

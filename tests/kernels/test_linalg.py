@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from referees import problem
 
 import spectrank as sr
-from spectrank.kernels.linalg import orthonormal_beside, qr
+from spectrank.kernels.linalg import orthonormal_complement, qr
 
 RNG = np.random.default_rng(0)
 BLOCK = RNG.standard_normal((50, 4))
@@ -23,7 +23,7 @@ def test_qr_keeps_every_column(block):
 
 def test_directions_inside_the_basis_are_replaced():
     basis = np.eye(6)[:, :2]
-    both = np.hstack([basis, orthonormal_beside(basis, basis @ [[1.0, 2.0], [3.0, 4.0]])])
+    both = np.hstack([basis, orthonormal_complement(basis, basis @ [[1.0, 2.0], [3.0, 4.0]])])
     assert_allclose(both.T @ both, np.eye(4), atol=1e-12)
 
 

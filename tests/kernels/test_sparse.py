@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from spectrank.kernels.arrays import beside, on_host, placed
+from spectrank.kernels.arrays import on_host, to_device, to_device_of
 from spectrank.kernels.cells import values_at
 from spectrank.kernels.devices import device_namespace
 from spectrank.kernels.linalg import padded
@@ -32,7 +32,7 @@ class Case(NamedTuple):
     atol: float
 
     def block(self, array, dtype=None):
-        return padded(beside(self.matrix.values, array), dtype or array.dtype)
+        return padded(to_device_of(self.matrix.values, array), dtype or array.dtype)
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def case(dtype, width, device):
     rng, xp = np.random.default_rng(0), device_namespace(device)
     rows = np.repeat(np.arange(len(LENGTHS), dtype=np.int32), LENGTHS)
     cols, y = rng.integers(COLUMNS, size=len(rows), dtype=np.int32), rng.standard_normal(len(rows))
-    entries = (placed(xp, array) for array in (rows, cols, y))
+    entries = (to_device(xp, array) for array in (rows, cols, y))
     matrix = CompressedRows.from_entries(*entries, 1.0, len(LENGTHS)).astype(dtype)
     left, right = (
         (rng.standard_normal((n, width)) / width**0.5).astype(dtype)
@@ -60,7 +60,10 @@ def test_products(case):
     products = left[rows] * right[cols]
     expected = np.vstack([products.T @ products, y @ products])
     assert_allclose(np.vstack(matrix.product_gram(*blocks)), expected, atol=atol)
-    s, cells = np.linspace(1, 2, left.shape[1]), (beside(blocks[0], at) for at in (rows, cols))
+    s, cells = (
+        np.linspace(1, 2, left.shape[1]),
+        (to_device_of(blocks[0], at) for at in (rows, cols)),
+    )
     assert_allclose(on_host(values_at(blocks[0], s, blocks[1], *cells)), products @ s, atol=atol)
     assert by_col.longest_repeat() == np.bincount(rows * COLUMNS + cols).max()
     assert_array_equal(on_host(matrix.owners()), rows)

@@ -67,8 +67,8 @@ def astype(block: Block, dtype: DTypeLike) -> Block:
     return block.holding(block.rows.astype(dtype))
 
 
-def marks(block: Block) -> Block:
-    return block.holding(block.rows.marks())
+def indicator(block: Block) -> Block:
+    return block.holding(block.rows.indicator())
 
 
 def scaled(block: Block, rows: Floats, cols: Floats) -> Block:

@@ -108,8 +108,8 @@ class PartitionedRows:
             return self
         return self._holding(self.submit(blocks.astype, dtype), dtype)
 
-    def marks(self) -> Self:
-        return self._holding(self.submit(blocks.marks), np.float32)
+    def indicator(self) -> Self:
+        return self._holding(self.submit(blocks.indicator), np.float32)
 
     def scaled(self, rows: Floats, cols: Floats) -> Self:
         return self._holding(self.submit(blocks.scaled, cols, split=[rows]), self.dtype)

@@ -17,8 +17,8 @@ from ..errors import warn_unconverged
 from ..kernels.devices import device_namespace
 from ..lowrank import LowRank
 from ..result import Result
+from ..solvers.convex.algorithm import SolveOptions, check_settings
 from ..solvers.convex.path import warn_if_unconverged
-from ..solvers.convex.route import Goal, check_settings
 from ..solvers.learned.rank_selection import Effort
 from ..spectra import MirrorMap, Penalty
 from ..storage.checkpoints import stage
@@ -27,7 +27,7 @@ from .penalised.stopping import MAPS, sized_map, stopped_early
 from .penalised.trials import Holdout
 from .penalised.tuning import FAMILIES, Choice, choose
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 LEARNED = "learned"
 
@@ -135,8 +135,8 @@ class SpectralEstimator(BaseEstimator):
             choice = Choice(self.penalty, self.max_rank)
         elif choice is None:
             choice = choose(family, data, seed, self.max_rank, self.refit, self.device)
-        _log.info("fitting all %d values", data.size)
-        goal = Goal(choice.penalty, self.tol, choice.max_rank, self.refit)
+        _logger.info("fitting all %d values", data.size)
+        goal = SolveOptions(choice.penalty, self.tol, choice.max_rank, self.refit)
         result, shrunk = stage("solve", partial(self._solved, data, seed, goal, choice.start))
         warn_if_unconverged(result, goal)
         squares = np.empty(0) if choice.squares is None else choice.squares
@@ -146,7 +146,7 @@ class SpectralEstimator(BaseEstimator):
         return shrunk, squares
 
     def _solved(
-        self, data: Measured, seed: int, goal: Goal, start: LowRank | None
+        self, data: Measured, seed: int, goal: SolveOptions, start: LowRank | None
     ) -> tuple[Result, LowRank]:
         path = data.path(seed, self.device)
         if start is not None:
@@ -154,7 +154,7 @@ class SpectralEstimator(BaseEstimator):
         return path.solve(goal, self.max_iter), path.shrunk
 
     def _held_out(self, data: Measured, seed: int, choice: Choice, rank: int) -> Floats:
-        _log.info("scoring on held-out values, for the intervals")
+        _logger.info("scoring on held-out values, for the intervals")
         holdout = Holdout(data, seed, self.refit, self.device)
         solves = holdout.size and rank
         return (holdout.trial(*choice[:2]) if solves else holdout.zero_trial()).squares

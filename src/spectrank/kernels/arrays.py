@@ -16,17 +16,17 @@ Namespace = Any
 """The module `numpy` or `cupy`."""
 
 
-def is_on_card(array: object) -> bool:
+def is_on_gpu(array: object) -> bool:
     return not isinstance(array, np.ndarray) and type(array).__module__.startswith("cupy")
 
 
 def namespace(array: object) -> Namespace:
-    return import_module("cupy") if is_on_card(array) else np
+    return import_module("cupy") if is_on_gpu(array) else np
 
 
 def kernels_for(array: Numbers, name: str) -> Any:
     """The module of that name in `cpu` or in `gpu`. The two have the same functions."""
-    return import_module(f"{__package__}.{'gpu' if is_on_card(array) else 'cpu'}.{name}")
+    return import_module(f"{__package__}.{'gpu' if is_on_gpu(array) else 'cpu'}.{name}")
 
 
 def as_array(values: ArrayLike) -> Numbers:
@@ -35,17 +35,17 @@ def as_array(values: ArrayLike) -> Numbers:
 
 
 def on_host(array: Any) -> Numbers:
-    return array.get() if is_on_card(array) else array
+    return array.get() if is_on_gpu(array) else array
 
 
-def placed(xp: Namespace, array: Numbers) -> Numbers:
+def to_device(xp: Namespace, array: Numbers) -> Numbers:
     """`array` in that namespace. It is copied only if it has to move."""
     return on_host(array) if xp is np else xp.asarray(array)
 
 
-def beside(other: Numbers, array: Numbers) -> Numbers:
+def to_device_of(other: Numbers, array: Numbers) -> Numbers:
     """`array`, where `other` is."""
-    return placed(namespace(other), array)
+    return to_device(namespace(other), array)
 
 
 def contiguous(array: Numbers, dtype: DTypeLike | None = None) -> Numbers:
@@ -54,12 +54,12 @@ def contiguous(array: Numbers, dtype: DTypeLike | None = None) -> Numbers:
 
 def times(block: Numbers, small: Numbers) -> Numbers:
     """block @ small, where `block` is."""
-    return block @ beside(block, small)
+    return block @ to_device_of(block, small)
 
 
 def weighted(block: Numbers, weights: Floats) -> Numbers:
     """Each column of `block` times its weight, where `block` is."""
-    return block * beside(block, weights)
+    return block * to_device_of(block, weights)
 
 
 def summed_at(positions: Integers, values: Numbers, size: int) -> Numbers:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from ..checks import Floats
-from .arrays import Namespace, kernels_for, placed
+from .arrays import Namespace, kernels_for, to_device
 from .devices import require_memory
 from .linalg import padded_width
 
-_CARD_COPIES = 8  # Of the table, while it is conditioned.
+_GPU_COPIES = 8  # Of the table, while it is conditioned.
 
 
 def row_costs(gaps: Any, columns: int) -> Floats:
@@ -18,24 +18,24 @@ def row_costs(gaps: Any, columns: int) -> Floats:
     return costs
 
 
-class GappyRows:
+class RowsByPattern:
     """The rows of `values` are `table[order]`. Weights have a line for each component.
 
     `values` and the patterns are on the device. Arguments and results are on the host.
     """
 
     def __init__(self, table: Floats, xp: Namespace = np) -> None:
-        require_memory(xp, _CARD_COPIES * table.nbytes, f"a table of shape {table.shape}")
+        require_memory(xp, _GPU_COPIES * table.nbytes, f"a table of shape {table.shape}")
         missing = np.isnan(table)
         counts, bits = missing.sum(axis=1), np.packbits(missing, axis=1)
         self.order = np.lexsort((*bits.T, counts))
-        self.values = placed(xp, table[self.order])
+        self.values = to_device(xp, table[self.order])
         bits, counts = bits[self.order], counts[self.order]
         self.observed = table.shape[1] - counts
         fresh = np.concatenate([[True], (bits[1:] != bits[:-1]).any(axis=1)])
-        self.patterns = placed(xp, np.cumsum(fresh) - 1)
-        self.starts = placed(xp, np.concatenate([[0], np.cumsum(counts[fresh])]))
-        self.gaps = placed(xp, np.nonzero(missing[self.order[fresh]])[1].astype(np.uint32))
+        self.patterns = to_device(xp, np.cumsum(fresh) - 1)
+        self.starts = to_device(xp, np.concatenate([[0], np.cumsum(counts[fresh])]))
+        self.gaps = to_device(xp, np.nonzero(missing[self.order[fresh]])[1].astype(np.uint32))
         self.costs = np.cumsum(row_costs(counts * fresh, table.shape[1]))
 
     def unsorted(self, rows: Floats) -> Floats:

@@ -12,7 +12,7 @@ import scipy.linalg
 from numpy.typing import DTypeLike
 
 from ..checks import Floats, Numbers
-from .arrays import Namespace, beside, is_on_card, namespace, on_host, times
+from .arrays import Namespace, is_on_gpu, namespace, on_host, times, to_device_of
 from .threads import over_ranges, piece_count
 
 LANES = 8  # Of float32 in a vector. Kernels read whole vectors, so blocks are padded.
@@ -75,14 +75,14 @@ def padded(block: Floats, dtype: DTypeLike, width: int | None = None) -> Floats:
 
 def _row_edges(block: Floats, work_per_row: int) -> list[int]:
     rows = len(block)
-    pieces = 1 if is_on_card(block) else piece_count(rows * work_per_row // _BLAS_SPEEDUP)
+    pieces = 1 if is_on_gpu(block) else piece_count(rows * work_per_row // _BLAS_SPEEDUP)
     return [rows * piece // pieces for piece in range(pieces + 1)]
 
 
 def inner(left: Floats, right: Floats, widened: bool = False) -> Floats:
     """left.T @ right, accumulated in float64. If `widened`, it is also multiplied in float64."""
     length = _WIDENED_ROWS if widened else _SUM_ROWS
-    if is_on_card(left):
+    if is_on_gpu(left):
         widened, length = True, _WIDENED_ITEMS // max(left.shape[1], right.shape[1], 1)
 
     def piece(first: int, last: int) -> Floats:
@@ -108,7 +108,7 @@ def combine(block: Floats | Held, mixing: Floats, out: Floats | None = None) -> 
         return block.combined(small)
     if out is None:
         out = aligned_empty(len(block), small.shape[1], block.dtype, namespace(block))
-    small = beside(block, small)
+    small = to_device_of(block, small)
 
     def piece(first: int, last: int) -> None:
         np.matmul(block[first:last, : len(small)], small, out=out[first:last])
@@ -119,18 +119,18 @@ def combine(block: Floats | Held, mixing: Floats, out: Floats | None = None) -> 
 
 def column_dots(left: Floats, right: Floats) -> Floats:
     """The diagonal of `inner`."""
-    if is_on_card(left):
+    if is_on_gpu(left):
         return on_host(np.multiply(left, right, dtype=np.float64).sum(axis=0))
     return np.einsum("ij,ij->j", left, right, dtype=np.float64)
 
 
 def row_dots(left: Numbers, right: Numbers) -> Numbers:
     """`numpy.vecdot`, which CuPy lacks."""
-    return (left.conj() * right).sum(axis=-1) if is_on_card(left) else np.vecdot(left, right)
+    return (left.conj() * right).sum(axis=-1) if is_on_gpu(left) else np.vecdot(left, right)
 
 
 def _householder(block: Floats) -> tuple[Floats, Floats]:
-    if is_on_card(block):
+    if is_on_gpu(block):
         return np.linalg.qr(block)
     return scipy.linalg.qr(block, mode="economic", check_finite=False)
 
@@ -163,7 +163,7 @@ def qr(block: Floats) -> tuple[Floats, Floats]:
     return combine(base, mixing)[:, :rank], upper
 
 
-def orthonormal_beside(basis: Floats, block: Floats) -> Floats:
+def orthonormal_complement(basis: Floats, block: Floats) -> Floats:
     """Orthonormal columns that are orthogonal to `basis` and span the rest of `block` with it."""
     for _ in range(2):
         block = qr(block - times(basis, inner(basis, block).astype(block.dtype)))[0]
@@ -189,7 +189,7 @@ def squared_norm(array: Numbers) -> float:
     return float(np.vdot(array, array).real)
 
 
-def _on_card(function: Any, matrix: Numbers, **options: Any) -> Any:
+def _on_gpu(function: Any, matrix: Numbers, **options: Any) -> Any:
     """Left to itself, CuPy ignores a decomposition that fails to converge."""
     with import_module("cupyx").errstate(linalg="raise"):
         return function(matrix, **options)
@@ -197,15 +197,15 @@ def _on_card(function: Any, matrix: Numbers, **options: Any) -> Any:
 
 def eigenvalues(matrix: Numbers) -> Floats:
     """Of a Hermitian matrix, ascending."""
-    if is_on_card(matrix):
-        return on_host(_on_card(np.linalg.eigvalsh, matrix))
+    if is_on_gpu(matrix):
+        return on_host(_on_gpu(np.linalg.eigvalsh, matrix))
     return np.linalg.eigvalsh(matrix)
 
 
 def eigh(matrix: Numbers) -> tuple[Floats, Numbers]:
     """Ascending eigenvalues and their vectors, from the slow driver if the fast one fails."""
-    if is_on_card(matrix):
-        values, vectors = _on_card(np.linalg.eigh, matrix)
+    if is_on_gpu(matrix):
+        values, vectors = _on_gpu(np.linalg.eigh, matrix)
         return on_host(values), vectors
     try:
         return np.linalg.eigh(matrix)
@@ -215,8 +215,8 @@ def eigh(matrix: Numbers) -> tuple[Floats, Numbers]:
 
 def svd(matrix: Numbers, compute_uv: Any = True) -> Any:
     """The thin SVD. LAPACK's fast driver can fail on a finite matrix; the slow one takes over."""
-    if is_on_card(matrix):
-        parts = _on_card(np.linalg.svd, matrix, full_matrices=False, compute_uv=compute_uv)
+    if is_on_gpu(matrix):
+        parts = _on_gpu(np.linalg.svd, matrix, full_matrices=False, compute_uv=compute_uv)
         return (parts[0], on_host(parts[1]), parts[2]) if compute_uv else on_host(parts)
     try:
         return np.linalg.svd(matrix, full_matrices=False, compute_uv=compute_uv)
@@ -228,17 +228,17 @@ def svd(matrix: Numbers, compute_uv: Any = True) -> Any:
 
 def cholesky(matrix: Floats) -> Floats | None:
     """R with R.T @ R = matrix, in the upper triangle. None if it is not positive definite."""
-    if not is_on_card(matrix):
+    if not is_on_gpu(matrix):
         upper, failed = scipy.linalg.lapack.dpotrf(matrix.T, clean=False)
         return None if failed else upper
     try:
-        return _on_card(np.linalg.cholesky, matrix).T
+        return _on_gpu(np.linalg.cholesky, matrix).T
     except np.linalg.LinAlgError:
         return None
 
 
 def cholesky_solve(upper: Floats, vector: Floats) -> Floats:
-    if is_on_card(upper):
+    if is_on_gpu(upper):
         solve = import_module("cupyx.scipy.linalg").solve_triangular
         return solve(upper, solve(upper, vector, trans=1))
     return scipy.linalg.blas.dtrsv(upper, scipy.linalg.blas.dtrsv(upper, vector, trans=1))

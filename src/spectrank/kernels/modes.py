@@ -10,14 +10,14 @@ from typing import TypeVar
 import numpy as np
 
 from ..checks import Floats, Numbers
-from .arrays import beside, is_on_card, namespace, on_host
+from .arrays import is_on_gpu, namespace, on_host, to_device_of
 from .linalg import adjoint
 from .threads import over_ranges
 
 T = TypeVar("T")
 
 _BLOCK_CELLS, _LEAST_FIBRES = 1 << 17, 256
-_CARD_BLOCK_CELLS = 1 << 25
+_GPU_BLOCK_CELLS = 1 << 25
 _MOST_PIECES = 8  # Each holds a Gram matrix of its own.
 _LONG_RUN = 16  # Shorter runs of cells are gathered before BLAS sees them.
 
@@ -43,13 +43,13 @@ def fold_into(matrix: Numbers, mode: int, out: Numbers) -> None:
 
 def along(vector: Numbers, mode: int, like: Numbers) -> Numbers:
     """`vector` in the precision of `like`, shaped to broadcast along one of its modes."""
-    return beside(like, vector.astype(like.dtype)).reshape(-1, *[1] * (like.ndim - mode - 1))
+    return to_device_of(like, vector.astype(like.dtype)).reshape(-1, *[1] * (like.ndim - mode - 1))
 
 
 def mode_sums(tensor: Floats, mode: int) -> Floats:
     """The sum of each slice, on the host."""
     view = fibres(tensor, mode)
-    if is_on_card(tensor):
+    if is_on_gpu(tensor):
         return on_host(view.sum(axis=(0, 2), dtype=float))
     before, length, after = view.shape
     if before >= after:
@@ -61,9 +61,7 @@ def mode_sums(tensor: Floats, mode: int) -> Floats:
 
 def _over_blocks(view: Numbers, work: Callable[[list[_Block]], T]) -> list[T]:
     before, length, after = view.shape
-    cells, most_pieces = (
-        (_CARD_BLOCK_CELLS, 1) if is_on_card(view) else (_BLOCK_CELLS, _MOST_PIECES)
-    )
+    cells, most_pieces = (_GPU_BLOCK_CELLS, 1) if is_on_gpu(view) else (_BLOCK_CELLS, _MOST_PIECES)
     width = max(_LEAST_FIBRES, cells // max(length, 1))
     group = max(1, width // max(after, 1))
     blocks = [
@@ -97,7 +95,9 @@ def mode_product(
     tensor: Numbers, matrices: Sequence[Numbers], mode: int, out: Numbers | None = None
 ) -> Numbers:
     """Each fibre of the mode, multiplied by `matrices` in turn. `out` may be `tensor`."""
-    matrices = [beside(tensor, matrix.astype(tensor.dtype, copy=False)) for matrix in matrices]
+    matrices = [
+        to_device_of(tensor, matrix.astype(tensor.dtype, copy=False)) for matrix in matrices
+    ]
     if out is None:
         shape = (*tensor.shape[:mode], len(matrices[-1]), *tensor.shape[mode + 1 :])
         out = namespace(tensor).empty(shape, tensor.dtype)

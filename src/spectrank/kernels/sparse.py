@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..checks import Floats, Integers
-from .arrays import Namespace, kernels_for, namespace, placed
+from .arrays import Namespace, kernels_for, namespace, to_device
 from .devices import require_memory
 
 Arrays = tuple[Integers, Integers, Floats]
@@ -36,7 +36,7 @@ class Rows(Protocol):
     @property
     def dtype(self) -> np.dtype[Any]: ...
     def astype(self, dtype: DTypeLike) -> Self: ...
-    def marks(self) -> Self: ...
+    def indicator(self) -> Self: ...
     def scaled(self, rows: Floats, cols: Floats) -> Self: ...
     def held(self, block: Floats) -> Floats: ...
     def norm(self) -> float: ...
@@ -88,7 +88,7 @@ class CompressedRows:
     def dtype(self) -> np.dtype[Any]:
         return self.values.dtype
 
-    def marks(self) -> "CompressedRows":
+    def indicator(self) -> "CompressedRows":
         """With ones for values."""
         return replace(self, values=np.ones_like(self.values, np.float32))
 
@@ -153,6 +153,6 @@ def by_row_and_column(
 ) -> tuple[CompressedRows, CompressedRows]:
     """Each transpose sorts, so the order in which the entries came is forgotten."""
     require_memory(xp, SORTING_BYTES * len(y), f"{len(y):,} entries")
-    rows, cols, y = (placed(xp, array) for array in (rows, cols, y))
+    rows, cols, y = (to_device(xp, array) for array in (rows, cols, y))
     by_row = CompressedRows.from_entries(cols, rows, y, scale, shape[1]).transposed(shape[0])
     return by_row, by_row.transposed(shape[1])

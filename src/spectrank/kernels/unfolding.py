@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..checks import Floats, Numbers
-from .arrays import beside, contiguous, weighted
+from .arrays import contiguous, to_device_of, weighted
 from .linalg import adjoint, eigh, gram_singular_values, qr, svd
 from .modes import fold_into, mode_gram, mode_product, unfolded
 
@@ -60,7 +60,7 @@ class Unfolding:
             return None
         known = self._vectors[:, :width]
         fresh = np.random.default_rng(width).standard_normal((length, width - known.shape[1]))
-        return np.hstack([known, beside(known, fresh)])
+        return np.hstack([known, to_device_of(known, fresh)])
 
     def basis(self, rank: int) -> Numbers:
         """The leading left singular vectors."""

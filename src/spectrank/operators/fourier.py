@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Floats, Numbers
-from ..kernels.arrays import is_on_card, namespace
+from ..kernels.arrays import is_on_gpu, namespace
 from .operator import Operator
 
 
@@ -28,13 +28,13 @@ class Fourier(Operator):
         self._restrict(domain, real)
 
     def forward(self, W: Numbers) -> Numbers:
-        fft = np.fft if is_on_card(W) else scipy.fft
+        fft = np.fft if is_on_gpu(W) else scipy.fft
         return fft.fft2(W, norm="ortho").take(self._sampled)
 
     def backward(self, r: Numbers) -> Numbers:
         spectrum = namespace(r).zeros(self.shape, complex)
         spectrum.put(self._sampled, r)
-        if is_on_card(r):
+        if is_on_gpu(r):
             return np.fft.ifft2(spectrum, norm="ortho")
         return scipy.fft.ifft2(spectrum, norm="ortho", overwrite_x=True)
 

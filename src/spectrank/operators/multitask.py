@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Floats, Numbers
-from ..kernels.arrays import Namespace, is_on_card, summed_at
+from ..kernels.arrays import Namespace, is_on_gpu, summed_at
 from ..kernels.linalg import product
 from ..lowrank import LowRank
 from .entries import Entries
@@ -73,7 +73,7 @@ class MultiTask(Operator):
     def backward(self, r: Numbers) -> Numbers:
         if self._mostly_full:
             return product(self.X.T, self._cells.backward(r.conj())).conj()
-        if not is_on_card(r):
+        if not is_on_gpu(r):
             return (self._cells.adjoint(r.conj()).T @ self.X).conj().T
         cells, (features, tasks) = self._cells, self.shape
         length = 1 + _GATHERED_ITEMS // features

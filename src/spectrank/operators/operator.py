@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import checks
 from ..checks import Floats, Integers, Numbers
-from ..kernels.arrays import Namespace, namespace, on_host, placed
+from ..kernels.arrays import Namespace, namespace, on_host, to_device
 from ..kernels.devices import device_namespace, require_memory
-from ..lowrank import LowRank, moved
+from ..lowrank import LowRank, factors_to_device
 from ..tucker import Tucker
 
 DOMAINS = ("general", "hermitian", "psd")
@@ -108,7 +108,7 @@ class Operator(ABC):
         # Two names for one array stay so.
         arrays = {id(getattr(self, name)): getattr(self, name) for name in self.device_arrays}
         require_memory(xp, sum(array.nbytes for array in arrays.values()), str(self))
-        arrays, twin = {key: placed(xp, array) for key, array in arrays.items()}, copy(self)
+        arrays, twin = {key: to_device(xp, array) for key, array in arrays.items()}, copy(self)
         for name in self.device_arrays:
             setattr(twin, name, arrays[id(getattr(self, name))])
         return twin
@@ -184,7 +184,9 @@ def on_device(op: Operator, xp: Namespace) -> Operator:
 def measured(op: Operator, W: LowRank, device: str) -> Numbers:
     """`op.apply(W)`, worked out on `device`."""
     xp = device_namespace(device)
-    return op._real_if_hermitian(on_host(on_device(op, xp).forward_factored(moved(W, xp))))
+    return op._real_if_hermitian(
+        on_host(on_device(op, xp).forward_factored(factors_to_device(W, xp)))
+    )
 
 
 def checked(op: object, *, tensors: bool = False) -> Operator:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..checks import Floats, Integers
 from .cells import NO_GAPS, NO_PROBES, Cells, cells_of, without_fallback_warnings
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 LEVELS, LEVEL = (0.5, 0.8, 0.9, 0.95), 0.9
 _MAP_SHAPE = 200, 100
@@ -171,7 +171,7 @@ def _rounds(cells: Cells, model: Any) -> _Rounds:
     answers, gaps, probes = [np.empty((3 + 2 * len(LEVELS), 0))], NO_GAPS, [NO_PROBES]
     with without_fallback_warnings():
         for number, fold in enumerate(folds, 1):
-            _log.info("testing on hidden cells, round %d of %d", number, len(folds))
+            _logger.info("testing on hidden cells, round %d of %d", number, len(folds))
             fitted = cells.fit(model, fold)
             means = cells.means(fold, cells.cols, cells.shape[1]), cells.means(fold, None, 0)
             ends = (cells.guesses(fitted, fold, level) for level in LEVELS)

@@ -15,7 +15,7 @@ from ..operators.terms.observed import InMemory
 from .assessment import LEVEL
 from .cells import Cells, without_fallback_warnings
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 
 class Score(NamedTuple):
@@ -70,7 +70,7 @@ def compare(cells: Cells, models: dict[str, Any], seed: int) -> tuple[list[Score
         for name, guess in _baselines(cells).items()
     ]
     for name, model in models.items():
-        _log.info("trying %s", name)
+        _logger.info("trying %s", name)
         rounds, seconds = [], []
         with without_fallback_warnings():
             for fold in folds:

@@ -11,8 +11,8 @@ from ..operators.operator import checked
 from ..result import Result
 from ..spectra import Penalty
 from ..tucker import Tucker
-from .convex.path import Path, warn_if_unconverged
-from .convex.route import Goal
+from .convex.algorithm import SolveOptions
+from .convex.path import MatrixPath, warn_if_unconverged
 from .driver import Callback, check_run
 from .tensor.path import TensorPath
 
@@ -97,12 +97,12 @@ def solve_path(
     if not isinstance(penalties, Iterable):
         raise TypeError(f"penalties must be a sequence of penalties, got {penalties!r}")
     check_run(max_iter, callback, device)
-    goals = [Goal(penalty, tol, max_rank, refit) for penalty in penalties]
+    goals = [SolveOptions(penalty, tol, max_rank, refit) for penalty in penalties]
     path: Any
     if len(checked(op, tensors=True).shape) > 2 or mode_weights is not None:
         path = TensorPath(op, y, mode_weights, method, device)
     else:
-        path = Path.of(op, y, method=method, random_state=random_state, device=device)
+        path = MatrixPath.of(op, y, method=method, random_state=random_state, device=device)
     for goal in goals:
         path.check(goal)
     if init is not None:

@@ -12,7 +12,7 @@ from ..kernels.devices import device_namespace
 from ..result import Estimate, Result, Step
 from ..storage import checkpoints
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 Callback = Callable[[Step], bool | None]
 
@@ -79,7 +79,7 @@ def drive(
         pace = state.step_size, state.validation_rmse
         step = Step(iteration, float(state.objective), state.gap, state.rank, seconds, *pace)
         history.append(step)
-        _log.debug("iteration %d, rank %d", iteration, state.rank)
+        _logger.debug("iteration %d, rank %d", iteration, state.rank)
         interrupted = callback is not None and bool(callback(step))
         if state.finished or interrupted or iteration == max_iter:
             break

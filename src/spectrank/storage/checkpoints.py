@@ -19,7 +19,7 @@ from typing import Any, Protocol, TypeVar
 from .atomic import DRAFTS, Location, check_writable, whole_file
 from .records import DAMAGE, Archive, Schema
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -116,7 +116,7 @@ def recording(folder: Location, owner: str, schema: Schema) -> Iterator[None]:
     store.folder.mkdir(exist_ok=True)
     try:
         if store.read(""):
-            _log.info("resuming from %s", folder)
+            _logger.info("resuming from %s", folder)
     except _OtherFitError:
         if not store.path(".finished").exists():
             raise

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from spectrank.kernels.arrays import placed
+from spectrank.kernels.arrays import to_device
 from spectrank.kernels.devices import device_namespace
-from spectrank.kernels.gaps import GappyRows
+from spectrank.kernels.gaps import RowsByPattern
 from spectrank.kernels.sparse import by_row_and_column
 from spectrank.solvers.learned.factor_prior import Prior
 from spectrank.solvers.learned.mixture import Mixture, Shrinkage, learning
@@ -51,7 +51,7 @@ def test_a_step_of_em_is_the_textbook_one(device, rows, columns, share, seed):
     means, doubts = map(
         np.array, zip(*(conditional(r, centre, covariance) for r in table), strict=True)
     )
-    found = start.moments(sorted_rows := GappyRows(table, device_namespace(device)), True)
+    found = start.moments(sorted_rows := RowsByPattern(table, device_namespace(device)), True)
     assert_allclose(found, [means, np.einsum("ijj->ij", doubts)], atol=1e-9)
     after, _ = next(learning([sorted_rows], start, Shrinkage(3.0)))
     moves = means - means.mean(axis=0)
@@ -73,7 +73,7 @@ def test_student_mixture_against_scipy_and_its_own_draws(device):
         weights = mixture.shares * np.ravel(densities)
         expected.append(weights @ [conditional(row, *part)[0] for part in parts] / weights.sum())
         loss -= np.log(weights.sum())
-    means, variances = mixture.moments(rows := GappyRows(table, device_namespace(device)), True)
+    means, variances = mixture.moments(rows := RowsByPattern(table, device_namespace(device)), True)
     assert_allclose(means, expected, atol=0.01)  # Shares below a thousandth are dropped.
     assert next(learning([rows], mixture, Shrinkage(1, 1)))[1] == pytest.approx(loss)
     draws = mixture.draws(np.tile(table, (4000, 1)), rng).reshape(4000, 30, 5)
@@ -89,7 +89,7 @@ def test_row_posteriors_are_the_mean_field_ones(rank, dtype, tol, device):
     cols, y = rng.integers(0, 30, len(rows)), rng.standard_normal(len(rows))
     v, C, w = rng.standard_normal((30, rank + 1)), spd(rng, rank + 1), rng.uniform(0.5, 2, 30)
     prior = Prior(True, spd(rng, rank + 1), np.eye(rank + 1)[-1])
-    put = partial(placed, xp := device_namespace(device))
+    put = partial(to_device, xp := device_namespace(device))
     entries = by_row_and_column(rows, cols, y, (21, 30), xp=xp)[0].astype(dtype)
     side = Side(entries, [], prior, put(np.zeros((21, rank + 1))), put(np.ones(21)), 7.0)
     side.infer(put(Beliefs.about(v, C, w).lines(dtype)), put(w), 0.5, 1.0)

@@ -39,7 +39,7 @@ from .queries import UNSEEN, LogQueries
 from .resuming import checkpointed
 from .validation import Problem, Validation, residual_calibration, validate
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 
 class _Fit(NamedTuple):
@@ -146,7 +146,7 @@ class MatrixCompletion(LogQueries, RegressorMixin, SpectralEstimator):
             features = by_row.numbers, by_col.numbers
             if checkpoint is not None:
                 stack.enter_context(checkpointed(checkpoint, self.get_params(), log, features))
-            _log.info("fitting the biases")
+            _logger.info("fitting the biases")
             groups, ends = log.groups(), hard_ends_of_log(log) if self._learns() else OPEN_ENDS
             self._warn_of_structure(pairs, log.shape, len(np.unique(groups[1])))
             problem = Problem(log, self._biases(log), self.biases == "auto", features)
@@ -269,7 +269,7 @@ class MatrixCompletion(LogQueries, RegressorMixin, SpectralEstimator):
 
     def _learn(self, problem: Problem, validation: Validation, effort: Effort) -> _Fit:
         def learn() -> tuple[LearnedLog, Result, float]:
-            _log.info("learning from all %d values", problem.log.size)
+            _logger.info("learning from all %d values", problem.log.size)
             model, learned, unit = problem.fit(validation.start, effort)
             return model, learned.result, unit
 

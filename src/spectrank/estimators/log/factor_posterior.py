@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...checks import Floats, Integers
-from ...kernels.arrays import beside, on_host
+from ...kernels.arrays import on_host, to_device_of
 from ...kernels.sparse import CompressedRows, Pair
 from ...operators.terms.observed import Observed
 from ...solvers.learned.factor_prior import Basis, Prior
@@ -31,7 +31,7 @@ class Design:
     @classmethod
     def of(cls, entries: Pair, features: Floats, seed: int) -> tuple["Design", list[Floats]]:
         pattern = Pattern.of(entries, seed)
-        given = beside(entries[0].indptr, features[: len(entries[0].indptr) - 1])
+        given = to_device_of(entries[0].indptr, features[: len(entries[0].indptr) - 1])
         groups = pattern.features(entries[0]), given
         design = cls(pattern, (Basis.of(groups[0]), Basis.of(groups[1])))
         return design, _regressors(design.bases, groups)
@@ -110,7 +110,7 @@ def learn_log(
     by_col, col_regressors = Design.of((entries[1], entries[0]), features[1], effort.seed)
     regressors = row_regressors, col_regressors
     if isinstance(start, Start):
-        start = start.beside(entries[0]).with_designs(regressors)
+        start = start.to_device_of(entries[0]).with_designs(regressors)
     elif start is None:
         start = Start.of_biases((None, None), log.mean_square(), entries, regressors)
     else:

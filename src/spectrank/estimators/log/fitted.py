@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ...checks import Floats, Integers
-from ...kernels.arrays import Namespace, placed
+from ...kernels.arrays import Namespace, to_device
 from ...kernels.linalg import eigh, inner
 from ...kernels.sparse import CompressedRows
 from ...lowrank import LowRank
@@ -109,15 +109,15 @@ class LogModel:
 
         def amend(block: slice, scores: Floats) -> None:
             if not connected:
-                own = placed(xp, self.rows.groups[rows[block], None])
-                np.copyto(scores, placed(xp, biases), where=apart(own, placed(xp, groups)))
+                own = to_device(xp, self.rows.groups[rows[block], None])
+                np.copyto(scores, to_device(xp, biases), where=apart(own, to_device(xp, groups)))
             if skip_seen:
                 owners, seen = self.seen.of_rows(rows[block])
                 scores[owners[places[seen] >= 0], places[seen][places[seen] >= 0]] = -np.inf
 
         left = np.column_stack([self.rows.factors[rows], np.ones(len(rows))])
         right = np.column_stack([self.cols.factors[cols], biases])
-        ranked = top(placed(xp, left), placed(xp, right), n, amend)
+        ranked = top(to_device(xp, left), to_device(xp, right), n, amend)
         pairs = zip(ranked, self.mean + self.rows.biases[rows], strict=True)
         return [(cols[at], np.clip(scores + base, *self.ends)) for (at, scores), base in pairs]
 

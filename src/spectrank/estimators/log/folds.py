@@ -12,7 +12,7 @@ from ...lowrank import LowRank, at_cells
 from ...operators import Operator
 from ...operators.entries import cell_hashes, hashed_parts
 from ...operators.terms.observed import Cells, InMemory, Observed
-from ...solvers.convex.path import Path
+from ...solvers.convex.path import MatrixPath
 from ..penalised.measured import PARTS, Measured, held_out_parts, peeled
 from .biases import Biases
 
@@ -50,11 +50,11 @@ class LogResidual(Measured):
     """What the biases leave of a log. Each fold learns them again from its training entries."""
 
     def __init__(self, log: Observed, biases: Biases) -> None:
-        self._log, self._biases, self.size = log, biases, log.size
+        self._logger, self._biases, self.size = log, biases, log.size
 
     @cached_property
     def _left(self) -> Observed:
-        return self._biases.residual(self._log)
+        return self._biases.residual(self._logger)
 
     @property
     def arrays(self) -> tuple[Operator, Numbers]:
@@ -67,11 +67,11 @@ class LogResidual(Measured):
     def pull(self) -> float:
         return float(self._left.summed(lambda cells: np.abs(cells.values).sum()))
 
-    def path(self, seed: int, device: str) -> Path:
-        return Path(self._left.term(device), self._left.shape, random_state=seed)
+    def path(self, seed: int, device: str) -> MatrixPath:
+        return MatrixPath(self._left.term(device), self._left.shape, random_state=seed)
 
     def splits(self, seed: int) -> Iterator[tuple[Self, Self]]:
-        for seen, held in folds(self._log, seed):
+        for seen, held in folds(self._logger, seed):
             biases = self._biases.refitted(seen)
             yield type(self)(seen, biases), type(self)(held, biases)
 

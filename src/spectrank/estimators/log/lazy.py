@@ -25,7 +25,7 @@ from ...errors import collected_warnings
 from ..columns.ids import Id, Vocabulary, id_columns, is_lazy
 from .observations import CodedLog, in_memory
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 _AXES = "row", "column"
 
@@ -182,7 +182,7 @@ def on_workers(log: LazyLog) -> Iterator[CodedLog]:
         return
     with clients.driving(client):
         clients.check_workers(client)
-        _log.info("reading the ids of %d partitions", log.pairs.npartitions)
+        _logger.info("reading the ids of %d partitions", log.pairs.npartitions)
         counting = log.mapped(_tallies, meta=(None, object))
         tallies = merged(client, distributed.futures_of(client.persist(counting)), _joined)
         if not len(tallies[0].ids):
@@ -194,7 +194,7 @@ def on_workers(log: LazyLog) -> Iterator[CodedLog]:
             coders.append(_Coder(ids, positions))
             counts, sums = np.bincount(positions, counts), np.bincount(positions, sums)
             censuses.append(Census(counts.astype(np.int64), sums))
-        _log.info("shuffling %d entries", censuses[0].counts.sum())
+        _logger.info("shuffling %d entries", censuses[0].counts.sum())
         entries = shuffled(client, log.mapped(_coded, _once(coders), meta=COLUMNS), censuses)
         checks.summable("(min, max)", np.array(entries.extent))
         yield CodedLog(entries, *vocabularies)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ...checks import Floats, Integers
-from ...kernels.arrays import is_on_card, namespace, on_host
+from ...kernels.arrays import is_on_gpu, namespace, on_host
 from ...kernels.threads import over_ranges, serial_blas
 
 _BLOCK_CELLS, _FEWEST_ROWS, _SAMPLE = 1 << 20, 16, 4096
-_CARD_BLOCK_CELLS = 1 << 25
+_GPU_BLOCK_CELLS = 1 << 25
 
 
 class Ranking(list[Any]):
@@ -25,7 +25,7 @@ class Ranking(list[Any]):
 def _sample(scores: Floats, n: int) -> Floats:
     """Some of each row. Their n-th best is a floor on the n best of all of it."""
     count, length = scores.shape
-    if is_on_card(scores) and length > 8 * n:  # There, maxima are cheap and partitions are not.
+    if is_on_gpu(scores) and length > 8 * n:  # There, maxima are cheap and partitions are not.
         return scores[:, : length - length % (8 * n)].reshape(count, 8 * n, -1).max(axis=2)
     return scores[:, :: max(1, length // max(_SAMPLE, 8 * n))]
 
@@ -51,7 +51,7 @@ def top(
 
     `amend(rows, scores)` may change a block's scores, and sets those to leave out to -inf.
     """
-    cells = _CARD_BLOCK_CELLS if is_on_card(left) else _BLOCK_CELLS
+    cells = _GPU_BLOCK_CELLS if is_on_gpu(left) else _BLOCK_CELLS
     length, across = max(cells // max(len(right), 1), _FEWEST_ROWS), right.T.copy()
 
     def block(first: int, last: int) -> list[tuple[Integers, Floats]]:
@@ -61,6 +61,6 @@ def top(
 
     edges = [*range(0, len(left), length), len(left)]
     with serial_blas():
-        in_turn = is_on_card(left) or not len(left)
+        in_turn = is_on_gpu(left) or not len(left)
         parts = list(starmap(block, pairwise(edges))) if in_turn else over_ranges(block, edges)
     return [row for part in parts for row in part]

@@ -21,7 +21,7 @@ from .biases import Biases
 from .factor_posterior import LearnedLog, Sides, learn_log
 from .folds import folds
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 _MOST_FOLDS = 3
 
@@ -72,11 +72,11 @@ class Validation(NamedTuple):
 def validate(problem: Problem, ends: tuple[float, float], effort: Effort) -> Validation:
     scores, start, doubtful = np.empty((0, 4)), None, problem.log.size < SMALL
     for seen, held in islice(folds(problem.log, effort.seed), _MOST_FOLDS):
-        _log.info("learning from %d values, with the rest held out", seen.size)
+        _logger.info("learning from %d values, with the rest held out", seen.size)
         own, reached, cramped = stage("fold", partial(_tried, problem, seen, held, ends, effort))
         scores, start = np.vstack([scores, own]), start or reached
         doubtful = doubtful or cramped or not start.rank
-        _log.info("learning: held-out RMSE %.4g", math.sqrt(own[:, 0].mean()))
+        _logger.info("learning: held-out RMSE %.4g", math.sqrt(own[:, 0].mean()))
     return Validation(scores[:, 0], scores[:, 1], scores[:, 2:], start, doubtful)
 
 

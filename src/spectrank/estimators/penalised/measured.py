@@ -11,7 +11,7 @@ from ...checks import Floats, Integers, Numbers
 from ...lowrank import LowRank
 from ...operators import Entries, Operator
 from ...operators.operator import measured
-from ...solvers.convex.path import Path
+from ...solvers.convex.path import MatrixPath
 
 PARTS = 10
 _MOST_FOLDS = 5
@@ -50,7 +50,7 @@ class Measured(ABC):
         """The sum of the magnitudes in A*(y), which none of its singular values exceeds."""
 
     @abstractmethod
-    def path(self, seed: int, device: str) -> Path: ...
+    def path(self, seed: int, device: str) -> MatrixPath: ...
 
     @abstractmethod
     def splits(self, seed: int) -> Iterator[tuple[Self, Self]]:
@@ -80,8 +80,8 @@ class Measurements(Measured):
         pulls = self._y if isinstance(self._op, Entries) else self._op.backward(self._y)
         return float(np.abs(pulls).sum())
 
-    def path(self, seed: int, device: str) -> Path:
-        return Path.of(self._op, self._y, random_state=seed, device=device)
+    def path(self, seed: int, device: str) -> MatrixPath:
+        return MatrixPath.of(self._op, self._y, random_state=seed, device=device)
 
     def splits(self, seed: int) -> Iterator[tuple[Self, Self]]:
         for train in training_masks(self._op, seed):

@@ -13,7 +13,7 @@ from ...solvers.mirror.descent import Descent
 from ...spectra import Entropy, Hypentropy, MirrorMap
 from .measured import Measured
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 MAPS = {"hypentropy": Hypentropy, "entropy": Entropy}
 _START = 1e-10  # Of the Frobenius norm that the measurements suggest.
@@ -39,13 +39,13 @@ def stopped_early(
     horizons, squares = [], [np.empty(0)]
     for seen, held in data.splits(seed):
         unseen, answers = held.arrays
-        _log.info("finding when to stop, on %d held-out values", unseen.size)
+        _logger.info("finding when to stop, on %d held-out values", unseen.size)
         flow = mirror_flow(*seen.arrays, mirror, seed=seed, device=device)
         descent = Descent(flow, None, tol, flow.data.for_other(unseen, answers))
         trial = run(descent, max_iter or MAX_ITER, quiet=True)
         horizons.append(sum(step.step_size or 0 for step in trial.history[: trial.best_iter]))
         squares.append(np.abs(unseen.apply(trial.estimate) - answers) ** 2)
-    _log.info("fitting all %d values", data.size)
+    _logger.info("fitting all %d values", data.size)
     horizon = float(np.median(horizons)) if horizons else math.inf
     result = run(Descent(final, None, tol, horizon=horizon), max_iter or MAX_ITER)
     return result, np.concatenate(squares)

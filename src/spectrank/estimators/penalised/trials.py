@@ -9,12 +9,12 @@ import numpy as np
 from ...checks import Floats
 from ...lowrank import LowRank
 from ...operators import SensingTerm
-from ...solvers.convex.route import Goal
+from ...solvers.convex.algorithm import SolveOptions
 from ...spectra import Penalty
 from ...storage.checkpoints import stage
 from .measured import Measured
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 _TOL, _MAX_SWEEPS, _MAX_STEPS = 2e-3, 30, 200  # Predictions settle long before the gap does.
 
@@ -69,14 +69,14 @@ class Holdout:
             path.restart(estimate)
 
     def trial(self, penalty: Penalty, max_rank: int | None) -> Trial:
-        goal = Goal(penalty, _TOL, max_rank, self._refit, proof=False)
+        goal = SolveOptions(penalty, _TOL, max_rank, self._refit, proof=False)
         max_iter = _MAX_STEPS if isinstance(self._paths[0].data, SensingTerm) else _MAX_SWEEPS
 
         def solved() -> Floats:
             return self._squares([path.solve(goal, max_iter).estimate for path in self._paths])
 
         trial = Trial(stage("trial", solved, self._paths), [path.shrunk for path in self._paths])
-        _log.info("tuning: rank %d, held-out RMSE %.4g", trial.rank, math.sqrt(trial.error))
+        _logger.info("tuning: rank %d, held-out RMSE %.4g", trial.rank, math.sqrt(trial.error))
         return trial
 
     def errors_by_rank(self, estimates: list[LowRank]) -> Floats:

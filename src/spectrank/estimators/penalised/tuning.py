@@ -17,7 +17,7 @@ from .measured import PARTS, Measured
 from .search import GAIN, RATIO, Search, Shape
 from .trials import Holdout
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 FAMILIES = ("auto", "trace", "elastic_net", "berhu", "ksupport")
 
@@ -47,7 +47,7 @@ def _chosen(
     silent = as_member(family, 2 * data.pull() or 1.0, None)
     if data.is_zero():
         return Choice(silent, max_rank)
-    _log.info("tuning on held-out values")
+    _logger.info("tuning on held-out values")
     holdout = Holdout(data, seed, refit, device)
     if not holdout.size:
         tau = UNVALIDATED * data.path(0, device).top_singular_value()

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ...checks import Numbers
-from ...kernels.arrays import beside, on_host, placed
+from ...kernels.arrays import on_host, to_device, to_device_of
 from ...kernels.devices import device_namespace
 from ...kernels.linalg import svd
 from ...kernels.threads import serial_blas
@@ -31,7 +31,9 @@ def _solved(op: Operator, y: Numbers, mu: float, start: Numbers | None, accuracy
     W = np.zeros(op.shape, pull.dtype) if start is None else start
 
     def multiply(w: Numbers) -> Numbers:
-        return on_host(op.backward(op.forward(beside(y, w).reshape(op.shape)))).ravel() + mu * w
+        return (
+            on_host(op.backward(op.forward(to_device_of(y, w).reshape(op.shape)))).ravel() + mu * w
+        )
 
     matrix, enough = (
         LinearOperator((W.size, W.size), multiply, dtype=W.dtype),
@@ -49,10 +51,10 @@ def ridge_choice(data: Measured, seed: int, device: str) -> Choice | None:
     unit, xp = float(np.abs(y).max()), device_namespace(device)
     splits = (seen.arrays + held.arrays for seen, held in data.splits(seed))
     folds = [
-        (on_device(seen, xp), placed(xp, values / unit), on_device(unseen, xp), answers)
+        (on_device(seen, xp), to_device(xp, values / unit), on_device(unseen, xp), answers)
         for seen, values, unseen, answers in splits
     ]
-    op, y = on_device(op, xp), placed(xp, y / unit)
+    op, y = on_device(op, xp), to_device(xp, y / unit)
     pull = op.backward(y)
     if not folds or not pull.any():
         return None
@@ -64,7 +66,7 @@ def ridge_choice(data: Measured, seed: int, device: str) -> Choice | None:
             before, misses = fits[0], []
             for at, (seen, values, unseen, answers) in enumerate(folds):
                 fits[at] = W = _solved(seen, values, mu, fits[at], _ACCURACY)
-                misses.append(unit * on_host(unseen.forward(placed(xp, W))) - answers)
+                misses.append(unit * on_host(unseen.forward(to_device(xp, W))) - answers)
             squares = np.abs(np.concatenate(misses)) ** 2
             if squares.mean() < lowest:
                 best, lowest = (mu, squares, W), squares.mean()

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...checks import Floats
 from ...kernels.arrays import Namespace
-from ...kernels.gaps import GappyRows
+from ...kernels.gaps import RowsByPattern
 from ...kernels.sparse import CompressedRows
 from ...solvers.learned.factor_prior import Prior
 from ...solvers.learned.mixture import Mixture
@@ -28,12 +28,12 @@ class Views:
 
     def __init__(self, table: Floats, xp: Namespace = np) -> None:
         self.table, self._xp = table, xp
-        self._sorted: dict[int, GappyRows] = {}
+        self._sorted: dict[int, RowsByPattern] = {}
 
-    def after(self, warp: Warp | None) -> GappyRows:
+    def after(self, warp: Warp | None) -> RowsByPattern:
         if id(warp) not in self._sorted:
             table = warp.forward(self.table) if warp else self.table
-            self._sorted[id(warp)] = GappyRows(table, self._xp)
+            self._sorted[id(warp)] = RowsByPattern(table, self._xp)
         return self._sorted[id(warp)]
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ...checks import Floats, Integers
 from ...kernels.devices import device_namespace
-from ...kernels.gaps import GappyRows, row_costs
+from ...kernels.gaps import RowsByPattern, row_costs
 from ...kernels.linalg import eigh
 from ...lowrank import LowRank
 from ...operators import Entries
@@ -26,7 +26,7 @@ from .candidates import Blend, Member, MixtureFill, Views, blended, blocks
 from .normalising import Warp
 from .trials import Fold, MixtureTrials, Trial, factor_trial, fit_factors, patience
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 METHOD = "expectation-maximisation"
 
@@ -114,7 +114,7 @@ def learn_table(table: Floats, ends: Floats, effort: Effort) -> Learnt:
     squares = (np.clip(mean, *ends[:, cols]) - answers) ** 2
     calibration = Calibration.learn(variance[:, None], squares, cols, columns)
 
-    _log.info("fitting all %d rows", count)
+    _logger.info("fitting all %d rows", count)
     fits = [list(_on_all_rows(trial, table, len(chosen) == count, effort)) for trial in trials]
     blend = Blend([[member for member, _ in kind] for kind in fits], weights)
     results = [result for kind in fits for _, result in kind]
@@ -131,7 +131,7 @@ def _on_all_rows(
 ) -> Iterator[tuple[Member, Result]]:
     """Each fold's mixture differs by its start, so all are kept. Other models need only one."""
     xp = device_namespace(effort.device)
-    rows: list[GappyRows] = []
+    rows: list[RowsByPattern] = []
     for member in trial.members:
         if not isinstance(member, MixtureFill):
             fill, learned = fit_factors(table, trial.start if same_rows else None, effort)
@@ -146,7 +146,7 @@ def _on_all_rows(
 
 
 def _refined(
-    rows: list[GappyRows], start: Mixture, shrinkage: Shrinkage, effort: Effort
+    rows: list[RowsByPattern], start: Mixture, shrinkage: Shrinkage, effort: Effort
 ) -> tuple[Mixture, Result]:
     """A few steps only, since the held-out error was that of a model stopped early."""
     latest = [start]

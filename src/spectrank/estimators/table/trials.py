@@ -18,7 +18,7 @@ from ...solvers.learned.variational import Start
 from .candidates import FactorFill, Member, MixtureFill, Views
 from .normalising import Warp
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 _FIRST_PULL, _PULL_RATIO, _LEAST_PULL = 0.3, 0.3, 1e-11  # To the identity, over the rows.
 _PATH_STEPS, _MOST_PATH_STEPS, _MIXTURE_STEPS = 3, 30, 8
@@ -62,7 +62,7 @@ def _scored(members: list[Member], folds: list[Fold]) -> Trial:
     moments = np.hstack([member.moments(f.views, True)[:, f.rows, f.cols] for member, f in pairs])
     answers, emphasis = np.hstack([(fold.answers, fold.emphasis) for fold in folds])
     error = float(np.mean(((moments[0] - answers) * emphasis) ** 2))
-    _log.info("trying %s: held-out RMSE %.4g", members[0].name, math.sqrt(error))
+    _logger.info("trying %s: held-out RMSE %.4g", members[0].name, math.sqrt(error))
     return Trial(members, moments, error)
 
 

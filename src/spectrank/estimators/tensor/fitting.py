@@ -17,7 +17,7 @@ from .learning import Ensemble, Report, learn_tensor
 from .spread import averaged, error_scales
 from .units import Units
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 _ROUNDING = 3e-6  # Of the data's spread: about what the learners resolve in float32.
 _FEWEST_HELD = 10  # In a slice, for its error to be judged.
@@ -81,7 +81,7 @@ class Task:
         first = self._learned_in(self.units, max_iter, device)
         if (mode := self._drowning_mode(first)) is None:
             return first
-        _log.info("learning again, with the slices of one mode standardised")
+        _logger.info("learning again, with the slices of one mode standardised")
         second = self._learned_in(Units.of(self.numbers, self.seen, mode), max_iter, device)
         return self._better_slices(first, second, mode)
 

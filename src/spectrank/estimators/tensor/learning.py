@@ -16,7 +16,7 @@ from ...solvers.tensor.message_passing import Kronecker, RootKronecker, Smooth
 from ..selection.stacking import stacking_weights
 from .folds import Fold
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 _MOST_STEPS = 2000
 _GAIN = 0.996  # Of the squared error. Less of a fall does not renew a learner's patience.
@@ -72,7 +72,7 @@ def learn_tensor(
     data = data.moved(xp)
     runs: list[_Run] = []
     for kind in kinds:
-        _log.info("learning: %s", kind.name)
+        _logger.info("learning: %s", kind.name)
         runs.append(_run(kind, data, folds, answers, runs[-1] if runs else None, max_iter))
         runs.sort(key=lambda run: -run.error)
         if runs[-1].error < _NEARLY_EXACT:
@@ -82,7 +82,7 @@ def learn_tensor(
     steps, order = sum(run.steps for run in runs), np.argsort(-weights)[: np.count_nonzero(weights)]
     runs, weights = [runs[at] for at in order], weights[order]
 
-    _log.info("taking in the held-out cells")
+    _logger.info("taking in the held-out cells")
     fills = []
     for run in runs:
         del run.drafts[1:]
@@ -119,7 +119,7 @@ def _run(
         pairs = zip(learners, folds, strict=True)
         predictions = np.concatenate([learner.predicted(fold.held) for learner, fold in pairs])
         error = float(np.mean((predictions - answers) ** 2))
-        _log.debug("step %d", steps)
+        _logger.debug("step %d", steps)
         if best is None or error < best.error:
             best = _Run(kind, [learner.draft for learner in learners], predictions, error, 0, False)
         wanted = _GAIN if error < _HOPELESS * to_beat else 1 / _HOPELESS

@@ -10,8 +10,8 @@ from ...checks import Floats
 from ...kernels.unfolding import exact_mode_values
 from ...operators import Entries
 from ...result import Result
+from ...solvers.convex.algorithm import SolveOptions
 from ...solvers.convex.path import warn_if_unconverged
-from ...solvers.convex.route import Goal
 from ...solvers.tensor.compression import expanded
 from ...solvers.tensor.path import TensorPath
 from ...spectra import Penalty, Trace
@@ -23,7 +23,7 @@ from .fitting import Fit, Task
 from .folds import Fold, Mask
 from .learning import Ensemble, Report
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 _TOL, _MAX_STEPS = 3e-4, 1000  # Few cells observed can take hundreds of steps to settle.
 _RATIO, _GAIN, _WEAKEST = 0.5, 0.99, 1e-5
@@ -53,12 +53,12 @@ class _Validation:
         self._answers = np.concatenate([values.take(fold.held) for fold in folds])
 
     def trial(self, penalty: Penalty) -> _Trial:
-        goal = Goal(penalty, _TOL)
+        goal = SolveOptions(penalty, _TOL)
         estimates = [_estimate(path.solve(goal, _MAX_STEPS)) for path in self._paths]
         pairs = zip(estimates, self._folds, strict=True)
         predictions = np.concatenate([expanded(W).take(fold.held) for W, fold in pairs])
         squares = (predictions - self._answers) ** 2
-        _log.info("tuning: held-out RMSE %.4g", math.sqrt(squares.mean()))
+        _logger.info("tuning: held-out RMSE %.4g", math.sqrt(squares.mean()))
         return _Trial(penalty, predictions, squares, exact_mode_values(estimates[0].core, 0))
 
     def descend(self, shape: Shape, tau: float, weakest: float) -> tuple[float, _Trial]:
@@ -100,9 +100,9 @@ def fit_penalised(
             penalty, guesses, *_ = _Validation(values, folds, weights, device).choose(penalty, top)
         else:
             penalty = as_member(penalty, UNVALIDATED * top, None)
-    _log.info("fitting all %d values", np.count_nonzero(task.seen))
-    result = _path(values, task.seen, weights, device).solve(Goal(penalty, tol), max_iter)
-    warn_if_unconverged(result, Goal(penalty, tol))
+    _logger.info("fitting all %d values", np.count_nonzero(task.seen))
+    result = _path(values, task.seen, weights, device).solve(SolveOptions(penalty, tol), max_iter)
+    warn_if_unconverged(result, SolveOptions(penalty, tol))
     fills = [units.standardised(expanded(_estimate(result)))]
     held_out = [units.at(task.cells, values.shape).standardised(guesses)]
     report = Report(repr(penalty), result.n_iter, result.converged)

@@ -1,4 +1,4 @@
-"""The work on a table's gaps, shared out among threads. `GappyRows` describes it."""
+"""The work on a table's gaps, shared out among threads. `RowsByPattern` describes it."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +9,12 @@ from ..threads import over_ranges, piece_count
 from . import gap_loops
 
 if TYPE_CHECKING:
-    from ..gaps import GappyRows
+    from ..gaps import RowsByPattern
 
 _MOST_PIECES, _LEAST_ROWS = 32, 192
 
 
-def _edges(rows: "GappyRows", weights: Floats) -> list[int]:
+def _edges(rows: "RowsByPattern", weights: Floats) -> list[int]:
     count = len(rows.values)
     work = int(rows.costs[-1] * np.count_nonzero(weights) / count)
     pieces = min(piece_count(work), _MOST_PIECES, 1 << (count // _LEAST_ROWS >> 1).bit_length())
@@ -22,13 +22,13 @@ def _edges(rows: "GappyRows", weights: Floats) -> list[int]:
     return sorted({0, *inner.tolist(), count})
 
 
-def _run(rows: "GappyRows", first: int, last: int, *arguments: Any) -> None:
+def _run(rows: "RowsByPattern", first: int, last: int, *arguments: Any) -> None:
     patterns = rows.patterns, rows.starts, rows.gaps
     gap_loops.mixture_rows(first, last, rows.values, *patterns, *arguments)
 
 
 def scores(
-    rows: "GappyRows", centres: Floats, precisions: Floats, wanted: Floats
+    rows: "RowsByPattern", centres: Floats, precisions: Floats, wanted: Floats
 ) -> tuple[Floats, Floats]:
     distances, logs = np.full(wanted.shape, np.inf), np.zeros(wanted.shape)
     job = centres, precisions, gap_loops.SCORE, wanted, wanted, distances, logs
@@ -38,7 +38,7 @@ def scores(
 
 
 def statistics(
-    rows: "GappyRows", centres: Floats, precisions: Floats, weights: Floats, shares: Floats
+    rows: "RowsByPattern", centres: Floats, precisions: Floats, weights: Floats, shares: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     distances, logs = np.full(weights.shape, np.inf), np.zeros(weights.shape)
     job = centres, precisions, gap_loops.LEARN, weights, shares, distances, logs
@@ -58,7 +58,11 @@ def statistics(
 
 
 def moments(
-    rows: "GappyRows", centres: Floats, precisions: Floats, weights: Floats, shares: Floats | None
+    rows: "RowsByPattern",
+    centres: Floats,
+    precisions: Floats,
+    weights: Floats,
+    shares: Floats | None,
 ) -> tuple[Floats, Floats]:
     mode = gap_loops.FILL if shares is None else gap_loops.FILL_AND_SPREAD
     means = np.zeros(rows.values.shape)

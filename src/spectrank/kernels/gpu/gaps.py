@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ...checks import Floats, Integers
-from ..arrays import beside, contiguous, namespace, on_host
+from ..arrays import contiguous, namespace, on_host, to_device_of
 from ..linalg import row_dots
 from .launch import RESIDENT_WARPS, Variant, launch
 
 if TYPE_CHECKING:
-    from ..gaps import GappyRows
+    from ..gaps import RowsByPattern
 
 _NONE, _COVARIANCES, _VARIANCES = range(3)
 _ROOM_ITEMS = 1 << 25
@@ -36,7 +36,7 @@ class _Conditioned(NamedTuple):
 
 
 def _conditioned(
-    rows: "GappyRows",
+    rows: "RowsByPattern",
     centres: Floats,
     precisions: Floats,
     weights: Floats,
@@ -46,8 +46,8 @@ def _conditioned(
     xp, columns = namespace(rows.values), centres.shape[1]
     for k in np.flatnonzero(weights.any(axis=1)).tolist():
         chosen = np.flatnonzero(weights[k] > 0)
-        at, centre = beside(rows.values, chosen), beside(rows.values, centres[k])
-        precision = contiguous(beside(at, precisions[k, :columns, :columns]))
+        at, centre = to_device_of(rows.values, chosen), to_device_of(rows.values, centres[k])
+        precision = contiguous(to_device_of(at, precisions[k, :columns, :columns]))
         tile = contiguous(rows.values[at] - centre)
         np.copyto(tile, 0.0, where=np.isnan(tile))
         pulls, logs = contiguous(tile @ precision), xp.empty(len(at))
@@ -56,14 +56,19 @@ def _conditioned(
         room_width = most * (most + 5) // 2 + 1
         tasks = max(min(len(at), RESIDENT_WARPS, _ROOM_ITEMS // room_width), 1)
         table = len(at), at, rows.patterns, rows.starts, rows.gaps, precision, columns, pulls
-        work = wanted, beside(at, shares[k, chosen]), xp.empty((tasks, room_width)), room_width
+        work = (
+            wanted,
+            to_device_of(at, shares[k, chosen]),
+            xp.empty((tasks, room_width)),
+            room_width,
+        )
         launch(Variant("condition"), tasks, *table, *work, tile, logs, spread)
-        own = beside(at, weights[k, chosen, None])
+        own = to_device_of(at, weights[k, chosen, None])
         yield _Conditioned(k, chosen, own, tile, pulls, logs, spread)
 
 
 def scores(
-    rows: "GappyRows", centres: Floats, precisions: Floats, wanted: Floats
+    rows: "RowsByPattern", centres: Floats, precisions: Floats, wanted: Floats
 ) -> tuple[Floats, Floats]:
     distances, logs = np.full(wanted.shape, np.inf), np.zeros(wanted.shape)
     for part in _conditioned(rows, centres, precisions, wanted, wanted, _NONE):
@@ -72,7 +77,7 @@ def scores(
 
 
 def statistics(
-    rows: "GappyRows", centres: Floats, precisions: Floats, weights: Floats, shares: Floats
+    rows: "RowsByPattern", centres: Floats, precisions: Floats, weights: Floats, shares: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     distances, logs = np.full(weights.shape, np.inf), np.zeros(weights.shape)
     sums, products = np.zeros(centres.shape), np.zeros((*centres.shape, centres.shape[1]))
@@ -86,13 +91,17 @@ def statistics(
 
 
 def moments(
-    rows: "GappyRows", centres: Floats, precisions: Floats, weights: Floats, shares: Floats | None
+    rows: "RowsByPattern",
+    centres: Floats,
+    precisions: Floats,
+    weights: Floats,
+    shares: Floats | None,
 ) -> tuple[Floats, Floats]:
     means = np.zeros_like(rows.values)
     squares = np.zeros((1, 1)) if shares is None else np.zeros_like(means)
     spread = (weights, _NONE) if shares is None else (shares, _VARIANCES)
     for part in _conditioned(rows, centres, precisions, weights, *spread):
-        filled = part.deviations + beside(means, centres[part.component])
+        filled = part.deviations + to_device_of(means, centres[part.component])
         means[part.chosen] += part.weights * filled
         if shares is not None:
             squares[part.chosen] += part.weights * filled**2 + part.spread

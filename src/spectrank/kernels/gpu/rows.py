@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...checks import Floats, Integers
-from ..arrays import beside, contiguous, namespace, on_host
+from ..arrays import contiguous, namespace, on_host, to_device_of
 from ..linalg import inner, padded
 from .launch import RESIDENT_WARPS, WARP, Variant, launch
 from .segments import Segments
@@ -94,7 +94,14 @@ def ridge(
     xp, segments, width = namespace(basis), _segments(matrix), basis.shape[1]
     parts, sums = segments.scratch(2 * width + 1, steps + 1)
     observed, figures = xp.empty_like(gradient), xp.empty((len(factor), 2))
-    problem = basis, width, factor, beside(basis, scale), beside(basis, weights), float(relaxation)
+    problem = (
+        basis,
+        width,
+        factor,
+        to_device_of(basis, scale),
+        to_device_of(basis, weights),
+        float(relaxation),
+    )
     rest = parts, sums, *problem, steps, gradient.size, gradient, observed, figures
     variant = Variant.reading("ridge", basis, matrix.values)
 
@@ -127,7 +134,7 @@ def posterior(
     energies = _sum_lines(matrix, padded(other_weights[:, None], float), squared=True)[:, 0].copy()
     totals = namespace(others).zeros((min(rows, RESIDENT_WARPS), items + 1))
     data: tuple[Any, ...] = rows, matrix.indptr, summed, others.shape[1], split, energies
-    prior = size, beside(others, precision), contiguous(pulls), noise, freedom
+    prior = size, to_device_of(others, precision), contiguous(pulls), noise, freedom
     launch(
         Variant.reading("posterior", others, others)._replace(group=WARP, pieces=1),
         len(totals),

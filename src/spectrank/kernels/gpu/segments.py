@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...checks import Floats, Integers
-from ..arrays import beside, namespace, on_host
+from ..arrays import namespace, on_host, to_device_of
 from .launch import WARP, Variant, launch
 
 LONGEST = 512  # Entries. It is also the longest sum that is made in float32.
@@ -37,7 +37,7 @@ class Segments:
         parts = np.column_stack([row, low, high - low, part, cut])
         if len(parts):
             # Parts that run together then read the same stretch of the block, from the cache.
-            middles = on_host(indices[beside(indices, (low + high) // 2)])
+            middles = on_host(indices[to_device_of(indices, (low + high) // 2)])
             parts = parts[np.argsort(middles, kind="stable")]
 
         none = np.full(len(starts), -1)
@@ -47,7 +47,9 @@ class Segments:
         rows = rows[np.argsort(-rows[:, 2], kind="stable")]
         table = np.ascontiguousarray(np.vstack([parts, rows]), np.int64)
         return cls(
-            beside(indices, table), beside(indices, first_parts.astype(np.int64)), len(parts)
+            to_device_of(indices, table),
+            to_device_of(indices, first_parts.astype(np.int64)),
+            len(parts),
         )
 
     @property

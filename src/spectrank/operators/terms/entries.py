@@ -8,11 +8,11 @@ from numpy.typing import DTypeLike
 
 from ... import checks
 from ...checks import Floats, Integers, Numbers
-from ...kernels.arrays import namespace, on_host, placed
+from ...kernels.arrays import namespace, on_host, to_device
 from ...kernels.devices import device_namespace, require_memory
 from ...kernels.linalg import padded
 from ...kernels.sparse import SORTING_BYTES, Pair, Rows, by_row_and_column, count_keys
-from ...lowrank import LowRank, moved
+from ...lowrank import LowRank, factors_to_device
 from .term import Residual, RowSolve, SeparableTerm
 
 # What a certificate takes on a card, for each entry and for each item of a factor.
@@ -93,8 +93,8 @@ class EntriesTerm(SeparableTerm):
         xp = device_namespace(device)
         factors = _FACTOR_BYTES * _LEAST_WIDTH * sum(min(side, len(y)) for side in shape)
         require_memory(xp, (SORTING_BYTES + 8) * len(y) + factors, f"{len(y):,} entries")
-        by_row, rows = Occupied.of(placed(xp, rows), shape[0])
-        by_col, cols = Occupied.of(placed(xp, cols), shape[1])
+        by_row, rows = Occupied.of(to_device(xp, rows), shape[0])
+        by_col, cols = Occupied.of(to_device(xp, cols), shape[1])
         # In units of the largest value float32 has room, and the caller's units are forgotten.
         unit, shape = checks.summable("y", y) or 1.0, (len(by_row.occupied), len(by_col.occupied))
         entries = by_row_and_column(rows, cols, _read_only(y), shape, 1 / unit, xp)
@@ -150,7 +150,7 @@ class EntriesTerm(SeparableTerm):
             left, right = right, left
         long, short = self._axes
         working = LowRank(left[long.occupied], estimate.s / self.unit, right[short.occupied].T)
-        return moved(working, self.xp)
+        return factors_to_device(working, self.xp)
 
     def from_working(self, estimate: LowRank) -> LowRank:
         left, right = self._axes[0].expand(estimate.U), self._axes[1].expand(estimate.Vt.T)

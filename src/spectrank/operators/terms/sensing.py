@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 
 from ... import checks
 from ...checks import Floats, Numbers
-from ...kernels.arrays import contiguous, on_host, placed
+from ...kernels.arrays import contiguous, on_host, to_device
 from ...kernels.devices import device_namespace, require_memory
 from ...kernels.linalg import adjoint, eigenvalues, eigh, squared_norm, svd
 from ...kernels.threads import thread_count
-from ...lowrank import LowRank, moved
+from ...lowrank import LowRank, factors_to_device
 from ..operator import Operator, checked, on_device, require_square
 from .term import DataTerm
 
@@ -60,7 +60,7 @@ class SensingTerm(DataTerm):
                 f"y[{at}] is {y[at]:g}, but these measurements of a "
                 f"{'real' if op.real else 'Hermitian'} matrix are real"
             )
-        self.y = self._as_reals(placed(self.xp, y / self.unit))
+        self.y = self._as_reals(to_device(self.xp, y / self.unit))
         self.norm = float(np.linalg.norm(self.y))
         stored = op.matrices()
         if self.cells >= _THREADED_CELLS or (stored is not None and stored.size >= _THREADED_STACK):
@@ -126,7 +126,7 @@ class SensingTerm(DataTerm):
     @cached_property
     def mean_square(self) -> float:
         """About the mean of |A_i|^2, from one probe."""
-        signs = placed(self.xp, np.random.default_rng(0).standard_normal(len(self.y)))
+        signs = to_device(self.xp, np.random.default_rng(0).standard_normal(len(self.y)))
         probe = squared_norm(self.backward(signs)) / squared_norm(signs)
         if not np.isfinite(probe):
             raise ValueError(f"{self.op} returned values that are not finite")
@@ -162,13 +162,15 @@ class SensingTerm(DataTerm):
     def along(self, W: LowRank) -> tuple[Floats, Floats]:
         directions = (LowRank(W.U[:, k, None], np.ones(1), W.Vt[k, None]) for k in range(W.rank))
         images = np.stack([self.forward(direction) for direction in directions])
-        residual = self.y - placed(self.xp, W.s) @ images
+        residual = self.y - to_device(self.xp, W.s) @ images
         return on_host(images @ images.T), on_host(images @ residual)
 
     def to_working(self, estimate: LowRank) -> LowRank:
-        working = moved(LowRank(estimate.U, estimate.s / self.unit, estimate.Vt), self.xp)
+        working = factors_to_device(
+            LowRank(estimate.U, estimate.s / self.unit, estimate.Vt), self.xp
+        )
         return working.T if self._transposed else working
 
     def from_working(self, estimate: LowRank) -> LowRank:
-        restored = moved(LowRank(estimate.U, estimate.s * self.unit, estimate.Vt), np)
+        restored = factors_to_device(LowRank(estimate.U, estimate.s * self.unit, estimate.Vt), np)
         return restored.T if self._transposed else restored

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...checks import Floats, Integers, Numbers
-from ...kernels.arrays import namespace, placed, weighted
+from ...kernels.arrays import namespace, to_device, weighted
 from ...kernels.devices import require_memory
 from ...kernels.linalg import padded
 from ...kernels.sparse import SORTING_BYTES, CompressedRows
@@ -60,7 +60,7 @@ class SparseSensingTerm(SensingTerm):
         require_memory(self.xp, 2 * SORTING_BYTES * stored, f"{op.size:,} entries")
         self.blas_threads = 1
         rows, cols = (op.cols, op.rows) if self._transposed else (op.rows, op.cols)
-        rows, cols = placed(self.xp, rows), placed(self.xp, cols)
+        rows, cols = to_device(self.xp, rows), to_device(self.xp, cols)
         if self.hermitian:  # Half of each measurement falls on the opposite cell.
             rows, cols = np.append(rows, cols), np.append(cols, rows)
         long, short = self.shape

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ... import checks
 from ...checks import Floats, Numbers
-from ...kernels.arrays import contiguous, placed
+from ...kernels.arrays import contiguous, to_device
 from ...kernels.devices import device_namespace, require_memory
 from ...kernels.linalg import squared_norm, svd
 from ..entries import Entries
@@ -42,7 +42,7 @@ class TensorTerm:
         held = (_TENSORS + len(op.shape)) * math.prod(op.shape) * np.dtype(self.dtype).itemsize
         self.op = on_device(op, self.xp)
         require_memory(self.xp, held + 6 * y.nbytes, f"a solve, on top of {op}")
-        self.y = placed(self.xp, y / self.unit)
+        self.y = to_device(self.xp, y / self.unit)
 
     def backward(self, r: Numbers) -> Numbers:
         image = self.op.backward(r)
@@ -92,7 +92,7 @@ class TensorTerm:
         if stored is None or stored.size > _MOST_FACTORED or self.op.is_complex:
             return None
         U, s, Vt = svd(stored.reshape(len(stored), -1))
-        return U, placed(self.xp, s), Vt
+        return U, to_device(self.xp, s), Vt
 
     def _conjugate_gradients(self, W: Numbers, weight: float, last: Numbers) -> None:
         left = self.backward(self.residual(last)) + weight * (W - last)

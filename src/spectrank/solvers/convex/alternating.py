@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from ...checks import Floats
-from ...kernels.arrays import placed
+from ...kernels.arrays import to_device
 from ...kernels.linalg import combine, padded, padded_width, svd
 from ...lowrank import LowRank
 from ...spectra import Penalty
 from ..numerics.factors import extended, polished
+from .algorithm import FactoredAlgorithm, Iteration
 from .certificate import Claim, Figures, relative_gap
-from .pacing import Pacing, Push
-from .route import FactoredRoute, Progress
+from .over_relaxation import OverRelaxation, SweepSettings
 from .sweep import Sweep, sweep
 from .working_penalty import WorkingPenalty
 
@@ -28,11 +28,11 @@ _FIRST_WIDTH = 16
 _SPARE = 2
 _SETTLING_SWEEPS = 4  # New directions need this long to show whether they are wanted.
 _STALLED_SWEEPS = 25
-_POWER_STEP = Push(1.0, 1)  # From zero, a sweep only finds directions.
+_POWER_STEP = SweepSettings(1.0, 1)  # From zero, a sweep only finds directions.
 _LAG_TO_DESCEND, _LAG_TO_GROW = 2.0, 0.6
 
 
-class Alternating(FactoredRoute):
+class Alternating(FactoredAlgorithm):
     name = "alternating"
     default_max_iter = 3000
 
@@ -48,7 +48,7 @@ class Alternating(FactoredRoute):
     def resume(self, position: tuple[Any, ...]) -> None:
         *factors, self._s, self._rank, self._threshold = position
         self.dtype = factors[0].dtype.type
-        self._left, self._right = (padded(placed(self.data.xp, f), self.dtype) for f in factors)
+        self._left, self._right = (padded(to_device(self.data.xp, f), self.dtype) for f in factors)
 
     def claim(self) -> Claim:
         live = np.count_nonzero(self._s)
@@ -60,8 +60,8 @@ class Alternating(FactoredRoute):
         self._resize(live)
         self._resize(padded_width(live + directions.shape[1]), directions)
 
-    def iterate(self, penalty: Penalty, tol: float, rank_limit: int) -> Iterator[Progress]:
-        self._rank_limit, self._pacing, self._settling = rank_limit, Pacing(), 0
+    def iterate(self, penalty: Penalty, tol: float, rank_limit: int) -> Iterator[Iteration]:
+        self._rank_limit, self._pacing, self._settling = rank_limit, OverRelaxation(), 0
         self._damping, self._ceiling = 1.0, math.inf
         self._best_gap, self._stalled = math.inf, 0
         self._resize(max(len(self._s), _FIRST_WIDTH, padded_width(self._rank + _SPARE)))
@@ -83,7 +83,7 @@ class Alternating(FactoredRoute):
             del swept  # It holds two old factors.
 
             crowded = self._rank == len(self._s) < rank_limit
-            yield Progress(objective, math.inf if crowded else local_gap, self._rank)
+            yield Iteration(objective, math.inf if crowded else local_gap, self._rank)
 
             self._adapt_width(may_grow=lag <= _LAG_TO_GROW and not cold, may_shrink=arrived)
             self._adapt_precision(strongest, local_gap, tol)

@@ -36,7 +36,7 @@ class Claim(NamedTuple):
     """The multiple of the penalty that it was fitted to. Above 1, the estimate gets new values."""
 
 
-class Verdict(NamedTuple):
+class GapBound(NamedTuple):
     gap: float | None
     """None if the work stopped once it was clear that the gap exceeds the tolerance."""
     missing: Floats | None = None
@@ -147,18 +147,18 @@ class _Judge:
     def gap(self, sigma: Floats) -> float:
         return relative_gap(self.penalty, self.figures, sigma, self.boost)
 
-    def exactly(self, spectrum: ExactSpectrum) -> Verdict:
+    def exactly(self, spectrum: ExactSpectrum) -> GapBound:
         gap = self.gap(spectrum.values)
         if gap <= self.tol or self.insist:
-            return Verdict(gap)
-        return Verdict(gap, spectrum.directions_above(self.level))
+            return GapBound(gap)
+        return GapBound(gap, spectrum.directions_above(self.level))
 
     def by_bounds(
         self, spectrum: BoundedSpectrum, rng: np.random.Generator, dtype: DTypeLike
-    ) -> Verdict:
+    ) -> GapBound:
         known = spectrum.lower_values()
         if self.gap(known) > self.tol and not self.insist:
-            return Verdict(None, spectrum.directions_above(self.level))
+            return GapBound(None, spectrum.directions_above(self.level))
         top = float(known.max(initial=0)) ** 2
         if 256 * float(np.finfo(dtype).eps) * top > self.tol * self.level:
             dtype = np.float64
@@ -170,13 +170,13 @@ class _Judge:
             ceiling = lanczos.upper_bound(lower) + rounding * max(top, lower)
             gap = self.gap(spectrum.values_under(ceiling)) if math.isfinite(ceiling) else 1.0
             if gap <= self.tol or lanczos.steps >= _MAX_LANCZOS_STEPS:
-                return Verdict(gap)
+                return GapBound(gap)
             hope = self.gap(spectrum.values_under(lower))
             if hope <= self.tol and gap > 1.02 * hope:
                 continue
             if self.insist:
                 if gap <= 1.5 * hope:
-                    return Verdict(gap)
+                    return GapBound(gap)
             elif lower - previous <= max(abs(lower - self.level) / 20, rounding * lower):
                 wanted = lower > self.level
-                return Verdict(gap, lanczos.directions_above(self.level) if wanted else None)
+                return GapBound(gap, lanczos.directions_above(self.level) if wanted else None)

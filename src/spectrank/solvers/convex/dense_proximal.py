@@ -17,8 +17,8 @@ from ...operators import SensingTerm
 from ...spectra import Penalty
 from ..numerics.factors import with_values
 from ..numerics.shrinker import Shrinker
+from .algorithm import Algorithm, Iteration
 from .certificate import Certificate, Claim, Figures, relative_gap
-from .route import Progress, Route
 from .working_penalty import WorkingPenalty
 
 _GROWTH, _MARGIN = 1.1, 0.8  # Of the step: each iteration, and against a curvature that refused it.
@@ -26,7 +26,7 @@ _LAG_TO_DESCEND = 0.3
 _ROUNDING = 1e-14
 
 
-class DenseProximal(Route[SensingTerm]):
+class DenseProximal(Algorithm[SensingTerm]):
     name = "proximal"
     default_max_iter = 20_000
 
@@ -68,7 +68,7 @@ class DenseProximal(Route[SensingTerm]):
             missing = adjoint(outside.Vt[wanted]) if wanted.size else None
         return Certificate(current, figures.objective, gap, missing)
 
-    def iterate(self, penalty: Penalty, tol: float, rank_limit: int) -> Iterator[Progress]:
+    def iterate(self, penalty: Penalty, tol: float, rank_limit: int) -> Iterator[Iteration]:
         data, working = self.data, WorkingPenalty(penalty, 0.0)
         W = ahead = self._current.to_dense().astype(data.dtype)
         fitted = fitted_ahead = data.forward(W)
@@ -88,7 +88,7 @@ class DenseProximal(Route[SensingTerm]):
             settled = working.has_arrived and not self._shrinker.crowded
             local_gap = relative_gap(penalty, figures, sigma) if settled else math.inf
             self._threshold = working.boost * figures.threshold
-            yield Progress(figures.objective, local_gap, rank)
+            yield Iteration(figures.objective, local_gap, rank)
 
             # Lower the penalty once what is left of the gradient would bring in no direction.
             lag = math.sqrt(squared_norm(move) / max(rank, 1)) / self._step

@@ -10,23 +10,29 @@ from numpy.typing import ArrayLike
 from ... import checks
 from ...errors import warn_unconverged
 from ...kernels.threads import blas_threads, serial_blas
-from ...lowrank import LowRank, moved
+from ...lowrank import LowRank, factors_to_device
 from ...operators import Operator, SensingTerm, SeparableTerm, data_term
 from ...result import Result
 from ...spectra import Penalty
 from ..driver import Callback, drive, interrupted_run
 from ..numerics.factors import as_svd
 from ..numerics.residual_spectrum import BoundedSpectrum
+from .algorithm import (
+    Algorithm,
+    FactoredAlgorithm,
+    SolveOptions,
+    check_penalty_type,
+    check_settings,
+)
 from .alternating import Alternating
 from .dense_proximal import DenseProximal
 from .proximal import Proximal
 from .refit import refitted
-from .route import FactoredRoute, Goal, Route, check_penalty_type, check_settings
 
 METHODS = ("auto", "alternating", "proximal")
 
 
-class Path:
+class MatrixPath:
     """One problem, solved for one goal after another. Each solve starts where the last ended."""
 
     def __init__(
@@ -38,7 +44,7 @@ class Path:
     ) -> None:
         self.data, self._shape, self._method = data, shape, method
         self._rng = np.random.default_rng(random_state)
-        self._route: Route[Any] | None = None
+        self._algorithm: Algorithm[Any] | None = None
         self.shrunk = LowRank.zeros(shape)
         """Where the last solve ended, before any refit."""
 
@@ -51,22 +57,24 @@ class Path:
         method: str = "auto",
         random_state: int = 0,
         device: str = "cpu",
-    ) -> "Path":
+    ) -> "MatrixPath":
         checks.choice("method", method, METHODS)
         seed = checks.whole("random_state", random_state, 0)
         return cls(data_term(op, y, device), op.shape, method, seed)
 
     def position(self) -> tuple[Any, ...]:
         """All that the next solve starts from."""
-        route = self._route
-        assert isinstance(route, FactoredRoute)
+        route = self._algorithm
+        assert isinstance(route, FactoredAlgorithm)
         return route.name, route.position(), self.shrunk, json.dumps(self._rng.bit_generator.state)
 
     def resume(self, position: tuple[Any, ...]) -> None:
         (name, iterate, self.shrunk, draws), data = position, self.data
         assert isinstance(data, SeparableTerm)
         kind = Alternating if name == Alternating.name else Proximal
-        self._route = route = kind(data, moved(LowRank.zeros(data.shape), data.xp), self._rng)
+        self._algorithm = route = kind(
+            data, factors_to_device(LowRank.zeros(data.shape), data.xp), self._rng
+        )
         route.resume(iterate)
         self._rng.bit_generator.state = json.loads(draws)
 
@@ -80,23 +88,23 @@ class Path:
             real = isinstance(self.data, SeparableTerm)
             checks.finite_array(f"init.{name}.flat", getattr(init, name).ravel(), 1, real=real)
         if self.data.norm:  # Otherwise zero is the answer, and only exactly zero has a gap.
-            self._route, self.shrunk = None, init
+            self._algorithm, self.shrunk = None, init
 
     def top_singular_value(self) -> float:
         """Of A*(y), from below: about the least trace-norm weight with a zero solution."""
         if isinstance(self.data, SensingTerm):
             return float(self.data.pull(self.data.backward(self.data.y))[0]) * self.data.unit
-        zero = moved(LowRank.zeros(self.data.shape), self.data.xp)
+        zero = factors_to_device(LowRank.zeros(self.data.shape), self.data.xp)
         with serial_blas():
             spectrum = BoundedSpectrum(self.data.residual(zero.U, zero.Vt.T, np.float32), zero.Vt.T)
             lanczos = spectrum.outside(self._rng, np.float64)
             lanczos.advance(min(12, self.data.shape[1]))
         return math.sqrt(max(lanczos.lower_bound(), 0)) * self.data.unit
 
-    def check(self, goal: Goal) -> None:
-        self.route_for(goal.penalty)
+    def check(self, goal: SolveOptions) -> None:
+        self.algorithm_for(goal.penalty)
 
-    def route_for(self, penalty: Penalty) -> type[Route[Any]]:
+    def algorithm_for(self, penalty: Penalty) -> type[Algorithm[Any]]:
         """The route that will be taken. An unsupported combination is refused here."""
         check_penalty_type(penalty)
         if penalty.value([1.0]) == 0:
@@ -120,27 +128,27 @@ class Path:
         return Alternating if fast else Proximal
 
     def solve(
-        self, goal: Goal, max_iter: int | None = None, callback: Callback | None = None
+        self, goal: SolveOptions, max_iter: int | None = None, callback: Callback | None = None
     ) -> Result:
         """Solve for one goal, without a warning if it stops short."""
-        kind = self.route_for(goal.penalty)
+        kind = self.algorithm_for(goal.penalty)
         check_settings(goal.tol, goal.max_rank, goal.refit, max_iter)
         max_iter = max_iter or kind.default_max_iter
         earlier, position = interrupted_run()
         if earlier:
             self.resume(position)
         with blas_threads(self.data.blas_threads):
-            if self._route is None or type(self._route) is not kind:
+            if self._algorithm is None or type(self._algorithm) is not kind:
                 start = as_svd(self.data.to_working(self.shrunk))
-                self._route = kind(self.data, start, self._rng)
+                self._algorithm = kind(self.data, start, self._rng)
             # A trial is short, and is begun afresh so that tuning makes the very same choice.
-            states = self._route.states(goal, self.position if goal.proof else None)
+            states = self._algorithm.states(goal, self.position if goal.proof else None)
             result = drive(states, kind.name, max_iter, callback, earlier)
             self.shrunk = result.estimate
             return refitted(self.data, result, goal.penalty) if goal.refit else result
 
 
-def warn_if_unconverged(result: Result, goal: Goal) -> None:
+def warn_if_unconverged(result: Result, goal: SolveOptions) -> None:
     if not result.converged:
         reached = "" if result.gap is None else f" with a gap of {result.gap:.2g}"
         warn_unconverged(

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from ...checks import Floats
-from ...kernels.arrays import placed, times, weighted
+from ...kernels.arrays import times, to_device, weighted
 from ...kernels.linalg import gram_singular_values, inner, padded, padded_width, qr, svd
-from ...lowrank import LowRank, as_product, moved
+from ...lowrank import LowRank, as_product, factors_to_device
 from ...spectra import Penalty
 from ..numerics.factors import extended, polished
+from .algorithm import FactoredAlgorithm, Iteration
 from .certificate import Claim, Figures, relative_gap
-from .route import FactoredRoute, Progress
 
 _WHOLE_CELLS = 1 << 16
 _SPARE = 8
@@ -26,7 +26,7 @@ _GROWTH_GAP = 0.05  # Until the gap is this small, most new directions are the i
 _GROWTH_PATIENCE = 50
 
 
-class Proximal(FactoredRoute):
+class Proximal(FactoredAlgorithm):
     name = "proximal"
     default_max_iter = 20_000
     dtype = np.float64
@@ -39,7 +39,7 @@ class Proximal(FactoredRoute):
 
     def resume(self, position: tuple[Any, ...]) -> None:
         xp = self.data.xp
-        self._current, self._block = moved(position[0], xp), placed(xp, position[1])
+        self._current, self._block = factors_to_device(position[0], xp), to_device(xp, position[1])
 
     def claim(self) -> Claim:
         current = self._current
@@ -60,7 +60,7 @@ class Proximal(FactoredRoute):
         if width != self._block.shape[1]:
             self._block = extended(self._block, width, self.rng, directions)[:, :width]
 
-    def iterate(self, penalty: Penalty, tol: float, rank_limit: int) -> Iterator[Progress]:
+    def iterate(self, penalty: Penalty, tol: float, rank_limit: int) -> Iterator[Iteration]:
         self._most_width = rank_limit + _SPARE
         self._resize(padded_width(self._current.rank + 2 * _SPARE))
         step, previous, clock, crowded = 1 / self.data.lipschitz, self._current, 1.0, 0
@@ -90,7 +90,7 @@ class Proximal(FactoredRoute):
             figures = Figures(objective, threshold, residual.squared_norm, residual.dot_data)
             del residual
             local_gap = relative_gap(penalty, figures, sigma)
-            yield Progress(objective, local_gap, rank)
+            yield Iteration(objective, local_gap, rank)
 
             width = self._block.shape[1]
             crowded = crowded + 1 if rank + _SPARE // 2 > width else 0

@@ -12,7 +12,7 @@ import numpy as np
 from ...checks import Floats
 from ...kernels.linalg import aligned_empty, combine, factor_qr, gram_singular_values, inner, svd
 from ...operators import SeparableTerm
-from .pacing import Push
+from .over_relaxation import SweepSettings
 from .working_penalty import WorkingPenalty
 
 
@@ -43,7 +43,12 @@ class Sweep:
 
 
 def sweep(
-    data: SeparableTerm, left: Floats, s: Floats, right: Floats, working: WorkingPenalty, push: Push
+    data: SeparableTerm,
+    left: Floats,
+    s: Floats,
+    right: Floats,
+    working: WorkingPenalty,
+    push: SweepSettings,
 ) -> Sweep:
     """Improve (left * s) @ right.T. The factors are padded, and `left` is overwritten."""
     width, eps = len(s), float(np.finfo(left.dtype).eps)

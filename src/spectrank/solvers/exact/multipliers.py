@@ -9,8 +9,8 @@ from ...checks import Floats
 from ...operators import Operator
 from ...operators.operator import measured
 from ...spectra import Trace
-from ..convex.path import Path
-from ..convex.route import Goal
+from ..convex.algorithm import SolveOptions
+from ..convex.path import MatrixPath
 from ..driver import Outcome, State
 
 _WEIGHT_SHARE = 0.02  # Of the weight that gives zero. Less needs fewer solves, but slower ones.
@@ -20,13 +20,13 @@ def multiplier_states(
     op: Operator, y: Floats, tol: float, seed: int, device: str
 ) -> Iterator[State]:
     """Solve with a fixed weight, add the residual to the data, and repeat."""
-    path = Path.of(op, y, random_state=seed, device=device)
+    path = MatrixPath.of(op, y, random_state=seed, device=device)
     size = float(np.linalg.norm(y)) or 1.0
     penalty = Trace(_WEIGHT_SHARE * path.top_singular_value() or 1.0)
     target, misfit = y, 1.0
     while True:
         inner_tol = max(tol / 10, misfit / 100)
-        result = path.solve(Goal(penalty, inner_tol))
+        result = path.solve(SolveOptions(penalty, inner_tol))
         estimate, norm = result.estimate, float(result.estimate.s.sum())
         residual = y - measured(op, estimate, device)
         misfit = float(np.linalg.norm(residual)) / size
@@ -34,5 +34,5 @@ def multiplier_states(
         ending = partial(Outcome, estimate, norm, None, finished, misfit)
         yield State(norm, None, estimate.rank, finished, ending)
         target = target + residual
-        path = Path.of(op, target, random_state=seed, device=device)
+        path = MatrixPath.of(op, target, random_state=seed, device=device)
         path.restart(estimate)

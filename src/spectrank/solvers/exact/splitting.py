@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from ...checks import Floats, Numbers
-from ...kernels.arrays import placed
+from ...kernels.arrays import to_device
 from ...kernels.linalg import squared_norm
 from ...lowrank import LowRank
 from ...operators import SensingTerm
@@ -32,7 +32,7 @@ class _Whitener:
 
     def __init__(self, data: SensingTerm, rng: np.random.Generator) -> None:
         self._data, count = data, len(data.y)
-        probe = data.forward(data.backward(placed(data.xp, rng.standard_normal(count))))
+        probe = data.forward(data.backward(to_device(data.xp, rng.standard_normal(count))))
         image = self._times(probe)
         gain = float(image @ probe) / (squared_norm(probe) or 1.0)
         tight = squared_norm(image - gain * probe) <= 1e-20 * squared_norm(image)

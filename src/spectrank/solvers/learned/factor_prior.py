@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ...checks import Floats
-from ...kernels.arrays import Namespace, beside, namespace, on_host, placed, times
+from ...kernels.arrays import Namespace, namespace, on_host, times, to_device, to_device_of
 from ...kernels.linalg import column_dots, combine, eigh, inner
 
 _MOST_FEATURES = 256
@@ -34,7 +34,7 @@ class Basis:
 
     def __call__(self, features: Floats) -> Floats:
         """A design: orthogonal columns, whose mean squares sum to 1 on the fitted rows."""
-        return times(features - beside(features, self.centre), self.rotation)
+        return times(features - to_device_of(features, self.centre), self.rotation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Prior:
 
     def means(self, designs: list[Floats], rows: int, xp: Namespace = np) -> Floats:
         means = xp.empty((rows, len(self.intercept)))
-        means[:] = placed(xp, self.intercept)
+        means[:] = to_device(xp, self.intercept)
         for design, slopes in zip(designs, self.slopes, strict=True):
             means += combine(design, slopes)[:, : len(self.intercept)]
         return means

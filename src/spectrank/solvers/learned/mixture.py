@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import gammaln, softmax
 
 from ...checks import Floats
-from ...kernels.gaps import GappyRows, padded_precisions
+from ...kernels.gaps import RowsByPattern, padded_precisions
 
 _NEGLIGIBLE = 1e-3  # A row's share in a component.
 _RIVALS, _RIVAL_NATS = 3, 10.0  # The components that a row may move to in the next step.
@@ -38,7 +38,7 @@ class Mixture:
         """Whether a row's weight does not depend on its cells."""
         return len(self.shares) == 1 and math.isinf(self.freedom)
 
-    def log_densities(self, rows: GappyRows, distances: Floats, logs: Floats) -> Floats:
+    def log_densities(self, rows: RowsByPattern, distances: Floats, logs: Floats) -> Floats:
         """Of each component and row, at the observed cells."""
         cells, freedom = rows.observed, self.freedom
         common = (np.log(self.shares) - self._inverses[1] / 2)[:, None] - logs / 2
@@ -49,27 +49,29 @@ class Mixture:
         tails = (freedom + cells) / 2 * np.log1p(distances / freedom)
         return common + constants[cells] - gammaln(freedom / 2) - tails
 
-    def scores(self, rows: GappyRows, wanted: Floats | None = None) -> tuple[Floats, Floats]:
+    def scores(self, rows: RowsByPattern, wanted: Floats | None = None) -> tuple[Floats, Floats]:
         wanted = np.ones((len(self.shares), len(rows.values))) if wanted is None else wanted
         return rows.scores(self.centres, self._inverses[0], wanted)
 
-    def statistics(self, rows: GappyRows, weights: Floats, shares: Floats) -> tuple[Floats, ...]:
+    def statistics(
+        self, rows: RowsByPattern, weights: Floats, shares: Floats
+    ) -> tuple[Floats, ...]:
         return rows.statistics(self.centres, self._inverses[0], weights, shares)
 
-    def stretches(self, rows: GappyRows, distances: Floats, shares: Floats) -> Floats:
+    def stretches(self, rows: RowsByPattern, distances: Floats, shares: Floats) -> Floats:
         """The factor on each row's covariance: a row far from a Student centre is less sure."""
         if math.isinf(self.freedom):
             return np.ones(shares.shape)
         return (self.freedom + np.where(shares > 0, distances, 0)) / (self.freedom + rows.observed)
 
-    def _memberships(self, rows: GappyRows) -> tuple[Floats, Floats]:
+    def _memberships(self, rows: RowsByPattern) -> tuple[Floats, Floats]:
         if self.is_gaussian:
             return np.ones((1, len(rows.values))), np.ones((1, len(rows.values)))
         distances, logs = self.scores(rows)
         shares = _shares(self.log_densities(rows, distances, logs))
         return shares, self.stretches(rows, distances, shares)
 
-    def moments(self, rows: GappyRows, spread: bool) -> Floats:
+    def moments(self, rows: RowsByPattern, spread: bool) -> Floats:
         """Each gap's mean and, if `spread`, its variance, in the order of the table."""
         shares, stretches = self._memberships(rows)
         stretches /= 1 - 2 / (self.freedom + rows.observed)
@@ -81,7 +83,7 @@ class Mixture:
 
     def draws(self, table: Floats, rng: np.random.Generator) -> Floats:
         """One draw of each row's gaps: a draw of the whole row, moved onto the observed cells."""
-        rows = GappyRows(table)
+        rows = RowsByPattern(table)
         shares, stretches = (rows.unsorted(part.T) for part in self._memberships(rows))
         chosen = rng.multinomial(1, shares).astype(bool)
         stretch, noise = stretches[chosen], rng.standard_normal(table.shape)
@@ -91,7 +93,7 @@ class Mixture:
         for members, covariance in zip(chosen.T, self.covariances, strict=True):
             noise[members] = noise[members] @ np.linalg.cholesky(covariance).T
         noise *= np.sqrt(stretch)[:, None]
-        moved = GappyRows(table - noise)
+        moved = RowsByPattern(table - noise)
         weights = np.ascontiguousarray(chosen[moved.order].T, float)
         return (
             moved.unsorted(moved.moments(self.centres, self._inverses[0], weights, None)[0]) + noise
@@ -113,7 +115,7 @@ class Shrinkage:
 
 
 def learning(
-    blocks: list[GappyRows],
+    blocks: list[RowsByPattern],
     mixture: Mixture,
     shrinkage: Shrinkage,
     ranks: list[Floats] | None = None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...checks import Floats
-from ...kernels.arrays import beside, on_host
+from ...kernels.arrays import on_host, to_device_of
 from ...kernels.linalg import padded
 from ...kernels.sparse import Pair, Rows
 from .variational import leading_right
@@ -26,7 +26,7 @@ class Pattern:
         count = min(_MOST_DIRECTIONS, min(len(own), len(other)) // _IDS_PER_DIRECTION)
         # Halfway between letting the popular columns decide and weighing all columns alike.
         a, b = own**-0.5, other**-0.25
-        matrix = entries[0].marks().scaled(a, b), entries[1].marks().scaled(b, a)
+        matrix = entries[0].indicator().scaled(a, b), entries[1].indicator().scaled(b, a)
         projection = np.zeros((len(other), 0), np.float32)
         if count:
             directions = leading_right(matrix, count, np.random.default_rng(seed))
@@ -40,6 +40,8 @@ class Pattern:
 
     def features(self, entries: Rows) -> Floats:
         counts = np.diff(entries.indptr).astype(float)
-        places = entries.marks().multiply(padded(beside(counts, self.projection), np.float32))
+        places = entries.indicator().multiply(
+            padded(to_device_of(counts, self.projection), np.float32)
+        )
         places = places[:, : self.projection.shape[1]] / np.sqrt(np.maximum(counts, 1))[:, None]
         return np.hstack([self.count_features(counts), places])

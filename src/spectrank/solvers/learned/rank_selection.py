@@ -12,7 +12,7 @@ from ...storage.checkpoints import stage
 from ..driver import drive, interrupted_run
 from .variational import METHOD, Designs, Factorisation, Start
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 SMALL = 40_000  # Entries. Below this, sweeps are cheap and too wide a start loses real directions.
 MAX_SWEEPS = 1000
@@ -71,8 +71,8 @@ def learn_factors(entries: Pair, designs: Designs, start: Start, effort: Effort)
         # The bound charges too much for a direction, so one that survives is kept regardless.
         if best is not None and len(strengths) <= before and result.objective >= best.objective:
             break
-        best, start = result, pruned.beside(entries[0])
-        _log.info("learning: %d of %d directions are in use", start.rank, width)
+        best, start = result, pruned.to_device_of(entries[0])
+        _logger.info("learning: %d of %d directions are in use", start.rank, width)
         if start.rank == width and strengths.min() > _WORTH_WIDENING:
             width = 2 * width + 2 if width >= _WIDE or not small else width + _STEP
         else:

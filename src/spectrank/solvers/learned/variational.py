@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...checks import Floats
-from ...kernels.arrays import beside, namespace, placed, times
+from ...kernels.arrays import namespace, times, to_device, to_device_of
 from ...kernels.linalg import eigh, inner, padded, qr, svd
 from ...kernels.sparse import Pair, Rows
-from ...lowrank import LowRank, moved
+from ...lowrank import LowRank, factors_to_device
 from ..driver import Outcome, State
 from .factor_prior import Prior
 from .posterior import Beliefs, Side, with_ones
@@ -39,7 +39,7 @@ Designs = tuple[list[Floats], list[Floats]]
 def leading_right(matrix: Pair, count: int, rng: np.random.Generator) -> Floats:
     """Roughly the leading right singular vectors, from a few steps of subspace iteration."""
     dtype, columns = matrix[0].dtype, len(matrix[1].indptr) - 1
-    block: Floats = beside(matrix[0].indptr, rng.standard_normal((columns, count)))
+    block: Floats = to_device_of(matrix[0].indptr, rng.standard_normal((columns, count)))
     for _ in range(_POWER_STEPS):
         image = matrix[1].multiply(matrix[0].multiply(padded(block, dtype)))[:, :count]
         # Where the matrix has too few directions, the rest stay as they were.
@@ -78,17 +78,20 @@ class Start:
             biased, count = offsets is not None, len(side.indptr) - 1
             offsets = np.zeros(count) if offsets is None else offsets
             covariance = np.eye(int(biased)) * (np.mean(offsets**2) + 0.01 * noise)
-            means, ones = beside(side.indptr, offsets[:, None]), namespace(side.indptr).ones(count)
+            means, ones = (
+                to_device_of(side.indptr, offsets[:, None]),
+                namespace(side.indptr).ones(count),
+            )
             return Guess(means, Prior.about_zero(biased, covariance, design), ones)
 
         rows, cols = map(guess, biases, entries, designs)
         return cls(rows, cols, max(noise, _LEAST_NOISE))
 
-    def beside(self, entries: Rows) -> "Start":
+    def to_device_of(self, entries: Rows) -> "Start":
         """On the device that holds `entries`."""
         xp = namespace(entries.indptr)
         rows, cols = (
-            replace(guess, means=placed(xp, guess.means), weights=placed(xp, guess.weights))
+            replace(guess, means=to_device(xp, guess.means), weights=to_device(xp, guess.weights))
             for guess in (self.rows, self.cols)
         )
         return Start(rows, cols, self.noise)
@@ -149,8 +152,8 @@ class Factorisation:
         self._record = math.inf, 0, 0
         if saved:
             start, lines, self._record = saved
-            self._begin(start.beside(entries[0]), lines.dtype)
-            self.cols.lines[:] = beside(self.cols.lines, lines)
+            self._begin(start.to_device_of(entries[0]), lines.dtype)
+            self.cols.lines[:] = to_device_of(self.cols.lines, lines)
         elif rank > start.rank:
             self._begin(start.widened(entries, rank, np.random.default_rng(seed)))
         else:
@@ -240,4 +243,4 @@ class Factorisation:
             return LowRank.zeros((len(left), len(right)))
         (left, a), (right, b) = qr(left), qr(right)
         U, s, Vt = svd(a @ b.T)
-        return moved(LowRank(times(left, U), s, times(right, Vt.T).T), np)
+        return factors_to_device(LowRank(times(left, U), s, times(right, Vt.T).T), np)

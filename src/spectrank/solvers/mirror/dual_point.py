@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ...checks import Floats, Numbers
-from ...kernels.arrays import beside, contiguous
+from ...kernels.arrays import contiguous, to_device_of
 from ...kernels.linalg import adjoint
 from ...lowrank import LowRank
 from ...operators import SensingTerm
@@ -45,7 +45,7 @@ class DualPoint:
         parts = [slopes(z[:, None], z)]
         if not self._data.hermitian:
             parts += slopes(z[:, None], -z), slopes(z, 0.0)
-        return tuple(beside(self.nu, part) for part in parts)
+        return tuple(to_device_of(self.nu, part) for part in parts)
 
     def _weighted(self, H: Numbers, weights: tuple[Floats, ...]) -> Numbers:
         """(the derivative along H) @ V, if its eigenvalues were `weights`."""
@@ -70,9 +70,9 @@ class DualPoint:
         chunks = (stack[start : start + length] for start in range(0, len(stack), length))
         if self._data.hermitian:
             U, (rows, cols) = self._parts.U, np.triu_indices(len(self.z))
-            weights = roots[0][rows, cols] * beside(U, np.where(rows == cols, 1, np.sqrt(2)))
+            weights = roots[0][rows, cols] * to_device_of(U, np.where(rows == cols, 1, np.sqrt(2)))
             cores = ((adjoint(U) @ chunk @ U).reshape(len(chunk), -1) for chunk in chunks)
-            upper = beside(U, rows * len(U) + cols)
+            upper = to_device_of(U, rows * len(U) + cols)
             parts = [core.take(upper, axis=1) * weights for core in cores]
         else:
             parts = [self._weighted(chunk, roots) for chunk in chunks]

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from ...checks import Floats
-from ...kernels.arrays import beside, on_host, times, weighted
+from ...kernels.arrays import on_host, times, to_device_of, weighted
 from ...kernels.devices import require_memory
 from ...kernels.linalg import eigh, inner, padded_width, qr
 from ...lowrank import LowRank
@@ -67,7 +67,7 @@ class TruncatedMirror(Mirror):
             return None
         # A direction that the block has lost altogether could never come back.
         nudge = self._rng.standard_normal((short, 1)) / (30 * short**0.5)
-        self._block[:, -_GUARD // 2 :] += beside(nu, nudge)
+        self._block[:, -_GUARD // 2 :] += to_device_of(nu, nudge)
         for count in range(_MOST_ROUNDS):
             block = qr(self._block)[0]
             image = self._times(Z, block)
@@ -119,4 +119,4 @@ class TruncatedMirror(Mirror):
         right = self._block[:, : len(z)].copy()
         if self.mirror.needs_psd:
             return LowRank(right, x, right.T)
-        return LowRank(Z.times(right / beside(right, z)), x, right.T)
+        return LowRank(Z.times(right / to_device_of(right, z)), x, right.T)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...checks import Floats
-from ...kernels.arrays import Namespace, beside, on_host
+from ...kernels.arrays import Namespace, on_host, to_device_of
 
 _RIDGE = 1e-9
 
@@ -31,4 +31,4 @@ class Anderson:
         if failed or not np.isfinite(weights).all():
             self.forget()
             return image
-        return beside(image, weights / weights.sum()) @ self._images[:held]
+        return to_device_of(image, weights / weights.sum()) @ self._images[:held]

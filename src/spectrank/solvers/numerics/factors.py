@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...checks import Floats
-from ...kernels.arrays import beside, weighted
-from ...kernels.linalg import orthonormal_beside, padded, qr, svd
+from ...kernels.arrays import to_device_of, weighted
+from ...kernels.linalg import orthonormal_complement, padded, qr, svd
 from ...lowrank import LowRank
 
 
@@ -42,8 +42,8 @@ def extended(
     kept = min(basis.shape[1], width)
     block = padded(basis[:, :kept], basis.dtype, width)
     if width > kept:
-        fresh = beside(basis, rng.standard_normal((len(basis), width - kept)))
+        fresh = to_device_of(basis, rng.standard_normal((len(basis), width - kept)))
         if directions is not None:
             fresh[:, : directions.shape[1]] = directions[:, : width - kept]
-        block[:, kept:width] = orthonormal_beside(basis, fresh.astype(basis.dtype))
+        block[:, kept:width] = orthonormal_complement(basis, fresh.astype(basis.dtype))
     return block

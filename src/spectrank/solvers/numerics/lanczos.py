@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal
 
 from ...checks import Floats
-from ...kernels.arrays import beside, weighted
+from ...kernels.arrays import to_device_of, weighted
 from ...kernels.linalg import LANES, column_dots, padded
 
 FAILURE_PROBABILITY = 1e-9
@@ -40,7 +40,7 @@ class Lanczos:
     ) -> None:
         self._multiply = multiply
         self._start_squares = column_dots(starts, starts)
-        self._first = padded(starts / beside(starts, np.sqrt(self._start_squares)), dtype)
+        self._first = padded(starts / to_device_of(starts, np.sqrt(self._start_squares)), dtype)
         self._run = self._recurrence()
         self._diagonal: list[Floats] = []
         self._off_diagonal: list[Floats] = []
@@ -60,7 +60,7 @@ class Lanczos:
             # An exhausted lane continues with zeros.
             off_diagonal = np.maximum(np.sqrt(column_dots(image, image)), np.finfo(dtype).tiny)
             yield vector, diagonal, off_diagonal
-            image /= beside(image, off_diagonal.astype(dtype))
+            image /= to_device_of(image, off_diagonal.astype(dtype))
             vector, previous = image, vector
 
     def advance(self, steps: int) -> None:

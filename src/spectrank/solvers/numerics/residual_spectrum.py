@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...checks import Floats
-from ...kernels.arrays import beside, namespace, times
+from ...kernels.arrays import namespace, times, to_device_of
 from ...kernels.linalg import (
     LANES,
     eigh,
     gram_singular_values,
     inner,
-    orthonormal_beside,
+    orthonormal_complement,
     padded,
 )
 from ...operators import Residual
@@ -77,7 +77,7 @@ class BoundedSpectrum:
         second = basis
         if rank:
             image = normal_product(residual, basis)
-            second = orthonormal_beside(basis, image)
+            second = orthonormal_complement(basis, image)
             both = np.hstack([basis, second])
             second_image = normal_product(residual, second)
             self._blocks = np.hstack([inner(both, image), inner(both, second_image)])
@@ -117,5 +117,5 @@ class BoundedSpectrum:
             image -= basis @ (basis.T @ image)
             return image
 
-        starts = beside(basis, rng.standard_normal((len(basis), LANES)))
+        starts = to_device_of(basis, rng.standard_normal((len(basis), LANES)))
         return Lanczos(multiply, starts - self._basis @ (self._basis.T @ starts), dtype)

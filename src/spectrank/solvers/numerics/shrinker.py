@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...checks import Floats, Numbers
-from ...kernels.arrays import beside, weighted
+from ...kernels.arrays import to_device_of, weighted
 from ...kernels.linalg import adjoint, eigh, svd
 from ...lowrank import LowRank
 from ...operators import SensingTerm
@@ -49,7 +49,7 @@ class Shrinker:
         block = self._block[:, :width]
         if block.shape[1] < width:
             fresh = self._rng.standard_normal((len(block), width - block.shape[1]))
-            block = np.hstack([block, adjoint(matrix) @ (matrix @ beside(matrix, fresh))])
+            block = np.hstack([block, adjoint(matrix) @ (matrix @ to_device_of(matrix, fresh))])
         if not self._data.hermitian:
             columns = np.linalg.qr(matrix @ block)[0]
             right, s, mixing = svd(adjoint(matrix) @ columns)

@@ -20,8 +20,8 @@ from ...operators.terms.tensor import TensorTerm
 from ...spectra import Penalty
 from ...spectra.rescaled import Rescaled
 from ...tucker import Tucker
+from ..convex.algorithm import SolveOptions
 from ..convex.certificate import Figures, relative_gap
-from ..convex.route import Goal
 from ..driver import Outcome, State
 from .compression import compressed, expanded
 
@@ -63,7 +63,7 @@ class Consensus:
         self._rho = self._pull = 0.0
         self._bases: list[Numbers] = []
 
-    def states(self, goal: Goal) -> Iterator[State]:
+    def states(self, goal: SolveOptions) -> Iterator[State]:
         penalty, data = Rescaled(goal.penalty, self._data.unit), self._data
         self._set_out(penalty)
 

@@ -14,7 +14,7 @@ import numpy as np
 import scipy.fft
 
 from ...checks import Floats, Integers
-from ...kernels.arrays import Namespace, contiguous, is_on_card, on_host, placed
+from ...kernels.arrays import Namespace, contiguous, is_on_gpu, on_host, to_device
 from ...kernels.linalg import eigh
 from ...kernels.modes import along, mode_gram, mode_product, mode_sums
 from ...kernels.threads import over_ranges, thread_count
@@ -53,7 +53,7 @@ class ModeCovariance:
         """The coefficients along this mode, or the reverse. `tensor` is overwritten."""
         if self.basis is not None:
             return mode_product(tensor, [self.basis.T if inverse else self.basis], mode, tensor)
-        fft = import_module("cupyx.scipy.fft") if is_on_card(tensor) else scipy.fft
+        fft = import_module("cupyx.scipy.fft") if is_on_gpu(tensor) else scipy.fft
         cosines = fft.idct if inverse else fft.dct
         with scipy.fft.set_workers(thread_count()):
             return contiguous(cosines(tensor, axis=mode, norm="ortho", overwrite_x=True))
@@ -104,10 +104,10 @@ class Covariance:
 
     def variances(self, xp: Namespace = np) -> Floats:
         """Of each coefficient."""
-        parts = [placed(xp, mode.variances.astype(np.float32)) for mode in self.modes]
+        parts = [to_device(xp, mode.variances.astype(np.float32)) for mode in self.modes]
         if self.factors is None:
             return _outer(parts[0], reduce(_outer, parts[1:]))
-        variances = placed(xp, self.factors.astype(np.float32))
+        variances = to_device(xp, self.factors.astype(np.float32))
         for mode, part in reversed(list(enumerate(parts))):
             widths = np.diff(_band_starts(len(part), _CELLS_PER_OCTAVE), append=len(part))
             variances = variances.repeat(widths.tolist(), mode)
@@ -139,7 +139,7 @@ class Covariance:
                 return old.with_basis_refitted(grams[mode] / excess, counts)
             return old.with_bands_refitted(mode_sums(evidence, mode) / excess, counts)
 
-        if scores.size < _THREADED_CELLS or is_on_card(scores):
+        if scores.size < _THREADED_CELLS or is_on_gpu(scores):
             return replace(self, modes=tuple(refitted(mode, 0) for mode in range(scores.ndim)))
         return replace(self, modes=tuple(over_ranges(refitted, range(scores.ndim + 1))))
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...checks import Floats
-from ...kernels.arrays import Namespace, on_host, placed
+from ...kernels.arrays import Namespace, on_host, to_device
 
 
 class Clumps(NamedTuple):
@@ -33,7 +33,7 @@ class Observed:
         return int(np.count_nonzero(self.seen)) / self.seen.size
 
     def moved(self, xp: Namespace) -> "Observed":
-        return Observed(placed(xp, self.values), placed(xp, self.seen), self.clumps)
+        return Observed(to_device(xp, self.values), to_device(xp, self.seen), self.clumps)
 
 
 class Draft(NamedTuple):

@@ -5,14 +5,14 @@ from numpy.typing import ArrayLike
 
 from ... import checks
 from ...checks import Floats
-from ...kernels.arrays import placed
+from ...kernels.arrays import to_device
 from ...kernels.threads import serial_blas
 from ...kernels.unfolding import mode_values
 from ...operators import Operator
 from ...operators.terms.tensor import TensorTerm
 from ...result import Result
 from ...tucker import Tucker
-from ..convex.route import Goal, check_penalty_type, check_settings
+from ..convex.algorithm import SolveOptions, check_penalty_type, check_settings
 from ..driver import Callback, drive
 from .compression import expanded
 from .convex import Consensus
@@ -45,7 +45,7 @@ class TensorPath:
         self.data = TensorTerm(op, y, device)
         self._weights = checked_weights(mode_weights, len(op.shape))
         zero = self.data.xp.zeros(op.shape, self.data.dtype)
-        self._route = Consensus(self.data, self._weights, zero)
+        self._algorithm = Consensus(self.data, self._weights, zero)
 
     def restart(self, init: Tucker) -> None:
         """Start the next solve from `init`."""
@@ -58,7 +58,7 @@ class TensorPath:
         start, real = expanded(init) / self.data.unit, self.data.dtype is float
         start = checks.finite_array("init", start, start.ndim, real=real).astype(self.data.dtype)
         if self.data.y.any():  # Otherwise zero is the answer, and only exactly zero has a gap.
-            self._route = Consensus(self.data, self._weights, placed(self.data.xp, start))
+            self._algorithm = Consensus(self.data, self._weights, to_device(self.data.xp, start))
 
     def top_singular_value(self) -> float:
         """A trace-norm weight at which the solution is zero, and not far above the least one."""
@@ -67,7 +67,7 @@ class TensorPath:
             tops = [mode_values(pull, mode)[0] for mode in range(pull.ndim)]
         return self.data.unit / float(self._weights @ np.reciprocal(tops)) if all(tops) else 0.0
 
-    def check(self, goal: Goal) -> None:
+    def check(self, goal: SolveOptions) -> None:
         """Refuse what is not supported."""
         check_penalty_type(goal.penalty)
         check_settings(goal.tol, goal.max_rank, goal.refit, None)
@@ -80,10 +80,10 @@ class TensorPath:
             )
 
     def solve(
-        self, goal: Goal, max_iter: int | None = None, callback: Callback | None = None
+        self, goal: SolveOptions, max_iter: int | None = None, callback: Callback | None = None
     ) -> Result:
         """Solve for one goal, without a warning if it stops short."""
         self.check(goal)
         with serial_blas():
             limit = max_iter or Consensus.default_max_iter
-            return drive(self._route.states(goal), Consensus.name, limit, callback)
+            return drive(self._algorithm.states(goal), Consensus.name, limit, callback)

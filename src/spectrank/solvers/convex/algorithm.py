@@ -20,7 +20,7 @@ from .certificate import Certificate, Claim, certify
 Term = TypeVar("Term", bound=DataTerm)
 
 
-class Goal(NamedTuple):
+class SolveOptions(NamedTuple):
     penalty: Penalty
     tol: float
     max_rank: int | None = None
@@ -44,7 +44,7 @@ def check_penalty_type(penalty: object) -> None:
         raise TypeError(f"penalty must be a penalty such as Trace(1.0), got {penalty!r}")
 
 
-class Progress(NamedTuple):
+class Iteration(NamedTuple):
     """An iteration's own view of itself, which costs nothing extra."""
 
     objective: float
@@ -53,7 +53,7 @@ class Progress(NamedTuple):
     rank: int
 
 
-class Route(ABC, Generic[Term]):
+class Algorithm(ABC, Generic[Term]):
     """An iteration in the data term's working form. It carries on from one goal to the next."""
 
     name: ClassVar[str]
@@ -68,7 +68,7 @@ class Route(ABC, Generic[Term]):
         """Make `start`, whose factors are orthonormal, the iterate."""
 
     @abstractmethod
-    def iterate(self, penalty: Penalty, tol: float, rank_limit: int) -> Iterator[Progress]:
+    def iterate(self, penalty: Penalty, tol: float, rank_limit: int) -> Iterator[Iteration]:
         """Improve the iterate for ever."""
 
     @abstractmethod
@@ -83,7 +83,9 @@ class Route(ABC, Generic[Term]):
     def widen(self, directions: Numbers) -> None:
         """Bring these right singular directions into play."""
 
-    def states(self, goal: Goal, position: Callable[[], Any] | None = None) -> Iterator[State]:
+    def states(
+        self, goal: SolveOptions, position: Callable[[], Any] | None = None
+    ) -> Iterator[State]:
         penalty, tol = Rescaled(goal.penalty, self.data.unit), goal.tol
         rank_limit = min(goal.max_rank or self.data.shape[1], self.data.shape[1])
 
@@ -128,7 +130,7 @@ class Route(ABC, Generic[Term]):
                 self.widen(found.missing)
 
 
-class FactoredRoute(Route[SeparableTerm]):
+class FactoredAlgorithm(Algorithm[SeparableTerm]):
     """A route that never forms the whole matrix."""
 
     dtype: type[np.floating]

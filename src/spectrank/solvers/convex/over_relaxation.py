@@ -6,12 +6,12 @@ from typing import NamedTuple
 _LEAST_RELAXATION, _MOST_RELAXATION = 1.25, 1.98
 
 
-class Push(NamedTuple):
+class SweepSettings(NamedTuple):
     relaxation: float
     steps: int
 
 
-class Pacing:
+class OverRelaxation:
     """Successive over-relaxation, tuned from the observed rate by Young's formula.
 
     With two blocks of unknowns, the best relaxation takes the square root of the number of sweeps,
@@ -24,8 +24,8 @@ class Pacing:
         self._falls: list[float] = []
 
     @property
-    def push(self) -> Push:
-        return Push(self.relaxation, round(2 / math.sqrt(2 - self.relaxation)))
+    def push(self) -> SweepSettings:
+        return SweepSettings(self.relaxation, round(2 / math.sqrt(2 - self.relaxation)))
 
     def still_to_fall(self, fall: float) -> float:
         """Roughly what the sweeps to come will add up to, after one that offered `fall`."""
