@@ -72,11 +72,11 @@ def synthetic(shape, dtype=float):
 
 def steps():
     from spectrank.kernels.threads import serial_blas
-    from spectrank.solvers.tensor.annealing import Annealing
-    from spectrank.solvers.tensor.learner import Clumps, Observed
+    from spectrank.solvers.tensor.annealing import AnnealedLowRank
+    from spectrank.solvers.tensor.learner import GapRuns, TrainingTensor
     from spectrank.solvers.tensor.message_passing import Kronecker, Smooth
 
-    kinds = Annealing, Smooth, Kronecker
+    kinds = AnnealedLowRank, Smooth, Kronecker
     table("Milliseconds for a step", "shape", "convex", *(kind.name for kind in kinds))
     for shape in SIZES:
         X = synthetic(shape)
@@ -84,14 +84,14 @@ def steps():
         with warnings.catch_warnings(action="ignore", category=sr.ConvergenceWarning):
             result = sr.solve(sr.Entries.from_mask(seen), X[seen], sr.Trace(5.0), max_iter=16)
         times = [np.median(np.diff([step.seconds for step in result.history]))]
-        data, seed = Observed(np.nan_to_num(X).astype(np.float32), seen, Clumps()), None
+        data, seed = TrainingTensor(np.nan_to_num(X).astype(np.float32), seen, GapRuns()), None
         with serial_blas():
             for kind in kinds:
                 learner = kind(data)
                 learner.start(seed, 0.1)
                 runs = [timed(lambda it=learner: it.step(0.0))[0] for _ in range(20)]
                 times.append(statistics.median(runs))
-                seed = learner.draft.estimate if seed is None else seed
+                seed = learner.iterate.estimate if seed is None else seed
         row(" x ".join(map(str, shape)), *(f"{1000 * seconds:.0f}" for seconds in times))
 
 

@@ -6,12 +6,12 @@ from typing import Any
 from .lowrank import LowRank
 
 Estimate = LowRank | Any
-"""A `Tucker` for a tensor. `Any` spares callers, who know which they asked for, from narrowing."""
+"""It is a `Tucker` for a tensor. `Any` spares callers, who know which, from narrowing."""
 
 
 @dataclass(frozen=True)
 class Step:
-    """One iteration. `gap` is None unless the iterate was certified.
+    """The figures of one iteration. `gap` is None unless the iterate was certified.
 
     A tensor's `rank` is the largest of its modes'. A descent also records its `step_size`, and its
     `validation_rmse` if it holds data out.
@@ -39,7 +39,7 @@ class Result:
             converged, the rank-limited estimate is stationary, or the solver's own test was met.
         n_iter: The number of iterations.
         history: One `Step` for each iteration. The last, or `best_iter`, describes `estimate`.
-        method: The route that was taken.
+        method: The algorithm that was used.
         residual: |A(estimate) - y| / |y|, from the solvers that aim to match y.
         best_iter: With early stopping, the iteration that gave `estimate`. 0 is the start.
         trouble: Why the solver gave up early, if it did: "inconsistent", "stalled" or "diverged".

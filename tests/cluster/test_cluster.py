@@ -63,7 +63,7 @@ def assert_same(model, expected, frame, atol=1e-5):
 def _one_fold():
     """A small log would take five, and every sweep costs two round trips."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("spectrank.estimators.penalised.measured._MOST_FOLDS", 1)
+        patch.setattr("spectrank.estimators.selection.holdout._MOST_FOLDS", 1)
         yield
 
 
@@ -75,7 +75,7 @@ def as_if_huge(monkeypatch):
     monkeypatch.setattr("spectrank.cluster.tasks._FAN_IN", 2)
     monkeypatch.setattr("spectrank.cluster.rows._HELD_BYTES", 0)
     monkeypatch.setattr("spectrank.cluster.factors._OLDEST", 3)
-    monkeypatch.setattr("spectrank.estimators.log.folds.MOST_SCORED", 2000)
+    monkeypatch.setattr("spectrank.estimators.selection.holdout._MOST_SCORED", 2000)
 
 
 @pytest.mark.parametrize("cuts", [(), (0, 1, 1, 300, len(SMALL)), range(50, 550, 50)], ids=len)

@@ -9,13 +9,13 @@ from typing import Any
 from ..estimators.base import LEARNED, SpectralEstimator
 from ..files.numbers.parsing import Parsed
 from ..files.sheet import Sheet
-from ..report.cells import Cells
+from ..report.cells import TestableCells
 from ..spectra import MirrorMap
 from ..wording import counted, listing
 from .inputs.roles import Roles
 from .job import Job, Notes
 
-_MOST_NAMES = 12
+_MOST_NAMES = 12  # About a line of the terminal.
 
 
 def note_reading(job: Notes, sheet: Sheet, numbers: Iterable[Parsed] = ()) -> None:
@@ -55,7 +55,7 @@ def note_roles(job: Job, sheet: Sheet, roles: Roles) -> None:
 
 
 def spelled_gaps(job: Notes, numbers: Iterable[Parsed]) -> str:
-    """How the gaps were written, as in "3 empty, 1 'NA'"."""
+    """Return how the gaps were written, as in "3 empty, 1 'NA'"."""
     spellings: Counter[str] = Counter()
     for parsed in numbers:
         spellings.update(parsed.spellings)
@@ -89,7 +89,7 @@ def note_model(job: Job, model: SpectralEstimator, unit: str = "") -> None:
     }
 
 
-def write_page(job: Job, path: Path, name: str, model: Any, cells: Cells) -> None:
+def write_page(job: Job, path: Path, name: str, model: Any, cells: TestableCells) -> None:
     from ..report.assessment import assess_cells
     from ..report.page import render
     from ..report.verdict import judge

@@ -1,10 +1,8 @@
-"""What the estimators share: settings, the tuned fit, and its report."""
+"""What the estimators share: settings, the tuned fit, and its record."""
 
 import logging
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,20 +10,20 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning as ConvergenceWarning
 
 from .. import checks
-from ..checks import Floats
 from ..errors import warn_unconverged
 from ..kernels.devices import device_namespace
 from ..lowrank import LowRank
 from ..result import Result
 from ..solvers.convex.algorithm import SolveOptions, check_settings
 from ..solvers.convex.path import warn_if_unconverged
-from ..solvers.learned.rank_selection import Effort
+from ..solvers.options import FitOptions
 from ..spectra import MirrorMap, Penalty
-from ..storage.checkpoints import stage
+from ..storage.checkpoints import NO_CHECKPOINT, Stage
 from .penalised.measured import Measured
 from .penalised.stopping import MAPS, sized_map, stopped_early
-from .penalised.trials import Holdout
+from .penalised.trials import CrossValidation
 from .penalised.tuning import FAMILIES, Choice, choose
+from .selection.scores import NOTHING_HELD_OUT, HeldOut
 
 _logger = logging.getLogger(__name__)
 
@@ -35,7 +33,7 @@ _SPELLINGS = {name.replace("_", ""): name for name in (*FAMILIES, *MAPS)}
 
 
 class SpectralEstimator(BaseEstimator):
-    """An estimator that hands its measurements to a solver."""
+    """The base of every estimator: its settings' checks, the penalised fit and its attributes."""
 
     _gives_intervals: ClassVar[bool] = False
 
@@ -106,62 +104,68 @@ class SpectralEstimator(BaseEstimator):
             )
         return learns
 
-    def _effort(self) -> Effort:
-        seed = stage("seed", self._seed)  # It may have been drawn at random.
-        return Effort(seed, self.tol, self.max_rank, self.max_iter, self.device)
+    def _options(self, stage: Stage = NO_CHECKPOINT) -> FitOptions:
+        seed = stage.run("seed", lambda _: self._seed())  # It may be drawn at random.
+        return FitOptions(
+            seed, self.tol, self.max_rank, self.max_iter, self.refit, self.device, stage
+        )
 
-    def _report(self, penalty: Any, max_rank: int | None, result: Result, squares: Floats) -> None:
+    def _record(
+        self, penalty: Any, max_rank: int | None, result: Result, held_out: HeldOut
+    ) -> None:
         self.penalty_, self.max_rank_, self.result_ = penalty, max_rank, result
-        self.validation_rmse_ = math.sqrt(squares.mean()) if len(squares) else None
-        if penalty == LEARNED and not result.converged:
+        self.validation_rmse_ = held_out.rmse
+        if penalty == LEARNED and self._stopped_short:
             warn_unconverged(
                 f"learning stopped after {result.n_iter} iterations, before it had settled; raise "
                 "max_iter or tol"
             )
 
-    def _fit_measurements(
-        self, data: Measured, seed: int, choice: Choice | None = None
-    ) -> tuple[LowRank, Floats]:
-        """Tune and fit. Returns the estimate before any refit, and the held-out squared errors."""
+    def _fit_penalised(
+        self, data: Measured, options: FitOptions, choice: Choice | None = None
+    ) -> tuple[LowRank, HeldOut]:
+        """Tune, unless given a `choice`, and fit. The estimate is that before any refit."""
         family = self._family()
         mirror = sized_map(family, *data.arrays, self.device) if family in MAPS else self.penalty
         if isinstance(mirror, MirrorMap):
-            settings = seed, self.tol, self.max_iter, self.device
-            result, squares = stopped_early(mirror, data, *settings)
-            self._report(mirror, None, result, squares)
-            return result.estimate, squares
-        if family is None:
-            assert isinstance(self.penalty, Penalty)
+            result, held_out = stopped_early(mirror, data, options)
+            self._record(mirror, None, result, held_out)
+            return result.estimate, held_out
+        if isinstance(self.penalty, Penalty):
             choice = Choice(self.penalty, self.max_rank)
-        elif choice is None:
-            choice = choose(family, data, seed, self.max_rank, self.refit, self.device)
+        chosen = choice or choose(str(family), data, options)
+        final = SolveOptions(chosen.penalty, self.tol, chosen.max_rank, self.refit)
+
+        def solve(stage: Stage) -> tuple[Result, LowRank]:
+            path = data.path(options.seed, self.device)
+            if chosen.start is not None:
+                path.restart(chosen.start)
+            return path.solve(final, self.max_iter, stage=stage), path.shrunk
+
+        def score(options: FitOptions) -> HeldOut:
+            _logger.info("scoring on held-out values, for the intervals")
+            folds = CrossValidation(data, options)
+            if folds.size and shrunk.rank:
+                return folds.trial("given", chosen.penalty, chosen.max_rank).held_out
+            return folds.zero_trial().held_out
+
         _logger.info("fitting all %d values", data.size)
-        goal = SolveOptions(choice.penalty, self.tol, choice.max_rank, self.refit)
-        result, shrunk = stage("solve", partial(self._solved, data, seed, goal, choice.start))
-        warn_if_unconverged(result, goal)
-        squares = np.empty(0) if choice.squares is None else choice.squares
-        if choice.squares is None and self._gives_intervals:
-            squares = stage("score", partial(self._held_out, data, seed, choice, shrunk.rank))
-        self._report(choice.penalty, choice.max_rank, result, squares)
-        return shrunk, squares
+        result, shrunk = options.stage.run("solve", solve)
+        warn_if_unconverged(result, final)
+        held_out = chosen.held_out or NOTHING_HELD_OUT
+        if not held_out and self._gives_intervals:
+            held_out = options.in_stage("score", score)
+        self._record(chosen.penalty, chosen.max_rank, result, held_out)
+        return shrunk, held_out
 
-    def _solved(
-        self, data: Measured, seed: int, goal: SolveOptions, start: LowRank | None
-    ) -> tuple[Result, LowRank]:
-        path = data.path(seed, self.device)
-        if start is not None:
-            path.restart(start)
-        return path.solve(goal, self.max_iter), path.shrunk
-
-    def _held_out(self, data: Measured, seed: int, choice: Choice, rank: int) -> Floats:
-        _logger.info("scoring on held-out values, for the intervals")
-        holdout = Holdout(data, seed, self.refit, self.device)
-        solves = holdout.size and rank
-        return (holdout.trial(*choice[:2]) if solves else holdout.zero_trial()).squares
+    @property
+    def _stopped_short(self) -> bool:
+        """This says whether the fit neither converged nor was stopped early on purpose."""
+        return not self.converged_ and getattr(self.result_, "best_iter", None) is None
 
     @property
     def model_(self) -> str:
-        """What was chosen, in words."""
+        """This is what was chosen, in words."""
         limit = f", limited to rank {self.max_rank_}" if self.max_rank_ else ""
         return f"{self.penalty_!r}{limit}"
 

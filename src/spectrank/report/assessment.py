@@ -12,12 +12,13 @@ from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
 from ..checks import Floats, Integers
-from .cells import NO_GAPS, NO_PROBES, Cells, cells_of, without_fallback_warnings
+from ..estimators.selection.scores import HeldOut
+from .cells import NO_GAPS, NO_PROBES, TestableCells, cells_of, without_fallback_warnings
 
 _logger = logging.getLogger(__name__)
 
 LEVELS, LEVEL = (0.5, 0.8, 0.9, 0.95), 0.9
-_MAP_SHAPE = 200, 100
+_MAP_SHAPE = 200, 100  # About as many blocks as the page's picture can show.
 _HARDER = 1.25  # Below this, a difference in hardness is noise.
 
 
@@ -53,13 +54,13 @@ class Assessment:
     column_counts: Integers
     depth: int
     observed_map: Floats
-    """The share of cells observed in blocks of rows and columns. A log's fullest come first."""
+    """This is the share observed in blocks of rows and columns. A log's fullest come first."""
     hardness: Floats
-    """For each column, how many times harder its real gaps are than its hidden cells."""
+    """This says how many times harder each column's real gaps are than its hidden cells."""
     shifts: Floats
-    """For each column, its fills' mean less its observed mean, in standard deviations."""
+    """This is each column's mean fill less its observed mean, in standard deviations."""
     row_doubts: Floats
-    """For each row, how many times wider than usual its gaps' intervals are, if they are wide."""
+    """This says how many times wider than usual each row's intervals are, if they are wide."""
 
     def __repr__(self) -> str:
         return f"Assessment({len(self.actual):,} hidden cells, error ratio {self.error_ratio:.2f})"
@@ -70,26 +71,26 @@ class Assessment:
 
     @cached_property
     def tested(self) -> Integers:
-        """For each column, the number of its cells that were hidden."""
+        """This is the number of each column's cells that were hidden."""
         return np.bincount(self.columns, minlength=len(self.column_labels))
 
-    def _errors(self, guesses: Floats) -> Floats:
-        squares = ((guesses - self.actual) / self.units[self.columns]) ** 2
+    def _errors(self, predictions: Floats) -> Floats:
+        squares = ((predictions - self.actual) / self.units[self.columns]) ** 2
         return self.units * np.sqrt(_means(self.columns, squares, len(self.units)))
 
     @cached_property
     def column_errors(self) -> Floats:
-        """Each column's root-mean-square error on its hidden cells, or NaN if it has none."""
+        """This is each column's RMSE on its hidden cells, or NaN if it has none."""
         return self._errors(self.predicted)
 
     @cached_property
     def baseline_errors(self) -> Floats:
-        """The same for the mean."""
+        """This is each column's RMSE when the mean fills its hidden cells."""
         return self._errors(self.baseline)
 
     @cached_property
     def expected_errors(self) -> Floats:
-        """At the real gaps: `column_errors`, raised where they are harder than hidden cells."""
+        """These are the `column_errors`, raised where real gaps are harder than hidden cells."""
         raised = self.column_errors * np.where(self.hardness > _HARDER, self.hardness, 1)
         return np.minimum(raised, np.maximum(self.column_errors, self.baseline_errors))
 
@@ -101,7 +102,7 @@ class Assessment:
 
     @cached_property
     def relevant(self) -> NDArray[np.bool_]:
-        """The hidden cells in columns that have gaps, or all of them if none has."""
+        """This marks the hidden cells in columns that have gaps, or all of them if none has."""
         return self.weights[self.columns] > 0
 
     def _ratio(self, errors: Floats) -> float:
@@ -115,17 +116,17 @@ class Assessment:
 
     @property
     def error_ratio(self) -> float:
-        """The model's error over the mean's: 0 is perfect, and 1 is no better. NaN if untested."""
+        """This is the model's error over the mean's: 0 is perfect, 1 no better, NaN untested."""
         return self._ratio(self.column_errors)
 
     @property
     def expected_ratio(self) -> float:
-        """`error_ratio`, from `expected_errors`."""
+        """This is the `error_ratio` to expect at the real gaps, from `expected_errors`."""
         return self._ratio(self.expected_errors)
 
     @property
     def coverage(self) -> dict[float, float]:
-        """For each level, the share of the `relevant` cells that fell within their intervals."""
+        """This gives, by level, the share of the `relevant` cells within their intervals."""
         levels = self.covered if self.relevant.any() else ()
         return {level: float(self.covered[level][self.relevant].mean()) for level in levels}
 
@@ -146,10 +147,10 @@ def assess(model: Any, data: Any, values: Any = None, **features: Any) -> Assess
 
 def _means(groups: Integers, values: Floats, count: int) -> Floats:
     sizes = np.bincount(groups, minlength=count)
-    return _shares(np.bincount(groups, values, count), sizes)
+    return _ratios(np.bincount(groups, values, count), sizes)
 
 
-def _shares(parts: Any, wholes: Any) -> Floats:
+def _ratios(parts: Any, wholes: Any) -> Floats:
     return np.divide(parts, wholes, out=np.full(len(parts), np.nan), where=wholes > 0)
 
 
@@ -157,15 +158,15 @@ class _Rounds(NamedTuple):
     """What the fresh fits said of the hidden cells and, in the first round, of the real gaps."""
 
     hidden: Integers
-    predicted: Floats
-    column_means: Floats
-    overall_means: Floats
+    held_out: HeldOut
+    column_means: HeldOut
+    overall_mean: HeldOut
     intervals: dict[float, Floats]
     gaps: tuple[Any, ...]
     probes: tuple[Integers, Floats]
 
 
-def _rounds(cells: Cells, model: Any) -> _Rounds:
+def _rounds(cells: TestableCells, model: Any) -> _Rounds:
     folds = cells.folds(model.random_state if isinstance(model.random_state, int) else 0)
     hidden = np.concatenate([np.empty(0, int), *folds])
     answers, gaps, probes = [np.empty((3 + 2 * len(LEVELS), 0))], NO_GAPS, [NO_PROBES]
@@ -174,32 +175,30 @@ def _rounds(cells: Cells, model: Any) -> _Rounds:
             _logger.info("testing on hidden cells, round %d of %d", number, len(folds))
             fitted = cells.fit(model, fold)
             means = cells.means(fold, cells.cols, cells.shape[1]), cells.means(fold, None, 0)
-            ends = (cells.guesses(fitted, fold, level) for level in LEVELS)
-            answers.append(np.vstack([cells.guesses(fitted, fold), *means, *ends]))
+            ends = (cells.predictions(fitted, fold, level) for level in LEVELS)
+            answers.append(np.vstack([cells.predictions(fitted, fold), *means, *ends]))
             probes.append(cells.among_gaps(fitted, fold))
             gaps = cells.at_gaps(fitted, fold, LEVEL) if number == 1 else gaps
     joined, (cols, squares) = np.hstack(answers), zip(*probes, strict=True)
+    ours, by_column, overall = (HeldOut(cells.values[hidden], each) for each in joined[:3])
     intervals: dict[float, Any] = dict(zip(LEVELS, np.split(joined[3:], len(LEVELS)), strict=True))
     probed = np.concatenate(cols), np.hstack(squares)
-    return _Rounds(hidden, joined[0], joined[1], joined[2], intervals, gaps, probed)
+    return _Rounds(hidden, ours, by_column, overall, intervals, gaps, probed)
 
 
 def _measured_hardness(cols: Integers, squares: Floats, width: int) -> Floats:
-    """The errors among real gaps over their controls, where chance does not explain the excess."""
+    """Return the errors among real gaps over their controls, where that is not chance."""
     among, control = (_means(cols, each, width) for each in squares)
     scatter = _means(cols, (squares[0] - squares[1] - (among - control)[cols]) ** 2, width)
-    chance = 2 * np.sqrt(_shares(scatter, np.bincount(cols, minlength=width) - 1))
-    return np.where(among - control > chance, np.sqrt(_shares(among, control)), np.nan)
+    chance = 2 * np.sqrt(_ratios(scatter, np.bincount(cols, minlength=width) - 1))
+    return np.where(among - control > chance, np.sqrt(_ratios(among, control)), np.nan)
 
 
-def assess_cells(cells: Cells, model: Any) -> Assessment:
+def assess_cells(cells: TestableCells, model: Any) -> Assessment:
     (height, width), rounds = cells.shape, _rounds(cells, model)
-    cols, actual, units = cells.cols[rounds.hidden], cells.values[rounds.hidden], cells.units
+    cols, actual, units = cells.cols[rounds.hidden], rounds.held_out.actual, cells.units
     # The mean of a few ratings is a weak rival, which would flatter the model.
-    overall, by_column = (
-        np.sum((m - actual) ** 2) for m in (rounds.overall_means, rounds.column_means)
-    )
-    flat = cells.kind != "table" and overall < by_column
+    flat = cells.kind != "table" and len(cols) and rounds.overall_mean.mse < rounds.column_means.mse
 
     centres = _means(cells.cols, cells.values, width)
     deviations = (cells.values - centres[cells.cols]) / units[cells.cols]
@@ -208,10 +207,10 @@ def assess_cells(cells: Cells, model: Any) -> Assessment:
     gap_widths = (high - low) / units[gap_cols]
     own_widths = np.diff(rounds.intervals[LEVEL], axis=0)[0] / units[cols]
     usual = np.sqrt(_means(cols, own_widths**2, width))
-    wider = _shares(np.sqrt(_means(gap_cols, gap_widths**2, width)), usual)
+    wider = _ratios(np.sqrt(_means(gap_cols, gap_widths**2, width)), usual)
     moves = ((low + high) / 2 - centres[gap_cols]) / units[gap_cols]
     narrow = gap_widths < ndtri((1 + LEVEL) / 2) * spreads[gap_cols]  # Half the mean's interval.
-    doubts = np.where(narrow, 1, _shares(gap_widths, usual[gap_cols]))
+    widenings = np.where(narrow, 1, _ratios(gap_widths, usual[gap_cols]))
     counts = np.bincount(cells.rows, minlength=height), np.bincount(cells.cols, minlength=width)
     return Assessment(
         kind=cells.kind,
@@ -219,8 +218,8 @@ def assess_cells(cells: Cells, model: Any) -> Assessment:
         column_labels=cells.column_labels,
         columns=cols,
         actual=actual,
-        predicted=rounds.predicted,
-        baseline=rounds.overall_means if flat else rounds.column_means,
+        predicted=rounds.held_out.predicted,
+        baseline=(rounds.overall_mean if flat else rounds.column_means).predicted,
         covered={k: (a <= actual) & (actual <= b) for k, (a, b) in rounds.intervals.items()},
         baseline_name="overall mean" if flat else "column mean",
         units=units,
@@ -230,12 +229,12 @@ def assess_cells(cells: Cells, model: Any) -> Assessment:
         depth=cells.depth,
         observed_map=_observed_map(cells, counts),
         hardness=np.fmax(wider, _measured_hardness(*rounds.probes, width)),
-        shifts=_shares(_means(gap_cols, moves, width), spreads),
-        row_doubts=_means(gap_rows[~np.isnan(doubts)], doubts[~np.isnan(doubts)], height),
+        shifts=_ratios(_means(gap_cols, moves, width), spreads),
+        row_doubts=_means(gap_rows[~np.isnan(widenings)], widenings[~np.isnan(widenings)], height),
     )
 
 
-def _observed_map(cells: Cells, counts: tuple[Integers, Integers]) -> Floats:
+def _observed_map(cells: TestableCells, counts: tuple[Integers, Integers]) -> Floats:
     blocks = []
     for sizes, most in zip(counts, _MAP_SHAPE, strict=True):
         places = np.arange(len(sizes))

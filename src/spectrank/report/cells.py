@@ -18,19 +18,22 @@ from ..estimators.columns.frames import Table, moments
 from ..estimators.columns.ids import Vocabulary
 from ..estimators.log.completion import MatrixCompletion
 from ..estimators.log.observations import observations
+from ..estimators.selection.holdout import report_folds
 from ..estimators.table.imputer import LowRankImputer
 from ..estimators.tensor.arrays import GappyArray
 from ..estimators.tensor.imputer import TensorImputer
 
-_SHARE, _MOST_FOLDS, _PROBED_CELLS = 0.1, 5, 1 << 21
-_WANTED, _AMPLE, _AMPLE_EACH, _MOST = 2000, 20_000, 100, 200_000
+_PROBED_CELLS = 1 << 21  # The rows that are filled again for `among_gaps` then take 16 MB.
 
 NO_GAPS = np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0)
 NO_PROBES: tuple[Integers, Floats] = np.empty(0, int), np.empty((2, 0))
 
 
-class Cells(ABC):
-    """Cell k is in `rows[k]` and `cols[k]`. A row and a column share `depth` cells."""
+class TestableCells(ABC):
+    """The observed cells of some data, and the means to fit a model without some of them.
+
+    Cell k is in `rows[k]` and `cols[k]`. A row and a column share `depth` cells.
+    """
 
     kind: str
     rows: Integers
@@ -39,7 +42,7 @@ class Cells(ABC):
     row_labels: Sequence[Any]
     column_labels: Sequence[Any]
     units: Floats
-    """For each column, what its errors are divided by before they are pooled."""
+    """Each column's errors are divided by its item of these, before they are pooled."""
     depth = 1
 
     @property
@@ -48,18 +51,18 @@ class Cells(ABC):
 
     @abstractmethod
     def fit(self, model: Any, hidden: Integers) -> Any:
-        """A copy of `model`, fitted without the `hidden` cells."""
+        """Return a copy of `model`, fitted without the `hidden` cells."""
 
     @abstractmethod
-    def guesses(self, fitted: Any, hidden: Integers, level: float | None = None) -> Floats:
-        """The fills for the `hidden` cells or, at a `level`, the two ends of their intervals."""
+    def predictions(self, fitted: Any, hidden: Integers, level: float | None = None) -> Floats:
+        """Return the `hidden` cells' fills or, at a `level`, the two ends of their intervals."""
 
     def at_gaps(self, fitted: Any, hidden: Integers, level: float) -> tuple[Any, ...]:
-        """The real gaps' rows and columns, and the ends of their intervals. A log has too many."""
+        """Return the real gaps' rows, columns and interval ends. A log has too many, so none."""
         return NO_GAPS
 
     def among_gaps(self, fitted: Any, hidden: Integers) -> tuple[Integers, Floats]:
-        """The columns of some hidden cells, and two squared errors for each, with more left out.
+        """Return some hidden cells' columns, and two squared errors each with more left out.
 
         For the first, the cell's row also loses the gaps of a row that has a real gap in its
         column. The second is the control: it loses those of a row that has a value there.
@@ -67,15 +70,11 @@ class Cells(ABC):
         return NO_PROBES
 
     def folds(self, seed: int) -> list[Integers]:
-        """Disjoint sets to hide: a tenth of the cells each, or fewer where that is plenty."""
-        count = len(self.values)
-        size = min(int(_SHARE * count), max(_AMPLE, _AMPLE_EACH * self.shape[1]), _MOST)
-        folds = min(math.ceil(_WANTED / size), _MOST_FOLDS) if size else 0
-        rng = np.random.default_rng([seed, 1])  # Apart from the split that the fit is tuned on.
-        return list(np.sort(rng.choice(count, (folds, size), replace=False)))
+        """Return disjoint sets of the cells, to be hidden in turn."""
+        return report_folds(len(self.values), self.shape[1], seed)
 
     def means(self, hidden: Integers, groups: Integers | None, count: int) -> Floats:
-        """For each hidden cell, the mean of the rest in its group, or of all the rest."""
+        """Return, for each hidden cell, the mean of the rest in its group, or of all the rest."""
         values, weights = self.values.copy(), np.ones(len(self.values))
         values[hidden] = weights[hidden] = 0
         overall = np.full(len(hidden), values.sum() / weights.sum())
@@ -85,7 +84,9 @@ class Cells(ABC):
         return np.divide(sums, sizes, out=overall, where=sizes > 0)
 
 
-class _DenseCells(Cells):
+class _DenseCells(TestableCells):
+    """The observed cells of an array that has NaN in its gaps."""
+
     def __init__(self, numbers: Floats) -> None:
         self._numbers, self._seen = numbers, np.flatnonzero(~np.isnan(numbers))
         self.depth = math.prod(numbers.shape[1:-1])
@@ -110,7 +111,7 @@ class _DenseCells(Cells):
             return np.asarray(fitted.transform(numbers)).ravel()
         return np.reshape(fitted.transform_interval(numbers, level), (2, -1))
 
-    def guesses(self, fitted: Any, hidden: Integers, level: float | None = None) -> Floats:
+    def predictions(self, fitted: Any, hidden: Integers, level: float | None = None) -> Floats:
         return self._answers(fitted, self._without(hidden), level)[..., self._seen[hidden]]
 
     def at_gaps(self, fitted: Any, hidden: Integers, level: float) -> tuple[Any, ...]:
@@ -119,6 +120,8 @@ class _DenseCells(Cells):
 
 
 class TableCells(_DenseCells):
+    """The observed cells of a table, whose errors count in each column's standard deviations."""
+
     kind = "table"
 
     def __init__(self, numbers: Floats, rows: Sequence[Any], columns: Sequence[Any]) -> None:
@@ -127,7 +130,7 @@ class TableCells(_DenseCells):
         scales = moments(numbers, np.isnan(numbers))[1]
         self.units = np.where(scales > 0, scales, 1)
 
-    def guesses(self, fitted: Any, hidden: Integers, level: float | None = None) -> Floats:
+    def predictions(self, fitted: Any, hidden: Integers, level: float | None = None) -> Floats:
         rows, places = np.unique(self.rows[hidden], return_inverse=True)  # Rows are filled alone.
         numbers = self._numbers[rows]
         numbers[places, self.cols[hidden]] = np.nan
@@ -146,13 +149,13 @@ class TableCells(_DenseCells):
         for low, high in (0, counts[cols]), (counts[cols], len(gaps)):
             donors = observed_last[rng.integers(low, high), cols]
             filled = np.asarray(fitted.transform(np.where(gaps[donors], np.nan, own)))
-            misses = filled[np.arange(len(cells)), cols] - self.values[cells]
-            squares.append((misses / self.units[cols]) ** 2)
+            residuals = filled[np.arange(len(cells)), cols] - self.values[cells]
+            squares.append((residuals / self.units[cols]) ** 2)
         return cols, np.array(squares)
 
 
 class ArrayCells(_DenseCells):
-    """Its rows are the slices along the first mode, and its columns those along the last."""
+    """The observed cells of a tensor, whose first and last modes stand for rows and columns."""
 
     kind = "array"
 
@@ -165,7 +168,9 @@ class ArrayCells(_DenseCells):
         self.units = np.ones(self.shape[1])
 
 
-class LogCells(Cells):
+class LogCells(TestableCells):
+    """The entries of a log, with any side features that its fit was given."""
+
     kind = "log"
 
     def __init__(self, pairs: Any, values: Any, features: dict[str, Any] | None = None) -> None:
@@ -188,13 +193,15 @@ class LogCells(Cells):
         copy = clone(model).set_params(unseen="ignore")
         return copy.fit(self._pairs(kept), self.values[kept], **self._features)
 
-    def guesses(self, fitted: Any, hidden: Integers, level: float | None = None) -> Floats:
+    def predictions(self, fitted: Any, hidden: Integers, level: float | None = None) -> Floats:
         pairs = self._pairs(hidden)
         return np.array(fitted.predict_interval(pairs, level) if level else fitted.predict(pairs))
 
 
-def cells_of(model: Any, data: Any, values: Any, features: dict[str, Any]) -> tuple[Cells, Any]:
-    """The cells of a caller's data, and a model with the same settings to fit to them."""
+def cells_of(
+    model: Any, data: Any, values: Any, features: dict[str, Any]
+) -> tuple[TestableCells, Any]:
+    """Return the cells of a caller's data, and a model with the same settings to fit to them."""
     if isinstance(model, MatrixCompletion):
         return LogCells(data, values, features), model
     if values is not None or features:
@@ -217,7 +224,7 @@ def cells_of(model: Any, data: Any, values: Any, features: dict[str, Any]) -> tu
 
 @contextmanager
 def without_fallback_warnings() -> Iterator[None]:
-    """Hiding cells empties rows that the user's data do not."""
+    """Silence them, since hiding cells empties rows that the user's data do not."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FallbackWarning)
         yield

@@ -10,16 +10,17 @@ from scipy import ndimage
 
 from ..checks import Floats, Integers
 from ..estimators.log.biases import fit_biases
+from ..estimators.selection.scores import HeldOut
 from ..operators.entries import Entries
 from ..operators.terms.observed import InMemory
 from .assessment import LEVEL
-from .cells import Cells, without_fallback_warnings
+from .cells import TestableCells, without_fallback_warnings
 
 _logger = logging.getLogger(__name__)
 
 
 class Score(NamedTuple):
-    """Errors are in a table's standard deviations, or else in the data's units."""
+    """One method's errors: in a table's standard deviations, or else in the data's units."""
 
     method: str
     rmse: float
@@ -28,7 +29,7 @@ class Score(NamedTuple):
     seconds: float | None = None
 
 
-def _baselines(cells: Cells) -> dict[str, Callable[[Integers], Floats]]:
+def _baselines(cells: TestableCells) -> dict[str, Callable[[Integers], Floats]]:
     height, width = cells.shape
 
     def medians(hidden: Integers) -> Floats:
@@ -53,17 +54,17 @@ def _baselines(cells: Cells) -> dict[str, Callable[[Integers], Floats]]:
     }
 
 
-def compare(cells: Cells, models: dict[str, Any], seed: int) -> tuple[list[Score], int]:
-    """The scores, best first, and the number of cells that were hidden."""
+def compare(cells: TestableCells, models: dict[str, Any], seed: int) -> tuple[list[Score], int]:
+    """Return the scores, best first, and the number of cells that were hidden."""
     folds = cells.folds(seed)
     if not folds:
         raise ValueError(f"{len(cells.values)} observed cells are too few to hide a tenth of")
     hidden = np.concatenate(folds)
     actual, units = cells.values[hidden], cells.units[cells.cols[hidden]]
 
-    def errors(guesses: Floats) -> tuple[float, float]:
-        misses = np.abs(guesses - actual) / units
-        return float(np.sqrt(np.mean(misses**2))), float(misses.mean())
+    def errors(predictions: Floats) -> tuple[float, float]:
+        held_out = HeldOut(actual, predictions, weights=1 / units)
+        return held_out.mse**0.5, held_out.mae
 
     scores = [
         Score(name, *errors(np.concatenate([*map(guess, folds)])))
@@ -76,8 +77,10 @@ def compare(cells: Cells, models: dict[str, Any], seed: int) -> tuple[list[Score
             for fold in folds:
                 started, fitted = time.perf_counter(), cells.fit(model, fold)
                 seconds.append(time.perf_counter() - started)
-                rounds.append(np.vstack([cells.guesses(fitted, fold, k) for k in (None, LEVEL)]))
-        guesses, low, high = np.hstack(rounds)
+                rounds.append(
+                    np.vstack([cells.predictions(fitted, fold, k) for k in (None, LEVEL)])
+                )
+        predictions, low, high = np.hstack(rounds)
         coverage = float(np.mean((low <= actual) & (actual <= high)))
-        scores.append(Score(name, *errors(guesses), coverage, min(seconds)))
+        scores.append(Score(name, *errors(predictions), coverage, min(seconds)))
     return sorted(scores, key=lambda score: score.rmse), len(hidden)

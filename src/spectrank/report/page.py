@@ -23,11 +23,11 @@ from .assessment import Assessment, assess
 from .verdict import judge
 
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "spectrank", "font.size": 11}
-_WIDE, _HALF = 8.6, 4.3  # Inches.
+_WIDE, _HALF = 8.6, 4.3  # Inches: the page's width, and half of it.
 
 
 def _picture(plot: Callable[..., Any], subject: Any, width: float, height: float = 3.4) -> str:
-    """As an SVG image's address. The browser sets its text, so any script's letters show."""
+    """Return an SVG image's address. The browser sets its text, so any script's letters show."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure, stream = Figure((width, height), layout="constrained"), io.BytesIO()
@@ -57,7 +57,7 @@ def _tested_parts(test: Assessment, converged: bool) -> dict[str, Any]:
 def render(
     model: SpectralEstimator, test: Assessment | None, title: str | None, notes: Sequence[str] = ()
 ) -> bytes:
-    """`notes` say how the data were read."""
+    """Return the page. `notes` say how the data were read."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

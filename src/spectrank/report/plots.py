@@ -14,11 +14,11 @@ from .assessment import Assessment
 from .verdict import column_ratios
 
 BLUE, ORANGE, GREY, PALE = "#1f66a8", "#d9691e", "#66707a", "#eef2f6"
-MOST_COLUMNS, _MOST_POINTS, _LONGEST_LABEL = 30, 1500, 26
+MOST_COLUMNS, _MOST_POINTS, _LONGEST_LABEL = 30, 1500, 26  # More would not be legible.
 
 
 def shown(label: Any, longest: int = _LONGEST_LABEL) -> str:
-    """A user's label, cut short, and with no control characters."""
+    """Return a user's label, cut short, and with no control characters."""
     text = "".join(c if c.isprintable() else " " for c in str(label)[: longest + 1])
     return text if len(text) <= longest else text[: longest - 1] + "…"
 
@@ -45,7 +45,7 @@ def _blank(ax: Axes, message: str) -> Axes:
 
 
 def plot_gaps(assessment: Assessment, ax: Axes | None = None) -> Axes:
-    """Where the gaps are. Large data are averaged over blocks, and a log's ids sorted by count."""
+    """Plot where the gaps are. Large data are averaged in blocks, and a log's ids sorted."""
     test, ax = _checked(assessment), _axes(ax)
     height, width, is_log = len(test.row_labels), len(test.column_labels), test.kind == "log"
     image = ax.imshow(
@@ -75,13 +75,13 @@ def plot_gaps(assessment: Assessment, ax: Axes | None = None) -> Axes:
 
 
 def chief_columns(test: Assessment) -> Integers:
-    """The tested columns that count most in the verdict."""
+    """Return the tested columns that count most in the verdict."""
     tested = np.flatnonzero(test.tested)
     return tested[np.argsort(-test.weights[tested], kind="stable")[:MOST_COLUMNS]]
 
 
 def plot_errors(assessment: Assessment, ax: Axes | None = None) -> Axes:
-    """Each column's error on its hidden cells over the mean's, for the 30 with the most gaps."""
+    """Plot each column's error over the mean's, for the 30 columns with the most gaps."""
     test, ax = _checked(assessment), _axes(ax)
     ratios, expected = (column_ratios(test, e) for e in (test.column_errors, test.expected_errors))
     columns = [at for at in chief_columns(test) if not np.isnan(ratios[at])]
@@ -104,7 +104,7 @@ def plot_errors(assessment: Assessment, ax: Axes | None = None) -> Axes:
 
 
 def plot_predictions(assessment: Assessment, ax: Axes | None = None) -> Axes:
-    """Predicted against actual, for up to 1,500 hidden cells. A table's are standardised."""
+    """Plot predicted against actual, for up to 1,500 hidden cells, standardised in a table."""
     test, ax = _checked(assessment), _axes(ax)
     if not test.relevant.any():
         return _blank(ax, "No cell could be hidden.")
@@ -121,7 +121,7 @@ def plot_predictions(assessment: Assessment, ax: Axes | None = None) -> Axes:
 
 
 def plot_coverage(assessment: Assessment, ax: Axes | None = None) -> Axes:
-    """How often intervals held the hidden value, beside what they claim."""
+    """Plot how often intervals held the hidden value, beside what they claim."""
     test, ax = _checked(assessment), _axes(ax)
     if not test.coverage:
         return _blank(ax, "No cell could be hidden.")
@@ -142,7 +142,7 @@ def plot_coverage(assessment: Assessment, ax: Axes | None = None) -> Axes:
 
 
 def plot_spectrum(fit: Any, ax: Axes | None = None) -> Axes:
-    """The singular values of a fitted estimator or a `Result`, or of each mode of a tensor."""
+    """Plot the singular values of a fitted estimator or a `Result`, by mode for a tensor."""
     estimate = getattr(fit, "tucker_", None) or getattr(
         getattr(fit, "result_", fit), "estimate", None
     )
@@ -165,7 +165,7 @@ def plot_spectrum(fit: Any, ax: Axes | None = None) -> Axes:
 
 
 def plot_convergence(fit: Any, ax: Axes | None = None) -> Axes:
-    """The duality gap at each step of a fitted estimator or a `Result`, or else the objective."""
+    """Plot the duality gap, or else the objective, at each step of an estimator or `Result`."""
     result = getattr(fit, "result_", fit)
     if result is not None and not hasattr(result, "history"):
         raise TypeError(f"plot_convergence takes a fitted estimator or a Result, got {fit!r}")

@@ -10,27 +10,34 @@ from ..checks import Floats, Integers
 from ..wording import counted
 from .assessment import LEVEL, Assessment
 
-_GOOD, _USELESS = 0.6, 0.92  # The error, over the mean's.
-_FEWEST_TESTED, _FEWEST_IN_COLUMN, _FEWEST_IN_LOG = 30, 10, 5
-_SHIFT, _SHORTFALL, _COLUMN_SHORTFALL = 0.5, 0.05, 0.1
-_DOUBTFUL, _MOST_LISTED = 1.75, 15
+# The error over the mean's: at these, about two thirds and a sixth of the variance are explained.
+_GOOD, _USELESS = 0.6, 0.92
+_FEWEST_TESTED, _FEWEST_IN_COLUMN, _FEWEST_IN_LOG = 30, 10, 5  # Fewer values show almost nothing.
+_SHIFT = 0.5  # Standard deviations: a medium effect, which a reader of the fills would notice.
+_SHORTFALL, _COLUMN_SHORTFALL = 0.05, 0.1  # In coverage. Of many columns, some will miss a little.
+_MUCH_WIDER, _MOST_LISTED = 1.75, 15  # Three times the usual variance; and a screenful.
 
 
-class Doubt(NamedTuple):
+class Caveat(NamedTuple):
+    """A row or a column whose fills should be distrusted, and why."""
+
     label: Any
     reason: str
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`grade` is "yes", "care", "no" or "unknown". The lists hold the worst of their counts."""
+    """The answer to whether a fill can be trusted.
+
+    `grade` is "yes", "care", "no" or "unknown". The lists hold the worst of their counts.
+    """
 
     grade: str
     headline: str
     reasons: list[str]
-    columns: list[Doubt]
+    columns: list[Caveat]
     column_count: int
-    rows: list[Doubt]
+    rows: list[Caveat]
     row_count: int
 
 
@@ -40,18 +47,15 @@ def column_ratios(test: Assessment, errors: Floats) -> Floats:
 
 
 def _falls_short(share: Any, count: Any, margin: float = _SHORTFALL) -> Any:
-    """Whether intervals cover less than they claim, by more than chance explains."""
+    """Say whether intervals cover less than they claim, by more than chance explains."""
     chance = 3 * np.sqrt(LEVEL * (1 - LEVEL) / np.maximum(count, 1))
     return share < LEVEL - np.maximum(margin, chance)
 
 
-def _column_doubts(test: Assessment) -> tuple[list[Doubt], Integers]:
-    """The worst, and the positions of all."""
-    ratios, counts, gaps = (
-        column_ratios(test, test.expected_errors),
-        test.column_counts,
-        test.column_gaps,
-    )
+def _column_caveats(test: Assessment) -> tuple[list[Caveat], Integers]:
+    """Return the worst columns' caveats, and the positions of all that have one."""
+    ratios = column_ratios(test, test.expected_errors)
+    counts, gaps = test.column_counts, test.column_gaps
     hits = np.bincount(test.columns, test.covered[LEVEL], len(ratios)) / np.maximum(test.tested, 1)
     is_log = test.kind == "log"
     thin = counts < (_FEWEST_IN_LOG if is_log else _FEWEST_IN_COLUMN)
@@ -76,14 +80,14 @@ def _column_doubts(test: Assessment) -> tuple[list[Doubt], Integers]:
         )
 
     worst = found[np.lexsort((counts[found], thin[found] & is_log))]
-    return [Doubt(test.column_labels[at], reason(at)) for at in worst[:_MOST_LISTED]], found
+    return [Caveat(test.column_labels[at], reason(at)) for at in worst[:_MOST_LISTED]], found
 
 
-def _row_doubts(test: Assessment) -> tuple[list[Doubt], int]:
-    counts, doubts = test.row_counts, np.nan_to_num(test.row_doubts)
+def _row_caveats(test: Assessment) -> tuple[list[Caveat], int]:
+    counts, widenings = test.row_counts, np.nan_to_num(test.row_doubts)
     room = len(test.column_labels) * test.depth
     thin = counts < (min(_FEWEST_IN_LOG, room) if test.kind == "log" else 1)
-    found = np.flatnonzero(thin | (doubts > _DOUBTFUL))
+    found = np.flatnonzero(thin | (widenings > _MUCH_WIDER))
 
     def reason(at: int) -> str:
         if not counts[at]:
@@ -91,12 +95,12 @@ def _row_doubts(test: Assessment) -> tuple[list[Doubt], int]:
         if thin[at]:
             return f"it has only {counted(counts[at], 'observed value')}"
         return (
-            f"its fills are {doubts[at]:.1f} times as uncertain as usual, with "
+            f"its fills are {widenings[at]:.1f} times as uncertain as usual, with "
             f"{counts[at]:,} of {room:,} cells observed"
         )
 
-    worst = found[np.lexsort((counts[found], -doubts[found], ~thin[found]))]
-    return [Doubt(test.row_labels[at], reason(at)) for at in worst[:_MOST_LISTED]], len(found)
+    worst = found[np.lexsort((counts[found], -widenings[found], ~thin[found]))]
+    return [Caveat(test.row_labels[at], reason(at)) for at in worst[:_MOST_LISTED]], len(found)
 
 
 def _percent(ratio: float) -> str:
@@ -104,8 +108,8 @@ def _percent(ratio: float) -> str:
 
 
 def judge(test: Assessment, converged: bool) -> Verdict:
-    (columns, doubted), (rows, row_count) = _column_doubts(test), _row_doubts(test)
-    column_count, widespread = len(doubted), test.weights[doubted].sum() > test.weights.sum() / 4
+    (columns, flagged), (rows, row_count) = _column_caveats(test), _row_caveats(test)
+    column_count, widespread = len(flagged), test.weights[flagged].sum() > test.weights.sum() / 4
     tested = int(test.relevant.sum())
     ratio, expected, rival = test.error_ratio, test.expected_ratio, test.baseline_name
     fills = "predictions" if test.kind == "log" else "fills"

@@ -3,14 +3,14 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import checks
 from ..kernels.devices import device_namespace
 from ..result import Estimate, Result, Step
-from ..storage import checkpoints
+from ..storage.checkpoints import NO_CHECKPOINT, Stage
 
 _logger = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ Callback = Callable[[Step], bool | None]
 
 @dataclass(frozen=True)
 class Outcome:
-    """An iterate in the caller's terms, with its figures computed afresh."""
+    """An iterate in the caller's terms, with its figures computed afresh, as for `Result`."""
 
     estimate: Estimate
     objective: float
@@ -32,21 +32,22 @@ class Outcome:
 
 @dataclass(frozen=True)
 class State:
-    """What a solver yields after each iteration. `conclude` is valid until the next one."""
+    """What a solver yields after each iteration. `finished` says that its stopping rule is met."""
 
     objective: float
-    gap: float | None
-    rank: int
-    finished: bool
-    conclude: Callable[[], Outcome]
+    gap: float | None = None
+    rank: int = 0
+    finished: bool = False
+    conclude: Callable[[], Outcome] | None = None
+    """This is valid until the next state. A solver with none keeps its own estimate."""
     step_size: float | None = None
     validation_rmse: float | None = None
     position: Callable[[], Any] | None = None
-    """What a checkpoint must hold for the solver to go on from here."""
+    """This gives what a checkpoint must hold for the solver to go on from here."""
 
 
 def check_run(max_iter: int | None, callback: Callback | None, device: str) -> None:
-    """The settings that every solver has."""
+    """Check the settings that every solver has."""
     device_namespace(device)
     if max_iter is not None:
         checks.whole("max_iter", max_iter, 1)
@@ -54,39 +55,44 @@ def check_run(max_iter: int | None, callback: Callback | None, device: str) -> N
         raise TypeError(f"callback must be a function of a Step, got {callback!r}")
 
 
-def interrupted_run() -> tuple[Sequence[Step], Any]:
-    """The history and the position that a checkpoint has for this solve, if any."""
-    return checkpoints.saved_progress() or ((), None)
+def interrupted_run(stage: Stage) -> tuple[Sequence[Step], Any]:
+    """Return the history and the position that `drive` saved in `stage`, if any."""
+    return stage.saved_progress() or ((), None)
 
 
 def drive(
-    states: Iterator[State],
+    states: Iterable[State],
     method: str,
     max_iter: int,
-    callback: Callback | None,
+    callback: Callback | None = None,
+    stage: Stage = NO_CHECKPOINT,
     earlier: Sequence[Step] = (),
 ) -> Result:
-    """Run until the solver finishes, `max_iter` is reached, or `callback` returns True."""
+    """Run until the solver finishes, `max_iter` is reached, or `callback` returns True.
+
+    Progress is saved in `stage`. `earlier` is the history of a run that this one continues.
+    """
     history = list(earlier)
     started = time.perf_counter() - (history[-1].seconds if history else 0)
     for iteration, state in enumerate(states, len(history) + 1):
-        if not math.isfinite(state.objective):
+        if not math.isfinite(objective := float(state.objective)):
             raise FloatingPointError(
-                f"the objective is {state.objective} at iteration {iteration} of the {method} "
-                "route; bring the data and the penalty's parameters to a moderate scale"
+                f"the objective is {objective} at iteration {iteration} of the {method} route; "
+                "bring the data and the penalty's parameters to a moderate scale"
             )
-        seconds = time.perf_counter() - started
-        pace = state.step_size, state.validation_rmse
-        step = Step(iteration, float(state.objective), state.gap, state.rank, seconds, *pace)
+        gap, rank, seconds = state.gap, state.rank, time.perf_counter() - started
+        step = Step(
+            iteration, objective, gap, rank, seconds, state.step_size, state.validation_rmse
+        )
         history.append(step)
-        _logger.debug("iteration %d, rank %d", iteration, state.rank)
+        _logger.debug("iteration %d%s", iteration, f", rank {rank}" if rank else "")
         interrupted = callback is not None and bool(callback(step))
         if state.finished or interrupted or iteration == max_iter:
             break
         if position := state.position:
-            checkpoints.offer_progress(lambda: (history, position()))
-    outcome = state.conclude()
-    if outcome.best_iter is None:
+            stage.offer_progress(lambda: (history, position()))
+    outcome = state.conclude() if state.conclude else Outcome(None, objective, gap, state.finished)
+    if state.conclude and outcome.best_iter is None:
         step = replace(step, objective=outcome.objective, rank=outcome.estimate.rank)
     history[-1] = replace(step, gap=outcome.gap, seconds=time.perf_counter() - started)
     return Result(**vars(outcome), n_iter=len(history), history=tuple(history), method=method)

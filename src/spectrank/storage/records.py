@@ -44,11 +44,11 @@ def mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
 class Stored:
     """A class, and the stored name of each of its attributes that is saved.
 
-    Each of `names` is stored as itself, and `renamed` gives `stored_name="attribute"`.
+    Each word of `names` is stored as itself, and `renamed` gives `stored_name="attribute"`.
     """
 
-    def __init__(self, cls: type, /, *names: str, **renamed: str) -> None:
-        self.cls, self.attributes = cls, {name: name for name in names} | renamed
+    def __init__(self, cls: type, names: str = "", /, **renamed: str) -> None:
+        self.cls, self.attributes = cls, {name: name for name in names.split()} | renamed
 
 
 class Schema:

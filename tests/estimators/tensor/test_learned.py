@@ -4,9 +4,10 @@ from scipy.ndimage import gaussian_filter
 from tensors import error_in_gaps, gappy, low_rank
 
 import spectrank as sr
-from spectrank.estimators.tensor.folds import find_clumps, make_folds
-from spectrank.solvers.tensor.covariance import Covariance
-from spectrank.solvers.tensor.learner import Clumps, Observed
+from spectrank.estimators.selection.gap_patterns import find_runs
+from spectrank.estimators.selection.holdout import tensor_folds
+from spectrank.solvers.tensor.covariance import TensorCovariance
+from spectrank.solvers.tensor.learner import GapRuns, TrainingTensor
 from spectrank.solvers.tensor.message_passing import Kronecker
 
 
@@ -91,13 +92,13 @@ def test_the_seed_alone_fixes_the_result():
 
 def test_held_out_cells_are_clumped_only_if_the_gaps_are():
     rng, shape = np.random.default_rng(0), (30, 20, 48)
-    assert find_clumps(rng.random(shape) < 0.3) == Clumps()
-    assert find_clumps(rng.random(shape) < rng.random((30, 1, 1))) == Clumps()
-    runs = find_clumps(np.repeat(rng.random((30, 20, 4)) < 0.6, 12, axis=2))
+    assert find_runs(rng.random(shape) < 0.3) == GapRuns()
+    assert find_runs(rng.random(shape) < rng.random((30, 1, 1))) == GapRuns()
+    runs = find_runs(np.repeat(rng.random((30, 20, 4)) < 0.6, 12, axis=2))
     assert runs == (2, pytest.approx(20, abs=8), pytest.approx(1, abs=0.1))  # Neighbours merge.
     seen = np.repeat(rng.random((30, 1, 48)) < 0.6, 20, axis=1)
-    assert find_clumps(seen) == (1, 20, pytest.approx(1, abs=0.1))
-    for train, held in make_folds(seen, Clumps(1, 20, 1.0), 0):
+    assert find_runs(seen) == (1, 20, pytest.approx(1, abs=0.1))
+    for train, held in tensor_folds(seen, GapRuns(1, 20, 1.0), 0):
         assert (train == train[:, :1]).all()
         assert seen.take(held).all()
         assert not train.take(held).any()
@@ -106,24 +107,24 @@ def test_held_out_cells_are_clumped_only_if_the_gaps_are():
 def test_message_passing_ends_at_the_posterior_mean_under_its_prior():
     X, whole = gappy((8, 7, 6), (3, 3, 3), hidden=0.4, noise=0.3)
     seen = ~np.isnan(X)
-    learner = Kronecker(Observed(np.nan_to_num(X).astype(np.float32), seen, Clumps()))
+    learner = Kronecker(TrainingTensor(np.nan_to_num(X).astype(np.float32), seen, GapRuns()))
     learner.start(whole.astype(np.float32), 0.2)
     for _ in range(300):
         learner.step(None)
-    prior, blur, error = learner.draft.state
+    prior, noise_variances, error = learner.iterate.state
     K = np.ones((1, 1))
     for mode in prior.modes:
         K = np.kron(K, mode.basis.T * mode.variances @ mode.basis)
     # The summary's variance is that of a miss, over the share seen, less the estimate's own.
-    noise = error - (error / seen.mean() - blur[0])
+    noise = error - (error / seen.mean() - noise_variances[0])
     known = seen.ravel()
     mean = K[:, known] @ np.linalg.solve(K[known][:, known] + noise * np.eye(seen.sum()), X[seen])
-    np.testing.assert_allclose(learner.draft.estimate[~seen], mean[~known], atol=1e-3)
+    np.testing.assert_allclose(learner.iterate.estimate[~seen], mean[~known], atol=1e-3)
 
 
 def test_a_long_mode_has_the_same_cosines_without_a_matrix():
     tensor = np.random.default_rng(0).standard_normal((2, 1100))
-    long = Covariance.white(tensor.shape).modes[1]
+    long = TensorCovariance.white(tensor.shape).modes[1]
     cosine = np.cos(np.pi * 3 * (np.arange(1100) + 0.5) / 1100) * np.sqrt(2 / 1100)
     coefficients = long.transform(tensor.copy(), 1)
     np.testing.assert_allclose(coefficients[:, 3], tensor @ cosine)

@@ -13,10 +13,13 @@ from spectrank.kernels.arrays import to_device
 from spectrank.kernels.devices import device_namespace
 from spectrank.kernels.gaps import RowsByPattern
 from spectrank.kernels.sparse import by_row_and_column
-from spectrank.solvers.learned.factor_prior import Prior
-from spectrank.solvers.learned.mixture import Mixture, Shrinkage, learning
-from spectrank.solvers.learned.posterior import Beliefs, Side
-from spectrank.solvers.learned.variational import Factorisation, Start
+from spectrank.solvers.learned.factor_prior import FactorPrior
+from spectrank.solvers.learned.initial_state import InitialState
+from spectrank.solvers.learned.mixture import Mixture
+from spectrank.solvers.learned.mixture_em import Shrinkage, em_steps
+from spectrank.solvers.learned.posterior import Posterior
+from spectrank.solvers.learned.side_update import SideParameters, SideUpdate
+from spectrank.solvers.learned.variational import VariationalFactorisation
 
 
 def spd(rng, size):
@@ -48,15 +51,17 @@ def test_a_step_of_em_is_the_textbook_one(device, rows, columns, share, seed):
         spd(rng, columns),
     )
     start = Mixture(np.ones(1), centre[None], covariance[None], np.inf)
-    means, doubts = map(
+    means, covariances = map(
         np.array, zip(*(conditional(r, centre, covariance) for r in table), strict=True)
     )
-    found = start.moments(sorted_rows := RowsByPattern(table, device_namespace(device)), True)
-    assert_allclose(found, [means, np.einsum("ijj->ij", doubts)], atol=1e-9)
-    after, _ = next(learning([sorted_rows], start, Shrinkage(3.0)))
+    found = start.conditional_moments(
+        sorted_rows := RowsByPattern(table, device_namespace(device)), True
+    )
+    assert_allclose(found, [means, np.einsum("ijj->ij", covariances)], atol=1e-9)
+    after, _ = next(em_steps([sorted_rows], start, Shrinkage(3.0)))
     moves = means - means.mean(axis=0)
-    scatter = moves.T @ moves + doubts.sum(axis=0) + 3 * np.eye(columns)
-    assert_allclose(after.centres[0], means.mean(axis=0), atol=1e-9)
+    scatter = moves.T @ moves + covariances.sum(axis=0) + 3 * np.eye(columns)
+    assert_allclose(after.means[0], means.mean(axis=0), atol=1e-9)
     assert_allclose(after.covariances[0], scatter / (rows + 3), atol=1e-9)
 
 
@@ -66,16 +71,18 @@ def test_student_mixture_against_scipy_and_its_own_draws(device):
     mixture = Mixture(np.array([0.3, 0.7]), rng.standard_normal((2, 5)), covariances, 9.0)
     expected, loss = [], 0.0
     for row in table:
-        seen, parts = ~np.isnan(row), list(zip(mixture.centres, covariances, strict=True))
+        seen, parts = ~np.isnan(row), list(zip(mixture.means, covariances, strict=True))
         densities = [
             stats.multivariate_t.pdf(row[seen], c[seen], S[seen][:, seen], 9) for c, S in parts
         ]
-        weights = mixture.shares * np.ravel(densities)
+        weights = mixture.proportions * np.ravel(densities)
         expected.append(weights @ [conditional(row, *part)[0] for part in parts] / weights.sum())
         loss -= np.log(weights.sum())
-    means, variances = mixture.moments(rows := RowsByPattern(table, device_namespace(device)), True)
-    assert_allclose(means, expected, atol=0.01)  # Shares below a thousandth are dropped.
-    assert next(learning([rows], mixture, Shrinkage(1, 1)))[1] == pytest.approx(loss)
+    means, variances = mixture.conditional_moments(
+        rows := RowsByPattern(table, device_namespace(device)), True
+    )
+    assert_allclose(means, expected, atol=0.01)  # Responsibilities below a thousandth are dropped.
+    assert next(em_steps([rows], mixture, Shrinkage(1, 1)))[1] == pytest.approx(loss)
     draws = mixture.draws(np.tile(table, (4000, 1)), rng).reshape(4000, 30, 5)
     assert_allclose(draws.mean(axis=0), means, atol=0.1)
     assert_allclose(draws.var(axis=0), variances, rtol=0.15, atol=1e-9)
@@ -88,12 +95,14 @@ def test_row_posteriors_are_the_mean_field_ones(rank, dtype, tol, device):
     rows = np.repeat(np.arange(21), [0, 700, *rng.integers(1, 12, 19)])
     cols, y = rng.integers(0, 30, len(rows)), rng.standard_normal(len(rows))
     v, C, w = rng.standard_normal((30, rank + 1)), spd(rng, rank + 1), rng.uniform(0.5, 2, 30)
-    prior = Prior(True, spd(rng, rank + 1), np.eye(rank + 1)[-1])
+    prior = FactorPrior(True, spd(rng, rank + 1), np.eye(rank + 1)[-1])
     put = partial(to_device, xp := device_namespace(device))
     entries = by_row_and_column(rows, cols, y, (21, 30), xp=xp)[0].astype(dtype)
-    side = Side(entries, [], prior, put(np.zeros((21, rank + 1))), put(np.ones(21)), 7.0)
-    side.infer(put(Beliefs.about(v, C, w).lines(dtype)), put(w), 0.5, 1.0)
-    beliefs, covariances = side.beliefs(), []
+    side = SideUpdate(
+        entries, [], SideParameters(put(np.zeros((21, rank + 1))), prior, put(np.ones(21)), 7.0)
+    )
+    side.e_step(put(Posterior.of(v, C, w).packed(dtype)), put(w), 0.5, 1.0)
+    posterior, covariances = side.posterior(), []
     z, keep = np.column_stack([v[:, :-1], np.ones(30)]), np.arange(rank + 1) < rank
     for row in range(21):
         at, values = cols[rows == row], y[rows == row]
@@ -101,17 +110,19 @@ def test_row_posteriors_are_the_mean_field_ones(rank, dtype, tol, device):
         pull = (w[at] * (values - v[at, -1])) @ z[at] - w[at].sum() * C[-1] * keep
         covariance = np.linalg.inv(gram / 0.5 + np.linalg.inv(prior.covariance))
         mean = covariance @ (pull / 0.5 + np.linalg.solve(prior.covariance, prior.intercept))
-        assert_allclose(beliefs.means[row], mean, atol=tol)
-        assert_allclose(beliefs.covariances()[row], covariance, atol=tol)
-        own = Beliefs.about(mean[None], covariance, np.ones(1))
-        variances = own.variances(0 * at, Beliefs.about(v, C, w), at)
+        assert_allclose(posterior.means[row], mean, atol=tol)
+        assert_allclose(posterior.covariances()[row], covariance, atol=tol)
+        own = Posterior.of(mean[None], covariance, np.ones(1))
+        variances = own.variances(0 * at, Posterior.of(v, C, w), at)
         squares = w[at] @ ((values - z[at] @ mean - v[at, -1]) ** 2 + variances)
-        assert beliefs.weights[row] == pytest.approx((7 + len(at)) / (7 + squares / 0.5), rel=tol)
+        assert posterior.noise_weights[row] == pytest.approx(
+            (7 + len(at)) / (7 + squares / 0.5), rel=tol
+        )
         covariances.append(covariance)
-    assert_allclose(side.uncertainty, sum(covariances), atol=10 * tol)
-    cost = side.learn(0.5, held=True)
-    prior_cost = prior.learned([], beliefs.means, sum(covariances), None)[1]
-    n, weights = np.bincount(rows, minlength=21), beliefs.weights
+    assert_allclose(side.summed_covariance, sum(covariances), atol=10 * tol)
+    cost = side.m_step(0.5, fix_variances=True)
+    prior_cost = prior.m_step([], posterior.means, sum(covariances), None)[1]
+    n, weights = np.bincount(rows, minlength=21), posterior.noise_weights
     weight_cost = np.sum(7 * (weights - 1) - (7 + n) * np.log(weights) + np.log1p(n / 7)) / 2
     entropy = np.sum(np.linalg.slogdet(covariances)[1] + rank + 1) / 2
     assert cost == pytest.approx(prior_cost + weight_cost - entropy, rel=tol)
@@ -120,7 +131,7 @@ def test_row_posteriors_are_the_mean_field_ones(rank, dtype, tol, device):
 def test_a_cells_variance_against_simulation():
     rng = np.random.default_rng(0)
     sides = [(rng.standard_normal((2, 4)), spd(rng, 4)) for _ in range(2)]
-    left, right = (Beliefs.about(means, covariance, np.ones(2)) for means, covariance in sides)
+    left, right = (Posterior.of(means, covariance, np.ones(2)) for means, covariance in sides)
     u, v = (rng.multivariate_normal(means[1], covariance, 200_000) for means, covariance in sides)
     expected = np.var(np.vecdot(u[:, :3], v[:, :3]) + u[:, 3] + v[:, 3])
     assert left.variances(np.array([1]), right, np.array([1])) == pytest.approx(expected, rel=0.02)
@@ -133,12 +144,12 @@ def test_free_energy_falls_and_noise_and_rank_are_found():
     truth = rng.standard_normal((120, 3)) @ rng.standard_normal((3, 90)) / 3**0.5
     y = truth[rows, cols] + 0.3 * rng.standard_normal(len(rows))
     entries = by_row_and_column(rows, cols, y, truth.shape)
-    state = Factorisation(
-        entries, ([], []), Start.of_biases((None, None), 1, entries, ([], [])), 8, 0
+    state = VariationalFactorisation(
+        entries, ([], []), InitialState.of_biases((None, None), 1, entries, ([], [])), 8, 0
     )
     energies = [step.objective for _, step in zip(range(80), state.states(0), strict=False)]
     assert (np.diff(energies[8:]) < 1e-6 * len(y)).all()
-    assert state.noise == pytest.approx(0.09, rel=0.1)
+    assert state.noise_variance == pytest.approx(0.09, rel=0.1)
     assert state.pruned().rank == 3
 
 
@@ -146,5 +157,5 @@ def test_one_triangle_of_the_precision_is_right_when_directions_have_collapsed()
     variances = np.array([1e-11, 4e-10, 4e-10, 5e-10, 0.2, 0.4])
     for seed in range(10):
         axes = np.linalg.qr(np.random.default_rng(seed).standard_normal((6, 6)))[0]
-        precision = Prior.about_zero(True, axes * variances @ axes.T, []).precision(1e24)
+        precision = FactorPrior.centred(True, axes * variances @ axes.T, []).precision(1e24)
         assert_allclose(np.linalg.eigvalsh(precision, "L")[:2], [2.5, 5], rtol=1e-3)

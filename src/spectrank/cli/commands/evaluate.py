@@ -17,7 +17,7 @@ from ...files.sheet import Sheet
 from ...files.source import Source
 from ...files.writing import Target
 from ...report.assessment import LEVEL
-from ...report.cells import ArrayCells, Cells, LogCells
+from ...report.cells import ArrayCells, LogCells, TestableCells
 from ...report.comparison import Score, compare
 from ..inputs.array import tensor_imputer
 from ..inputs.log import Log, completion
@@ -26,11 +26,11 @@ from ..inputs.table import WideTable
 from ..job import Job
 from ..request import Request
 
-_MOST_LOG_COLUMNS = 5
+_MOST_LOG_COLUMNS = 5  # Two ids, a value, and perhaps a time and an index. More make a table.
 
 
 def _looks_like_log(sheet: Sheet) -> bool:
-    """Two complete columns of ids that each repeat, though their pairs hardly do."""
+    """Say whether two complete columns of ids each repeat, though their pairs hardly do."""
     if sheet.grid.kind == "sparse" or not 3 <= len(sheet.names) <= _MOST_LOG_COLUMNS:
         return sheet.grid.kind == "sparse"
     try:
@@ -48,7 +48,7 @@ def _looks_like_log(sheet: Sheet) -> bool:
 
 def _read(
     job: Job, source: Source, reading: Reading, request: Request, log: bool | None
-) -> tuple[Cells, Callable[[Request], Any]]:
+) -> tuple[TestableCells, Callable[[Request], Any]]:
     if source.kind == "npy":
         return ArrayCells(read_array(source)), tensor_imputer
     sheet = Sheet.read(source, reading, wide=log is False)

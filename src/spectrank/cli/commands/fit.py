@@ -24,6 +24,8 @@ from ..summary import note_model, write_page
 
 
 class FitOutputs(NamedTuple):
+    """Where `fit` writes."""
+
     model: Path
     report: Path | None
     checkpoint: Location | None

@@ -32,7 +32,7 @@ def load_log(source: Source, unseen: str | None, device: str = "cpu") -> MatrixC
 
 
 def _known_as(item: Any, vocabulary: Vocabulary) -> Any:
-    """A cell as the model's kind of id, since the fit may have read another format."""
+    """Return a cell as the model's kind of id, since the fit may have read another format."""
     return item if item in vocabulary else vocabulary.from_text(tidy(str(item)))
 
 
@@ -45,7 +45,7 @@ def known_ids(sheet: Sheet, column: int, vocabulary: Vocabulary) -> NDArray[Any]
 def with_header_settled(
     sheet: Sheet, axes: list[tuple[int, Vocabulary]], titles: list[str]
 ) -> Sheet:
-    """Whether a first row of ids is a header shows in whether the model knows them."""
+    """Decide whether a first row of ids is a header, by whether the model knows them."""
     if sheet.reading.header is not None or sheet.grid.names or not (len(sheet) or sheet.has_header):
         return sheet
     firsts = [sheet.names[at] if sheet.has_header else sheet.cell(0, at) for at, _ in axes]

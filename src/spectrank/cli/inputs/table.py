@@ -54,6 +54,6 @@ class WideTable:
 
 
 def _within(span: Span, sheet: Sheet, column: int) -> Span:
-    """A Parquet column of small integers cannot hold every number."""
+    """Narrow `span` to the column's type, which in Parquet may be a small integer."""
     low, high = type_bounds(sheet.columns[column].type) if sheet.grid.kind == "parquet" else OPEN
     return max(span[0], low), min(span[1], high)

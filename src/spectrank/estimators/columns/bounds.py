@@ -1,4 +1,4 @@
-"""Limits on filled values."""
+"""Limits on filled values: the caller's bounds, and those of the data's own support."""
 
 from typing import Any
 
@@ -7,12 +7,13 @@ import numpy as np
 from ...checks import Floats, Integers
 from ...operators.terms.observed import Observed
 
-OPEN_ENDS = -np.inf, np.inf
-_PILE, _PILE_SHARE = 5, 0.005
+NO_LIMITS = -np.inf, np.inf
+# So many ties at an extreme do not come from rounding a tail, so the scale must end there.
+_FEWEST_TIES, _LEAST_MASS = 5, 0.005
 
 
 def parse_bounds(bounds: Any, columns: int) -> tuple[Floats, Floats]:
-    """`(low, high)` as two vectors. Each side is None, a number, or one for each column."""
+    """Return `(low, high)` as two vectors. Each side is None, a number, or one for each column."""
     if bounds is None:
         bounds = None, None
     if isinstance(bounds, str) or not hasattr(bounds, "__len__") or len(bounds) != 2:
@@ -28,34 +29,38 @@ def parse_bounds(bounds: Any, columns: int) -> tuple[Floats, Floats]:
     return low, high
 
 
-def _side(side: Any, open_end: float, columns: int) -> Floats:
+def _side(side: Any, unbounded: float, columns: int) -> Floats:
     items = np.array(side, dtype=object)
     if items.shape not in ((), (columns,)):
         raise ValueError(
             f"a side of bounds must hold 1 value or {columns}, got shape {items.shape}"
         )
     try:
-        values = np.array([open_end if item is None else float(item) for item in items.flat])
+        values = np.array([unbounded if item is None else float(item) for item in items.flat])
     except (TypeError, ValueError):
         raise TypeError(f"bounds must hold numbers or None, got {side!r}") from None
     return np.broadcast_to(values, columns)
 
 
-def hard_ends(values: Floats) -> tuple[float, float]:
-    """The extremes at which values pile up, as at the ends of a rating scale. Others are open."""
-    ends = float(values.min()), float(values.max())
-    return _piled(ends, _counts_at(ends, values), len(values))
+def support_limits(values: Floats) -> tuple[float, float]:
+    """Return each extreme that has a point mass, as on a rating scale, and else an infinity."""
+    extremes = float(values.min()), float(values.max())
+    return _point_masses(extremes, _counts_at(extremes, values), len(values))
 
 
-def hard_ends_of_log(log: Observed) -> tuple[float, float]:
-    ends = log.extent
-    return _piled(ends, log.summed(lambda cells: _counts_at(ends, cells.values)), log.size)
+def support_limits_of_entries(entries: Observed) -> tuple[float, float]:
+    extremes = entries.extent
+    return _point_masses(
+        extremes, entries.summed(lambda cells: _counts_at(extremes, cells.values)), entries.size
+    )
 
 
-def _counts_at(ends: tuple[float, float], values: Floats) -> Integers:
-    return np.array([np.count_nonzero(values == end) for end in ends])
+def _counts_at(extremes: tuple[float, float], values: Floats) -> Integers:
+    return np.array([np.count_nonzero(values == extreme) for extreme in extremes])
 
 
-def _piled(ends: tuple[float, float], counts: Integers, size: int) -> tuple[float, float]:
-    low, high = counts >= max(_PILE, _PILE_SHARE * size)
-    return ends[0] if low else -np.inf, ends[1] if high else np.inf
+def _point_masses(
+    extremes: tuple[float, float], counts: Integers, size: int
+) -> tuple[float, float]:
+    low, high = counts >= max(_FEWEST_TIES, _LEAST_MASS * size)
+    return extremes[0] if low else -np.inf, extremes[1] if high else np.inf

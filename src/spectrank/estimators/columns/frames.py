@@ -15,7 +15,10 @@ from ...errors import CellError
 
 @dataclass(frozen=True)
 class Table:
-    """The numeric columns of a caller's table. `numbers` is a float64 copy."""
+    """The numeric columns of a caller's table.
+
+    `numbers` is a float64 copy of those at `positions` in `source`, with NaN for the gaps.
+    """
 
     numbers: Floats
     positions: Integers
@@ -57,7 +60,7 @@ class Table:
         return table
 
     def rebuilt(self, numbers: Floats) -> Any:
-        """A table of the caller's kind, with `numbers` in its numeric columns."""
+        """Return a table of the caller's kind, with `numbers` in its numeric columns."""
         if isinstance(self.source, np.ndarray):
             array = self.source.copy()
             array[:, self.positions] = numbers
@@ -74,7 +77,7 @@ def is_number(item: Any) -> bool:
 
 
 def _is_numeric(column: nw.Series[Any]) -> bool:
-    """Whether the type is numeric, or the column holds only numbers as Python objects."""
+    """Say whether the type is numeric, or the column holds only numbers as Python objects."""
     if column.dtype not in (nw.Object, nw.Unknown):
         return column.dtype.is_numeric()
     present = column.drop_nulls().to_list()
@@ -107,7 +110,7 @@ def _check_exact(integers: Integers, name: Any) -> None:
 
 
 def moments(numbers: Floats, gaps: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-    """Each column's mean and standard deviation, which is exactly 0 for a constant column."""
+    """Return each column's mean and standard deviation, which is exactly 0 if it is constant."""
     seen = np.count_nonzero(~gaps, axis=0) > 0
     means, scales = np.zeros(len(seen)), np.zeros(len(seen))
     for at in np.flatnonzero(seen):

@@ -17,12 +17,12 @@ Id = int | float | str | date
 
 
 def is_lazy(data: Any) -> bool:
-    """Whether it is a Dask frame, series or array."""
+    """Say whether it is a Dask frame, series or array."""
     return type(data).__module__.startswith("dask.")
 
 
 def id_columns(pairs: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The row ids and the column ids, each in its own type."""
+    """Return the row ids and the column ids, each in its own type."""
     if is_lazy(pairs):
         raise TypeError("pairs must be in memory here, but is a Dask collection; call .compute()")
     frame = nw.from_native(pairs, eager_only=True, pass_through=True)
@@ -46,14 +46,14 @@ def id_columns(pairs: Any) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 def id_kind(item: Id) -> str:
-    """Ids of one kind can equal each other and be sorted together."""
+    """Return an id's kind. Ids of one kind can equal each other and be sorted together."""
     if isinstance(item, datetime):
         return "datetime" if item.tzinfo is None else "zoned datetime"
     return "date" if isinstance(item, date) else "text" if isinstance(item, str) else "number"
 
 
 def _plain(item: Any) -> Id:
-    """`item` as a Python scalar. The message continues one that names the place."""
+    """Return `item` as a Python scalar. An error's message continues one that names the place."""
     if isinstance(item, np.datetime64) and not np.isnat(item):
         if item != item.astype("M8[us]"):
             raise ValueError(f"is {item}, which is finer than a microsecond; pass it as text")
@@ -72,7 +72,7 @@ def _plain(item: Any) -> Id:
 
 
 def _distinct(ids: NDArray[Any], axis: str, name: str) -> tuple[list[Id], Integers]:
-    """The distinct ids, and each entry's index among them."""
+    """Return the distinct ids, and each entry's index among them."""
     found: Iterable[Any]
     if ids.dtype.kind == "O":
         seen: dict[Any, int] = {}
@@ -105,7 +105,7 @@ class Vocabulary:
         return vocabulary, vocabulary._look_up(distinct)[codes]
 
     def extended(self, ids: list[Id]) -> "Vocabulary":
-        """With those of `ids` that are new, sorted, at the end."""
+        """Return a copy with those of `ids` that are new, sorted, at the end."""
         new = sorted(set(ids).difference(self.ids), key=lambda item: (id_kind(item), item))
         return Vocabulary(self.ids + new, self.axis)
 
@@ -121,7 +121,7 @@ class Vocabulary:
         return np.array([self._positions.get(item, -1) for item in distinct], np.int32)
 
     def positions(self, ids: NDArray[Any], name: str = "pairs") -> Integers:
-        """Each id's position, or -1 if it is unseen."""
+        """Return each id's position, or -1 if it is unseen."""
         distinct, codes = _distinct(ids, self.axis, name)
         found = self._look_up(distinct)
         for index in np.flatnonzero(found < 0):
@@ -135,11 +135,11 @@ class Vocabulary:
         return found[codes]
 
     def examples(self) -> list[Id]:
-        """One id of each kind."""
+        """Return one id of each kind."""
         return list({id_kind(item): item for item in self.ids}.values())
 
     def from_text(self, text: str) -> Id:
-        """The id that `text` spells, in a kind that this axis has. Otherwise `text` itself."""
+        """Return the id that `text` spells, in a kind that this axis has, or else `text`."""
         if text in self._positions:
             return text
         for parse in (int, float, date.fromisoformat, datetime.fromisoformat):

@@ -13,7 +13,11 @@ ANY_GROUP = -1  # For an id with no entries, which is cut off from nothing.
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """Each array has an item for each id, then one for an unseen id, which position -1 finds."""
+    """The ids of a fitted log's rows, or of its columns, with their point estimates.
+
+    Each array has an item for each id, then one for an unseen id, which position -1 finds. `counts`
+    are the numbers of entries, and ids share a label in `groups` if a chain of entries links them.
+    """
 
     vocabulary: Vocabulary
     factors: Floats
@@ -25,7 +29,7 @@ class Axis:
     def of(
         cls, vocabulary: Vocabulary, means: Floats, counts: Integers, groups: Integers
     ) -> "Axis":
-        """From each id's factors and bias, count and group. Ids past an array's end have none."""
+        """Build it from (factors, bias), counts and groups. Ids past an array's end have none."""
         size = len(vocabulary.ids) + 1
         means = np.pad(means, ((0, size - len(means)), (0, 0)))
         groups = np.pad(groups, (0, size - len(groups)), constant_values=ANY_GROUP)
@@ -33,12 +37,12 @@ class Axis:
         return cls(vocabulary, means[:, :-1].copy(), means[:, -1].copy(), counts, groups)
 
     def rearranged(self, ids: list[Id], new: "Axis", order: Integers) -> "Axis":
-        """For `ids`, whose items are at `order` in this axis followed by `new`."""
+        """Return the axis of `ids`, whose items are at `order` in this axis followed by `new`."""
         names = "factors", "biases", "counts", "groups"
         joined = (np.concatenate([getattr(self, name), getattr(new, name)]) for name in names)
         return Axis(replace(self.vocabulary, ids=ids), *(items[order] for items in joined))
 
 
 def apart(row_groups: Integers, col_groups: Integers) -> NDArray[np.bool_]:
-    """Whether both ids have entries, and yet no chain of entries links them."""
+    """Say whether both ids have entries, and yet no chain of entries links them."""
     return (row_groups != col_groups) & (row_groups != ANY_GROUP) & (col_groups != ANY_GROUP)

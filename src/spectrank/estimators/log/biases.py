@@ -10,18 +10,20 @@ from ...checks import Floats, Integers
 from ...operators.terms.observed import Cells, Observed
 
 _EPS = float(np.finfo(np.float64).eps)
-_SHRINKAGE_RANGE = 1e-13, 1e9
-_MAX_ROUNDS, _MAX_CG_STEPS = 50, 2000
-_SETTLED = 1e-3  # The change in any offset's share of its raw mean at which learning stops.
-_ADDITIVE = 1e-9  # A residual this small, against the spread of the values, is rounding.
+_SHRINKAGE_RANGE = 1e-13, 1e9  # From none to total, while the equations stay solvable.
+_MAX_ROUNDS, _MAX_CG_STEPS = 50, 2000  # Backstops. The tolerances end both loops far sooner.
+_SETTLED = 1e-3  # A smaller change in the shrinkage moves no offset by a thousandth.
+_ADDITIVE = 1e-9  # A residual this small, against the scale of the values, is rounding.
 
 
 class Biases(NamedTuple):
+    """The additive part of a log: an overall mean, and an offset for each row and column."""
+
     mean: float
     rows: Floats
     cols: Floats
     shrinkage: tuple[float, float]
-    """For rows and columns: how many entries' worth of pull each offset has towards zero."""
+    """This is how many entries' worth of shrinkage to zero a row's, and a column's, offset has."""
 
     @classmethod
     def zeros(cls, shape: tuple[int, int]) -> "Biases":
@@ -30,31 +32,35 @@ class Biases(NamedTuple):
     def at(self, rows: Integers, cols: Integers) -> Floats:
         return self.mean + self.rows[rows] + self.cols[cols]
 
-    def misses(self, cells: Cells) -> Floats:
+    def residuals(self, cells: Cells) -> Floats:
         return cells.values - self.at(cells.rows, cells.cols)
 
-    def squares(self, log: Observed) -> float:
-        return float(log.summed(lambda cells: np.sum(self.misses(cells) ** 2)))
+    def rss(self, entries: Observed) -> float:
+        return float(entries.summed(lambda cells: np.sum(self.residuals(cells) ** 2)))
 
     @property
     def _is_fitted(self) -> bool:
         return bool(np.isfinite(self.shrinkage).all())
 
-    def residual(self, log: Observed) -> Observed:
-        """What the biases leave, and exactly zero for an additive table."""
+    def removed_from(self, entries: Observed) -> Observed:
+        """Return what the biases leave, which is exactly zero for an additive table."""
         if not self._is_fitted:
-            return log
-        left, (low, high) = log.valued(self.misses), log.extent
-        rounding = _ADDITIVE * (high - low) + 8 * _EPS * log.largest
-        return left if left.largest > rounding else log.valued(lambda cells: 0 * cells.values)
+            return entries
+        rest, (low, high) = entries.valued(self.residuals), entries.extent
+        rounding = _ADDITIVE * (high - low) + 8 * _EPS * entries.largest
+        return rest if rest.largest > rounding else entries.valued(lambda cells: 0 * cells.values)
 
-    def refitted(self, log: Observed) -> "Biases":
-        """To other entries, with the same shrinkage."""
-        return fit_biases(log, self.shrinkage) if self._is_fitted else self
+    def refitted(self, entries: Observed) -> "Biases":
+        """Return the biases of other entries, under the same shrinkage."""
+        return fit_biases(entries, self.shrinkage) if self._is_fitted else self
 
 
-class _Ridge:
-    """min |y - mean - a[rows] - b[cols]|^2 + shrinkage . (|a|^2, |b|^2), over x = (mean, a, b)."""
+class _BiasEquations:
+    """The normal equations of ridge regression on row and column indicators.
+
+    Over x = (mean, a, b), they minimise
+    |y - mean - a[rows] - b[cols]|^2 + shrinkage . (|a|^2, |b|^2).
+    """
 
     def __init__(self, y: Observed) -> None:
         self._links, self._cut, self.counts = y.links(), 1 + y.shape[0], y.counts
@@ -72,8 +78,7 @@ class _Ridge:
             mean, a, b = self.split(x)
             to_rows, to_cols = self._links(a, b)
             parts = [n_a @ a + n_b @ b], mean * n_a + to_rows, mean * n_b + to_cols
-            product: Floats = diagonal * x + np.concatenate(parts)
-            return product
+            return diagonal * x + np.concatenate(parts)
 
         matrix = LinearOperator((len(start), len(start)), multiply, dtype=float)
         # The floor keeps rounding from driving the iteration along the matrix's null space.
@@ -87,30 +92,36 @@ class _Ridge:
         return x
 
 
-def fit_biases(log: Observed, shrinkage: tuple[float, float] | None = None) -> Biases:
-    """Ridge offsets. With no `shrinkage` given, it is learned by empirical Bayes.
+def fit_biases(entries: Observed, shrinkage: tuple[float, float] | None = None) -> Biases:
+    """Fit ridge offsets. With no `shrinkage` given, it is learned by empirical Bayes.
 
     The shrinkage is the noise variance over the offsets' variance, and each variance is a sum of
-    squares over its effective degrees of freedom (MacKay's fixed point).
+    squares over its effective degrees of dof (MacKay, 1992).
     """
-    centre = float(log.summed(lambda cells: cells.values.sum())) / log.size
-    spread = max(abs(end - centre) for end in log.extent) or 1.0
-    y = log.valued(lambda cells: (cells.values - centre) / spread)
-    ridge = _Ridge(y)
-    pulls = np.clip(shrinkage or (1.0, 1.0), *_SHRINKAGE_RANGE)
-    x: Floats = np.zeros(1 + sum(log.shape))
+    centre = float(entries.summed(lambda cells: cells.values.sum())) / entries.size
+    scale = max(abs(end - centre) for end in entries.extent) or 1.0
+    y = entries.valued(lambda cells: (cells.values - centre) / scale)
+    equations = _BiasEquations(y)
+    strengths = np.clip(shrinkage or (1.0, 1.0), *_SHRINKAGE_RANGE)
+    x: Floats = np.zeros(1 + sum(entries.shape))
     noise = 1.0
     for _ in range(0 if shrinkage else _MAX_ROUNDS):
-        x = ridge.solve(pulls, x, max(1e-4 * noise**0.5, 1e-13))
-        mean, a, b = ridge.split(x)
-        squares = Biases(mean, a, b, tuple(pulls)).squares(y)
-        shares = [n[n > 0] / (n[n > 0] + pull) for n, pull in zip(ridge.counts, pulls, strict=True)]
-        freedom = np.array([share.sum() - share.mean() for share in shares])
-        noise = squares / max(y.size - 1 - freedom.sum(), 1)
-        variances = np.array([a @ a, b @ b]) / np.maximum(freedom, 1e-12)
-        previous, pulls = pulls, np.clip(noise / np.maximum(variances, 1e-100), *_SHRINKAGE_RANGE)
-        most = np.array([n.max() for n in ridge.counts])
-        if np.all(np.abs(np.log(pulls / previous)) * most / (most + pulls) < _SETTLED):
+        x = equations.solve(strengths, x, max(1e-4 * noise**0.5, 1e-13))
+        mean, a, b = equations.split(x)
+        rss = Biases(mean, a, b, tuple(strengths)).rss(y)
+        leverages = [
+            n[n > 0] / (n[n > 0] + strength)
+            for n, strength in zip(equations.counts, strengths, strict=True)
+        ]
+        dof = np.array([each.sum() - each.mean() for each in leverages])
+        noise = rss / max(y.size - 1 - dof.sum(), 1)
+        variances = np.array([a @ a, b @ b]) / np.maximum(dof, 1e-12)
+        previous, strengths = (
+            strengths,
+            np.clip(noise / np.maximum(variances, 1e-100), *_SHRINKAGE_RANGE),
+        )
+        most = np.array([n.max() for n in equations.counts])
+        if np.all(np.abs(np.log(strengths / previous)) * most / (most + strengths) < _SETTLED):
             break
-    mean, a, b = ridge.split(ridge.solve(pulls, x, 1e-13) * spread)
-    return Biases(centre + mean, a, b, (float(pulls[0]), float(pulls[1])))
+    mean, a, b = equations.split(equations.solve(strengths, x, 1e-13) * scale)
+    return Biases(centre + mean, a, b, (float(strengths[0]), float(strengths[1])))

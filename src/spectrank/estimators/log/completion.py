@@ -18,42 +18,46 @@ from ...errors import FallbackWarning, warn
 from ...kernels.threads import serial_blas
 from ...operators.terms.observed import InMemory, Observed
 from ...result import Result
-from ...solvers.learned.rank_selection import Effort
+from ...solvers.learned.initial_state import InitialState
+from ...solvers.options import FitOptions
 from ...spectra import MirrorMap, Penalty
 from ...storage.atomic import Location
-from ...storage.checkpoints import check_folder, stage
+from ...storage.checkpoints import NO_CHECKPOINT, Stage, check_folder
 from ...wording import listing
 from ..base import LEARNED, SpectralEstimator, all_or_nothing
-from ..columns.bounds import OPEN_ENDS, hard_ends_of_log, parse_bounds
+from ..columns.bounds import NO_LIMITS, parse_bounds, support_limits_of_entries
 from ..columns.ids import Vocabulary, is_lazy
-from ..penalised.row_ridge import Ridge
+from ..penalised.row_ridge import RowRidge
 from ..penalised.tuning import choose
 from ..selection.calibration import Calibration
+from ..selection.scores import HeldOut
 from .axis import Axis
 from .biases import Biases, fit_biases
-from .factor_posterior import LearnedLog
-from .fitted import LogModel, Seen
-from .folds import LogResidual
-from .observations import CodedLog, described, in_memory, observations
-from .queries import UNSEEN, LogQueries
+from .factor_posterior import FactorPosterior
+from .fitted import CompletionModel
+from .observations import CodedEntries, described, in_memory, observations
+from .queries import UNSEEN, CompletionQueries
+from .residual import BiasResiduals, held_out_count_components
 from .resuming import checkpointed
-from .validation import Problem, Validation, residual_calibration, validate
+from .seen import SeenCells
+from .validation import CompletionProblem, validate
 
 _logger = logging.getLogger(__name__)
 
 
-class _Fit(NamedTuple):
-    """`means` holds each side's factors and then its biases, in the data's units."""
+class _Estimates(NamedTuple):
+    """The part of a `CompletionModel` that depends on how it was fitted."""
 
-    mean: float
+    offsets: Biases
     unit: float
-    means: list[Floats]
-    shrinkage: float
-    core: LearnedLog | Ridge
+    rows: Floats
+    cols: Floats
+    """These two hold each id's factors and then its bias, in the data's units."""
+    inference: FactorPosterior | RowRidge
     calibration: Calibration
 
 
-class MatrixCompletion(LogQueries, RegressorMixin, SpectralEstimator):
+class MatrixCompletion(CompletionQueries, RegressorMixin, SpectralEstimator):
     """Predicts a cell as a mean, a row bias, a column bias and a low-rank term.
 
     Args:
@@ -135,31 +139,35 @@ class MatrixCompletion(LogQueries, RegressorMixin, SpectralEstimator):
         """
         self._check_request(pairs, row_features is not None or col_features is not None, checkpoint)
         with all_or_nothing(self), serial_blas(), ExitStack() as stack:
-            log, observed_rows, observed_cols = self._coded(pairs, values, stack)
-            if self._needs_psd and observed_rows.ids != observed_cols.ids:
+            entries, row_ids, col_ids = self._coded(pairs, values, stack)
+            if self._needs_psd and row_ids.ids != col_ids.ids:
                 raise ValueError(
                     "the entropy needs a square, symmetric problem, but the row ids differ from "
                     "the column ids; use the hypentropy"
                 )
-            by_row = described(observed_rows, "row_features", row_features, self._id_name(0))
-            by_col = described(observed_cols, "col_features", col_features, self._id_name(1))
-            features = by_row.numbers, by_col.numbers
+            by_row = described(row_ids, "row_features", row_features, self._id_name(0))
+            by_col = described(col_ids, "col_features", col_features, self._id_name(1))
+            features, stage = (by_row.numbers, by_col.numbers), NO_CHECKPOINT
             if checkpoint is not None:
-                stack.enter_context(checkpointed(checkpoint, self.get_params(), log, features))
+                settings = self.get_params()
+                stage = stack.enter_context(checkpointed(checkpoint, settings, entries, features))
             _logger.info("fitting the biases")
-            groups, ends = log.groups(), hard_ends_of_log(log) if self._learns() else OPEN_ENDS
-            self._warn_of_structure(pairs, log.shape, len(np.unique(groups[1])))
-            problem = Problem(log, self._biases(log), self.biases == "auto", features)
-            fit = self._fit_values(problem, ends)
-            self.log_ = LogModel(
-                fit.mean,
-                fit.unit,
-                Axis.of(by_row.vocabulary, fit.means[0], log.counts[0], groups[0]),
-                Axis.of(by_col.vocabulary, fit.means[1], log.counts[1], groups[1]),
-                Seen.of_log(log, len(by_row.vocabulary.ids)),
-                ends,
-                *fit[3:],
-                by_row.encoding,
+            (row_groups, col_groups), biases = entries.groups(), self._biases(entries, stage)
+            self._warn_of_structure(pairs, entries.shape, len(np.unique(col_groups)))
+            limits = support_limits_of_entries(entries) if self._learns() else NO_LIMITS
+            problem = CompletionProblem(entries, biases, self.biases == "auto", features)
+            fit = self._estimated(problem, limits, self._options(stage))
+            self.log_ = CompletionModel(
+                mean=fit.offsets.mean,
+                unit=fit.unit,
+                rows=Axis.of(by_row.vocabulary, fit.rows, entries.counts[0], row_groups),
+                cols=Axis.of(by_col.vocabulary, fit.cols, entries.counts[1], col_groups),
+                seen=SeenCells.of_entries(entries, len(by_row.vocabulary.ids)),
+                limits=limits,
+                bias_shrinkage=fit.offsets.shrinkage[0],
+                inference=fit.inference,
+                calibration=fit.calibration,
+                row_encoding=by_row.encoding,
             )
         return self
 
@@ -179,13 +187,13 @@ class MatrixCompletion(LogQueries, RegressorMixin, SpectralEstimator):
         if checkpoint is not None:
             check_folder(checkpoint)
 
-    def _coded(self, pairs: Any, values: Any, stack: ExitStack) -> CodedLog:
-        """A cluster's entries last until `stack` closes."""
+    def _coded(self, pairs: Any, values: Any, stack: ExitStack) -> CodedEntries:
+        """Read the entries and their ids. Those on a cluster last until `stack` closes."""
         self._fitted_pairs = None
         if is_lazy(pairs):
-            from .lazy import LazyLog, header, on_workers
+            from .lazy import LazyEntries, header, on_workers
 
-            lazy = LazyLog.of(pairs, values)
+            lazy = LazyEntries.of(pairs, values)
             coded, pairs = stack.enter_context(on_workers(lazy)), header(lazy.pairs)
             if not isinstance(coded.entries, InMemory):
                 self._fitted_pairs = lazy.pairs
@@ -198,29 +206,30 @@ class MatrixCompletion(LogQueries, RegressorMixin, SpectralEstimator):
     def fold_in(
         self, pairs: Any, values: ArrayLike | None = None, *, row_features: Any = None
     ) -> Self:
-        """A copy of the model that also knows new rows, from their entries, with no refit.
+        """Return a copy of the model that also knows new rows, from their entries, with no refit.
 
         The arguments are those of `fit`. An entry in an unseen column is left out, with a warning.
         """
         self._check_names(pairs)
-        (row_ids, col_ids, values), log = observations(pairs, values), self.log_
-        if row_features is not None and not log.row_encoding.names:
+        (row_ids, col_ids, values), model = observations(pairs, values), self.log_
+        if row_features is not None and not model.row_encoding.names:
             raise ValueError("row_features were given, but the model was fitted without them")
-        log.rows.vocabulary.positions(row_ids)  # Refuses ids of another type.
-        cols = self._positions(log.cols.vocabulary, col_ids, "pairs", "are left out")
+        model.rows.vocabulary.positions(row_ids)  # Refuses ids of another type.
+        cols = self._positions(model.cols.vocabulary, col_ids, "pairs", "are left out")
         observed, rows = Vocabulary.learn(row_ids[cols >= 0], "row")
-        new = described(observed, "row_features", row_features, self._id_name(0), log.row_encoding)
-        known = log.rows.vocabulary.positions(new.vocabulary.to_array(), "row_features")
-        if clashes := [new.vocabulary.ids[at] for at in np.flatnonzero(log.rows.counts[known])]:
+        encoding = model.row_encoding
+        new = described(observed, "row_features", row_features, self._id_name(0), encoding)
+        known = model.rows.vocabulary.positions(new.vocabulary.to_array(), "row_features")
+        if clashes := [new.vocabulary.ids[at] for at in np.flatnonzero(model.rows.counts[known])]:
             raise ValueError(f"fold_in takes new rows, but {listing(clashes)} already had entries")
         if row_features is None and (known >= 0).any():
             item = new.vocabulary.ids[np.argmax(known >= 0)]
             raise ValueError(f"row {item!r} is known by its features; pass them again here")
-        model, entries = copy(self), (rows, cols[cols >= 0], values[cols >= 0])
+        twin, entries = copy(self), (rows, cols[cols >= 0], values[cols >= 0])
         if len(known):
             with serial_blas():
-                model.log_ = log.with_rows(new.vocabulary, *entries, new.numbers[:-1])
-        return model
+                twin.log_ = model.with_rows(new.vocabulary, *entries, new.numbers[:-1])
+        return twin
 
     def _id_name(self, axis: int) -> Any:
         return getattr(self, "feature_names_in_", (None, None))[axis]
@@ -239,50 +248,60 @@ class MatrixCompletion(LogQueries, RegressorMixin, SpectralEstimator):
                 FallbackWarning,
             )
 
-    def _biases(self, log: Observed) -> Biases:
+    def _biases(self, entries: Observed, stage: Stage) -> Biases:
         if self.biases is None:
-            return Biases.zeros(log.shape)
-        pull = None if self.biases == "auto" else checks.number("biases", self.biases, 0)
-        shrinkage = None if pull is None else (pull, pull)
-        return Biases(*stage("biases", lambda: fit_biases(log, shrinkage)))
+            return Biases.zeros(entries.shape)
+        given = None if self.biases == "auto" else checks.number("biases", self.biases, 0)
+        shrinkage = None if given is None else (given, given)
+        return stage.run("biases", lambda _: fit_biases(entries, shrinkage))
 
-    def _fit_values(self, problem: Problem, ends: tuple[float, float]) -> _Fit:
-        (log, biases, _, features), effort = problem, self._effort()
-        left = LogResidual(log, biases)
-        rival, has_features = None, any(side.size for side in features)
-        if self._learns() and (has_features or not left.is_zero()):
-            validation = validate(problem, ends, effort)
-            if validation.doubtful and not has_features:
-                rival = choose("auto", left, effort.seed, self.max_rank, False, self.device)
+    def _estimated(
+        self, problem: CompletionProblem, limits: tuple[float, float], options: FitOptions
+    ) -> _Estimates:
+        """Fit the learned default or, if that was not asked for or loses to one, a penalty."""
+        entries, biases = problem.entries, problem.biases
+        residuals, rival = BiasResiduals(entries, biases, options.seed), None
+        has_features = any(side.size for side in problem.features)
+        if self._learns() and (has_features or not residuals.is_zero()):
+            validation = validate(problem, options)
+            if validation.needs_rival and not has_features:
+                rival = choose("auto", residuals, options)
             if rival is None or not validation.loses_to(rival):
-                del left
-                return self._learn(problem, validation, effort)
-        shrunk, squares = self._fit_measurements(left, effort.seed, rival)
-        ridge = Ridge.of(shrunk, self.result_, self.penalty_, left, self.validation_rmse_)
+                del residuals
+                held_out = validation.held_out.clipped(*limits)
+                return self._learn(problem, validation.start, held_out, options)
+        shrunk, held_out = self._fit_penalised(residuals, options, rival)
+        ridge = RowRidge.of(shrunk, self.result_, self.penalty_, residuals, self.validation_rmse_)
         estimate, unit = self.result_.estimate, problem.unit()
-        means = [
-            np.column_stack([estimate.U * estimate.s, biases.rows]),
-            np.column_stack([estimate.Vt.T, biases.cols]),
-        ]
-        calibration = residual_calibration(log, squares / unit**2, effort.seed)
-        return _Fit(biases.mean, unit, means, biases.shrinkage[0], ridge, calibration)
+        rows = np.column_stack([estimate.U * estimate.s, biases.rows])
+        cols = np.column_stack([estimate.Vt.T, biases.cols])
+        components = held_out_count_components(entries, options.seed)
+        return _Estimates(
+            biases, unit, rows, cols, ridge, Calibration.fit(held_out, components, unit)
+        )
 
-    def _learn(self, problem: Problem, validation: Validation, effort: Effort) -> _Fit:
-        def learn() -> tuple[LearnedLog, Result, float]:
-            _logger.info("learning from all %d values", problem.log.size)
-            model, learned, unit = problem.fit(validation.start, effort)
-            return model, learned.result, unit
+    def _learn(
+        self,
+        problem: CompletionProblem,
+        start: InitialState | None,
+        held_out: HeldOut,
+        options: FitOptions,
+    ) -> _Estimates:
+        def learn(options: FitOptions) -> tuple[FactorPosterior, Result, float]:
+            _logger.info("learning from all %d values", problem.entries.size)
+            posterior, fit, unit = problem.fit(start, options)
+            return posterior, fit.result, unit
 
-        model, result, unit = stage("learn", learn)
-        offsets, squares = problem.offsets, validation.clipped_squares
+        (posterior, result, unit), offsets = options.in_stage("learn", learn), problem.offsets
         result = replace(result, estimate=replace(result.estimate, s=unit * result.estimate.s))
-        self._report(LEARNED, self.max_rank, result, squares)
-        means = [unit * model.rows.beliefs.means, model.cols.beliefs.means]
-        means[1][:, -1] *= unit
-        for side, biases in zip(means, (offsets.rows, offsets.cols), strict=True):
+        self._record(LEARNED, self.max_rank, result, held_out)
+        rows, cols = unit * posterior.rows.posterior.means, posterior.cols.posterior.means
+        cols[:, -1] *= unit
+        for side, biases in (rows, offsets.rows), (cols, offsets.cols):
             side[: len(biases), -1] += biases
-        calibration = Calibration.learn(validation.doubts / unit**2, squares / unit**2)
-        return _Fit(offsets.mean, unit, means, offsets.shrinkage[0], model, calibration)
+        components = held_out.variances / unit**2 if held_out else np.empty((0, 2))
+        calibration = Calibration.fit(held_out, components, unit)
+        return _Estimates(offsets, unit, rows, cols, posterior, calibration)
 
     @property
     def model_(self) -> str:

@@ -8,115 +8,132 @@ from ...checks import Floats, Integers
 from ...kernels.arrays import on_host, to_device_of
 from ...kernels.sparse import CompressedRows, Pair
 from ...operators.terms.observed import Observed
-from ...solvers.learned.factor_prior import Basis, Prior
-from ...solvers.learned.pattern_features import Pattern
-from ...solvers.learned.posterior import Beliefs, Side, folded_in
-from ...solvers.learned.rank_selection import Effort, Learned, learn_factors
-from ...solvers.learned.variational import Start
+from ...solvers.learned.factor_prior import FactorPrior, PrincipalComponents
+from ...solvers.learned.initial_state import InitialState
+from ...solvers.learned.pattern_features import PatternFeatures
+from ...solvers.learned.posterior import Posterior
+from ...solvers.learned.rank_selection import FactorFit, learn_factors
+from ...solvers.learned.side_update import SideUpdate, folded_in
+from ...solvers.options import FitOptions
 from .biases import Biases
 
-_COLD_STEPS = 12
+_COLD_START_STEPS = 12  # Of EM for one small regression, which has settled by then.
 
-Sides = tuple[Floats, Floats]
-"""The side features of the rows and of the columns, with a last line for an unseen id."""
+SideFeatures = tuple[Floats, Floats]
+"""These are the rows' and the columns' features, each of shape (ids + 1 for unseen, features)."""
 
-
-@dataclass(frozen=True, eq=False)
-class Design:
-    """How one side's entries and side features become the regressors of its prior."""
-
-    pattern: Pattern
-    bases: tuple[Basis, Basis]
-
-    @classmethod
-    def of(cls, entries: Pair, features: Floats, seed: int) -> tuple["Design", list[Floats]]:
-        pattern = Pattern.of(entries, seed)
-        given = to_device_of(entries[0].indptr, features[: len(entries[0].indptr) - 1])
-        groups = pattern.features(entries[0]), given
-        design = cls(pattern, (Basis.of(groups[0]), Basis.of(groups[1])))
-        return design, _regressors(design.bases, groups)
-
-    def __call__(self, entries: CompressedRows, features: Floats) -> list[Floats]:
-        return _regressors(self.bases, (self.pattern.features(entries), features))
-
-
-def _regressors(bases: tuple[Basis, Basis], groups: tuple[Floats, Floats]) -> list[Floats]:
-    return [basis(group) for basis, group in zip(bases, groups, strict=True) if basis.rotation.size]
+_Components = tuple[PrincipalComponents, PrincipalComponents]
 
 
 @dataclass(frozen=True, eq=False)
-class LearnedSide:
-    beliefs: Beliefs
-    """For each id, and last for an unseen one."""
-    design: Design
-    prior: Prior
-    freedom: float
+class PriorDesign:
+    """The map from one side's entries and side features to the regressors of its prior.
+
+    `components` reduces each of the two groups: the `pattern` features, and the caller's.
+    """
+
+    pattern: PatternFeatures
+    components: _Components
 
     @classmethod
-    def of(cls, side: Side, design: Design, features: Floats) -> "LearnedSide":
-        """Ids with no entries get a regression of the others on their counts and side features."""
+    def fit(cls, entries: Pair, features: Floats, seed: int) -> tuple["PriorDesign", list[Floats]]:
+        """Return the map, and the design matrices that it gives for these `entries`."""
+        pattern, indptr = PatternFeatures.fit(entries, seed), entries[0].indptr
+        groups = pattern(entries[0]), to_device_of(indptr, features[: len(indptr) - 1])
+        components = PrincipalComponents.fit(groups[0]), PrincipalComponents.fit(groups[1])
+        return cls(pattern, components), _designs(components, groups)
+
+
+def _designs(components: _Components, groups: tuple[Floats, Floats]) -> list[Floats]:
+    return [pca(group) for pca, group in zip(components, groups, strict=True) if pca.loadings.size]
+
+
+@dataclass(frozen=True, eq=False)
+class FittedSide:
+    """All that was learned of the rows, or of the columns.
+
+    `posterior` covers each id and then an unseen one. The rest is the prior, for folding in new
+    ids: see `SideParameters`.
+    """
+
+    posterior: Posterior
+    design: PriorDesign
+    prior: FactorPrior
+    degrees_of_freedom: float
+
+    @classmethod
+    def of(cls, side: SideUpdate, design: PriorDesign, features: Floats) -> "FittedSide":
+        """Finish a side. Ids with no entries get a regression on counts and side features alone."""
         count, free = len(side.means), len(side.prior.covariance)
         counts = np.pad(on_host(side.counts), (0, len(features) - count))
-        cold, logs = np.flatnonzero(counts == 0), design.pattern.count_features(counts)
-        bases = Basis.of(logs[:count]), design.bases[1]
-        regressors = _regressors(bases, (logs, features))
-        fitted, means = [part[:count] for part in regressors], on_host(side.means)[:, :free]
-        prior = Prior.about_zero(side.prior.biased, side.prior.covariance, fitted)
-        for _ in range(_COLD_STEPS if free else 0):
-            prior = prior.learned(fitted, means, side.uncertainty, 1e-9)[0]
-        guesses = np.zeros((len(cold), side.means.shape[1]))
-        guesses[:, :free] = prior.means([part[cold] for part in regressors], len(cold))
+        cold, log_counts = np.flatnonzero(counts == 0), design.pattern.log_counts(counts)
+        components = PrincipalComponents.fit(log_counts[:count]), design.components[1]
+        designs = _designs(components, (log_counts, features))
+        fitted, means = [each[:count] for each in designs], on_host(side.means)[:, :free]
+        prior = FactorPrior.centred(side.prior.has_bias, side.prior.covariance, fitted)
+        for _ in range(_COLD_START_STEPS if free else 0):
+            prior = prior.m_step(fitted, means, side.summed_covariance, 1e-9)[0]
+        cold_means = np.zeros((len(cold), side.means.shape[1]))
+        cold_means[:, :free] = prior.means([each[cold] for each in designs], len(cold))
         order = np.arange(len(counts))
         order[cold] = count + np.arange(len(cold))
-        beliefs = side.beliefs().joined(
-            Beliefs.about(guesses, prior.covariance, np.ones(len(cold)))
+        both = side.posterior().joined(
+            Posterior.of(cold_means, prior.covariance, np.ones(len(cold)))
         )
-        return cls(beliefs.take(order), design, side.prior, side.freedom)
+        return cls(both.take(order), design, side.prior, side.degrees_of_freedom)
 
 
 @dataclass(frozen=True, eq=False)
-class LearnedLog:
-    """Of values that were brought to unit size."""
+class FactorPosterior:
+    """The variational posterior of a biased factor model of a log (Lim and Teh, 2007).
 
-    rows: LearnedSide
-    cols: LearnedSide
-    noise: float
+    It is fitted to values that were scaled to about unit size, and answers in those units.
+    """
 
-    def values(self, rows: Integers, cols: Integers) -> Floats:
-        left, right = self.rows.beliefs.means[rows], self.cols.beliefs.means[cols]
+    rows: FittedSide
+    cols: FittedSide
+    noise_variance: float
+
+    def means(self, rows: Integers, cols: Integers) -> Floats:
+        """Return the posterior mean of each cell `(rows[i], cols[i])`."""
+        left, right = self.rows.posterior.means[rows], self.cols.posterior.means[cols]
         return np.vecdot(left[:, :-1], right[:, :-1]) + left[:, -1] + right[:, -1]
 
-    def doubts(self, rows: Integers, cols: Integers) -> Floats:
-        """The parts of each cell's variance: that of its noiseless value, and of its noise."""
-        left, right = self.rows.beliefs, self.cols.beliefs
-        noises = self.noise / (left.weights[rows] * right.weights[cols])
+    def variance_components(self, rows: Integers, cols: Integers) -> Floats:
+        """Return the variance of each cell's noiseless value and of its noise, as two columns."""
+        left, right = self.rows.posterior, self.cols.posterior
+        noises = self.noise_variance / (left.noise_weights[rows] * right.noise_weights[cols])
         return np.column_stack([left.variances(rows, right, cols), noises])
 
-    def new_rows(self, entries: CompressedRows, features: Floats) -> Beliefs:
-        design, cols = self.rows.design, self.cols.beliefs
-        missing = len(cols.weights) - len(design.pattern.projection)
-        projection = np.pad(design.pattern.projection, ((0, missing), (0, 0)))
-        design = replace(design, pattern=replace(design.pattern, projection=projection))
-        regressors = design(entries, features)
-        return folded_in(entries, regressors, self.rows.prior, self.rows.freedom, cols, self.noise)
+    def new_rows(self, entries: CompressedRows, features: Floats) -> Posterior:
+        """Return the posteriors of rows that were not in the fit."""
+        own, cols, pattern = self.rows, self.cols.posterior, self.rows.design.pattern
+        absent = len(cols.moments) - len(pattern.projection)
+        pattern = replace(pattern, projection=np.pad(pattern.projection, ((0, absent), (0, 0))))
+        designs = _designs(own.design.components, (pattern(entries), features))
+        dof = own.degrees_of_freedom
+        return folded_in(entries, designs, own.prior, dof, cols, self.noise_variance)
 
 
-def learn_log(
-    log: Observed, start: Start | Biases | None, features: Sides, effort: Effort
-) -> tuple[LearnedLog, Learned]:
-    """From an earlier fit's position, from biases, or from None for a model that has no biases."""
-    entries = log.compressed(effort.device)
-    by_row, row_regressors = Design.of(entries, features[0], effort.seed)
-    by_col, col_regressors = Design.of((entries[1], entries[0]), features[1], effort.seed)
-    regressors = row_regressors, col_regressors
-    if isinstance(start, Start):
-        start = start.to_device_of(entries[0]).with_designs(regressors)
+def learn_posterior(
+    scaled: Observed,
+    start: InitialState | Biases | None,
+    features: SideFeatures,
+    options: FitOptions,
+) -> tuple[FactorPosterior, FactorFit]:
+    """Fit from an earlier fit's position, from biases, or from None for a model with no biases."""
+    entries = scaled.compressed(options.device)
+    by_row, row_designs = PriorDesign.fit(entries, features[0], options.seed)
+    by_col, col_designs = PriorDesign.fit((entries[1], entries[0]), features[1], options.seed)
+    designs = row_designs, col_designs
+    if isinstance(start, InitialState):
+        start = start.to_device_of(entries[0]).with_designs(designs)
     elif start is None:
-        start = Start.of_biases((None, None), log.mean_square(), entries, regressors)
+        start = InitialState.of_biases((None, None), scaled.mean_square(), entries, designs)
     else:
-        noise = start.squares(log) / log.size
-        start = Start.of_biases((start.rows, start.cols), noise, entries, regressors)
-    learned = learn_factors(entries, regressors, start, effort)
-    rows = LearnedSide.of(learned.state.rows, by_row, features[0])
-    cols = LearnedSide.of(learned.state.cols, by_col, features[1])
-    return LearnedLog(rows, cols, learned.state.noise), learned
+        noise_variance = start.rss(scaled) / scaled.size
+        start = InitialState.of_biases((start.rows, start.cols), noise_variance, entries, designs)
+    fit = learn_factors(entries, designs, start, options)
+    rows = FittedSide.of(fit.factorisation.rows, by_row, features[0])
+    cols = FittedSide.of(fit.factorisation.cols, by_col, features[1])
+    return FactorPosterior(rows, cols, fit.factorisation.noise_variance), fit

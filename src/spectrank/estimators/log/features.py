@@ -15,7 +15,7 @@ from ...checks import Floats
 from ..columns.frames import is_number, moments
 from ..columns.ids import Vocabulary
 
-_MOST_CATEGORIES, _MOST_CELLS = 500, 1 << 28
+_MOST_CATEGORIES, _MOST_CELLS = 500, 1 << 28  # The encoding is dense, and this many take 2 GB.
 _MARK = 2**0.5  # Two even categories then have the variance of one standardised number.
 
 
@@ -47,10 +47,8 @@ class Features:
             columns = dict(enumerate(np.asarray(cells).reshape(len(cells), -1).T))
             ids = np.fromiter(source, object) if keyed else np.arange(len(cells))
             for item in () if keyed else observed.ids:
-                if (
-                    not isinstance(item, int | float)
-                    or int(item) != item
-                    or not 0 <= item < len(ids)
+                if not (
+                    isinstance(item, int | float) and int(item) == item and 0 <= item < len(ids)
                 ):
                     raise ValueError(
                         f"line i of the array {name} describes id i, but its {len(ids):,} lines do "
@@ -61,7 +59,7 @@ class Features:
         return cls(name, ids, columns)
 
     def vocabulary(self, axis: str) -> Vocabulary:
-        """The ids, in the order of the lines."""
+        """Return the ids, in the caller's order."""
         vocabulary, positions = Vocabulary.learn(self.ids, axis, self.name)
         for at in np.flatnonzero(np.bincount(positions) > 1)[:1]:
             raise ValueError(f"{self.name} describes id {vocabulary.ids[at]!r} more than once")
@@ -85,7 +83,7 @@ def _objects(column: nw.Series[Any]) -> NDArray[Any]:
 def _frame_ids(
     index: Any, columns: dict[Any, NDArray[Any]], id_name: Any, observed: Vocabulary
 ) -> NDArray[Any]:
-    """Takes the ids' column out of `columns`, if they are not in a pandas index."""
+    """Return the ids, from a pandas index or else by taking their column out of `columns`."""
     if id_name is not None and id_name in columns:
         return columns.pop(id_name)
     first = next(iter(columns), None)
@@ -131,7 +129,10 @@ def _labels(item: Any, place: str) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """For each feature, its categories, or its mean and scale. A missing number is the mean."""
+    """The map from side features to numbers.
+
+    Each feature's rule is its categories, or its mean and scale. A missing number is the mean.
+    """
 
     names: list[Any]
     rules: list[list[str] | tuple[float, float]]
@@ -179,7 +180,7 @@ class Encoding:
         return out
 
     def by_position(self, features: Features | None, vocabulary: Vocabulary) -> Floats:
-        """A line for each id of `vocabulary`, and one for an unseen id. Others are missing."""
+        """Encode a row for each id of `vocabulary`, and one of zeros for an unseen id."""
         out = np.zeros((len(vocabulary.ids) + 1, self.width))
         if features is not None:
             positions = vocabulary.positions(features.ids, features.name)

@@ -23,7 +23,7 @@ from ...cluster.shuffle import CHANGED, COLUMNS, Census, checksums, shuffled
 from ...cluster.tasks import merged
 from ...errors import collected_warnings
 from ..columns.ids import Id, Vocabulary, id_columns, is_lazy
-from .observations import CodedLog, in_memory
+from .observations import CodedEntries, in_memory
 
 _logger = logging.getLogger(__name__)
 
@@ -43,18 +43,20 @@ def pairs_frame(pairs: Any) -> Any:
 
 
 def header(pairs: Any) -> Any:
-    """An empty frame with the same names."""
+    """Return an empty frame with the same names."""
     return pd.DataFrame(columns=pairs.columns)
 
 
-class LazyLog(NamedTuple):
+class LazyEntries(NamedTuple):
+    """A log as a Dask frame of id pairs and a Dask series of values, partitioned alike."""
+
     pairs: Any
     values: Any
     indexed: bool
-    """Whether both came with an index, which must then agree."""
+    """This says whether both came with an index, which must then agree."""
 
     @classmethod
-    def of(cls, pairs: Any, values: Any) -> "LazyLog":
+    def of(cls, pairs: Any, values: Any) -> "LazyEntries":
         if values is None:
             if (frame := _frame(pairs)).ndim != 2 or len(frame.columns) != 3:
                 raise ValueError(
@@ -93,7 +95,7 @@ def _in_partition(info: dict[str, Any]) -> Iterator[None]:
 
 
 def _distinct(column: Any) -> tuple[NDArray[Any], Integers]:
-    """The ids in the form that `id_columns` gives, and each line's index among them."""
+    """Return the ids in the form that `id_columns` gives, and each entry's index among them."""
     codes, ids = pd.factorize(column)
     return nw.from_native(pd.Series(ids, dtype=ids.dtype), series_only=True).to_numpy(), codes
 
@@ -119,6 +121,8 @@ def _checked(pairs: Any, values: Any, indexed: bool) -> Floats:
 
 
 class _Tally(NamedTuple):
+    """Some distinct ids, with the number of entries of each and the sum of their checksums."""
+
     ids: NDArray[Any]
     counts: Numbers
     checksums: Numbers
@@ -149,6 +153,8 @@ _indexing = threading.Lock()  # An index builds its hash table on first use, wit
 
 
 class _Coder:
+    """The map from a partition's column of ids to their positions in the vocabulary."""
+
     def __init__(self, ids: NDArray[Any], positions: Integers) -> None:
         self._ids, self._positions = pd.Index(ids, dtype=ids.dtype), positions
 
@@ -168,22 +174,22 @@ def _coded(pairs: Any, values: Any, _: bool, coders: list[_Coder]) -> Any:
 
 
 def _once(value: Any) -> Any:
-    """As one task, however many partitions need it."""
+    """Wrap `value` as one task, however many partitions need it."""
     return dask.delayed(value, traverse=False, pure=False)
 
 
 @contextmanager
-def on_workers(log: LazyLog) -> Iterator[CodedLog]:
-    """With no client, Dask's only worker is this process, which then takes the log whole."""
+def on_workers(lazy: LazyEntries) -> Iterator[CodedEntries]:
+    """Give the entries, on the current cluster. With no client, this process takes them all."""
     if (client := clients.current_client()) is None:
-        pairs, values = dask.compute(log.pairs, log.values)
-        _checked(pairs, values, log.indexed)
+        pairs, values = dask.compute(lazy.pairs, lazy.values)
+        _checked(pairs, values, lazy.indexed)
         yield in_memory(pairs, values)
         return
     with clients.driving(client):
         clients.check_workers(client)
-        _logger.info("reading the ids of %d partitions", log.pairs.npartitions)
-        counting = log.mapped(_tallies, meta=(None, object))
+        _logger.info("reading the ids of %d partitions", lazy.pairs.npartitions)
+        counting = lazy.mapped(_tallies, meta=(None, object))
         tallies = merged(client, distributed.futures_of(client.persist(counting)), _joined)
         if not len(tallies[0].ids):
             raise ValueError("there are no observations to fit")
@@ -195,9 +201,9 @@ def on_workers(log: LazyLog) -> Iterator[CodedLog]:
             counts, sums = np.bincount(positions, counts), np.bincount(positions, sums)
             censuses.append(Census(counts.astype(np.int64), sums))
         _logger.info("shuffling %d entries", censuses[0].counts.sum())
-        entries = shuffled(client, log.mapped(_coded, _once(coders), meta=COLUMNS), censuses)
+        entries = shuffled(client, lazy.mapped(_coded, _once(coders), meta=COLUMNS), censuses)
         checks.summable("(min, max)", np.array(entries.extent))
-        yield CodedLog(entries, *vocabularies)
+        yield CodedEntries(entries, *vocabularies)
 
 
 def _answers(pairs: Any, ask: Any, names: list[str], partition_info: Any = None) -> Any:
@@ -209,7 +215,7 @@ def _answers(pairs: Any, ask: Any, names: list[str], partition_info: Any = None)
 
 
 def answered(pairs: Any, ask: Callable[[Any], Any], names: list[str], kind: type) -> list[Any]:
-    """A lazy series for each array that `ask` gives of a partition."""
+    """Return a lazy series for each array that `ask` gives of a partition."""
     meta = pairs.map_partitions(
         lambda part: part.iloc[:, :0].assign(**dict.fromkeys(names, kind()))
     )
@@ -224,6 +230,6 @@ def _of_rows(pairs: Any, asked: tuple[Vocabulary, int], partition_info: Any = No
 
 
 def pairs_of_rows(pairs: Any, known: Vocabulary, asked: list[Id]) -> Any:
-    """Only these come to the client."""
+    """Return the pairs of the `asked` rows. Only these come to the client."""
     pairs, wanted = pairs_frame(pairs), Vocabulary(asked, known.axis).extended(known.examples())
     return pairs.map_partitions(_of_rows, _once((wanted, len(asked))), meta=pairs).compute()

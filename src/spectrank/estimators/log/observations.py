@@ -16,7 +16,7 @@ from .features import Encoding, Features
 
 
 def observations(pairs: Any, values: Any) -> tuple[NDArray[Any], NDArray[Any], Floats]:
-    """The row ids, the column ids and the values."""
+    """Return the row ids, the column ids and the values."""
     if scipy.sparse.issparse(pairs):
         if values is not None or pairs.ndim != 2:
             raise ValueError("a sparse matrix must have two dimensions and come without values")
@@ -42,26 +42,26 @@ def observations(pairs: Any, values: Any) -> tuple[NDArray[Any], NDArray[Any], F
     return row_ids, col_ids, values
 
 
-class CodedLog(NamedTuple):
-    """The entries, at the positions of their ids."""
+class CodedEntries(NamedTuple):
+    """A log's entries by row and column position, and the ids at those positions."""
 
     entries: Observed
     rows: Vocabulary
     cols: Vocabulary
 
 
-def in_memory(pairs: Any, values: Any) -> CodedLog:
+def in_memory(pairs: Any, values: Any) -> CodedEntries:
     row_ids, col_ids, values = observations(pairs, values)
     if not len(values):
         raise ValueError("there are no observations to fit")
     by_row, rows = Vocabulary.learn(row_ids, "row")
     by_col, cols = Vocabulary.learn(col_ids, "column")
     op = Entries(rows, cols, (len(by_row.ids), len(by_col.ids)))
-    return CodedLog(InMemory(op, values), by_row, by_col)
+    return CodedEntries(InMemory(op, values), by_row, by_col)
 
 
-class Described(NamedTuple):
-    """The ids with entries and then those with features alone, and a line of numbers for each."""
+class DescribedIds(NamedTuple):
+    """The ids with entries and then those with features alone, and their encoded features."""
 
     vocabulary: Vocabulary
     encoding: Encoding
@@ -70,11 +70,11 @@ class Described(NamedTuple):
 
 def described(
     observed: Vocabulary, name: str, source: Any, id_name: Any, encoding: Encoding | None = None
-) -> Described:
-    """`source` is the argument called `name`. With no `encoding` given, one is learned."""
+) -> DescribedIds:
+    """Read the side features `source`, called `name`. With no `encoding`, one is learned."""
     if source is None:
         encoding = encoding or Encoding([], [])
-        return Described(observed, encoding, encoding.by_position(None, observed))
+        return DescribedIds(observed, encoding, encoding.by_position(None, observed))
     features = Features.read(name, source, id_name, observed)
     listed = features.vocabulary(observed.axis)
     if encoding is None and not any(item in observed for item in listed.ids):
@@ -84,4 +84,4 @@ def described(
             f"{type(observed.ids[0]).__name__}"
         )
     vocabulary, encoding = observed.extended(listed.ids), encoding or Encoding.of(features)
-    return Described(vocabulary, encoding, encoding.by_position(features, vocabulary))
+    return DescribedIds(vocabulary, encoding, encoding.by_position(features, vocabulary))

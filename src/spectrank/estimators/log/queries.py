@@ -19,41 +19,45 @@ from ..columns.bounds import parse_bounds
 from ..columns.ids import Vocabulary, id_columns, is_lazy
 from ..selection.calibration import check_level
 from .axis import Axis, apart
-from .fitted import LogModel, Ranked, Seen, most_similar
+from .fitted import CompletionModel, Ranked, most_similar
 from .ranking import Ranking
+from .seen import SeenCells
 
 UNSEEN = ("warn", "ignore", "nan", "error")
 
 
-class LogQueries:
-    log_: LogModel
+class CompletionQueries:
+    """The methods of `MatrixCompletion` that read a fitted model."""
+
+    log_: CompletionModel
     device: str
     unseen: str
     bounds: tuple[float | None, float | None] | None
 
     _fitted_pairs: Any = None
-    """The Dask frame of a fit on a cluster, from which `recommend` reads the seen cells."""
+    """This is the Dask frame of a fit on a cluster, from which `recommend` reads the seen cells."""
 
     def predict(self, pairs: Any) -> Any:
-        """The value for each `(row id, column id)` pair. A Dask frame gives a lazy series."""
+        """Return each `(row id, column id)` pair's value. A Dask frame gives a lazy series."""
         if is_lazy(pairs):
             return self._lazily(pairs, "predict", ["prediction"], float)[0]
         rows, cols, blank = self._answerable(pairs)
         return np.where(blank, np.nan, self._bounded(self.log_.values(rows, cols)))
 
     def predict_interval(self, pairs: Any, level: float = 0.9) -> tuple[Any, Any]:
-        """`(low, high)`, between which a pair's observed value lies with probability `level`."""
+        """Return `(low, high)`, between which a pair's value lies with probability `level`."""
         level = check_level(level)
         if is_lazy(pairs):
             return self._lazily(pairs, "predict_interval", ["low", "high"], float, level=level)
         rows, cols, blank = self._answerable(pairs)
         centres = np.where(blank, np.nan, self._bounded(self.log_.values(rows, cols)))
-        reaches = self.log_.half_widths(rows, cols, level)
-        low, high = self._bounded(np.clip(centres + np.stack([-reaches, reaches]), *self.log_.ends))
+        half_widths = self.log_.half_widths(rows, cols, level)
+        ends = np.clip(centres + np.stack([-half_widths, half_widths]), *self.log_.limits)
+        low, high = self._bounded(ends)
         return low, high
 
     def is_determined(self, pairs: Any) -> Any:
-        """For each pair, whether both ids are known, and not from disconnected groups."""
+        """Say for each pair whether both ids are known, and not from disconnected groups."""
         if is_lazy(pairs):
             return self._lazily(pairs, "is_determined", ["determined"], bool)[0]
         return self._locate(pairs)[2]
@@ -67,7 +71,7 @@ class LogQueries:
         exclude_seen: bool = True,
         seen: Any = None,
     ) -> Any:
-        """For each row, a list of the `n` column ids with the highest predictions, best first.
+        """Return, for each row, the `n` column ids with the highest predictions, best first.
 
         Each list has the predictions as `.scores`, and is shorter if too few columns qualify. A
         single id gives a single list.
@@ -79,27 +83,29 @@ class LogQueries:
                 fitted on a cluster and then saved needs its log here.
         """
         check_is_fitted(self)
-        n, log = checks.whole("n", n, 1), self.log_
-        rows = self._positions(log.rows.vocabulary, row_ids, "row_ids", "get a typical row's list")
-        cols: Integers = np.arange(len(log.cols.vocabulary.ids))
+        n, model = checks.whole("n", n, 1), self.log_
+        rows = self._positions(
+            model.rows.vocabulary, row_ids, "row_ids", "get a typical row's list"
+        )
+        cols: Integers = np.arange(len(model.cols.vocabulary.ids))
         if candidates is not None:
-            cols = self._positions(log.cols.vocabulary, candidates, "candidates", "are left out")
+            cols = self._positions(model.cols.vocabulary, candidates, "candidates", "are left out")
             cols = np.unique(cols[cols >= 0])
         if skip_seen := checks.flag("exclude_seen", exclude_seen):
-            log = replace(log, seen=self._seen_by(rows, seen))
+            model = replace(model, seen=self._seen_by(rows, seen))
         elif seen is not None:
             raise ValueError("seen has no effect with exclude_seen=False; leave one of them out")
-        ranked = log.best_columns(rows, cols, n, skip_seen, device_namespace(self.device))
+        ranked = model.best_columns(rows, cols, n, skip_seen, device_namespace(self.device))
         sizes = np.where((rows < 0) & (self.unseen == "nan"), 0, n)
         low, high = parse_bounds(self.bounds, 1)
         ranked = [
             (at[:size], scores[:size].clip(low, high))
             for (at, scores), size in zip(ranked, sizes, strict=True)
         ]
-        return _rankings(ranked, log.cols, row_ids)
+        return _rankings(ranked, model.cols, row_ids)
 
     def similar_rows(self, row_ids: Any, n: int = 10) -> Any:
-        """For each row, the `n` others most like it, in lists like those of `recommend`.
+        """Return, for each row, the `n` others most like it, in lists like those of `recommend`.
 
         A score is the cosine between two rows of the low-rank term, so biases play no part.
         """
@@ -107,19 +113,19 @@ class LogQueries:
         return _similar(self.log_.rows, self.log_.cols, row_ids, "row_ids", n)
 
     def similar_columns(self, col_ids: Any, n: int = 10) -> Any:
-        """As `similar_rows`, for columns."""
+        """Return for columns what `similar_rows` does for rows."""
         check_is_fitted(self)
         return _similar(self.log_.cols, self.log_.rows, col_ids, "col_ids", n)
 
-    def _seen_by(self, rows: Integers, seen: Any) -> Seen:
-        log = self.log_
+    def _seen_by(self, rows: Integers, seen: Any) -> SeenCells:
+        model = self.log_
         sources = [pairs for pairs in (self._fitted_pairs, seen) if pairs is not None]
-        if not (log.seen.complete or sources):
+        if not (model.seen.complete or sources):
             raise ValueError(
                 "the model was fitted on a cluster, so it does not hold the seen cells; pass the "
                 "log's pairs as seen, or exclude_seen=False"
             )
-        marks, by_row, by_col = log.seen, log.rows.vocabulary, log.cols.vocabulary
+        marks, by_row, by_col = model.seen, model.rows.vocabulary, model.cols.vocabulary
         for pairs in sources:
             if is_lazy(pairs):
                 from .lazy import pairs_of_rows
@@ -139,7 +145,7 @@ class LogQueries:
         # A copy is safe from a later fit, and need not carry what a prediction does not use.
         model: Any = copy(self)
         model.result_ = model._fitted_pairs = None
-        model.log_ = replace(self.log_, seen=Seen(np.empty(0, int), np.empty(0, int)))
+        model.log_ = replace(self.log_, seen=SeenCells(np.empty(0, int), np.empty(0, int)))
         return tuple(answered(pairs, partial(getattr(model, method), **options), names, kind))
 
     def _bounded(self, values: Floats) -> Floats:
@@ -151,16 +157,19 @@ class LogQueries:
             validate_data(self, pairs, reset=False, skip_check_array=True)
 
     def _locate(self, pairs: Any) -> tuple[Integers, Integers, NDArray[np.bool_]]:
-        """Positions, with -1 for an unseen id, and whether the data bear on each pair."""
+        """Return positions, with -1 for an unseen id, and whether the data bear on each pair."""
         check_is_fitted(self)
-        (row_ids, col_ids), log = id_columns(pairs), self.log_
+        (row_ids, col_ids), model = id_columns(pairs), self.log_
         self._check_names(pairs)
-        rows, cols = log.rows.vocabulary.positions(row_ids), log.cols.vocabulary.positions(col_ids)
-        linked = ~apart(log.rows.groups[rows], log.cols.groups[cols])
+        rows, cols = (
+            model.rows.vocabulary.positions(row_ids),
+            model.cols.vocabulary.positions(col_ids),
+        )
+        linked = ~apart(model.rows.groups[rows], model.cols.groups[cols])
         return rows, cols, (rows >= 0) & (cols >= 0) & linked
 
     def _answerable(self, pairs: Any) -> tuple[Integers, Integers, NDArray[np.bool_]]:
-        """Positions, and which pairs are to get NaN."""
+        """Return positions, and which pairs are to get NaN."""
         rows, cols, determined = self._locate(pairs)
         if not determined.all() and self.unseen not in ("ignore", "nan"):
             cause = _undetermined(pairs, rows, cols, determined)

@@ -10,12 +10,13 @@ from ...checks import Floats, Integers
 from ...kernels.arrays import is_on_gpu, namespace, on_host
 from ...kernels.threads import over_ranges, serial_blas
 
+# A block's scores stay in the cache, BLAS needs several rows, and a sample's floor passes few.
 _BLOCK_CELLS, _FEWEST_ROWS, _SAMPLE = 1 << 20, 16, 4096
-_GPU_BLOCK_CELLS = 1 << 25
+_GPU_BLOCK_CELLS = 1 << 25  # A GPU needs large blocks to be busy.
 
 
 class Ranking(list[Any]):
-    """Ids, best first, with their `scores`."""
+    """A list of ids, best first, with their `scores`."""
 
     def __init__(self, ids: Iterable[Any], scores: Floats) -> None:
         super().__init__(ids)
@@ -23,7 +24,7 @@ class Ranking(list[Any]):
 
 
 def _sample(scores: Floats, n: int) -> Floats:
-    """Some of each row. Their n-th best is a floor on the n best of all of it."""
+    """Return some of each row, whose n-th best is a floor on the n best of all of it."""
     count, length = scores.shape
     if is_on_gpu(scores) and length > 8 * n:  # There, maxima are cheap and partitions are not.
         return scores[:, : length - length % (8 * n)].reshape(count, 8 * n, -1).max(axis=2)
@@ -47,9 +48,10 @@ def _best(scores: Floats, n: int) -> list[tuple[Integers, Floats]]:
 def top(
     left: Floats, right: Floats, n: int, amend: Callable[[slice, Floats], None]
 ) -> list[tuple[Integers, Floats]]:
-    """The places and values of the n largest in each row of left @ right.T. Ties go to the first.
+    """Return the positions and values of the n largest in each row of left @ right.T.
 
-    `amend(rows, scores)` may change a block's scores, and sets those to leave out to -inf.
+    Ties go to the first. `amend(rows, scores)` may change a block's scores, and sets those to
+    leave out to -inf.
     """
     cells = _GPU_BLOCK_CELLS if is_on_gpu(left) else _BLOCK_CELLS
     length, across = max(cells // max(len(right), 1), _FEWEST_ROWS), right.T.copy()

@@ -8,98 +8,100 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...checks import Floats, Integers
+from ...checks import Floats
 from ...operators.terms.observed import Cells, Observed
-from ...solvers.learned.rank_selection import SMALL, Effort, Learned
-from ...solvers.learned.variational import Start
-from ...storage.checkpoints import stage
-from ..penalised.row_ridge import thinness
-from ..penalised.trials import clearly_lower
+from ...solvers.learned.initial_state import InitialState
+from ...solvers.learned.rank_selection import SMALL, FactorFit
+from ...solvers.options import FitOptions
 from ..penalised.tuning import Choice
-from ..selection.calibration import Calibration
+from ..selection.holdout import entry_folds
+from ..selection.scores import HeldOut
 from .biases import Biases
-from .factor_posterior import LearnedLog, Sides, learn_log
-from .folds import folds
+from .factor_posterior import FactorPosterior, SideFeatures, learn_posterior
 
 _logger = logging.getLogger(__name__)
 
-_MOST_FOLDS = 3
+_MOST_FOLDS = 3  # Each is a whole fit with its own search for the rank, so fewer than a penalty's.
 
 
-class Problem(NamedTuple):
-    """If `learned`, the biases are only a start. Otherwise they are fixed."""
+class CompletionProblem(NamedTuple):
+    """A log's entries, ridge biases and side features.
 
-    log: Observed
+    With `learn_biases` the factor model only starts from those biases. Otherwise they are fixed.
+    """
+
+    entries: Observed
     biases: Biases
-    learned: bool
-    features: Sides
+    learn_biases: bool
+    features: SideFeatures
 
     @property
     def offsets(self) -> Biases:
-        if not self.learned:
+        """These are taken off the values before the factors see them: the biases, or the mean."""
+        if not self.learn_biases:
             return self.biases
-        return Biases.zeros(self.log.shape)._replace(mean=self.biases.mean)
+        return Biases.zeros(self.entries.shape)._replace(mean=self.biases.mean)
 
     def unit(self) -> float:
-        """The size of what the factors must explain."""
-        return math.sqrt(self.offsets.squares(self.log) / self.log.size) or 1.0
+        """Return the root mean square of what the factors must explain."""
+        return math.sqrt(self.offsets.rss(self.entries) / self.entries.size) or 1.0
 
-    def fit(self, start: Start | None, effort: Effort) -> tuple[LearnedLog, Learned, float]:
-        """The model, how it was reached, and the unit that it works in."""
+    def fit(
+        self, start: InitialState | None, options: FitOptions
+    ) -> tuple[FactorPosterior, FactorFit, float]:
+        """Return the posterior, the fit that reached it, and the unit that it works in."""
         offsets, unit = self.offsets, self.unit()
-        scaled = self.log.valued(lambda cells: offsets.misses(cells) / unit)
+        scaled = self.entries.valued(lambda cells: offsets.residuals(cells) / unit)
         first = Biases(0.0, self.biases.rows / unit, self.biases.cols / unit, self.biases.shrinkage)
-        origin = start or (first if self.learned else None)
-        return *learn_log(scaled, origin, self.features, effort), unit
+        origin = start or (first if self.learn_biases else None)
+        return *learn_posterior(scaled, origin, self.features, options), unit
 
 
-class Validation(NamedTuple):
-    """Of the learned model on held-out entries, in the data's units."""
+class FactorValidation(NamedTuple):
+    """What the folds showed of the factor model.
 
-    squares: Floats
-    clipped_squares: Floats
-    """With the predictions held within the ends of the scale."""
-    doubts: Floats
-    start: Start | None
-    doubtful: bool
-    """Whether a convex penalty stands a chance against it."""
+    Attributes:
+        held_out: Its predictions and their two components of variance, in the data's units.
+        start: Where the first fold's fit ended, if there was one.
+        needs_rival: Whether a convex penalty stands a chance against it.
+    """
+
+    held_out: HeldOut
+    start: InitialState | None
+    needs_rival: bool
 
     def loses_to(self, rival: Choice) -> bool:
-        count = len(self.squares)
-        return rival.squares is None or clearly_lower(rival.squares[:count], self.squares)
+        """Say whether a tuned penalty is clearly better, on the folds that both were scored on."""
+        shared = slice(len(self.held_out))
+        return not rival.held_out or rival.held_out.take(shared).clearly_beats(self.held_out)
 
 
-def validate(problem: Problem, ends: tuple[float, float], effort: Effort) -> Validation:
-    scores, start, doubtful = np.empty((0, 4)), None, problem.log.size < SMALL
-    for seen, held in islice(folds(problem.log, effort.seed), _MOST_FOLDS):
-        _logger.info("learning from %d values, with the rest held out", seen.size)
-        own, reached, cramped = stage("fold", partial(_tried, problem, seen, held, ends, effort))
-        scores, start = np.vstack([scores, own]), start or reached
-        doubtful = doubtful or cramped or not start.rank
-        _logger.info("learning: held-out RMSE %.4g", math.sqrt(own[:, 0].mean()))
-    return Validation(scores[:, 0], scores[:, 1], scores[:, 2:], start, doubtful)
+def validate(problem: CompletionProblem, options: FitOptions) -> FactorValidation:
+    """Fit the factor model on each fold, and score it on the rest."""
+    folds: list[FactorValidation] = []
+    for train, rest in islice(entry_folds(problem.entries, options.seed), _MOST_FOLDS):
+        _logger.info("learning from %d values, with the rest held out", train.size)
+        folds.append(options.in_stage(f"fold-{len(folds)}", partial(_fold, problem, train, rest)))
+        _logger.info("learning: held-out RMSE %.4g", folds[-1].held_out.rmse)
+    start = folds[0].start if folds else None
+    needs_rival = problem.entries.size < SMALL or any(fold.needs_rival for fold in folds)
+    held_out = HeldOut.joined(fold.held_out for fold in folds)
+    return FactorValidation(held_out, start, needs_rival or bool(start and not start.rank))
 
 
-def _tried(
-    problem: Problem, seen: Observed, held: Observed, ends: tuple[float, float], effort: Effort
-) -> tuple[Floats, Start, bool]:
-    fold = problem._replace(log=seen, biases=problem.biases.refitted(seen))
-    (model, learned, unit), offsets = fold.fit(None, effort), fold.offsets
+def _fold(
+    problem: CompletionProblem, train: Observed, rest: Observed, options: FitOptions
+) -> FactorValidation:
+    problem = problem._replace(entries=train, biases=problem.biases.refitted(train))
+    (posterior, fit, unit), offsets = problem.fit(None, options), problem.offsets
 
     def scores(cells: Cells) -> Floats:
-        rows, cols, answers = cells
-        predictions = offsets.at(rows, cols) + unit * model.values(rows, cols)
-        misses = predictions - answers, np.clip(predictions, *ends) - answers
-        return np.column_stack([*np.square(misses), model.doubts(rows, cols) * unit**2])
+        rows, cols, actual = cells
+        predicted = offsets.at(rows, cols) + unit * posterior.means(rows, cols)
+        return np.column_stack(
+            [actual, predicted, posterior.variance_components(rows, cols) * unit**2]
+        )
 
-    return held.listed(scores), learned.state.position(), learned.cramped
-
-
-def residual_calibration(log: Observed, squares: Floats, seed: int) -> Calibration:
-    """For a penalty, from its held-out squared errors and the counts of their ids."""
-    parts = [held.listed(partial(_thinness, *seen.counts)) for seen, held in folds(log, seed)]
-    return Calibration.learn(np.concatenate([np.empty((0, 3)), *parts]), squares)
-
-
-def _thinness(row_counts: Integers, col_counts: Integers, cells: Cells) -> Floats:
-    return thinness(row_counts[cells.rows], col_counts[cells.cols])
+    actual, predicted, *variances = rest.listed(scores).T
+    held_out = HeldOut(actual, predicted, np.column_stack(variances))
+    return FactorValidation(held_out, fit.factorisation.position(), fit.at_rank_limit)

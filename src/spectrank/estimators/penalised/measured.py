@@ -1,105 +1,102 @@
-"""What tuning needs of the measurements: to solve for them, to split them and to score on them."""
+"""What tuning needs of the measurements: to solve for them, to split them and to predict them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from typing import Self
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...checks import Floats, Integers, Numbers
+from ...checks import Floats, Numbers
 from ...lowrank import LowRank
 from ...operators import Entries, Operator
 from ...operators.operator import measured
 from ...solvers.convex.path import MatrixPath
-
-PARTS = 10
-_MOST_FOLDS = 5
-_WANTED_HELD_OUT = 4000  # Small data take several folds, to steady the score.
-
-Targets = Callable[[NDArray[np.bool_]], tuple[Operator, Numbers]]
-"""From a mask of training measurements, the whole problem less what was first learned on them."""
-
-
-def held_out_parts(sizes: Integers, wanted: int = _WANTED_HELD_OUT) -> list[int]:
-    """The part to hold out in each of up to five folds, until `wanted` measurements have been."""
-    usable = np.flatnonzero((sizes > 0) & (sizes < sizes.sum()))[:_MOST_FOLDS]
-    return usable[np.cumsum(sizes[usable]) - sizes[usable] < wanted].tolist()
-
-
-def training_masks(
-    op: Operator, seed: int, wanted: int = _WANTED_HELD_OUT
-) -> Iterator[NDArray[np.bool_]]:
-    parts = op.shuffled_parts(PARTS, seed)
-    return (parts != part for part in held_out_parts(np.bincount(parts), wanted))
+from ..selection.gap_patterns import Mask
+from ..selection.scores import HeldOut
 
 
 class Measured(ABC):
-    size: int
+    """The measurements y = A(W) + noise that a penalty is fitted to, wherever they are kept."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
 
     @property
     @abstractmethod
     def arrays(self) -> tuple[Operator, Numbers]:
-        """The operator and y, for the methods that hold W whole."""
+        """These are the operator and y, for the methods that hold W whole."""
 
     @abstractmethod
     def is_zero(self) -> bool: ...
 
     @abstractmethod
-    def pull(self) -> float:
-        """The sum of the magnitudes in A*(y), which none of its singular values exceeds."""
+    def gradient_bound(self) -> float:
+        """Return the sum of the magnitudes in A*(y), which none of its singular values exceeds."""
 
     @abstractmethod
     def path(self, seed: int, device: str) -> MatrixPath: ...
 
     @abstractmethod
-    def splits(self, seed: int) -> Iterator[tuple[Self, Self]]:
-        """For each fold: what is seen, and what is held out."""
+    def splits(self) -> Iterator[tuple["Measured", "Measured"]]:
+        """Yield each fold's training measurements and its held-out ones."""
 
     @abstractmethod
-    def squares(self, W: LowRank, device: str) -> Floats:
-        """The squared error of each measurement."""
+    def predicted_by(self, W: LowRank, device: str) -> HeldOut:
+        """Return the measurements beside those of `W`."""
 
     @abstractmethod
-    def squares_by_rank(self, W: LowRank, device: str) -> Floats:
-        """The summed squared errors with W cut to rank 0, 1 and so on."""
+    def rss_by_rank(self, W: LowRank, device: str) -> Floats:
+        """Return the residual sum of squares with `W` cut to rank 0, 1 and so on."""
 
 
+@dataclass(frozen=True, eq=False)
 class Measurements(Measured):
-    def __init__(self, op: Operator, y: Numbers, targets: Targets | None = None) -> None:
-        self._op, self._y, self._targets, self.size = op, y, targets, op.size
+    """An operator and its values, in memory. `train_masks` marks each fold's training ones."""
+
+    op: Operator
+    y: Numbers
+    train_masks: Sequence[Mask] = ()
+    centred_on: Callable[[Mask], tuple[Operator, Numbers]] | None = None
+    """This gives the whole problem less the intercepts that a fold's training values imply."""
+
+    @property
+    def size(self) -> int:
+        return self.op.size
 
     @property
     def arrays(self) -> tuple[Operator, Numbers]:
-        return self._op, self._y
+        return self.op, self.y
 
     def is_zero(self) -> bool:
-        return not self._y.any()
+        return not self.y.any()
 
-    def pull(self) -> float:
-        pulls = self._y if isinstance(self._op, Entries) else self._op.backward(self._y)
-        return float(np.abs(pulls).sum())
+    def gradient_bound(self) -> float:
+        gradient = self.y if isinstance(self.op, Entries) else self.op.backward(self.y)
+        return float(np.abs(gradient).sum())
 
     def path(self, seed: int, device: str) -> MatrixPath:
-        return MatrixPath.of(self._op, self._y, random_state=seed, device=device)
+        return MatrixPath.of(self.op, self.y, random_state=seed, device=device)
 
-    def splits(self, seed: int) -> Iterator[tuple[Self, Self]]:
-        for train in training_masks(self._op, seed):
-            whole, y = self._targets(train) if self._targets else self.arrays
-            seen, held = (type(self)(whole.subset(keep), y[keep]) for keep in (train, ~train))
-            yield seen, held
+    def splits(self) -> Iterator[tuple[Measured, Measured]]:
+        for train in self.train_masks:
+            op, y = self.centred_on(train) if self.centred_on else self.arrays
+            yield (
+                Measurements(op.subset(train), y[train]),
+                Measurements(op.subset(~train), y[~train]),
+            )
 
-    def squares(self, W: LowRank, device: str) -> Floats:
-        return np.abs(self._y - measured(self._op, W, device)) ** 2
+    def predicted_by(self, W: LowRank, device: str) -> HeldOut:
+        return HeldOut(self.y, measured(self.op, W, device))
 
-    def squares_by_rank(self, W: LowRank, device: str) -> Floats:
-        return peeled(self._y, W, lambda direction: measured(self._op, direction, device))
+    def rss_by_rank(self, W: LowRank, device: str) -> Floats:
+        return running_rss(self.y, W, lambda direction: measured(self.op, direction, device))
 
 
-def peeled(y: Numbers, W: LowRank, measure: Callable[[LowRank], Numbers]) -> Floats:
-    """|y|^2, and what is left of it as each direction of W in turn is taken away."""
-    squares = [np.vdot(y, y).real]
+def running_rss(y: Numbers, W: LowRank, measure: Callable[[LowRank], Numbers]) -> Floats:
+    """Return |y|^2, and what is left of it as each direction of `W` in turn is taken away."""
+    rss = [np.vdot(y, y).real]
     for k in range(W.rank):
         y = y - measure(LowRank(W.U[:, [k]], W.s[[k]], W.Vt[[k]]))
-        squares.append(np.vdot(y, y).real)
-    return np.array(squares)
+        rss.append(np.vdot(y, y).real)
+    return np.array(rss)

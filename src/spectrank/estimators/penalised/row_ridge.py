@@ -15,21 +15,21 @@ from ...result import Result
 from ...spectra import MirrorMap, Penalty
 from .measured import Measured
 
-_BATCH_ITEMS = 1 << 21
-_FEW = 4.0  # Observations.
+_BATCH_ITEMS = 1 << 21  # Each batch of systems then takes 16 MB.
+_FEW = 4.0  # Entries. At this count, the variance that comes from having few is halved.
 _LEAST_WEIGHT = 1e-12  # Keeps each system solvable under a vanishing penalty.
 
 
 def coefficients(rows: Floats, basis: Floats, weights: Floats) -> Floats:
-    """b for each row, where NaN marks a gap. Rows with equally many gaps are solved together."""
+    """Return b for each row, in which NaN marks a gap. Equally gappy rows are solved together."""
     columns, rank = basis.shape
     gaps = np.isnan(rows)
     ridge = np.diag(np.maximum(weights, _LEAST_WEIGHT))
-    pulls = np.where(gaps, 0, rows) @ basis
+    projections = np.where(gaps, 0, rows) @ basis
     # b = response.T @ x for a complete row x.
     inverse = np.linalg.inv(basis.T @ basis + ridge)
     response = basis @ inverse
-    result = pulls @ inverse
+    result = projections @ inverse
     counts = gaps.sum(axis=1)
     for count in np.unique(counts[(counts > 0) & (counts < columns)]):
         members = np.flatnonzero(counts == count)
@@ -44,17 +44,23 @@ def coefficients(rows: Floats, basis: Floats, weights: Floats) -> Floats:
                 # Solve for the gaps themselves, which is the smaller system (Woodbury).
                 local_response = response[cells].mT
                 system = np.eye(size) - local @ local_response
-                fills = np.linalg.solve(system, local @ result[batch, :, None])
-                result[batch] += (local_response @ fills)[..., 0]
+                at_gaps = np.linalg.solve(system, local @ result[batch, :, None])
+                result[batch] += (local_response @ at_gaps)[..., 0]
             else:
                 system = local.mT @ local + ridge
-                result[batch] = np.linalg.solve(system, pulls[batch, :, None])[..., 0]
+                result[batch] = np.linalg.solve(system, projections[batch, :, None])[..., 0]
     return result
 
 
 @dataclass(frozen=True, eq=False)
-class Ridge:
-    """A row's fill is (b * gains) @ basis.T."""
+class RowRidge:
+    """A penalised fit, in the form that fills any row: (b * gains) @ basis.T.
+
+    Attributes:
+        basis: The right singular vectors V, of shape (columns, rank).
+        weights: The ridge weight of each direction.
+        gains: What a refit multiplied each direction by, or ones.
+    """
 
     basis: Floats
     weights: Floats
@@ -68,8 +74,8 @@ class Ridge:
         penalty: Penalty | MirrorMap,
         data: Measured,
         rmse: float | None,
-    ) -> "Ridge":
-        """From a fit to `data`, its estimate before any refit, and its held-out error."""
+    ) -> "RowRidge":
+        """Build it from a fit to `data`, its estimate before any refit, and its held-out error."""
         if isinstance(penalty, Penalty):
             weights = penalty.ridge_weights(shrunk.s)
         else:
@@ -81,26 +87,26 @@ class Ridge:
         final = result.estimate
         return cls(shrunk.Vt.T, weights, np.square(shrunk.Vt @ final.Vt.T) @ final.s / shrunk.s)
 
-    def fills(self, table: Floats) -> Floats:
+    def conditional_means(self, table: Floats) -> Floats:
         if not self.basis.size:
             return np.zeros(table.shape)
         return (coefficients(table, self.basis, self.weights) * self.gains) @ self.basis.T
 
-    def doubts(self, table: Floats) -> Floats:
-        """The parts of each gap's variance, along the last axis."""
-        parts = thinness(np.count_nonzero(~np.isnan(table), axis=1))
-        return np.broadcast_to(parts[:, None], (*table.shape, parts.shape[1]))
+    def variance_components(self, table: Floats) -> Floats:
+        """Return each cell's `count_components`, of shape (rows, columns, 2)."""
+        components = count_components(np.count_nonzero(~np.isnan(table), axis=1))
+        return np.broadcast_to(components[:, None], (*table.shape, components.shape[1]))
 
-    def shocks(self, table: Floats, count: int, rng: np.random.Generator) -> Floats:
+    def standardised_draws(self, table: Floats, count: int, rng: np.random.Generator) -> Floats:
         return rng.standard_normal((count, *table.shape))
 
     def of_entries(self, cols: Integers, values: Floats) -> Floats:
-        """b * gains, for one sparse row."""
+        """Return b * gains, for one sparse row."""
         local = self.basis[cols]
         system = local.T @ local + np.diag(np.maximum(self.weights, _LEAST_WEIGHT))
         return np.linalg.solve(system, values @ local) * self.gains
 
 
-def thinness(*counts: Integers) -> Floats:
-    """Parts of variance for a model that has none: a constant, and one that each count lowers."""
+def count_components(*counts: Integers) -> Floats:
+    """Return stand-ins for a model's variances: a constant, and one that falls with each count."""
     return np.column_stack([np.ones(len(counts[0])), *(_FEW / (_FEW + count) for count in counts)])

@@ -1,8 +1,6 @@
-"""Scoring penalties on entries that the solver has not seen."""
+"""Scoring penalties on values that the solver has not seen."""
 
 import logging
-import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,79 +8,65 @@ from ...checks import Floats
 from ...lowrank import LowRank
 from ...operators import SensingTerm
 from ...solvers.convex.algorithm import SolveOptions
+from ...solvers.options import FitOptions
 from ...spectra import Penalty
-from ...storage.checkpoints import stage
+from ..selection.racing import Candidate
+from ..selection.scores import HeldOut
 from .measured import Measured
 
 _logger = logging.getLogger(__name__)
 
 _TOL, _MAX_SWEEPS, _MAX_STEPS = 2e-3, 30, 200  # Predictions settle long before the gap does.
 
-
-def clearly_lower(squares: Floats, others: Floats) -> bool:
-    """Whether the error is lower by more than the standard error of the paired difference."""
-    gains = (others - squares) / (max(squares.max(), others.max()) or 1)
-    return bool(gains.mean() > gains.std() / math.sqrt(len(gains)))
+Trial = Candidate[list[LowRank]]
+"""A trial has one estimate for each fold, from before any refit."""
 
 
-class Trial(NamedTuple):
-    squares: Floats
-    """The squared error of each held-out entry."""
-    estimates: list[LowRank]
-    """One for each fold, before any refit."""
-
-    @property
-    def error(self) -> float:
-        return float(self.squares.mean())
-
-    @property
-    def rank(self) -> int:
-        return max(estimate.rank for estimate in self.estimates)
-
-    def clearly_beats(self, other: "Trial") -> bool:
-        return clearly_lower(self.squares, other.squares)
+def rank_of(trial: Trial) -> int:
+    return max(estimate.rank for estimate in trial.fits)
 
 
-class Holdout:
-    """The folds, each with a warm path of its own."""
+class CrossValidation:
+    """The folds of a matrix problem, each with a solver that starts where its last trial ended."""
 
-    def __init__(self, data: Measured, seed: int, refit: bool, device: str) -> None:
-        self._refit, self._device = refit, device
-        folds = [(seen.path(seed, device), held) for seen, held in data.splits(seed)]
-        self._paths, self._held = [path for path, _ in folds], [held for _, held in folds]
-        self.size = sum(held.size for held in self._held)
+    def __init__(self, data: Measured, options: FitOptions) -> None:
+        folds = [(train.path(options.seed, options.device), rest) for train, rest in data.splits()]
+        self._paths, self._held_out = [path for path, _ in folds], [rest for _, rest in folds]
+        self._options, self.size = options, sum(rest.size for rest in self._held_out)
 
     def top_singular_value(self) -> float:
         return max(path.top_singular_value() for path in self._paths)
 
-    def _squares(self, estimates: list[LowRank]) -> Floats:
-        pairs = zip(self._held, estimates, strict=True)
-        return np.concatenate([np.empty(0), *(held.squares(W, self._device) for held, W in pairs)])
+    def _scored(self, estimates: list[LowRank]) -> HeldOut:
+        pairs = zip(self._held_out, estimates, strict=True)
+        return HeldOut.joined(rest.predicted_by(W, self._options.device) for rest, W in pairs)
 
     def zero_trial(self) -> Trial:
-        """The trial of predicting zero everywhere."""
+        """Return the trial of predicting zero everywhere."""
         estimates = [path.shrunk.truncated(0) for path in self._paths]
-        return Trial(self._squares(estimates), estimates)
+        return Candidate(estimates, self._scored(estimates))
 
-    def restart(self, estimates: list[LowRank]) -> None:
-        for path, estimate in zip(self._paths, estimates, strict=True):
+    def restart(self, trial: Trial) -> None:
+        for path, estimate in zip(self._paths, trial.fits, strict=True):
             path.restart(estimate)
 
-    def trial(self, penalty: Penalty, max_rank: int | None) -> Trial:
-        goal = SolveOptions(penalty, _TOL, max_rank, self._refit, proof=False)
+    def trial(self, name: str, penalty: Penalty, max_rank: int | None) -> Trial:
+        """Solve roughly on each fold, as the checkpoint stage called `name`."""
+        rough = SolveOptions(penalty, _TOL, max_rank, self._options.refit, proof=False)
         max_iter = _MAX_STEPS if isinstance(self._paths[0].data, SensingTerm) else _MAX_SWEEPS
 
-        def solved() -> Floats:
-            return self._squares([path.solve(goal, max_iter).estimate for path in self._paths])
+        def solved(_: object) -> HeldOut:
+            return self._scored([path.solve(rough, max_iter).estimate for path in self._paths])
 
-        trial = Trial(stage("trial", solved, self._paths), [path.shrunk for path in self._paths])
-        _logger.info("tuning: rank %d, held-out RMSE %.4g", trial.rank, math.sqrt(trial.error))
+        held_out = self._options.stage.run(name, solved, changed=self._paths)
+        trial = Candidate([path.shrunk for path in self._paths], held_out)
+        _logger.info("tuning: rank %d, held-out RMSE %.4g", rank_of(trial), trial.mse**0.5)
         return trial
 
-    def errors_by_rank(self, estimates: list[LowRank]) -> Floats:
-        """The errors with the estimates cut to rank 1, 2 and so on."""
-        squares = np.zeros(max(estimate.rank for estimate in estimates))
-        for held, W in zip(self._held, estimates, strict=True):
-            own = held.squares_by_rank(W, self._device)
-            squares += np.pad(own, (0, len(squares) - W.rank), mode="edge")[1:]
-        return squares / self.size
+    def mse_by_rank(self, trial: Trial) -> Floats:
+        """Return the held-out error with the trial's estimates cut to rank 1, 2 and so on."""
+        rss = np.zeros(rank_of(trial))
+        for rest, W in zip(self._held_out, trial.fits, strict=True):
+            own = rest.rss_by_rank(W, self._options.device)
+            rss += np.pad(own, (0, len(rss) - W.rank), mode="edge")[1:]
+        return rss / self.size

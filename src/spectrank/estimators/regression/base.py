@@ -1,9 +1,9 @@
 """What the regressors share: intercepts that the penalty leaves alone."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
 from ... import checks
@@ -11,42 +11,46 @@ from ...checks import Integers, Numbers
 from ...operators import Operator
 from ...operators.centred import Centred
 from ..base import SpectralEstimator
-from ..penalised.measured import Measured, Measurements
-from ..penalised.trials import clearly_lower
+from ..penalised.measured import Measurements
 from ..penalised.tuning import choose
+from ..selection.gap_patterns import Mask
+from ..selection.holdout import measurement_folds
 from .ridge import ridge_choice
 
 
 class SensingRegressor(RegressorMixin, SpectralEstimator):
+    """The base of the regressors, whose targets are linear in a low-rank `coef_`."""
+
     fit_intercept: bool
     coef_: Numbers
     intercept_: Any
 
     def _fit_groups(self, op: Operator, y: Numbers, groups: Integers, count: int) -> Numbers:
         """Fit `result_`, and return one intercept for each of `count` groups of measurements."""
-        if not checks.flag("fit_intercept", self.fit_intercept):
-            self._fit_centred(Measurements(op, y))
-            return np.zeros(count)
 
-        def targets(train: NDArray[np.bool_]) -> tuple[Centred, Numbers]:
+        def centred_on(train: Mask) -> tuple[Centred, Numbers]:
             centred = Centred(op, groups, count, train)
             return centred, centred.centred(y)
 
-        whole, values = targets(np.ones(op.size, bool))
-        self._fit_centred(Measurements(whole, values, targets))
+        if not checks.flag("fit_intercept", self.fit_intercept):
+            self._fit_centred(Measurements(op, y))
+            return np.zeros(count)
+        whole, values = centred_on(np.ones(op.size, bool))
+        self._fit_centred(Measurements(whole, values, centred_on=centred_on))
         return whole.means(y - op.apply(self.result_.estimate))
 
-    def _fit_centred(self, data: Measured) -> None:
+    def _fit_centred(self, data: Measurements) -> None:
         """Under "auto", a low rank must clearly beat ridge regression, and that must beat zero."""
-        seed, choice = self._seed(), None
+        options, choice = self._options(), None
+        folds = measurement_folds(data.op, options.seed)
+        data = replace(data, train_masks=[fold.train for fold in folds])
         if self._family() == "auto" and not (self.max_rank or self.refit):
-            choice = choose("auto", data, seed, None, False, self.device)
-            ridge = ridge_choice(data, seed, self.device)
-            if ridge and ridge.squares is not None and choice.squares is not None:
-                wins = clearly_lower(choice.squares, ridge.squares)
-                holds = choice.start is None and not clearly_lower(ridge.squares, choice.squares)
+            choice, ridge = choose("auto", data, options), ridge_choice(data, self.device)
+            if ridge and ridge.held_out and choice.held_out:
+                wins = choice.held_out.clearly_beats(ridge.held_out)
+                holds = choice.start is None and not ridge.held_out.clearly_beats(choice.held_out)
                 choice = choice if wins or holds else ridge
-        self._fit_measurements(data, seed, choice)
+        self._fit_penalised(data, options, choice)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -19,7 +19,9 @@ from .base import SensingRegressor
 
 
 class MultiTaskRegressor(SensingRegressor):
-    """Y = X @ coef_.T + intercept_, with a low-rank `coef_`. NaN marks a missing target.
+    """The regressions Y = X @ coef_.T + intercept_, with a low-rank `coef_`.
+
+    NaN marks a missing target.
 
     Args:
         penalty: "auto", for the best on held-out targets of the trace norm, a limit on its rank,
@@ -101,7 +103,7 @@ class MultiTaskRegressor(SensingRegressor):
         return self._features(X, reset=False) @ self.coef_.T + self.intercept_
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The mean over the tasks of R², each on its observed targets."""
+        """Return the mean over the tasks of R², each on its observed targets."""
         predicted = self.predict(X)
         Y = _targets(y, len(predicted)).reshape(len(predicted), -1)
         weights = np.ones(len(Y)) if sample_weight is None else np.asarray(sample_weight)

@@ -14,67 +14,63 @@ from ...lowrank import LowRank
 from ...operators import Operator
 from ...operators.operator import on_device
 from ...spectra import ElasticNet
-from ..penalised.measured import Measured
+from ..penalised.measured import Measurements
 from ..penalised.tuning import Choice
+from ..selection.racing import Candidate, Race
+from ..selection.scores import HeldOut
 
-_STRONGEST, _WEAKEST, _RATIO = 10.0, 1e-12, 0.4  # Of the operator's squared norm.
-_LOSS, _STILL = 1.05, 0.01
-_MOST_STEPS, _ACCURACY = 500, 1e-3
+# Of the operator's squared norm: from a fit near zero down to rounding, in steps of 0.4 decades.
+_STRONGEST, _WEAKEST, _RATIO = 10.0, 1e-12, 0.4
+_LOSS, _STILL = 1.05, 0.01  # The path ends once the error is clearly rising, or W barely moves.
+_MOST_STEPS, _ACCURACY = 500, 1e-3  # Enough to rank the weights. The winner is then solved finely.
 
 
 def _solved(op: Operator, y: Numbers, mu: float, start: Numbers | None, accuracy: float) -> Numbers:
-    """Conjugate gradients, until the ridge term's pull is matched to `accuracy`.
+    """Run conjugate gradients until the ridge term's gradient is matched to `accuracy`.
 
     The products with `op` are made where `y` is. The vectors are on the host.
     """
-    pull = on_host(op.backward(y)).ravel()
-    W = np.zeros(op.shape, pull.dtype) if start is None else start
+    right_side = on_host(op.backward(y)).ravel()
+    W = np.zeros(op.shape, right_side.dtype) if start is None else start
 
     def multiply(w: Numbers) -> Numbers:
         return (
             on_host(op.backward(op.forward(to_device_of(y, w).reshape(op.shape)))).ravel() + mu * w
         )
 
-    matrix, enough = (
-        LinearOperator((W.size, W.size), multiply, dtype=W.dtype),
-        mu * np.linalg.norm(W),
-    )
+    matrix = LinearOperator((W.size, W.size), multiply, dtype=W.dtype)
+    enough = mu * np.linalg.norm(W)
     options = {"rtol": 1e-14 if enough else accuracy, "atol": accuracy * enough}
-    return cg(matrix, pull, W.ravel(), maxiter=_MOST_STEPS, **options)[0].reshape(op.shape)
+    return cg(matrix, right_side, W.ravel(), maxiter=_MOST_STEPS, **options)[0].reshape(op.shape)
 
 
-def ridge_choice(data: Measured, seed: int, device: str) -> Choice | None:
-    """The best weight on held-out measurements, or None where plain ridge does not apply."""
-    op, y = data.arrays
-    if op.domain != "general" or op.real or not y.any():
+def ridge_choice(data: Measurements, device: str) -> Choice | None:
+    """Return the best weight on held-out measurements, or None where plain ridge does not apply."""
+    if data.op.domain != "general" or data.op.real or data.is_zero():
         return None
-    unit, xp = float(np.abs(y).max()), device_namespace(device)
-    splits = (seen.arrays + held.arrays for seen, held in data.splits(seed))
+    unit, xp = float(np.abs(data.y).max()), device_namespace(device)
+    splits = (train.arrays + rest.arrays for train, rest in data.splits())
     folds = [
-        (on_device(seen, xp), to_device(xp, values / unit), on_device(unseen, xp), answers)
-        for seen, values, unseen, answers in splits
+        (on_device(train, xp), to_device(xp, values / unit), on_device(rest, xp), actual)
+        for train, values, rest, actual in splits
     ]
-    op, y = on_device(op, xp), to_device(xp, y / unit)
-    pull = op.backward(y)
-    if not folds or not pull.any():
+    op, y = on_device(data.op, xp), to_device(xp, data.y / unit)
+    if not folds or not (gradient := op.backward(y)).any():
         return None
-    top = float(np.linalg.norm(op.forward(pull / np.linalg.norm(pull)))) ** 2
-    best, lowest, mu = None, math.inf, _STRONGEST * top
+    top = float(np.linalg.norm(op.forward(gradient / np.linalg.norm(gradient)))) ** 2
+    race, mu = Race[tuple[float, Numbers]](1.0, math.inf), _STRONGEST * top
     fits: list[Numbers | None] = [None] * len(folds)
     with serial_blas():
         while mu > _WEAKEST * top:
-            before, misses = fits[0], []
-            for at, (seen, values, unseen, answers) in enumerate(folds):
-                fits[at] = W = _solved(seen, values, mu, fits[at], _ACCURACY)
-                misses.append(unit * on_host(unseen.forward(to_device(xp, W))) - answers)
-            squares = np.abs(np.concatenate(misses)) ** 2
-            if squares.mean() < lowest:
-                best, lowest = (mu, squares, W), squares.mean()
+            before, records = fits[0], []
+            for at, (train, values, rest, actual) in enumerate(folds):
+                fits[at] = W = _solved(train, values, mu, fits[at], _ACCURACY)
+                records.append(HeldOut(actual, unit * on_host(rest.forward(to_device(xp, W)))))
+            trial = race.enter(Candidate((mu, W), HeldOut.joined(records)))
             moved = math.inf if before is None else np.linalg.norm(fits[0] - before)
-            if squares.mean() > _LOSS * lowest or moved < _STILL * np.linalg.norm(W):
+            if trial.mse > _LOSS * race.lowest or moved < _STILL * np.linalg.norm(W):
                 break
             mu *= _RATIO
-        assert best is not None
-        mu, squares, W = best
+        (mu, W), held_out = race.best
         start = LowRank(*svd(unit * _solved(op, y, mu, W, _ACCURACY**2)))
-    return Choice(ElasticNet(0.0, mu), None, squares, start)
+    return Choice(ElasticNet(0.0, mu), None, held_out, start)

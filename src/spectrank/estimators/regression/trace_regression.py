@@ -14,9 +14,9 @@ from .base import SensingRegressor
 
 
 class TraceRegressor(SensingRegressor):
-    """y_i = sum(conj(A[i]) * coef_) + intercept_, with a low-rank `coef_`, real or complex.
+    """The regression y_i = sum(conj(A[i]) * coef_) + intercept_, with a low-rank `coef_`.
 
-    `A` is an array of shape (measurements, rows, columns), or any operator.
+    `A` is an array of shape (measurements, rows, columns), or any operator, real or complex.
 
     Args:
         penalty: "auto", for the best on held-out measurements of the trace norm, a limit on its
@@ -81,7 +81,7 @@ class TraceRegressor(SensingRegressor):
         return op.apply(self.coef_) + self.intercept_
 
     def score(self, A: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R², in which a complex error counts by its modulus."""
+        """Return R², in which a complex error counts by its modulus."""
         predicted = self.predict(A)
         if np.shape(y) != predicted.shape:
             raise ValueError(
@@ -91,9 +91,8 @@ class TraceRegressor(SensingRegressor):
             np.asarray(y),
             None if sample_weight is None else np.asarray(sample_weight),
         )
-        spread = np.average(
-            np.abs(values - np.average(values, weights=weights)) ** 2, weights=weights
-        )
+        deviations = values - np.average(values, weights=weights)
+        spread = np.average(np.abs(deviations) ** 2, weights=weights)
         error = np.average(np.abs(values - predicted) ** 2, weights=weights)
         return float(1 - error / spread) if spread else float(not error)
 

@@ -1,33 +1,36 @@
 """The one table from the names in a saved model to the code's classes and attributes.
 
-To rename something in the code, change only its code name here. To change a stored name or its
-meaning, or to add a field that has no default, add a step to `migrations`.
+To rename something in the code, change only its code name here: `stored_name="attribute"`.
+To change a stored name or its meaning, or to add a field that has no default, add a step to
+`migrations`.
 """
 
 from ...lowrank import LowRank
 from ...result import Result, Step
-from ...solvers.learned.factor_prior import Basis, Prior
+from ...solvers.learned.factor_prior import FactorPrior, PrincipalComponents
 from ...solvers.learned.mixture import Mixture
-from ...solvers.learned.pattern_features import Pattern
-from ...solvers.learned.posterior import Beliefs
+from ...solvers.learned.pattern_features import PatternFeatures
+from ...solvers.learned.posterior import Posterior
 from ...spectra import Berhu, ElasticNet, Entropy, Hypentropy, KSupport, Trace
 from ...storage.records import Schema, Stored
 from ...tucker import Tucker
 from ..columns.ids import Vocabulary
 from ..log.axis import Axis
 from ..log.completion import MatrixCompletion
-from ..log.factor_posterior import Design, LearnedLog, LearnedSide
+from ..log.factor_posterior import FactorPosterior, FittedSide, PriorDesign
 from ..log.features import Encoding
-from ..log.fitted import LogModel, Seen
-from ..penalised.row_ridge import Ridge
+from ..log.fitted import CompletionModel
+from ..log.seen import SeenCells
+from ..penalised.row_ridge import RowRidge
 from ..regression.multitask import MultiTaskRegressor
 from ..regression.trace_regression import TraceRegressor
 from ..selection.calibration import Calibration
-from ..table.candidates import Blend, FactorFill, MixtureFill
+from ..table.candidates import FactorModel, MixtureModel
+from ..table.ensemble import Ensemble
 from ..table.imputer import LowRankImputer
-from ..table.model import Filler
-from ..table.normalising import Warp
-from ..table.summary import Columns
+from ..table.model import TableModel
+from ..table.normalising import NormalisingTransform
+from ..table.summary import ColumnSummary
 from ..tensor.filling import TensorFill
 from ..tensor.imputer import TensorImputer
 
@@ -50,71 +53,48 @@ OPTIONAL = {"feature_names"}  # Only a fit to a frame has them.
 
 RECORDS = {
     "trace": Stored(Trace, "tau"),
-    "elastic_net": Stored(ElasticNet, "tau", "mu"),
-    "berhu": Stored(Berhu, "tau", "knee", "p"),
-    "k_support": Stored(KSupport, "weight", "k", "p"),
+    "elastic_net": Stored(ElasticNet, "tau mu"),
+    "berhu": Stored(Berhu, "tau knee p"),
+    "k_support": Stored(KSupport, "weight k p"),
     "entropy": Stored(Entropy, "alpha"),
     "hypentropy": Stored(Hypentropy, "beta"),
-    "low_rank": Stored(LowRank, "U", "s", "Vt"),
-    "tucker": Stored(Tucker, "core", "factors"),
+    "low_rank": Stored(LowRank, "U s Vt"),
+    "tucker": Stored(Tucker, "core factors"),
     "result": Stored(
-        Result,
-        *("estimate", "objective", "gap", "converged", "n_iter", "history", "method"),
-        *("residual", "best_iter", "trouble"),
+        Result, "estimate objective gap converged n_iter history method residual best_iter trouble"
     ),
-    "step": Stored(
-        Step, "iteration", "objective", "gap", "rank", "seconds", "step_size", "validation_rmse"
-    ),
-    "calibration": Stored(
-        Calibration, "quantiles", component_weights="weights", column_scales="factors"
-    ),
-    "row_ridge": Stored(Ridge, "basis", "weights", "gains"),
-    "posterior": Stored(Beliefs, "moments", noise_weights="weights"),
-    "factor_prior": Stored(
-        Prior, "covariance", "intercept", "slopes", has_bias="biased", slope_covariances="spreads"
-    ),
+    "step": Stored(Step, "iteration objective gap rank seconds step_size validation_rmse"),
+    "calibration": Stored(Calibration, "component_weights column_scales quantiles"),
+    "row_ridge": Stored(RowRidge, "basis weights gains"),
+    "posterior": Stored(Posterior, "moments noise_weights"),
+    "factor_prior": Stored(FactorPrior, "has_bias covariance intercept slopes slope_covariances"),
     # Tables.
-    "table_model": Stored(Filler, "columns", "model", "calibration"),
-    "column_summary": Stored(Columns, "means", "scales", "counts", "groups", limits="ends"),
-    "ensemble": Stored(Blend, "weights", candidates="kinds"),
-    "factor_model": Stored(
-        FactorFill,
-        "columns",
-        row_prior="prior",
-        degrees_of_freedom="freedom",
-        noise_variance="noise",
-    ),
-    "mixture_model": Stored(MixtureFill, "mixture", transform="warp"),
-    "mixture": Stored(
-        Mixture, "covariances", proportions="shares", means="centres", degrees_of_freedom="freedom"
-    ),
-    "normalising_transform": Stored(Warp, "knots", "images"),
+    "table_model": Stored(TableModel, "columns model calibration"),
+    "column_summary": Stored(ColumnSummary, "means scales counts groups limits"),
+    "ensemble": Stored(Ensemble, "candidates weights"),
+    "factor_model": Stored(FactorModel, "columns row_prior degrees_of_freedom noise_variance"),
+    "mixture_model": Stored(MixtureModel, "mixture transform"),
+    "mixture": Stored(Mixture, "proportions means covariances degrees_of_freedom"),
+    "normalising_transform": Stored(NormalisingTransform, "knots images"),
     # Logs.
     "completion_model": Stored(
-        LogModel,
-        *("mean", "unit", "rows", "cols", "seen", "calibration", "row_encoding"),
-        limits="ends",
-        bias_shrinkage="shrinkage",
-        inference="core",
+        CompletionModel,
+        "mean unit rows cols seen limits bias_shrinkage inference calibration row_encoding",
     ),
-    "axis": Stored(Axis, "vocabulary", "factors", "biases", "counts", "groups"),
-    "vocabulary": Stored(Vocabulary, "ids", "axis"),
-    "seen_cells": Stored(Seen, "indptr", "indices", "complete"),
-    "feature_encoding": Stored(Encoding, "names", "rules"),
-    "factor_posterior": Stored(LearnedLog, "rows", "cols", noise_variance="noise"),
-    "fitted_side": Stored(
-        LearnedSide, "design", "prior", posterior="beliefs", degrees_of_freedom="freedom"
-    ),
-    "prior_design": Stored(Design, "pattern", components="bases"),
-    "pattern_features": Stored(Pattern, "projection", "count_range"),
-    "principal_components": Stored(Basis, mean="centre", loadings="rotation"),
+    "axis": Stored(Axis, "vocabulary factors biases counts groups"),
+    "vocabulary": Stored(Vocabulary, "ids axis"),
+    "seen_cells": Stored(SeenCells, "indptr indices complete"),
+    "feature_encoding": Stored(Encoding, "names rules"),
+    "factor_posterior": Stored(FactorPosterior, "rows cols noise_variance"),
+    "fitted_side": Stored(FittedSide, "posterior design prior degrees_of_freedom"),
+    "prior_design": Stored(PriorDesign, "pattern components"),
+    "pattern_features": Stored(PatternFeatures, "projection count_range"),
+    "principal_components": Stored(PrincipalComponents, "mean loadings"),
     # Tensors.
     "tensor_fill": Stored(
         TensorFill,
-        *("values", "centre", "scale", "calibration", "fingerprint", "description", "converged"),
-        error_scales="spread",
-        limits="ends",
-        n_iter="steps",
+        "values error_scales centre scale limits calibration fingerprint description "
+        "n_iter converged",
     ),
 }
 SCHEMA = Schema(RECORDS)

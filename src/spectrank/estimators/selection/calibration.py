@@ -1,4 +1,8 @@
-"""Turning a model's variances into intervals that cover as often as they claim."""
+"""Turning a model's variances into intervals that cover as often as they claim.
+
+This follows normalised conformal prediction (Lei et al., 2018), but the scale is fitted to the same
+held-out cells as the quantiles, so the coverage is approximate and not guaranteed.
+"""
 
 from dataclasses import dataclass
 
@@ -7,79 +11,93 @@ from scipy.special import stdtrit
 
 from ... import checks
 from ...checks import Floats, Integers
+from .scores import HeldOut
 
-_STEPS, _MOST_CELLS, _MOST_QUANTILES = 40, 100_000, 1000
-_FREEDOM = 4.0  # Errors are taken for Student's, so that a few outliers do not set the scale.
-_PRIOR_CELLS = 10.0
-_LEAST, _ROUNDING = 1e-24, 1e-10  # In the model's units, where the data have a variance near 1.
-
-
-def _tamed(squares: Floats) -> Floats:
-    """Squared standard errors, as Student's likelihood counts them."""
-    return squares * (_FREEDOM + 1) / (_FREEDOM + squares)
+_STEPS, _MOST_CELLS = 40, 100_000  # Ample for the fixed point of a few weights.
+_MOST_QUANTILES = 1000  # They resolve a level to 0.1%, and keep a saved model small.
+_DOF = 4.0  # Errors are taken for Student's, so that a few outliers do not set the scale.
+_PRIOR_CELLS = 10.0  # A weight or a column with fewer held-out cells stays near the others.
+_LEAST, _ROUNDING = 1e-24, 1e-10  # A variance and a width that are rounding, at a variance of 1.
 
 
-def _weights(parts: Floats, squares: Floats) -> Floats:
-    """The positive weights under which the errors are likeliest, with a pull to equal ones."""
-    weights = np.full(parts.shape[1], squares.mean() / (parts.sum(axis=1).mean() + _LEAST) + _LEAST)
+def _downweighted(squares: Floats) -> Floats:
+    """Return squared standardised errors times their weights in Student's likelihood."""
+    return squares * (_DOF + 1) / (_DOF + squares)
+
+
+def _component_weights(components: Floats, squares: Floats) -> Floats:
+    """Return the positive weights under which the errors are likeliest, shrunk towards equal."""
+    first = squares.mean() / (components.sum(axis=1).mean() + _LEAST) + _LEAST
+    weights = np.full(components.shape[1], first)
     for _ in range(_STEPS):
-        variances = parts @ weights + _LEAST
-        shares, common = parts * weights / variances[:, None], np.exp(np.log(weights).mean())
-        wanted = _tamed(squares / variances) @ shares + _PRIOR_CELLS * common / weights
-        weights = np.maximum(weights * wanted / (shares.sum(axis=0) + _PRIOR_CELLS), _LEAST)
+        variances = components @ weights + _LEAST
+        fractions, common = (
+            components * weights / variances[:, None],
+            np.exp(np.log(weights).mean()),
+        )
+        wanted = _downweighted(squares / variances) @ fractions + _PRIOR_CELLS * common / weights
+        weights = np.maximum(weights * wanted / (fractions.sum(axis=0) + _PRIOR_CELLS), _LEAST)
     return weights
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """A cell's scale is the root of its weighted parts of variance, times its column's factor.
+    """The map from a cell's components of variance to the half-width of its interval.
 
-    `quantiles` are those of |error| / scale on held-out cells, at evenly spaced levels.
+    The cell's error scale is sqrt(components @ `component_weights`) times its item of
+    `column_scales`. `quantiles` are those of |error| / scale on held-out cells, at even levels.
     """
 
-    weights: Floats
-    factors: Floats
+    component_weights: Floats
+    column_scales: Floats
     quantiles: Floats
 
     @classmethod
-    def learn(
-        cls, parts: Floats, squares: Floats, cols: Integers | None = None, columns: int = 1
+    def fit(
+        cls,
+        held_out: HeldOut,
+        components: Floats,
+        unit: Floats | float = 1.0,
+        cols: Integers | None = None,
+        columns: int = 1,
     ) -> "Calibration":
-        """From held-out cells. With none, half the errors are taken to exceed the data's spread."""
-        if not len(squares):
-            return cls(np.ones(parts.shape[1]), np.ones(columns), np.ones(1))
+        """Learn from held-out errors, measured in `unit`, and their `components` of variance.
+
+        Given each one's column in `cols`, each of the `columns` gets a scale of its own. With
+        nothing held out, half the errors are taken to exceed the data's spread.
+        """
+        if not len(held_out):
+            return cls(np.ones(components.shape[1]), np.ones(columns), np.ones(1))
+        squares = held_out.squared_errors / unit**2
         some = slice(None, None, 1 + len(squares) // _MOST_CELLS)
-        weights = _weights(parts[some], squares[some])
-        squares, factors = squares / (parts @ weights + _LEAST), np.ones(columns)
+        weights = _component_weights(components[some], squares[some])
+        squares, ratios = squares / (components @ weights + _LEAST), np.ones(columns)
         if cols is not None:
             counts = np.bincount(cols, minlength=columns) + _PRIOR_CELLS
             for _ in range(_STEPS // 4):
-                own = _tamed(squares / factors[cols]) * factors[cols]
+                own = _downweighted(squares / ratios[cols]) * ratios[cols]
                 sums = np.bincount(cols, own, columns) + _PRIOR_CELLS
-                factors = sums / counts
-            # A cell must not count in the factor that it is judged by.
+                ratios = sums / counts
+            # A cell must not count in the scale that it is judged by.
             squares = squares * (counts[cols] - 1) / (sums[cols] - own)
         count = min(len(squares), _MOST_QUANTILES)
         levels = np.arange(1, count + 1) / (count + 1)
-        return cls(weights, np.sqrt(factors), np.quantile(squares**0.5, levels, method="weibull"))
+        return cls(weights, np.sqrt(ratios), np.quantile(squares**0.5, levels, method="weibull"))
 
-    def half_widths(self, parts: Floats, level: float) -> Floats:
-        """For `parts` along the last axis, and any columns along the one before."""
-        return self.reach(level) * self.factors * np.sqrt(parts @ self.weights) + _ROUNDING
+    def half_widths(self, components: Floats, level: float) -> Floats:
+        """Return half-widths, for `components` of shape (..., columns, components)."""
+        scales = np.sqrt(components @ self.component_weights)
+        return self.quantile(level) * self.column_scales * scales + _ROUNDING
 
-    def reach(self, level: float) -> float:
-        """The half-width, in units of a cell's scale."""
+    def quantile(self, level: float) -> float:
+        """Return the half-width of an interval at this level, in units of a cell's error scale."""
         levels = np.linspace(0, 1, len(self.quantiles) + 2)[:-1]
-        reach = np.interp(level, levels, np.append(0, self.quantiles))
         # Beyond the largest error seen, only an assumed tail can speak.
-        reach *= max(
-            1, stdtrit(_FREEDOM, (1 + level) / 2) / stdtrit(_FREEDOM, (1 + levels[-1]) / 2)
-        )
-        return float(reach)
+        tail = max(1, stdtrit(_DOF, (1 + level) / 2) / stdtrit(_DOF, (1 + levels[-1]) / 2))
+        return float(np.interp(level, levels, np.append(0, self.quantiles)) * tail)
 
 
 def check_level(level: object) -> float:
-    value = checks.number("level", level, 0)
-    if not 0 < value < 1:
+    if not 0 < (value := checks.number("level", level, 0)) < 1:
         raise ValueError(f"level must lie between 0 and 1, as in 0.9 for 90%; got {level!r}")
     return value

@@ -1,17 +1,25 @@
-"""Weights for averaging models, from their errors on held-out cells."""
+"""Stacking: weights for averaging candidates, from their held-out errors (Breiman, 1996)."""
+
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from scipy.optimize import nnls
 
 from ...checks import Floats, Integers
-from ..penalised.trials import clearly_lower
+from .racing import Candidate
+from .scores import HeldOut
 
+T = TypeVar("T")
+
+# Resampling 32 groups of rows, not the cells, needs only small Gram matrices. The mean of 24
+# resamples has a fifth of the noise of one.
 _GROUPS, _RESAMPLES = 32, 24
-_NEGLIGIBLE = 0.04
+_NEGLIGIBLE = 0.04  # A lighter candidate would cost a whole refit, and barely move the average.
 
 
 def _least_error(gram: Floats) -> Floats:
-    """The point of the simplex that minimises w @ gram @ w."""
+    """Return the point of the simplex that minimises w @ gram @ w."""
     sizes = np.sqrt(gram.diagonal())
     if not sizes.all():
         return np.eye(len(gram))[sizes.argmin()]
@@ -22,21 +30,28 @@ def _least_error(gram: Floats) -> Floats:
     return weights / weights.sum()
 
 
-def stacking_weights(misses: Floats, rows: Integers, seed: int) -> Floats:
-    """For a line of `misses` from each model. The last model stands unless it is clearly beaten.
+def stacked(
+    candidates: Sequence[Candidate[T]], rows: Integers, seed: int, scales: Floats | float = 1.0
+) -> list[tuple[Candidate[T], float]]:
+    """Return the candidates worth averaging, each with its weight, heaviest first.
 
-    Averaging the best weights over resampled rows keeps them from fitting the cells' noise.
+    The last candidate stands alone unless the average clearly beats it. `rows` labels the held-out
+    values that are not independent, and `scales` multiplies their residuals. The weights are
+    averaged over a Bayesian bootstrap of the rows (Rubin, 1981), or they would fit the noise.
     """
-    groups = rows % _GROUPS
-    grams = np.array([(part := misses[:, groups == at]) @ part.T for at in range(_GROUPS)])
+    residuals = np.array([each.held_out.residuals for each in candidates]) * scales
+    groups, zeros = rows % _GROUPS, np.zeros(len(rows))
+    grams = np.array([(part := residuals[:, groups == at]) @ part.T for at in range(_GROUPS)])
     resampled = np.random.default_rng(seed).exponential(size=(_RESAMPLES, _GROUPS))
-    totals, kept = np.tensordot(resampled, grams, 1), np.ones(len(misses), bool)
+    totals, kept = np.tensordot(resampled, grams, 1), np.ones(len(candidates), bool)
     while True:
-        weights = np.zeros(len(misses))
+        weights = np.zeros(len(candidates))
         weights[kept] = np.mean([_least_error(gram[kept][:, kept]) for gram in totals], axis=0)
-        slight = kept & (weights < min(_NEGLIGIBLE, weights.max()))
-        if not slight.any():
-            clear = clearly_lower((weights @ misses) ** 2, misses[-1] ** 2)
-            return weights if clear else np.eye(len(misses))[-1]
+        if not (slight := kept & (weights < min(_NEGLIGIBLE, weights.max()))).any():
+            break
         # Similar models share their weight, so the lighter half goes first.
         kept &= ~slight | (weights > np.median(weights[slight]))
+    if not HeldOut(zeros, weights @ residuals).clearly_beats(HeldOut(zeros, residuals[-1])):
+        return [(candidates[-1], 1.0)]
+    order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    return [(candidates[at], float(weights[at])) for at in order]

@@ -15,13 +15,14 @@ from ...spectra import MirrorMap, Penalty
 from ..base import LEARNED, SpectralEstimator, all_or_nothing
 from ..columns.bounds import parse_bounds
 from ..columns.frames import Table
-from ..penalised.measured import Measurements, training_masks
-from ..penalised.row_ridge import Ridge, thinness
+from ..penalised.measured import Measurements
+from ..penalised.row_ridge import RowRidge, count_components
 from ..selection.calibration import Calibration, check_level
-from .candidates import Blend
+from ..selection.holdout import table_folds
+from .ensemble import Ensemble
 from .learning import learn_table, principal_part
-from .model import Filler
-from .summary import Columns
+from .model import TableModel
+from .summary import ColumnSummary
 
 
 class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
@@ -81,17 +82,17 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """`fit`, then `transform` on the same table."""
+        """Call `fit`, then `transform` on the same table."""
         table, filled = self._fit(X)
         return table.rebuilt(self._filled(table) if filled is None else filled)
 
     def transform(self, X: Any) -> Any:
-        """`X` with its gaps filled. Each row is filled on its own, with no refit."""
+        """Return `X` with its gaps filled. Each row is filled on its own, with no refit."""
         table = self._read(X)
         return table.rebuilt(self._filled(table))
 
     def transform_interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
-        """Two tables, between which a gap's true value lies with probability `level`.
+        """Return two tables, between which a gap's true value lies with probability `level`.
 
         An observed cell has its own value in both.
         """
@@ -100,18 +101,15 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
         return table.rebuilt(low), table.rebuilt(high)
 
     def sample(self, X: Any, n: int = 1, random_state: int | None = None) -> Any:
-        """`n` copies of `X` with random values in its gaps, for multiple imputation.
+        """Return `n` copies of `X` with random values in its gaps, for multiple imputation.
 
         An array gives one of shape (n, rows, columns), and a frame gives a list of frames. The
         seed is the estimator's, unless `random_state` is given.
         """
         n, table = checks.whole("n", n, 1), self._read(X)
-        seed = (
-            self._seed() if random_state is None else checks.whole("random_state", random_state, 0)
-        )
-        draws = self.filler_.samples(
-            table.numbers, self.numeric_bounds(), n, np.random.default_rng(seed)
-        )
+        seed = self._seed() if random_state is None else random_state
+        rng = np.random.default_rng(checks.whole("random_state", seed, 0))
+        draws = self.filler_.samples(table.numbers, self.numeric_bounds(), n, rng)
         tables = [table.rebuilt(draw) for draw in draws]
         return np.stack(tables) if isinstance(table.source, np.ndarray) else tables
 
@@ -125,27 +123,26 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
 
     @property
     def model_(self) -> str:
-        if not isinstance(self.filler_.model, Blend):
+        if not isinstance(self.filler_.model, Ensemble):
             return super().model_
-        shares = self.filler_.model.shares()
-        return ", ".join(f"{name} ({share:.0%})" for name, share in shares.items())
+        return self.filler_.model.description
 
     def _read(self, X: Any) -> Table:
         check_is_fitted(self)
         table = Table.read(self, X, self.columns_)
-        self.filler_.columns.check_reach(table.numbers, table.names)
+        self.filler_.columns.check_range(table.numbers, table.names)
         self.filler_.columns.warn_of_fallbacks(np.isnan(table.numbers), table.names)
         return table
 
     def numeric_bounds(self) -> Floats:
-        """A line of lows and a line of highs, for the numeric columns."""
+        """Return the numeric columns' lower and upper bounds, of shape (2, columns)."""
         return np.array(parse_bounds(self.bounds, self.n_features_in_))[:, self.columns_]
 
     def _filled(self, table: Table) -> Floats:
         return self.filler_.filled(table.numbers, self.numeric_bounds())
 
     def _fit(self, X: Any) -> tuple[Table, Floats | None]:
-        """Returns the table as read, and as filled if the fit had to fill it."""
+        """Fit, and return the table as read, and as filled if the fit had to fill it."""
         learns = self._learns()
         if self._needs_psd:
             raise ValueError(
@@ -158,41 +155,47 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
             gaps = np.isnan(table.numbers)
             if gaps.all():
                 raise ValueError("there are no observations: every numeric cell is a gap")
-            self.columns_, columns = table.positions, Columns.of(table.numbers, piles=learns)
+            self.columns_, columns = (
+                table.positions,
+                ColumnSummary.of(table.numbers, find_limits=learns),
+            )
             columns.warn_of_fallbacks(gaps, table.names)
             if learns:
                 return table, self._learn(columns, table.numbers)
             self._solve(columns, columns.standardised(table.numbers))
         return table, None
 
-    def _learn(self, columns: Columns, numbers: Floats) -> Floats:
+    def _learn(self, columns: ColumnSummary, numbers: Floats) -> Floats:
         varies = columns.scales > 0
         rows = np.count_nonzero(~np.isnan(numbers)[:, varies], axis=1) > 0
         with serial_blas():
             table = columns.standardised(numbers)[np.ix_(rows, varies)]
-            learnt = learn_table(
-                table, columns.standardised(columns.ends)[:, varies], self._effort()
+            fit = learn_table(
+                table, columns.standardised(columns.limits)[:, varies], self._options()
             )
             del table
-            self.filler_ = Filler(columns, learnt.blend, learnt.calibration)
+            self.filler_ = TableModel(columns, fit.ensemble, fit.calibration)
             filled = self.filler_.filled(numbers, self.numeric_bounds())
-            result = principal_part(learnt, columns.standardised(filled), rows, varies)
-        self._report(LEARNED, self.max_rank, result, learnt.squares)
+            estimate = principal_part(fit, columns.standardised(filled), rows, varies)
+        self._record(LEARNED, self.max_rank, replace(fit.result, estimate=estimate), fit.held_out)
         return filled
 
-    def _solve(self, columns: Columns, table: Floats) -> None:
-        varies, seen, seed = columns.scales > 0, ~np.isnan(table), self._seed()
-        op = Entries.from_mask(seen & varies if varies.any() else seen)
-        data = Measurements(op, table[op.rows, op.cols])
-        shrunk, squares = self._fit_measurements(data, seed)
-        ridge = Ridge.of(shrunk, self.result_, self.penalty_, data, self.validation_rmse_)
-        counts, cols = [np.empty(0, int)], [np.empty(0, int)]
-        for train in training_masks(op, seed):
-            counts.append(np.bincount(op.rows[train], minlength=len(table))[op.rows[~train]])
-            cols.append(np.maximum(np.cumsum(varies) - 1, 0)[op.cols[~train]])
-        parts, width = thinness(np.concatenate(counts)), int(varies.sum()) or 1
-        calibration = Calibration.learn(parts, squares, np.concatenate(cols), width)
-        self.filler_ = Filler(columns, replace(ridge, basis=ridge.basis[varies]), calibration)
+    def _solve(self, columns: ColumnSummary, table: Floats) -> None:
+        varies, options = columns.scales > 0, self._options()
+        seen = ~np.isnan(table) & (varies | ~varies.any())
+        folds = table_folds(seen, options.seed)
+        data = Measurements(Entries.from_mask(seen), table[seen], [f.train[seen] for f in folds])
+        shrunk, held_out = self._fit_penalised(data, options)
+        ridge = RowRidge.of(shrunk, self.result_, self.penalty_, data, self.validation_rmse_)
+        counts, cols, width = [np.empty(0, int)], [np.empty(0, int)], table.shape[1]
+        for fold in folds:
+            counts.append(fold.train.sum(axis=1)[fold.held_out // width])
+            cols.append(np.maximum(np.cumsum(varies) - 1, 0)[fold.held_out % width])
+        components, count = count_components(np.concatenate(counts)), int(varies.sum()) or 1
+        calibration = Calibration.fit(
+            held_out, components, cols=np.concatenate(cols), columns=count
+        )
+        self.filler_ = TableModel(columns, replace(ridge, basis=ridge.basis[varies]), calibration)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

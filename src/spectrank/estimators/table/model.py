@@ -8,77 +8,81 @@ from scipy.special import ndtri
 
 from ...checks import Floats, Integers
 from ...kernels.threads import serial_blas
-from ..penalised.row_ridge import Ridge
+from ..penalised.row_ridge import RowRidge
 from ..selection.calibration import Calibration
-from .candidates import Blend, blocks
-from .summary import Columns
+from .candidates import blocks
+from .ensemble import Ensemble
+from .summary import ColumnSummary
 
 
 @dataclass(frozen=True, eq=False)
-class Filler:
-    """`bounds` holds a line of lows and a line of highs."""
+class TableModel:
+    """A fitted table model, with the scaling that returns its fills to the caller's units.
 
-    columns: Columns
-    model: Blend | Ridge
+    In its methods, `numbers` has shape (rows, columns) with NaN in the gaps, and `bounds` holds the
+    caller's lower and upper bounds, of shape (2, columns).
+    """
+
+    columns: ColumnSummary
+    model: Ensemble | RowRidge
     calibration: Calibration
 
     def _gappy(self, numbers: Floats, copies: int = 1) -> Iterator[tuple[Integers, Floats, Floats]]:
-        """Blocks of the rows with gaps: their positions, their cells, and what the model sees."""
+        """Yield blocks of rows with gaps: their positions, their cells, and the model's input."""
+        varies = self.columns.scales > 0
         with serial_blas():
             for block in blocks(numbers, copies):
                 rows = block.start + np.flatnonzero(np.isnan(numbers[block]).any(axis=1))
-                if len(rows):
-                    known = numbers[rows]
-                    view = self.columns.standardised(known).compress(
-                        self.columns.scales > 0, axis=1
-                    )
-                    yield rows, known, view
+                if len(known := numbers[rows]):
+                    yield rows, known, self.columns.standardised(known).compress(varies, axis=1)
 
-    def _centres(self, known: Floats, view: Floats, bounds: Floats) -> Floats:
+    def _centres(self, known: Floats, scaled: Floats, bounds: Floats) -> Floats:
         columns, fills = self.columns, np.zeros(known.shape)
-        fills[:, columns.scales > 0] = self.model.fills(view)
+        fills[:, columns.scales > 0] = self.model.conditional_means(scaled)
         fills[columns.cut_off(np.isnan(known))] = 0
         return self._confined(columns.means + columns.scales * fills, known, bounds)
 
-    def _reaches(self, known: Floats, view: Floats, level: float) -> Floats:
-        """Half the width of each gap's interval."""
+    def _half_widths(self, known: Floats, scaled: Floats, level: float) -> Floats:
+        """Return half the width of each gap's interval. With no model, it is Gaussian."""
         columns, varies = self.columns, self.columns.scales > 0
-        blind = ndtri((1 + level) / 2) * columns.spreads()
-        reaches = np.tile(blind, (len(known), 1))
+        marginal = ndtri((1 + level) / 2) * columns.standard_deviations()
+        half_widths = np.tile(marginal, (len(known), 1))
         if varies.any():
-            widths = self.calibration.half_widths(self.model.doubts(view), level)
-            reaches[:, varies] = widths * columns.scales[varies]
-        return np.where(columns.cut_off(np.isnan(known)), blind, reaches)
+            own = self.calibration.half_widths(self.model.variance_components(scaled), level)
+            half_widths[:, varies] = own * columns.scales[varies]
+        return np.where(columns.cut_off(np.isnan(known)), marginal, half_widths)
 
     def _confined(self, values: Floats, known: Floats, bounds: Floats) -> Floats:
-        """`values` at the gaps, within the bounds and, unless the row breaks them, the ends."""
-        low, high = self.columns.ends
+        """Put `values` in the gaps, within the bounds and any limits that the row keeps to."""
+        low, high = self.columns.limits
         breaks = ((known < low) | (known > high)).any(axis=1, keepdims=True)
         values = np.where(breaks, values, np.clip(values, low, high))
         return np.where(np.isnan(known), np.clip(values, *bounds), known)
 
     def filled(self, numbers: Floats, bounds: Floats) -> Floats:
         filled = numbers.copy()
-        for rows, known, view in self._gappy(numbers):
-            filled[rows] = self._centres(known, view, bounds)
+        for rows, known, scaled in self._gappy(numbers):
+            filled[rows] = self._centres(known, scaled, bounds)
         return filled
 
     def intervals(self, numbers: Floats, bounds: Floats, level: float) -> Floats:
-        ends = np.stack([numbers, numbers])
-        for rows, known, view in self._gappy(numbers, 8):
-            centres, reaches = self._centres(known, view, bounds), self._reaches(known, view, level)
-            ends[:, rows] = self._confined(centres + np.stack([-reaches, reaches]), known, bounds)
-        return ends
+        """Return the low and the high end of each cell's interval, of shape (2, rows, columns)."""
+        out = np.stack([numbers, numbers])
+        for rows, known, scaled in self._gappy(numbers, 8):
+            half_widths = self._half_widths(known, scaled, level)
+            values = self._centres(known, scaled, bounds) + np.stack([-half_widths, half_widths])
+            out[:, rows] = self._confined(values, known, bounds)
+        return out
 
     def samples(
         self, numbers: Floats, bounds: Floats, count: int, rng: np.random.Generator
     ) -> Floats:
-        """The model shapes the draws, and they are scaled to match the 90% intervals."""
+        """Return `count` draws, which the model shapes and the 90% intervals scale."""
         samples = np.tile(numbers, (count, 1, 1))
-        for rows, known, view in self._gappy(numbers, max(count, 8)):
-            shocks = rng.standard_normal((count, *known.shape))
-            shocks[..., self.columns.scales > 0] = self.model.shocks(view, count, rng)
-            deviations = self._reaches(known, view, 0.9) / ndtri(0.95)
-            draws = self._centres(known, view, bounds) + deviations * shocks
-            samples[:, rows] = self._confined(draws, known, bounds)
+        for rows, known, scaled in self._gappy(numbers, max(count, 8)):
+            draws = rng.standard_normal((count, *known.shape))
+            draws[..., self.columns.scales > 0] = self.model.standardised_draws(scaled, count, rng)
+            deviations = self._half_widths(known, scaled, 0.9) / ndtri(0.95)
+            values = self._centres(known, scaled, bounds) + deviations * draws
+            samples[:, rows] = self._confined(values, known, bounds)
         return samples

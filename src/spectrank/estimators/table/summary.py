@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ...checks import Floats, Integers
 from ...errors import CellError, FallbackWarning, warn
 from ...operators import Entries
-from ..columns.bounds import hard_ends
+from ..columns.bounds import support_limits
 from ..columns.frames import moments
 
 _FARTHEST = 1e60  # Standard deviations. Their squares must stay finite.
@@ -28,38 +28,44 @@ _CUT_OFF_ROW = (
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
-    """A constant or empty column has a scale of 0, and no model sees it."""
+class ColumnSummary:
+    """The training table's columns. Each array has an item for each, and `limits` has two.
+
+    Attributes:
+        means: The mean of its observed cells.
+        scales: Their standard deviation. A constant or empty column has 0, and no model sees it.
+        counts: Their number.
+        groups: A label that columns share if some chain of rows links them.
+        limits: The low and the high limit of its support, or infinities, of shape (2, columns).
+    """
 
     means: Floats
     scales: Floats
     counts: Integers
     groups: Integers
-    ends: Floats
-    """The low and the high value at which each column's cells pile up, or infinities."""
+    limits: Floats
 
     @classmethod
-    def of(cls, numbers: Floats, piles: bool) -> "Columns":
+    def of(cls, numbers: Floats, find_limits: bool) -> "ColumnSummary":
         seen = ~np.isnan(numbers)
         means, scales = moments(numbers, ~seen)
         linking = seen & (scales > 0)
         groups = np.zeros(len(means), int)
         if not (linking.sum(axis=1) == np.count_nonzero(scales)).any():
             groups = Entries.from_mask(linking).groups()[1]
-        ends = np.tile([[-np.inf], [np.inf]], len(means))
-        for at in np.flatnonzero(scales) if piles else ():
-            ends[:, at] = hard_ends(numbers[seen[:, at], at])
-        return cls(means, scales, seen.sum(axis=0), groups, ends)
+        limits = np.tile([[-np.inf], [np.inf]], len(means))
+        for at in np.flatnonzero(scales) if find_limits else ():
+            limits[:, at] = support_limits(numbers[seen[:, at], at])
+        return cls(means, scales, seen.sum(axis=0), groups, limits)
 
     @property
     def empty(self) -> NDArray[np.bool_]:
         return self.counts == 0
 
     def standardised(self, numbers: Floats) -> Floats:
-        standardised: Floats = (numbers - self.means) / np.where(self.scales > 0, self.scales, 1)
-        return standardised
+        return (numbers - self.means) / np.where(self.scales > 0, self.scales, 1)
 
-    def check_reach(self, numbers: Floats, names: list[Any]) -> None:
+    def check_range(self, numbers: Floats, names: list[Any]) -> None:
         far = (np.abs(numbers - self.means) / _FARTHEST > self.scales) & (self.scales > 0)
         for row, column in np.argwhere(far)[:1].tolist():
             raise CellError.at(
@@ -83,15 +89,15 @@ class Columns:
                 warn(FallbackWarning.at(template, names=names, **place), FallbackWarning)
 
     def cut_off(self, gaps: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """The gaps that no observed cell in their row is linked to."""
+        """Mark the gaps that no observed cell in their row is linked to."""
         cut_off, varies = np.zeros(gaps.shape, bool), self.scales > 0
         for label in np.unique(self.groups[varies]):
             group = varies & (self.groups == label)
             cut_off[np.ix_(gaps[:, group].all(axis=1), group)] = True
         return cut_off
 
-    def spreads(self) -> Floats:
-        """The standard deviation of a cell about its column's mean, or a guess at it."""
+    def standard_deviations(self) -> Floats:
+        """Return the standard deviation of a cell about its column's mean, or a guess at it."""
         seen = ~self.empty
         between = np.hypot.reduce(np.hypot(self.means - self.means[seen].mean(), self.scales)[seen])
         guesses = [between / np.sqrt(seen.sum()), np.abs(self.means)]

@@ -2,150 +2,152 @@
 
 import logging
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ...checks import Floats, Integers
+from ...checks import Floats
 from ...kernels.devices import device_namespace
 from ...kernels.sparse import by_row_and_column
-from ...solvers.learned.mixture import Mixture, Shrinkage, learning
-from ...solvers.learned.rank_selection import Effort, Learned, learn_factors
-from ...solvers.learned.variational import Start
-from .candidates import FactorFill, Member, MixtureFill, Views
-from .normalising import Warp
+from ...solvers.learned.initial_state import InitialState
+from ...solvers.learned.mixture import Mixture
+from ...solvers.learned.mixture_em import Shrinkage, fit_mixture
+from ...solvers.learned.rank_selection import FactorFit, learn_factors
+from ...solvers.options import FitOptions
+from ..selection.holdout import WANTED_FOR_STACKING, table_folds
+from ..selection.racing import Candidate, Race
+from ..selection.scores import HeldOut
+from .candidates import FactorModel, MixtureModel, PreparedRows, RowModel
+from .normalising import NormalisingTransform
 
 _logger = logging.getLogger(__name__)
 
-_FIRST_PULL, _PULL_RATIO, _LEAST_PULL = 0.3, 0.3, 1e-11  # To the identity, over the rows.
-_PATH_STEPS, _MOST_PATH_STEPS, _MIXTURE_STEPS = 3, 30, 8
-_MOST_PATIENCE = 6
-_GAIN = 0.995
-_FREEDOM = 5.0
-_POOLING = 0.15  # Rows' worth for each column.
-_ROWS_EACH, _MOST_COMPONENTS, _MOST_INVERSION = 8, 64, 1 << 27
+# The shrinkage to the identity, over the rows: from strong, by half decades, to rounding.
+_FIRST_SHRINKAGE, _SHRINKAGE_RATIO, _LEAST_SHRINKAGE = 0.3, 0.3, 1e-11
+_PATH_STEPS, _MOST_ON_PATH = 3, 30  # Each shrinkage starts from the last, so a few steps do.
+_MIXTURE_STEPS = 8  # Enough to move the components apart. Stopping there also regularises.
+_MOST_SLOWDOWN = 6  # Where EM would crawl more than this, the factor model is the better tool.
+_GAIN = 0.995  # A smaller fall in the held-out error is not worth a costlier model.
+_DOF = 5.0  # Tails heavy enough to discount outlying rows, and still with a finite kurtosis.
+_POOLING = 0.15  # Rows' worth for each column, since a larger covariance needs more support.
+_ROWS_EACH, _MOST_COMPONENTS = 8, 64  # A component with fewer rows would fit their noise.
+_MOST_INVERSION = 1 << 27  # Components x columns^3, which keeps a step's inversions under a second.
+_LEAST_COUNT = 0.1  # Of the mean count. It keeps a column's few cells from deciding everything.
 
 
-class Fold(NamedTuple):
-    views: Views
-    """With NaN at the held-out cells too."""
-    rows: Integers
-    cols: Integers
-    answers: Floats
-    emphasis: Floats
-    """The factor on each cell's error, so that columns count alike however many gaps they have."""
+class MixtureFits(NamedTuple):
+    """One kind of mixture as fitted on each fold, and the shrinkage to refit it with."""
+
+    models: list[MixtureModel]
+    shrinkage: Shrinkage
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """One kind of model, fitted on each fold."""
+class TableValidation:
+    """A table's folds, on which models are scored so that every column counts alike.
 
-    members: list[Member]
-    moments: Floats
-    """The means and variances at all the held-out cells."""
-    error: float
-    shrinkage: Shrinkage | None = None
-    start: Start | None = None
+    Attributes:
+        training: For each fold, the table with NaN at its held-out cells too.
+        rows, cols: The positions of all the held-out cells, fold by fold.
+        column_means: The record of predicting them by their column's mean, which is 0.
+    """
 
-
-def patience(table: Floats) -> int:
-    """A factor on the steps of EM, each of which corrects a column by its observed share."""
-    least_share = max(np.count_nonzero(~np.isnan(table), axis=0).min(), 1) / len(table)
-    return min(math.ceil(0.5 / least_share), _MOST_PATIENCE)
-
-
-def _scored(members: list[Member], folds: list[Fold]) -> Trial:
-    pairs = zip(members, folds, strict=True)
-    moments = np.hstack([member.moments(f.views, True)[:, f.rows, f.cols] for member, f in pairs])
-    answers, emphasis = np.hstack([(fold.answers, fold.emphasis) for fold in folds])
-    error = float(np.mean(((moments[0] - answers) * emphasis) ** 2))
-    _logger.info("trying %s: held-out RMSE %.4g", members[0].name, math.sqrt(error))
-    return Trial(members, moments, error)
-
-
-class MixtureTrials:
-    def __init__(self, folds: list[Fold], warp: Warp | None, seed: int) -> None:
-        self._folds, self._warp, self._seed = folds, warp, seed
-        self._rows = [fold.views.after(warp) for fold in folds]
-        self._count, self._columns = folds[0].views.table.shape
-        self._patience = patience(folds[0].views.table)
-
-    def _trial(self, mixtures: list[Mixture], shrinkage: Shrinkage) -> Trial:
-        members: list[Member] = [MixtureFill(mixture, self._warp) for mixture in mixtures]
-        return replace(_scored(members, self._folds), shrinkage=shrinkage)
-
-    def _advanced(self, mixtures: list[Mixture], shrinkage: Shrinkage) -> list[Mixture]:
-        return [
-            _after(learning([rows], mixture, shrinkage), _PATH_STEPS * self._patience)
-            for rows, mixture in zip(self._rows, mixtures, strict=True)
-        ]
-
-    def _gaussian(self) -> tuple[Trial, list[Mixture], float]:
-        """Weaken the pull to the identity for as long as the held-out error falls."""
-        mixtures = [Mixture.independent(self._columns)] * len(self._folds)
-        pull, best = max(_FIRST_PULL * self._count, self._columns), None
-        for _ in range(_MOST_PATH_STEPS):
-            mixtures = self._advanced(mixtures, Shrinkage(pull))
-            trial = self._trial(mixtures, Shrinkage(pull))
-            lowest = math.inf if best is None else best[0].error
-            if best is None or trial.error < lowest:
-                best = trial, mixtures, pull
-            if trial.error > _GAIN * lowest:
-                break
-            pull = max(pull * _PULL_RATIO, _LEAST_PULL * self._count)
-        assert best is not None
-        return best
-
-    def _split(self, at: int, whole: Mixture, count: int, shrinkage: Shrinkage) -> Mixture:
-        """A mixture that starts from the rows nearest each of `count` scattered ones."""
-        from sklearn.cluster import kmeans_plusplus  # Slow to import, and only this needs it.
-
-        rows, seed = self._rows[at], np.random.SeedSequence([self._seed, at, count])
-        filled = np.tanh(whole.moments(rows, False)[0][rows.order] / 3)  # No seeds at outliers.
-        centres = kmeans_plusplus(filled, count, random_state=seed.generate_state(1)[0])[0]
-        nearness = centres @ filled.T - np.sum(centres**2, axis=1)[:, None] / 2
-        same = np.zeros(count, int)
-        start = Mixture(
-            np.ones(count) / count, whole.centres[same], whole.covariances[same], _FREEDOM
+    def __init__(self, table: Floats, options: FitOptions) -> None:
+        seen, xp = ~np.isnan(table), device_namespace(options.device)
+        self._folds = table_folds(seen, options.seed, WANTED_FOR_STACKING)
+        self.training = [PreparedRows(np.where(f.train, table, np.nan), xp) for f in self._folds]
+        cells = np.concatenate([np.empty(0, int), *(fold.held_out for fold in self._folds)])
+        self.rows, self.cols = np.divmod(cells, table.shape[1])
+        counts, weights = seen.sum(axis=0), np.ones(table.shape[1])
+        if self._folds:
+            weights = (counts + _LEAST_COUNT * counts.mean()) ** -0.5
+            weights /= math.sqrt(np.mean(weights[np.nonzero(seen)[1]] ** 2))
+        self.column_means = HeldOut(
+            table.take(cells), np.zeros(len(cells)), None, weights[self.cols]
         )
-        return _after(learning([rows], start, shrinkage, [nearness]), _MIXTURE_STEPS)
 
-    def __iter__(self) -> Iterator[Trial]:
-        """A Gaussian, a Student distribution, then larger mixtures until two bring no gain."""
-        trial, mixtures, pull = self._gaussian()
-        yield trial
-        lowest, idle, count = trial.error, 0, 2
-        shrinkage = Shrinkage(pull, _POOLING * self._columns + 1)
-        mixtures = [replace(mixture, freedom=_FREEDOM) for mixture in mixtures]
-        mixtures = self._advanced(mixtures, shrinkage)
-        yield self._trial(mixtures, shrinkage)
-        most = min(_MOST_COMPONENTS, _MOST_INVERSION / self._columns**3)
-        most = min(most, self._count / max(_ROWS_EACH, self._columns / 2))
-        while count <= most and idle < 2:
-            split = [self._split(at, one, count, shrinkage) for at, one in enumerate(mixtures)]
-            yield (trial := self._trial(split, shrinkage))
-            idle = 0 if trial.error < _GAIN * lowest else idle + 1
-            lowest, count = min(lowest, trial.error), 2 * count
+    def scored(self, models: Sequence[RowModel]) -> HeldOut:
+        """Return the held-out predictions of one model from each fold."""
+        means, variances = np.hstack([
+            model.conditional_moments(rows, True).reshape(2, -1)[:, fold.held_out]
+            for model, rows, fold in zip(models, self.training, self._folds, strict=True)
+        ])  # fmt: skip
+        held_out = replace(self.column_means, predicted=means, variances=variances[:, None])
+        _logger.info("trying %s: held-out RMSE %.4g", models[0].name, math.sqrt(held_out.mse))
+        return held_out
 
 
-def _after(steps: Iterator[tuple[Mixture, float]], count: int) -> Mixture:
-    return next(islice(steps, count - 1, None))[0]
+def em_slowdown(table: Floats) -> int:
+    """Return a multiple for the steps of EM, which a column with few observed cells slows."""
+    least_fraction = max(np.count_nonzero(~np.isnan(table), axis=0).min(), 1) / len(table)
+    return min(math.ceil(0.5 / least_fraction), _MOST_SLOWDOWN)
 
 
-def fit_factors(table: Floats, start: Start | None, effort: Effort) -> tuple[FactorFill, Learned]:
+def mixture_candidates(
+    folds: TableValidation, transform: NormalisingTransform | None, seed: int
+) -> Iterator[Candidate[MixtureFits]]:
+    """Yield a Gaussian, a Student distribution, then larger mixtures until two bring no gain."""
+    from sklearn.cluster import kmeans_plusplus  # Slow to import, and only this needs it.
+
+    training, table = [rows.after(transform) for rows in folds.training], folds.training[0].table
+    (count, columns), path_steps = table.shape, _PATH_STEPS * em_slowdown(table)
+
+    def scored(mixtures: list[Mixture], shrinkage: Shrinkage) -> Candidate[MixtureFits]:
+        models = [MixtureModel(mixture, transform) for mixture in mixtures]
+        return Candidate(MixtureFits(models, shrinkage), folds.scored(models))
+
+    def advanced(starts: list[Mixture], shrinkage: Shrinkage) -> list[Mixture]:
+        pairs = zip(training, starts, strict=True)
+        return [fit_mixture([rows], start, shrinkage, path_steps).mixture for rows, start in pairs]
+
+    def split(at: int, whole: Mixture, size: int) -> Mixture:
+        """Fit `size` components from k-means++ seeds (Arthur and Vassilvitskii, 2007)."""
+        rows, state = training[at], np.random.SeedSequence([seed, at, size]).generate_state(1)[0]
+        filled = np.tanh(whole.conditional_moments(rows, False)[0][rows.order] / 3)  # No outliers.
+        centres = kmeans_plusplus(filled, size, random_state=state)[0]
+        nearness, same = centres @ filled.T - np.sum(centres**2, axis=1)[:, None] / 2, [0] * size
+        start = Mixture(np.ones(size) / size, whole.means[same], whole.covariances[same], _DOF)
+        return fit_mixture([rows], start, shrinkage, _MIXTURE_STEPS, [nearness]).mixture
+
+    path, strength = Race[MixtureFits](_GAIN, patience=1), max(_FIRST_SHRINKAGE * count, columns)
+    mixtures = [Mixture.standard_normal(columns)] * len(training)
+    for _ in range(_MOST_ON_PATH):
+        mixtures = advanced(mixtures, Shrinkage(strength))
+        path.enter(scored(mixtures, Shrinkage(strength)))
+        if path.is_over:
+            break
+        strength = max(strength * _SHRINKAGE_RATIO, _LEAST_SHRINKAGE * count)
+
+    sizes, size, gaussian = Race[MixtureFits](_GAIN, patience=2), 2, path.best.fits
+    yield sizes.enter(path.best)
+    shrinkage = replace(gaussian.shrinkage, to_pooled=_POOLING * columns + 1)
+    starts = [replace(model.mixture, degrees_of_freedom=_DOF) for model in gaussian.models]
+    yield scored(students := advanced(starts, shrinkage), shrinkage)
+    most = min(_MOST_COMPONENTS, _MOST_INVERSION / columns**3, count / max(_ROWS_EACH, columns / 2))
+    while size <= most and not sizes.is_over:
+        mixtures = [split(at, student, size) for at, student in enumerate(students)]
+        yield sizes.enter(scored(mixtures, shrinkage))
+        size *= 2
+
+
+def fit_factors(
+    table: Floats, start: InitialState | None, options: FitOptions
+) -> tuple[FactorModel, FactorFit]:
+    """Fit the factor model, in which only the columns have biases, to a table's observed cells."""
     rows, cols = np.nonzero(~np.isnan(table))
-    shape, xp = (len(table), table.shape[1]), device_namespace(effort.device)
+    shape, xp = (len(table), table.shape[1]), device_namespace(options.device)
     entries = by_row_and_column(rows, cols, table[rows, cols], shape, xp=xp)
-    start = start or Start.of_biases((None, np.zeros(table.shape[1])), 1.0, entries, ([], []))
-    learned = learn_factors(entries, ([], []), start, effort)
-    state = learned.state
-    fill = FactorFill(state.cols.beliefs(), state.rows.prior, state.rows.freedom, state.noise)
-    return fill, learned
+    start = start or InitialState.of_biases((None, np.zeros(shape[1])), 1.0, entries, ([], []))
+    fit = learn_factors(entries, ([], []), start, options)
+    own, noise_variance = fit.factorisation.rows, fit.factorisation.noise_variance
+    columns = fit.factorisation.cols.posterior()
+    return FactorModel(columns, own.prior, own.degrees_of_freedom, noise_variance), fit
 
 
-def factor_trial(folds: list[Fold], effort: Effort) -> Trial:
-    fills, fits = zip(*(fit_factors(fold.views.table, None, effort) for fold in folds), strict=True)
-    return replace(_scored(list(fills), folds), start=fits[0].state.position())
+def factor_candidate(folds: TableValidation, options: FitOptions) -> Candidate[InitialState]:
+    """Try the factor model. All that is kept of its fits is where the first fold's ended."""
+    fits = [fit_factors(rows.table, None, options) for rows in folds.training]
+    return Candidate(
+        fits[0][1].factorisation.position(), folds.scored([model for model, _ in fits])
+    )

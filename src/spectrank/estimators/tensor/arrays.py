@@ -14,7 +14,7 @@ from ...checks import Floats
 from ...errors import FallbackWarning, warn
 from ...operators.terms.tensor import check_tensor_size
 from ...wording import listing
-from .folds import Mask, slice_counts
+from ..selection.gap_patterns import Mask, slice_counts
 
 _FEWEST_SLICES = 3  # For their own scatter to say how far another slice may lie from their mean.
 
@@ -25,9 +25,11 @@ def _is_xarray(X: Any, kind: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class GappyArray:
+    """A caller's array (`source`), its values as floats, and a mask of those that are `seen`."""
+
     source: Any
     numbers: Floats
-    """Perhaps the caller's own memory. What lies under a gap is arbitrary."""
+    """This may be the caller's own memory. What lies under a gap is arbitrary."""
     seen: Mask
 
     @classmethod
@@ -69,44 +71,44 @@ class GappyArray:
         checks.summable("X", known)
 
     def fingerprint(self) -> str:
-        """Of the observed cells alone."""
+        """Return a digest of the observed cells alone."""
         digest = hashlib.sha256(np.packbits(self.seen).data)
         digest.update((self.numbers[self.seen].astype("<f8") + 0.0).data)
         return digest.hexdigest()
 
     @cached_property
     def occupied(self) -> list[Mask]:
-        """For each mode, the slices in which something is observed."""
+        """This marks, for each mode, the slices in which something is observed."""
         return [slice_counts(self.seen, mode) > 0 for mode in range(self.seen.ndim)]
 
     @property
     def varying_modes(self) -> list[int]:
-        """Those with more than one occupied slice, made up to two modes where there are as many."""
+        """These have more than one occupied slice, or make up two modes where there are two."""
         single = [np.count_nonzero(slices) == 1 for slices in self.occupied]
         return sorted(np.argsort(single, kind="stable")[: max(2, single.count(False))].tolist())
 
     def inner(self, tensor: Any) -> Any:
-        """`tensor` without the empty slices, and with only the varying modes, but at least two."""
+        """Return `tensor` without its empty slices, and with only the varying modes."""
         for mode, slices in enumerate(self.occupied):
             tensor = tensor if slices.all() else tensor.compress(slices, mode)
         lengths = [tensor.shape[mode] for mode in self.varying_modes]
         return np.ascontiguousarray(tensor).reshape(lengths if len(lengths) > 1 else (-1, 1))
 
-    def outer(self, fill: Floats, spread: Floats) -> tuple[Floats, Floats]:
-        """The reverse of `inner`. An empty slice gets the mean of the others along its mode."""
+    def outer(self, fill: Floats, error_scales: Floats) -> tuple[Floats, Floats]:
+        """Reverse `inner`. An empty slice gets the mean of the others along its mode."""
         shape = [np.count_nonzero(slices) for slices in self.occupied]
-        fill, spread = fill.reshape(shape), spread.reshape(shape)
+        fill, error_scales = fill.reshape(shape), error_scales.reshape(shape)
         for mode, slices in enumerate(self.occupied):
             if not slices.all():
                 count = fill.shape[mode]
                 scatter = fill.var(mode, keepdims=True) * (count + 1) / max(count - 1, 1)
                 if count < _FEWEST_SLICES:
                     scatter += fill.var()
-                doubt = np.sqrt(scatter + np.mean(spread**2, mode, keepdims=True))
+                error = np.sqrt(scatter + np.mean(error_scales**2, mode, keepdims=True))
                 order = np.where(slices, np.cumsum(slices) - 1, count)
                 fill = np.append(fill, fill.mean(mode, keepdims=True), mode).take(order, mode)
-                spread = np.append(spread, doubt, mode).take(order, mode)
-        return fill, spread
+                error_scales = np.append(error_scales, error, mode).take(order, mode)
+        return fill, error_scales
 
     def warn_of_empty_slices(self) -> None:
         for mode, slices in enumerate(self.occupied):
@@ -114,11 +116,8 @@ class GappyArray:
                 continue
             name, labels = f"mode {mode}", np.flatnonzero(~slices).tolist()
             if _is_xarray(self.source, "DataArray"):
-                dimension = self.source.dims[mode]
-                name, labels = (
-                    repr(dimension),
-                    list(self.source.get_index(dimension)[labels].map(str)),
-                )
+                name = repr(dimension := self.source.dims[mode])
+                labels = list(self.source.get_index(dimension)[labels].map(str))
             warn(
                 f"nothing is observed in slice {listing(labels)} of {name}, so the gaps in an "
                 "empty slice fall back to the mean of the other slices along that mode",
@@ -126,6 +125,6 @@ class GappyArray:
             )
 
     def rebuilt(self, fill: Floats) -> Any:
-        """The caller's kind of array, with `fill` in its gaps. `fill` is overwritten."""
+        """Return the caller's kind of array, with `fill` in its gaps. `fill` is overwritten."""
         np.copyto(fill, self.numbers, where=self.seen)
         return self.source.copy(data=fill) if _is_xarray(self.source, "DataArray") else fill

@@ -12,42 +12,51 @@ from ...tucker import Tucker
 from ..selection.calibration import Calibration
 
 _ROUNDING = 1e-6  # Of the data's mean: about what float32 keeps.
-_FAINTEST = 1e-4  # Of the data's spread: a direction that is weaker in each cell does not count.
-_BEYOND_NOISE = 1.2
+_FAINTEST = 1e-4  # Of the data's standard deviation: the learners resolve no weaker direction.
+_BEYOND_NOISE = 1.2  # A margin over the edge of the noise's spectrum, since the noise is estimated.
 
 
 @dataclass(frozen=True, eq=False)
 class TensorFill:
-    """A cell's fill is `centre + scale * values`, and its error is about `scale * spread`."""
+    """A fitted tensor: each cell's fill is `centre + scale * values`.
+
+    Attributes:
+        error_scales: The scale of each cell's error, in the units of `values`.
+        limits: The support limits of the observed values, which no fill passes, or infinities.
+        fingerprint: A digest of the observed cells, by which `transform` knows the same array.
+        description, n_iter, converged: As in `FitSummary`.
+    """
 
     values: Floats
-    spread: Floats
+    error_scales: Floats
     centre: float
     scale: float
-    ends: tuple[float, float]
-    """Extremes at which the observed values pile up, and which no fill passes."""
+    limits: tuple[float, float]
     calibration: Calibration
     fingerprint: str
     description: str
-    steps: int
+    n_iter: int
     converged: bool
 
-    def restored(self, bounds: tuple[float, float], dtype: np.dtype, reach: float = 0) -> Floats:
-        """The fill, moved by `reach` times the scale of its error."""
-        fill = (self.values + reach * self.spread if reach else self.values).astype(dtype)
+    def restored(self, bounds: tuple[float, float], dtype: np.dtype, shift: float = 0) -> Floats:
+        """Return the fill in the data's units, moved by `shift` times the scale of its error."""
+        fill = (self.values + shift * self.error_scales if shift else self.values).astype(dtype)
         fill *= self.scale
         fill += self.centre
-        return np.clip(np.clip(fill, *self.ends, out=fill), *bounds, out=fill)
+        return np.clip(np.clip(fill, *self.limits, out=fill), *bounds, out=fill)
 
 
 def principal_tucker(filled: Floats, noise: float) -> Tucker:
-    """The directions of each mode that stand above noise of this size in every cell."""
+    """Return the directions of each mode that stand above noise of this size in every cell.
+
+    This is the truncated higher-order SVD (De Lathauwer, De Moor and Vandewalle, 2000).
+    """
     unit = max(float(filled.max()), -float(filled.min())) or 1.0
     core = filled.astype(float, order="C")
     core /= unit
     mean = float(core.mean())
-    spread = math.sqrt(max(float(np.vdot(core, core)) / core.size - mean**2, 0))
-    floor = max(_FAINTEST * spread, _ROUNDING * abs(mean)) * math.sqrt(core.size)
+    deviation = math.sqrt(max(float(np.vdot(core, core)) / core.size - mean**2, 0))
+    floor = max(_FAINTEST * deviation, _ROUNDING * abs(mean)) * math.sqrt(core.size)
     factors = []
     for mode, length in enumerate(core.shape):
         edge = _BEYOND_NOISE * noise / unit * (math.sqrt(length) + math.sqrt(core.size / length))

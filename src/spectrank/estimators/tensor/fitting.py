@@ -1,131 +1,117 @@
 """From a tensor with no empty slice to a fill, its error scales and its held-out predictions."""
 
 import logging
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ...checks import Floats, Integers
+from ...checks import Floats
 from ...kernels.modes import along
-from ...solvers.tensor.learner import Clumps, Observed
-from ..columns.bounds import hard_ends
-from ..penalised.trials import clearly_lower
+from ...solvers.options import FitOptions
+from ...solvers.tensor.learner import TrainingTensor
+from ..columns.bounds import support_limits
 from ..selection.calibration import Calibration
-from .folds import Fold, Mask, find_clumps, make_folds
-from .learning import Ensemble, Report, learn_tensor
-from .spread import averaged, error_scales
-from .units import Units
+from ..selection.gap_patterns import Mask, find_runs
+from ..selection.holdout import tensor_folds
+from ..selection.scores import HeldOut
+from .error_scales import error_scales, weighted_mean
+from .learning import FitSummary, WeightedFills, learn_tensor
+from .scaling import Scaling
 
 _logger = logging.getLogger(__name__)
 
-_ROUNDING = 3e-6  # Of the data's spread: about what the learners resolve in float32.
-_FEWEST_HELD = 10  # In a slice, for its error to be judged.
-_FAINT, _DROWNED = 0.1, 1.2  # A slice's spread over the tensor's, and its error over its spread.
+_ROUNDING = 3e-6  # Of the data's standard deviation: about what the learners resolve in float32.
+_FEWEST_HELD_OUT = 10  # In a slice. With fewer, its error is too uncertain to judge.
+# A slice with a tenth of the tensor's standard deviation has a hundredth of the say in its loss. It
+# is swamped if its error is also clearly above its own standard deviation.
+_FAINT, _SWAMPED = 0.1, 1.2
 
 
-class Fit(NamedTuple):
-    """A cell's fill is `centre + scale * values`, and its error is about `scale * spread`."""
+class ScaledFill(NamedTuple):
+    """A tensor's fill and the scale of its error in each cell, both after `scaling`."""
 
     values: Floats
-    spread: Floats
-    units: Units
+    error_scales: Floats
+    scaling: Scaling
     calibration: Calibration
-    guesses: Floats
-    """Of the held-out cells, in the data's units."""
-    report: Report
+    held_out: HeldOut
+    """This is in the data's units."""
+    summary: FitSummary
 
 
-@dataclass(frozen=True, eq=False)
-class Task:
-    numbers: Floats
-    seen: Mask
-    seed: int
-    units: Units
-    ends: tuple[float, float]
-    clumps: Clumps
-    folds: list[Fold]
-    cells: Integers
-    """The held-out ones, fold by fold."""
+class TensorProblem:
+    """A tensor with no empty slice, and what every fit to it shares.
 
-    @classmethod
-    def of(cls, numbers: Floats, seen: Mask, seed: int) -> "Task":
-        units, ends, clumps = Units.of(numbers, seen), hard_ends(numbers[seen]), find_clumps(seen)
-        folds = make_folds(seen, clumps, seed)
-        cells = np.concatenate([np.empty(0, np.intp), *(fold.held for fold in folds)])
-        return cls(numbers, seen, seed, units, ends, clumps, folds, cells)
+    Attributes:
+        numbers, seen: The values, and where they are observed.
+        limits: The support limits of the values, or infinities.
+        cells: The held-out cells of all the `folds` in turn, as positions in `numbers.ravel()`.
+    """
 
-    @property
-    def answers(self) -> Floats:
-        return self.numbers.take(self.cells).astype(float)
+    def __init__(self, numbers: Floats, seen: Mask, seed: int) -> None:
+        self.numbers, self.seen, self.runs = numbers, seen, find_runs(seen)
+        self.scaling, self.limits = Scaling.fit(numbers, seen), support_limits(numbers[seen])
+        self.folds = tensor_folds(seen, self.runs, seed)
+        self.cells = np.concatenate([np.empty(0, np.intp), *(f.held_out for f in self.folds)])
 
-    def standardised(self, units: Units) -> Floats:
-        return units.standardised(units.centred(self.numbers, self.seen))
-
-    def blended(self, ensemble: Ensemble, units: Units, values: Floats) -> Fit:
-        """`values` are the observed cells in `units`, as the ensemble's fills are."""
-        weights, fills, held_out, report = ensemble
-        here = units.at(self.cells, values.shape)
-        guesses = np.clip(here.centre + here.scale * averaged(weights, held_out), *self.ends)
-        squares = np.square(here.standardised(guesses - self.answers), dtype=float)
-        fill, floor = averaged(weights, fills), float(values.min())
-        spread, calibration = error_scales(
-            weights, fills, fill, held_out, squares, self.cells, floor
+    def averaged(self, fills: WeightedFills, scaling: Scaling, values: Floats) -> ScaledFill:
+        """Average and calibrate the `fills`, which like the observed `values` are scaled."""
+        centre, scale = scaling.at(self.cells, values.shape)
+        predicted = centre + scale * weighted_mean(fills.weights, fills.held_out)
+        held_out = HeldOut(self.numbers.take(self.cells).astype(float), predicted).clipped(
+            *self.limits
         )
-        spread += _ROUNDING
+        fill, unit = weighted_mean(fills.weights, fills.fills), np.where(scale, scale, 1)
+        scales, calibration = error_scales(
+            fills, fill, held_out, unit, self.cells, float(values.min())
+        )
+        scales += _ROUNDING
         np.copyto(fill, values, where=self.seen)
-        return Fit(fill, spread, units, calibration, guesses, report)
+        return ScaledFill(fill, scales, scaling, calibration, held_out, fills.summary)
 
-    def learned(self, max_iter: int | None, device: str) -> Fit:
-        """Slices that the others drown, as when units differ, get a fit on an equal scale."""
-        first = self._learned_in(self.units, max_iter, device)
-        if (mode := self._drowning_mode(first)) is None:
+    def learned(self, options: FitOptions) -> ScaledFill:
+        """Fit the default. Slices that others swamp, as when units differ, get a second fit."""
+        first = self._learned_after(self.scaling, options)
+        if (mode := self._swamped_mode(first)) is None:
             return first
         _logger.info("learning again, with the slices of one mode standardised")
-        second = self._learned_in(Units.of(self.numbers, self.seen, mode), max_iter, device)
+        second = self._learned_after(Scaling.fit(self.numbers, self.seen, mode), options)
         return self._better_slices(first, second, mode)
 
-    def _learned_in(self, units: Units, max_iter: int | None, device: str) -> Fit:
-        data = Observed(self.standardised(units), self.seen, self.clumps)
-        ensemble = learn_tensor(data, self.folds, self.seed, max_iter, device)
-        return self.blended(ensemble, units, data.values)
+    def _learned_after(self, scaling: Scaling, options: FitOptions) -> ScaledFill:
+        values = scaling.standardised(scaling.centred(self.numbers, self.seen))
+        fills = learn_tensor(TrainingTensor(values, self.seen, self.runs), self.folds, options)
+        return self.averaged(fills, scaling, values)
 
-    def _drowning_mode(self, fit: Fit) -> int | None:
-        """The mode with a faint slice that its own mean would fill better, by the widest margin."""
-        squares, margins = np.square(fit.guesses - self.answers), np.zeros(self.seen.ndim)
+    def _swamped_mode(self, fit: ScaledFill) -> int | None:
+        """Return the mode with a faint slice that its own mean would fill better by the most."""
+        squares, margins = fit.held_out.squared_errors, np.zeros(self.seen.ndim)
         for mode, slices in enumerate(np.unravel_index(self.cells, self.seen.shape)):
-            spreads = Units.of(self.numbers, self.seen, mode).scale.ravel()
-            counts = np.bincount(slices, minlength=len(spreads))
-            faint = (spreads > 0) & (spreads < _FAINT * self.units.scale.item())
-            if (judged := faint & (counts >= _FEWEST_HELD)).any():
-                errors = np.bincount(slices, squares, len(spreads))[judged] / counts[judged]
-                margins[mode] = np.max(np.sqrt(errors) / spreads[judged])
-        return int(margins.argmax()) if margins.max() > _DROWNED else None
+            deviations = Scaling.fit(self.numbers, self.seen, mode).scale.ravel()
+            counts = np.bincount(slices, minlength=len(deviations))
+            faint = (deviations > 0) & (deviations < _FAINT * self.scaling.scale.item())
+            if (judged := faint & (counts >= _FEWEST_HELD_OUT)).any():
+                errors = np.bincount(slices, squares, len(deviations))[judged] / counts[judged]
+                margins[mode] = np.max(np.sqrt(errors) / deviations[judged])
+        return int(margins.argmax()) if margins.max() > _SWAMPED else None
 
-    def _better_slices(self, first: Fit, second: Fit, mode: int) -> Fit:
-        """The first fit, but the second in the slices where that is clearly better."""
+    def _better_slices(self, first: ScaledFill, second: ScaledFill, mode: int) -> ScaledFill:
+        """Return the first fit, but the second in the slices where that is clearly better."""
         slices = np.unravel_index(self.cells, self.seen.shape)[mode]
-        old, new = (np.square(fit.guesses - self.answers) for fit in (first, second))
-        better = np.zeros(self.seen.shape[mode], bool)
-        for at in np.flatnonzero(np.bincount(slices) >= _FEWEST_HELD):
-            better[at] = clearly_lower(new[slices == at], old[slices == at])
+        old, new, better = first.held_out, second.held_out, np.zeros(self.seen.shape[mode], bool)
+        for at in np.flatnonzero(np.bincount(slices) >= _FEWEST_HELD_OUT):
+            better[at] = new.take(slices == at).clearly_beats(old.take(slices == at))
         if not better.any():
             return first
         chosen = along(better, mode, self.seen)
-        centre, scale = (
-            np.where(chosen, *pair) for pair in zip(second.units, first.units, strict=True)
-        )
+        scale = np.where(chosen, second.scaling.scale, first.scaling.scale)
         values = np.where(chosen, second.values, first.values) * scale
-        values += centre
-        widening = second.calibration.reach(0.9) / (first.calibration.reach(0.9) or 1.0)
-        spread = np.where(chosen, widening * second.spread, first.spread) * scale
-        words, steps, converged = second.report
-        report = Report(
-            f"{first.report.description}; for {better.sum():,} slices on their own scale, {words}",
-            first.report.steps + steps,
-            first.report.converged and converged,
-        )
-        guesses = np.where(better[slices], second.guesses, first.guesses)
-        return Fit(
-            values, spread, Units(np.zeros(1), np.ones(1)), first.calibration, guesses, report
-        )
+        values += np.where(chosen, second.scaling.centre, first.scaling.centre)
+        widening = second.calibration.quantile(0.9) / (first.calibration.quantile(0.9) or 1.0)
+        scales = np.where(chosen, widening * second.error_scales, first.error_scales) * scale
+        a, b = first.summary, second.summary
+        words = f"{a.description}; for {better.sum():,} slices on their own scale, {b.description}"
+        summary = FitSummary(words, a.n_iter + b.n_iter, a.converged and b.converged)
+        held_out = HeldOut(old.actual, np.where(better[slices], new.predicted, old.predicted))
+        unscaled = Scaling(np.zeros(1), np.ones(1))
+        return ScaledFill(values, scales, unscaled, first.calibration, held_out, summary)

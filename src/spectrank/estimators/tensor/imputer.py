@@ -19,7 +19,7 @@ from ..penalised.stopping import MAPS
 from ..selection.calibration import check_level
 from .arrays import GappyArray
 from .filling import TensorFill, principal_tucker
-from .fitting import Task
+from .fitting import TensorProblem
 from .penalised import fit_penalised
 
 
@@ -77,26 +77,26 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """`fit`, then `transform` on the same array."""
+        """Call `fit`, then `transform` on the same array."""
         array = GappyArray.read(X)
         self._fit(array)
         return self._rebuilt(array, self.fill_)
 
     def transform(self, X: Any) -> Any:
-        """`X`, which has the fitted shape, with its gaps filled.
+        """Return `X`, which has the fitted shape, with its gaps filled.
 
         If its observed cells are not the fitted ones, it gets a fit of its own, which is not kept.
         """
         return self._rebuilt(*self._read(X))
 
     def transform_interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
-        """Two arrays, between which a gap's true value lies with probability `level`.
+        """Return two arrays, between which a gap's true value lies with probability `level`.
 
         An observed cell has its own value in both.
         """
         level, (array, fill) = check_level(level), self._read(X)
-        reach = fill.calibration.reach(level)
-        return self._rebuilt(array, fill, -reach), self._rebuilt(array, fill, reach)
+        shift = fill.calibration.quantile(level)
+        return self._rebuilt(array, fill, -shift), self._rebuilt(array, fill, shift)
 
     @property
     def ranks_(self) -> tuple[int, ...]:
@@ -120,14 +120,14 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
 
     @property
     def n_iter_(self) -> int:
-        return self.fill_.steps
+        return self.fill_.n_iter
 
     def _bounds(self) -> tuple[float, float]:
         low, high = parse_bounds(self.bounds, 1)
         return float(low[0]), float(high[0])
 
-    def _rebuilt(self, array: GappyArray, fill: TensorFill, reach: float = 0) -> Any:
-        return array.rebuilt(fill.restored(self._bounds(), array.numbers.dtype, reach))
+    def _rebuilt(self, array: GappyArray, fill: TensorFill, shift: float = 0) -> Any:
+        return array.rebuilt(fill.restored(self._bounds(), array.numbers.dtype, shift))
 
     def _read(self, X: Any) -> tuple[GappyArray, TensorFill]:
         check_is_fitted(self)
@@ -173,26 +173,26 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
             )
 
     def _fitted(self, array: GappyArray) -> tuple[TensorFill, float | None]:
-        task = Task.of(array.inner(array.numbers), array.inner(array.seen), self._seed())
+        options = self._options()
+        problem = TensorProblem(array.inner(array.numbers), array.inner(array.seen), options.seed)
         if self._learns():
-            fit = task.learned(self.max_iter, self.device)
-            self.penalty_, self.result_ = LEARNED, None
+            self.penalty_, self.result_, fit = LEARNED, None, problem.learned(options)
         else:
             penalty: Any = self._family() or self.penalty
-            settings = penalty, self._inner_weights(array), self.tol, self.max_iter, self.device
-            self.penalty_, self.result_, fit = fit_penalised(task, *settings)
-        misses = np.clip(fit.guesses, *self._bounds()) - task.answers
-        score = math.sqrt(np.mean(misses**2)) if len(misses) else None
+            weights = self._inner_weights(array)
+            self.penalty_, self.result_, fit = fit_penalised(problem, penalty, weights, options)
+        values, error_scales = array.outer(fit.values, fit.error_scales)
         fill = TensorFill(
-            *array.outer(fit.values, fit.spread),
-            centre=fit.units.centre.item(),
-            scale=fit.units.scale.item(),
-            ends=task.ends,
+            values=values,
+            error_scales=error_scales,
+            centre=fit.scaling.centre.item(),
+            scale=fit.scaling.scale.item(),
+            limits=problem.limits,
             calibration=fit.calibration,
             fingerprint=array.fingerprint(),
-            **fit.report._asdict(),
+            **fit.summary._asdict(),
         )
-        return fill, score
+        return fill, fit.held_out.clipped(*self._bounds()).rmse
 
     def _inner_weights(self, array: GappyArray) -> Floats:
         weights = checked_weights(self.mode_weights, array.seen.ndim)[array.varying_modes]

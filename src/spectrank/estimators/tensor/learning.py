@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,51 +11,56 @@ from ...checks import Floats
 from ...errors import FallbackWarning, warn
 from ...kernels.arrays import namespace
 from ...kernels.devices import device_namespace, require_memory
-from ...solvers.tensor.annealing import Annealing
-from ...solvers.tensor.learner import Draft, Learner, Observed
+from ...solvers.driver import State, drive
+from ...solvers.options import FitOptions
+from ...solvers.tensor.annealing import AnnealedLowRank
+from ...solvers.tensor.learner import Iterate, Learner, TrainingTensor
 from ...solvers.tensor.message_passing import Kronecker, RootKronecker, Smooth
-from ..selection.stacking import stacking_weights
-from .folds import Fold
+from ..selection.holdout import Fold
+from ..selection.racing import Candidate, Race
+from ..selection.scores import HeldOut
+from ..selection.stacking import stacked
 
 _logger = logging.getLogger(__name__)
 
-_MOST_STEPS = 2000
-_GAIN = 0.996  # Of the squared error. Less of a fall does not renew a learner's patience.
-_EXACT, _NEARLY_EXACT = 1e-11, 1e-7  # Mean squared errors, where the data have a variance of 1.
-_HOPELESS = 1.5  # Times the best error so far, for a learner that is gaining slowly.
-_SKEWED = 1.0
-_TENSORS, _TENSORS_PER_FOLD = 10, 8  # About the most that a card holds, beside one a mode and fold.
+_MOST_STEPS = 2000  # A backstop. Annealing reaches its lowest threshold in 130 steps that cool.
+_GAIN = 0.996  # A smaller fall in the squared error, even over many steps, is not worth them.
+_EXACT, _NEARLY_EXACT = (
+    1e-11,
+    1e-7,
+)  # Squared errors at float32's rounding, and too small to better.
+_HOPELESS = 1.5  # A learner this many times behind the leader must gain by as much to go on.
+_SKEWED = 1.0  # The skewness of Poisson counts with a mean of 1. Below it, roots change little.
+_TENSORS, _TENSORS_PER_FOLD = 10, 8  # About the most that a GPU holds, beside one a mode and fold.
 
 
-class Report(NamedTuple):
+class FitSummary(NamedTuple):
+    """What was fitted, in words; its number of steps; and whether it met its stopping rule."""
+
     description: str
-    steps: int
+    n_iter: int
     converged: bool
 
 
-class Ensemble(NamedTuple):
-    """Fills of the whole tensor, to be averaged."""
+class WeightedFills(NamedTuple):
+    """Several estimates of the whole tensor, to be averaged with these `weights`."""
 
     weights: Floats
     fills: list[Floats]
     held_out: list[Floats]
-    """Each fill's predictions of the folds' held-out cells, made without them."""
-    report: Report
+    """These are each model's predictions of the folds' held-out cells, made without them."""
+    summary: FitSummary
 
 
-class _Run(NamedTuple):
+class _FoldIterates(NamedTuple):
+    """One kind of learner's iterate on each fold, after the same number of steps."""
+
     kind: type[Learner]
-    drafts: list[Draft]
-    """One for each fold."""
-    predictions: Floats
-    error: float
-    steps: int
-    converged: bool
+    iterates: list[Iterate]
 
 
-def learn_tensor(
-    data: Observed, folds: list[Fold], seed: int, max_iter: int | None, device: str
-) -> Ensemble:
+def learn_tensor(data: TrainingTensor, folds: list[Fold], options: FitOptions) -> WeightedFills:
+    """Run each learner from the best fill so far, stack them, and refit those that are kept."""
     if not folds:
         if not data.seen.all() and data.values.any():
             warn(
@@ -63,69 +69,62 @@ def learn_tensor(
                 FallbackWarning,
             )
         fills = [np.zeros_like(data.values)]
-        return Ensemble(np.ones(1), fills, [np.empty(0)], Report("the mean", 0, True))
+        return WeightedFills(np.ones(1), fills, [np.empty(0)], FitSummary("the mean", 0, True))
 
-    answers = np.concatenate([data.values.take(fold.held) for fold in folds]).astype(float)
-    xp, kinds = device_namespace(device), _kinds(data)
-    held = _TENSORS + len(folds) * (_TENSORS_PER_FOLD + data.seen.ndim)
-    require_memory(xp, held * data.values.nbytes, f"a tensor of shape {data.seen.shape}")
-    data = data.moved(xp)
-    runs: list[_Run] = []
-    for kind in kinds:
+    actual = np.concatenate([data.values.take(fold.held_out) for fold in folds]).astype(float)
+    xp = device_namespace(options.device)
+    skewed = np.mean(data.values[data.seen].astype(float) ** 3) > _SKEWED
+    tensors = _TENSORS + len(folds) * (_TENSORS_PER_FOLD + data.seen.ndim)
+    require_memory(xp, tensors * data.values.nbytes, f"a tensor of shape {data.seen.shape}")
+    data, found = data.to_device(xp), list[Candidate[_FoldIterates]]()
+    summaries: dict[type[Learner], FitSummary] = {}
+    # Roots come last, since their iterates cannot start another learner.
+    kinds: list[type[Learner]] = [AnnealedLowRank, Smooth, Kronecker, RootKronecker]
+    for kind in kinds if skewed else kinds[:-1]:
         _logger.info("learning: %s", kind.name)
-        runs.append(_run(kind, data, folds, answers, runs[-1] if runs else None, max_iter))
-        runs.sort(key=lambda run: -run.error)
-        if runs[-1].error < _NEARLY_EXACT:
+        race = Race[_FoldIterates](_GAIN, kind.patience, cumulative=True)
+        states = _validated_steps(kind, data, folds, actual, found[-1] if found else None, race)
+        result = drive(states, kind.name, options.max_iter or _MOST_STEPS)
+        summaries[kind] = FitSummary(kind.name, result.n_iter, result.converged)
+        found = sorted([*found, race.best], key=lambda each: -each.mse)
+        del race, states
+        if found[-1].mse < _NEARLY_EXACT:
             break
-    misses = np.array([run.predictions - answers for run in runs])
-    weights = stacking_weights(misses, np.arange(len(answers)), seed)
-    steps, order = sum(run.steps for run in runs), np.argsort(-weights)[: np.count_nonzero(weights)]
-    runs, weights = [runs[at] for at in order], weights[order]
+    kept = stacked(found, np.arange(len(actual)), options.seed)
+    del found
 
     _logger.info("taking in the held-out cells")
-    fills = []
-    for run in runs:
-        del run.drafts[1:]
-        fills.append(run.kind(data).settled(run.drafts.pop()))
-    names = [f"{run.kind.name} ({weight:.0%})" for run, weight in zip(runs, weights, strict=True)]
-    report = Report(", ".join(names), steps, all(run.converged for run in runs))
-    return Ensemble(weights, fills, [run.predictions for run in runs], report)
+    fills, names, converged = [], [], True
+    for ((kind, iterates), _), weight in kept:
+        del iterates[1:]
+        fills.append(kind(data).refit(iterates.pop()))
+        names.append(f"{kind.name} ({weight:.0%})")
+        converged &= summaries[kind].converged
+    summary = FitSummary(", ".join(names), sum(s.n_iter for s in summaries.values()), converged)
+    predictions = [candidate.held_out.predicted for candidate, _ in kept]
+    return WeightedFills(np.array([weight for _, weight in kept]), fills, predictions, summary)
 
 
-def _kinds(data: Observed) -> list[type[Learner]]:
-    """Roots come last, since their drafts cannot seed another learner."""
-    skew = np.mean(data.values[data.seen].astype(float) ** 3)
-    return [Annealing, Smooth, Kronecker, *([RootKronecker] if skew > _SKEWED else [])]
-
-
-def _run(
+def _validated_steps(
     kind: type[Learner],
-    data: Observed,
+    data: TrainingTensor,
     folds: list[Fold],
-    answers: Floats,
-    leader: _Run | None,
-    max_iter: int | None,
-) -> _Run:
-    """Step the folds together, and keep the drafts at which their pooled error is least."""
-    xp = namespace(data.values)
-    learners = [kind(Observed(data.values, fold.train, data.clumps).moved(xp)) for fold in folds]
-    to_beat = leader.error if leader else math.inf
+    actual: Floats,
+    leader: Candidate[_FoldIterates] | None,
+    race: Race[_FoldIterates],
+) -> Iterator[State]:
+    """Step one learner on every fold together, and enter each step's iterates in the `race`."""
+    xp, to_beat = namespace(data.values), leader.mse if leader else math.inf
+    learners = [kind(TrainingTensor(data.values, f.train, data.runs).to_device(xp)) for f in folds]
     for at, learner in enumerate(learners):
-        learner.start(leader.drafts[at].estimate if leader else None, to_beat)
-    best, last, gain, mark, idle = None, math.inf, 0.0, math.inf, 0
-    for steps in range(1, (max_iter or _MOST_STEPS) + 1):
-        for learner in learners:
-            learner.step(gain)
-        pairs = zip(learners, folds, strict=True)
-        predictions = np.concatenate([learner.predicted(fold.held) for learner, fold in pairs])
-        error = float(np.mean((predictions - answers) ** 2))
-        _logger.debug("step %d", steps)
-        if best is None or error < best.error:
-            best = _Run(kind, [learner.draft for learner in learners], predictions, error, 0, False)
-        wanted = _GAIN if error < _HOPELESS * to_beat else 1 / _HOPELESS
-        mark, idle = (error, 0) if error < wanted * mark else (mark, idle + 1)
-        if error < _EXACT or (idle >= learners[0].patience and learners[0].is_ripe(error)):
-            return best._replace(steps=steps, converged=True)
-        gain, last = 1 - error / last if steps > 1 else 0.0, error
-    assert best is not None
-    return best._replace(steps=steps)
+        learner.start(leader.fits.iterates[at].estimate if leader else None, to_beat)
+    last, gain, race.patience = None, 0.0, learners[0].patience
+    while True:
+        objective = sum(learner.step(gain) for learner in learners) / len(learners)
+        predicted = [each.predicted(f.held_out) for each, f in zip(learners, folds, strict=True)]
+        mse = (held_out := HeldOut(actual, np.concatenate(predicted))).mse
+        race.gain = _GAIN if mse < _HOPELESS * to_beat else 1 / _HOPELESS
+        race.enter(Candidate(_FoldIterates(kind, [each.iterate for each in learners]), held_out))
+        finished = mse < _EXACT or (race.is_over and learners[0].may_stop(mse))
+        yield State(objective, finished=finished, validation_rmse=math.sqrt(mse))
+        gain, last = 0.0 if last is None else 1 - mse / last, mse

@@ -1,8 +1,7 @@
 """A tensor filled under a convex penalty, which may be chosen on held-out cells."""
 
 import logging
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,99 +11,101 @@ from ...operators import Entries
 from ...result import Result
 from ...solvers.convex.algorithm import SolveOptions
 from ...solvers.convex.path import warn_if_unconverged
+from ...solvers.options import FitOptions
 from ...solvers.tensor.compression import expanded
 from ...solvers.tensor.path import TensorPath
 from ...spectra import Penalty, Trace
 from ...tucker import Tucker
-from ..penalised.search import Shape
-from ..penalised.trials import clearly_lower
-from ..penalised.tuning import UNVALIDATED, as_member, other_shapes
-from .fitting import Fit, Task
-from .folds import Fold, Mask
-from .learning import Ensemble, Report
+from ..penalised.search import WEAKEST, PenaltyAt
+from ..penalised.tuning import UNVALIDATED, as_member, other_paths
+from ..selection.gap_patterns import Mask
+from ..selection.holdout import Fold
+from ..selection.racing import Candidate, Race
+from ..selection.scores import HeldOut
+from .fitting import ScaledFill, TensorProblem
+from .learning import FitSummary, WeightedFills
 
 _logger = logging.getLogger(__name__)
 
 _TOL, _MAX_STEPS = 3e-4, 1000  # Few cells observed can take hundreds of steps to settle.
-_RATIO, _GAIN, _WEAKEST = 0.5, 0.99, 1e-5
+_RATIO, _GAIN = 0.5, 0.99  # Coarser than for a matrix, since each trial holds whole tensors.
 
 
-class _Trial(NamedTuple):
+class _Tried(NamedTuple):
+    """A penalty, its threshold, and the first mode's singular values on the first fold."""
+
     penalty: Penalty
-    predictions: Floats
-    squares: Floats
+    tau: float
     spectrum: Floats
-    """Of the first mode, in the first fold."""
 
 
 def _path(values: Floats, seen: Mask, weights: Floats, device: str) -> TensorPath:
     return TensorPath(Entries.from_mask(seen), values[seen], weights, device=device)
 
 
-def _estimate(result: Result) -> Tucker:
-    assert isinstance(result.estimate, Tucker)
-    return result.estimate
+class TensorValidation:
+    """A tensor's folds, each with a solver that starts where its last trial ended."""
 
-
-class _Validation:
     def __init__(self, values: Floats, folds: list[Fold], weights: Floats, device: str) -> None:
-        self._folds = folds
+        self._values, self._folds = values, folds
         self._paths = [_path(values, fold.train, weights, device) for fold in folds]
-        self._answers = np.concatenate([values.take(fold.held) for fold in folds])
 
-    def trial(self, penalty: Penalty) -> _Trial:
-        goal = SolveOptions(penalty, _TOL)
-        estimates = [_estimate(path.solve(goal, _MAX_STEPS)) for path in self._paths]
-        pairs = zip(estimates, self._folds, strict=True)
-        predictions = np.concatenate([expanded(W).take(fold.held) for W, fold in pairs])
-        squares = (predictions - self._answers) ** 2
-        _logger.info("tuning: held-out RMSE %.4g", math.sqrt(squares.mean()))
-        return _Trial(penalty, predictions, squares, exact_mode_values(estimates[0].core, 0))
+    def trial(self, penalty: Penalty, tau: float = 0.0) -> Candidate[_Tried]:
+        """Solve roughly on each fold, and predict what it holds out."""
+        rough = SolveOptions(penalty, _TOL)
+        estimates: list[Any] = [path.solve(rough, _MAX_STEPS).estimate for path in self._paths]
+        held_out = HeldOut.joined(
+            HeldOut(self._values.take(fold.held_out), expanded(W).take(fold.held_out))
+            for W, fold in zip(estimates, self._folds, strict=True)
+        )
+        _logger.info("tuning: held-out RMSE %.4g", held_out.rmse)
+        return Candidate(_Tried(penalty, tau, exact_mode_values(estimates[0].core, 0)), held_out)
 
-    def descend(self, shape: Shape, tau: float, weakest: float) -> tuple[float, _Trial]:
-        """Lower the threshold for as long as that pays."""
-        best, idle = (tau, self.trial(shape(tau))), 0
-        while idle < 2 and (tau := tau * _RATIO) > weakest:
-            trial, error = self.trial(shape(tau)), best[1].squares.mean()
-            idle = 0 if trial.squares.mean() < _GAIN * error else idle + 1
-            best = (tau, trial) if trial.squares.mean() < error else best
-        return best
+    def _descend(self, penalty_at: PenaltyAt, tau: float, top: float) -> Candidate[_Tried]:
+        race = Race[_Tried](_GAIN, patience=2)
+        race.enter(self.trial(penalty_at(tau), tau))
+        while not race.is_over and (tau := tau * _RATIO) > WEAKEST * top:
+            race.enter(self.trial(penalty_at(tau), tau))
+        return race.best
 
-    def choose(self, family: str, top: float) -> _Trial:
-        tau, trace = self.descend(Trace, top * _RATIO, _WEAKEST * top)
-        best = trace._replace(penalty=as_member(family, tau, trace.spectrum))
-        for shape in other_shapes(family, tau, trace.spectrum):
-            rival = self.descend(shape, tau / _RATIO, _WEAKEST * top)[1]
-            better = rival.squares.mean() < best.squares.mean()
-            best = rival if better and clearly_lower(rival.squares, trace.squares) else best
-        return best
+    def choose(self, family: str, top: float) -> tuple[Penalty, HeldOut]:
+        """Return the family's best member, searching down from the weight `top` that gives zero."""
+        (_, tau, spectrum), trace = self._descend(Trace, top * _RATIO, top)
+        penalty, best = as_member(family, tau, spectrum), trace
+        for _, penalty_at in other_paths(family, tau, spectrum):
+            rival, held_out = self._descend(penalty_at, tau / _RATIO, top)
+            if held_out.mse < best.mse and held_out.clearly_beats(trace):
+                penalty, best = rival.penalty, held_out
+        return penalty, best
 
 
 def fit_penalised(
-    task: Task,
-    penalty: Penalty | str,
-    weights: Floats,
-    tol: float,
-    max_iter: int | None,
-    device: str,
-) -> tuple[Penalty, Result, Fit]:
-    """For a penalty, or the name of a family to tune. It acts on the data less their mean."""
-    values, units, folds = task.units.centred(task.numbers, task.seen), task.units, task.folds
-    guesses: Floats = np.empty(0)
-    if isinstance(penalty, Penalty):
+    problem: TensorProblem, penalty: Penalty | str, weights: Floats, options: FitOptions
+) -> tuple[Penalty, Result, ScaledFill]:
+    """Fit under a penalty, or tune the family of that name. It acts on the data less their mean."""
+    scaling, folds, device = problem.scaling, problem.folds, options.device
+    values, predicted = scaling.centred(problem.numbers, problem.seen), np.empty(0)
+    if isinstance(penalty, str):
+        top = _path(values, problem.seen, weights, device).top_singular_value() or 1.0
         if folds:
-            guesses = _Validation(values, folds, weights, device).trial(penalty).predictions
-    else:
-        top = _path(values, task.seen, weights, device).top_singular_value() or 1.0
-        if folds:
-            penalty, guesses, *_ = _Validation(values, folds, weights, device).choose(penalty, top)
+            penalty, held_out = TensorValidation(values, folds, weights, device).choose(
+                penalty, top
+            )
+            predicted = held_out.predicted
         else:
-            penalty = as_member(penalty, UNVALIDATED * top, None)
-    _logger.info("fitting all %d values", np.count_nonzero(task.seen))
-    result = _path(values, task.seen, weights, device).solve(SolveOptions(penalty, tol), max_iter)
-    warn_if_unconverged(result, SolveOptions(penalty, tol))
-    fills = [units.standardised(expanded(_estimate(result)))]
-    held_out = [units.at(task.cells, values.shape).standardised(guesses)]
-    report = Report(repr(penalty), result.n_iter, result.converged)
-    ensemble = Ensemble(np.ones(1), fills, held_out, report)
-    return penalty, result, task.blended(ensemble, units, units.standardised(values))
+            penalty = as_member(penalty, UNVALIDATED * top)
+    elif folds:
+        predicted = (
+            TensorValidation(values, folds, weights, device).trial(penalty).held_out.predicted
+        )
+    _logger.info("fitting all %d values", np.count_nonzero(problem.seen))
+    final = SolveOptions(penalty, options.tol)
+    result = _path(values, problem.seen, weights, device).solve(final, options.max_iter)
+    warn_if_unconverged(result, final)
+    fills = WeightedFills(
+        weights=np.ones(1),
+        fills=[scaling.standardised(expanded(cast(Tucker, result.estimate)))],
+        held_out=[scaling.at(problem.cells, values.shape).standardised(predicted)],
+        summary=FitSummary(repr(penalty), result.n_iter, result.converged),
+    )
+    return penalty, result, problem.averaged(fills, scaling, scaling.standardised(values))

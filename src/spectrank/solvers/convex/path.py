@@ -14,6 +14,7 @@ from ...lowrank import LowRank, factors_to_device
 from ...operators import Operator, SensingTerm, SeparableTerm, data_term
 from ...result import Result
 from ...spectra import Penalty
+from ...storage.checkpoints import NO_CHECKPOINT, Stage
 from ..driver import Callback, drive, interrupted_run
 from ..numerics.factors import as_svd
 from ..numerics.residual_spectrum import BoundedSpectrum
@@ -33,7 +34,7 @@ METHODS = ("auto", "alternating", "proximal")
 
 
 class MatrixPath:
-    """One problem, solved for one goal after another. Each solve starts where the last ended."""
+    """One problem, solved under one penalty after another, each from where the last ended."""
 
     def __init__(
         self,
@@ -46,7 +47,7 @@ class MatrixPath:
         self._rng = np.random.default_rng(random_state)
         self._algorithm: Algorithm[Any] | None = None
         self.shrunk = LowRank.zeros(shape)
-        """Where the last solve ended, before any refit."""
+        """This is where the last solve ended, before any refit."""
 
     @classmethod
     def of(
@@ -63,19 +64,19 @@ class MatrixPath:
         return cls(data_term(op, y, device), op.shape, method, seed)
 
     def position(self) -> tuple[Any, ...]:
-        """All that the next solve starts from."""
-        route = self._algorithm
-        assert isinstance(route, FactoredAlgorithm)
-        return route.name, route.position(), self.shrunk, json.dumps(self._rng.bit_generator.state)
+        """Return all that the next solve starts from, for a checkpoint."""
+        algorithm = self._algorithm
+        assert isinstance(algorithm, FactoredAlgorithm)
+        draws = json.dumps(self._rng.bit_generator.state)
+        return algorithm.name, algorithm.position(), self.shrunk, draws
 
     def resume(self, position: tuple[Any, ...]) -> None:
         (name, iterate, self.shrunk, draws), data = position, self.data
         assert isinstance(data, SeparableTerm)
         kind = Alternating if name == Alternating.name else Proximal
-        self._algorithm = route = kind(
-            data, factors_to_device(LowRank.zeros(data.shape), data.xp), self._rng
-        )
-        route.resume(iterate)
+        zero = factors_to_device(LowRank.zeros(data.shape), data.xp)
+        self._algorithm = algorithm = kind(data, zero, self._rng)
+        algorithm.resume(iterate)
         self._rng.bit_generator.state = json.loads(draws)
 
     def restart(self, init: LowRank) -> None:
@@ -91,7 +92,7 @@ class MatrixPath:
             self._algorithm, self.shrunk = None, init
 
     def top_singular_value(self) -> float:
-        """Of A*(y), from below: about the least trace-norm weight with a zero solution."""
+        """Return that of A*(y), from below: about the least trace-norm weight that gives zero."""
         if isinstance(self.data, SensingTerm):
             return float(self.data.pull(self.data.backward(self.data.y))[0]) * self.data.unit
         zero = factors_to_device(LowRank.zeros(self.data.shape), self.data.xp)
@@ -101,11 +102,11 @@ class MatrixPath:
             lanczos.advance(min(12, self.data.shape[1]))
         return math.sqrt(max(lanczos.lower_bound(), 0)) * self.data.unit
 
-    def check(self, goal: SolveOptions) -> None:
-        self.algorithm_for(goal.penalty)
+    def check(self, options: SolveOptions) -> None:
+        self.algorithm_for(options.penalty)
 
     def algorithm_for(self, penalty: Penalty) -> type[Algorithm[Any]]:
-        """The route that will be taken. An unsupported combination is refused here."""
+        """Return the algorithm that will be used. An unsupported combination is refused here."""
         check_penalty_type(penalty)
         if penalty.value([1.0]) == 0:
             if not self.data.fits_exactly:
@@ -128,13 +129,17 @@ class MatrixPath:
         return Alternating if fast else Proximal
 
     def solve(
-        self, goal: SolveOptions, max_iter: int | None = None, callback: Callback | None = None
+        self,
+        options: SolveOptions,
+        max_iter: int | None = None,
+        callback: Callback | None = None,
+        stage: Stage = NO_CHECKPOINT,
     ) -> Result:
-        """Solve for one goal, without a warning if it stops short."""
-        kind = self.algorithm_for(goal.penalty)
-        check_settings(goal.tol, goal.max_rank, goal.refit, max_iter)
+        """Solve once, saving progress in `stage`, and without a warning if it stops short."""
+        kind = self.algorithm_for(options.penalty)
+        check_settings(options.tol, options.max_rank, options.refit, max_iter)
         max_iter = max_iter or kind.default_max_iter
-        earlier, position = interrupted_run()
+        earlier, position = interrupted_run(stage)
         if earlier:
             self.resume(position)
         with blas_threads(self.data.blas_threads):
@@ -142,16 +147,16 @@ class MatrixPath:
                 start = as_svd(self.data.to_working(self.shrunk))
                 self._algorithm = kind(self.data, start, self._rng)
             # A trial is short, and is begun afresh so that tuning makes the very same choice.
-            states = self._algorithm.states(goal, self.position if goal.proof else None)
-            result = drive(states, kind.name, max_iter, callback, earlier)
+            states = self._algorithm.states(options, self.position if options.proof else None)
+            result = drive(states, kind.name, max_iter, callback, stage, earlier)
             self.shrunk = result.estimate
-            return refitted(self.data, result, goal.penalty) if goal.refit else result
+            return refitted(self.data, result, options.penalty) if options.refit else result
 
 
-def warn_if_unconverged(result: Result, goal: SolveOptions) -> None:
+def warn_if_unconverged(result: Result, options: SolveOptions) -> None:
     if not result.converged:
         reached = "" if result.gap is None else f" with a gap of {result.gap:.2g}"
         warn_unconverged(
-            f"the solve for {goal.penalty} stopped after {result.n_iter} iterations{reached}, "
-            f"short of tol={goal.tol:g}; raise max_iter or tol, or use a stronger penalty"
+            f"the solve for {options.penalty} stopped after {result.n_iter} iterations{reached}, "
+            f"short of tol={options.tol:g}; raise max_iter or tol, or use a stronger penalty"
         )

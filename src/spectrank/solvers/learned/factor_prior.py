@@ -1,4 +1,7 @@
-"""The learned prior on one side's factors: a regression on features, and a covariance about it."""
+"""The learned prior on one side's factors: a regression on features, and a covariance about it.
+
+This is the regression-based latent factor model (Agarwal and Chen, 2009), fitted by variational EM.
+"""
 
 from dataclasses import dataclass, field, replace
 
@@ -9,118 +12,132 @@ from ...checks import Floats
 from ...kernels.arrays import Namespace, namespace, on_host, times, to_device, to_device_of
 from ...kernels.linalg import column_dots, combine, eigh, inner
 
-_MOST_FEATURES = 256
-_FIRST_SHARE = 0.5  # Of the variance, that a group of features is at first expected to explain.
+_MOST_COMPONENTS = 256  # Each sweep costs ids x components x rank, which this keeps minor.
+_INITIAL_FRACTION = 0.5  # Of the variance, put down to a group of features before any evidence.
 _POOLING = 0.3  # A few dozen slopes cannot fix their own covariance, so it leans on the factors'.
-_LEAST_VARIANCE = 1e-14
+_LEAST_VARIANCE = 1e-14  # Near float64's rounding at unit size; it keeps covariances invertible.
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
-    """The map from a group of features to their centred principal components."""
+class PrincipalComponents:
+    """The map from a group of features to their centred principal components.
 
-    centre: Floats
-    rotation: Floats
-
-    @classmethod
-    def of(cls, features: Floats) -> "Basis":
-        centre = features.mean(axis=0)
-        energies, vectors = eigh(inner(features - centre, features - centre))
-        kept = np.flatnonzero(energies > 1e-10 * max(energies.max(initial=0), len(features)))
-        kept = kept[-_MOST_FEATURES:]
-        return cls(
-            on_host(centre), vectors[:, kept] / np.sqrt(energies[kept].sum() / len(features))
-        )
-
-    def __call__(self, features: Floats) -> Floats:
-        """A design: orthogonal columns, whose mean squares sum to 1 on the fitted rows."""
-        return times(features - to_device_of(features, self.centre), self.rotation)
-
-
-@dataclass(frozen=True, eq=False)
-class Prior:
-    """x ~ N(intercept + sum of design @ slopes, covariance), and each slope ~ N(0, its spread).
-
-    x holds the factors and then, if `biased`, the bias. Only the bias has an intercept.
+    `mean` has shape (features,), and `loadings` (features, components).
     """
 
-    biased: bool
+    mean: Floats
+    loadings: Floats
+
+    @classmethod
+    def fit(cls, features: Floats) -> "PrincipalComponents":
+        """Find the components of `features`, of shape (ids, features), that are not rounding."""
+        mean = features.mean(axis=0)
+        eigenvalues, vectors = eigh(inner(features - mean, features - mean))
+        kept = np.flatnonzero(eigenvalues > 1e-10 * max(eigenvalues.max(initial=0), len(features)))
+        kept = kept[-_MOST_COMPONENTS:]
+        scale = np.sqrt(eigenvalues[kept].sum() / len(features))
+        return cls(on_host(mean), vectors[:, kept] / scale)
+
+    def __call__(self, features: Floats) -> Floats:
+        """Return a design matrix: orthogonal columns, whose mean squares sum to 1 in the fit."""
+        return times(features - to_device_of(features, self.mean), self.loadings)
+
+
+@dataclass(frozen=True, eq=False)
+class FactorPrior:
+    """The Gaussian prior on each row's (or column's) vector x: its factors, then any bias.
+
+    x ~ N(intercept + the sum over groups of design @ slopes, covariance). Each group of features
+    has a design matrix, and `slopes` of shape (components, len(x)), whose rows have the prior
+    N(0, that group's slope covariance). Only the bias has an intercept.
+    """
+
+    has_bias: bool
     covariance: Floats
     intercept: Floats
     slopes: list[Floats] = field(default_factory=list)
-    spreads: list[Floats] = field(default_factory=list)
+    slope_covariances: list[Floats] = field(default_factory=list)
 
     @classmethod
-    def about_zero(cls, biased: bool, covariance: Floats, designs: list[Floats]) -> "Prior":
+    def centred(cls, has_bias: bool, covariance: Floats, designs: list[Floats]) -> "FactorPrior":
+        """Return the prior with this covariance and a mean of zero."""
         size = len(covariance)
         slopes: list[Floats] = [np.zeros((design.shape[1], size)) for design in designs]
-        spreads = [_FIRST_SHARE * covariance for _ in designs]
-        return cls(
-            biased, covariance + _LEAST_VARIANCE * np.eye(size), np.zeros(size), slopes, spreads
-        )
+        covariances = [_INITIAL_FRACTION * covariance for _ in designs]
+        covariance = covariance + _LEAST_VARIANCE * np.eye(size)
+        return cls(has_bias, covariance, np.zeros(size), slopes, covariances)
 
-    def means(self, designs: list[Floats], rows: int, xp: Namespace = np) -> Floats:
-        means = xp.empty((rows, len(self.intercept)))
+    def means(self, designs: list[Floats], count: int, xp: Namespace = np) -> Floats:
+        """Return the prior means of `count` rows, of shape (count, len(x))."""
+        means = xp.empty((count, len(self.intercept)))
         means[:] = to_device(xp, self.intercept)
         for design, slopes in zip(designs, self.slopes, strict=True):
             means += combine(design, slopes)[:, : len(self.intercept)]
         return means
 
-    def mapped(self, mixing: Floats, fresh: Floats) -> "Prior":
-        """The prior of x @ mixing, with independent variances `fresh` added."""
-        if not self.biased:
-            mixing, fresh = mixing[:-1, :-1], fresh[:-1]
+    def transformed(self, mixing: Floats, added: Floats) -> "FactorPrior":
+        """Return the prior of x @ mixing, plus independent noise with the variances `added`."""
+        if not self.has_bias:
+            mixing, added = mixing[:-1, :-1], added[:-1]
+        to_slopes = np.diag(_INITIAL_FRACTION * added)
         return replace(
             self,
-            covariance=mixing.T @ self.covariance @ mixing + np.diag(fresh + _LEAST_VARIANCE),
+            covariance=mixing.T @ self.covariance @ mixing + np.diag(added + _LEAST_VARIANCE),
             intercept=self.intercept @ mixing,
             slopes=[slopes @ mixing for slopes in self.slopes],
-            spreads=[mixing.T @ T @ mixing + np.diag(_FIRST_SHARE * fresh) for T in self.spreads],
+            slope_covariances=[mixing.T @ T @ mixing + to_slopes for T in self.slope_covariances],
         )
 
-    def precision(self, pinned: float) -> Floats:
-        """Of the factors and the bias. An absent bias is held at zero by the precision `pinned`."""
+    def precision(self, absent_bias: float) -> Floats:
+        """Return the precision of (factors, bias). That of an `absent_bias` holds it at zero."""
         # The kernel reads one triangle, and that of a plain inverse can be far from definite.
         whiten = np.linalg.inv(np.linalg.cholesky(self.covariance))
         inverse = whiten.T @ whiten
-        return inverse if self.biased else block_diag(inverse, pinned)
+        return inverse if self.has_bias else block_diag(inverse, absent_bias)
 
-    def learned(
-        self, designs: list[Floats], means: Floats, uncertainty: Floats, jitter: float | None
-    ) -> tuple["Prior", float]:
-        """One step of EM, from posteriors with these `means` and summed covariance.
+    def m_step(
+        self, designs: list[Floats], means: Floats, summed_covariance: Floats, jitter: float | None
+    ) -> tuple["FactorPrior", float]:
+        """Refit the prior to posteriors with these `means` and this sum of their covariances.
 
-        The variances are held if `jitter` is None. Also returns the new prior's expected negative
-        log density at the posteriors, less constants, plus the slopes' divergence from theirs.
+        The covariance's diagonal is raised by the fraction `jitter`; with None, every covariance
+        stays fixed. Also returns the prior's term in the free energy: its expected negative log
+        density at the posteriors, less constants, plus the slopes' KL divergence from their prior.
         """
-        rows, size = means.shape
+        count, size = means.shape
         root = np.linalg.cholesky(self.covariance)
         whiten, intercept = np.linalg.inv(root), np.zeros(size)
-        if self.biased:
+        if self.has_bias:
             intercept[-1] = whiten[-1] @ on_host(means.mean(axis=0)) * root[-1, -1]
-        left = means - replace(self, intercept=intercept).means(designs, rows, namespace(means))
-        slopes, spreads, cost = [], [], 0.0
-        for design, old, spread in zip(designs, self.slopes, self.spreads, strict=True):
+        residuals = means - replace(self, intercept=intercept).means(
+            designs, count, namespace(means)
+        )
+        slopes, slope_covariances, energy = [], [], 0.0
+        for design, old, T in zip(designs, self.slopes, self.slope_covariances, strict=True):
             # In these axes both covariances are diagonal, so each slope is a scalar problem.
-            sizes, axes = eigh(whiten @ spread @ whiten.T)
-            sizes, back = np.maximum(sizes, _LEAST_VARIANCE), (root @ axes).T
-            energies = column_dots(design, design)[:, None]
-            doubts = sizes / (energies * sizes + 1)
-            fitted = (inner(design, left) + energies * old) @ whiten.T @ axes * doubts
-            new = fitted @ back
-            left -= combine(design, new - old)[:, :size]
-            uncertainty = uncertainty + (back.T * (energies * doubts).sum(axis=0)) @ back
-            cost += np.sum((fitted**2 + doubts) / sizes - 1 - np.log(doubts / sizes)) / 2
+            prior_variances, axes = eigh(whiten @ T @ whiten.T)
+            prior_variances, back = np.maximum(prior_variances, _LEAST_VARIANCE), (root @ axes).T
+            sums_of_squares = column_dots(design, design)[:, None]
+            variances = prior_variances / (sums_of_squares * prior_variances + 1)
+            fitted = (
+                (inner(design, residuals) + sums_of_squares * old) @ whiten.T @ axes * variances
+            )
+            slopes.append(new := fitted @ back)
+            residuals -= combine(design, new - old)[:, :size]
+            added = (back.T * (sums_of_squares * variances).sum(axis=0)) @ back
+            summed_covariance = summed_covariance + added
+            second_moments = (fitted**2 + variances) / prior_variances
+            energy += np.sum(second_moments - 1 - np.log(variances / prior_variances)) / 2
             if jitter is not None and new.size:
-                own = (fitted.T @ fitted + np.diag(doubts.sum(axis=0))) / len(new)
+                own = (fitted.T @ fitted + np.diag(variances.sum(axis=0))) / len(new)
                 pooled = (1 - _POOLING) * own + _POOLING * np.trace(own) / size * np.eye(size)
-                spread = back.T @ pooled @ back
-            slopes.append(new)
-            spreads.append(spread)
-        scatter, covariance = inner(left, left) + uncertainty, self.covariance
+                T = back.T @ pooled @ back
+            slope_covariances.append(T)
+        scatter, covariance = inner(residuals, residuals) + summed_covariance, self.covariance
         if jitter is not None:
-            covariance = (scatter + np.diag(jitter * scatter.diagonal())) / rows
+            covariance = (scatter + np.diag(jitter * scatter.diagonal())) / count
             covariance += _LEAST_VARIANCE * np.eye(size)
-        cost += rows * np.linalg.slogdet(covariance)[1] / 2
-        cost += np.trace(np.linalg.solve(covariance, scatter)) / 2
-        return Prior(self.biased, covariance, intercept, slopes, spreads), float(cost)
+        energy += count * np.linalg.slogdet(covariance)[1] / 2
+        energy += np.trace(np.linalg.solve(covariance, scatter)) / 2
+        prior = FactorPrior(self.has_bias, covariance, intercept, slopes, slope_covariances)
+        return prior, float(energy)

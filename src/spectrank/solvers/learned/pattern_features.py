@@ -8,20 +8,29 @@ from ...checks import Floats
 from ...kernels.arrays import on_host, to_device_of
 from ...kernels.linalg import padded
 from ...kernels.sparse import Pair, Rows
-from .variational import leading_right
+from .initial_state import leading_right_vectors
 
-_MOST_DIRECTIONS, _IDS_PER_DIRECTION = 48, 8
+_MOST_DIRECTIONS = 48  # Six whole vectors. Later directions cost as much, and are mostly noise.
+_IDS_PER_DIRECTION = 8  # So that each slope of the prior has several ids to be learned from.
 
 
 @dataclass(frozen=True, eq=False)
-class Pattern:
-    """A row's log count, and its place along the pattern's leading directions."""
+class PatternFeatures:
+    """The map from a row's set of observed columns to regressors for its prior.
+
+    They are the log of its count, and its coordinates along the leading singular directions of the
+    0/1 matrix of observed cells. Compare the implicit feedback of SVD++ (Koren, 2008).
+
+    Attributes:
+        projection: Those directions, of shape (columns, directions).
+        count_range: The least and the greatest number of entries in a fitted row.
+    """
 
     projection: Floats
     count_range: tuple[float, float]
 
     @classmethod
-    def of(cls, entries: Pair, seed: int) -> "Pattern":
+    def fit(cls, entries: Pair, seed: int) -> "PatternFeatures":
         own, other = (np.maximum(np.diff(side.indptr), 1) for side in entries)
         count = min(_MOST_DIRECTIONS, min(len(own), len(other)) // _IDS_PER_DIRECTION)
         # Halfway between letting the popular columns decide and weighing all columns alike.
@@ -29,19 +38,20 @@ class Pattern:
         matrix = entries[0].indicator().scaled(a, b), entries[1].indicator().scaled(b, a)
         projection = np.zeros((len(other), 0), np.float32)
         if count:
-            directions = leading_right(matrix, count, np.random.default_rng(seed))
+            directions = leading_right_vectors(matrix, count, np.random.default_rng(seed))
             size = np.sqrt(np.mean(matrix[0].multiply(padded(directions, np.float32)) ** 2))
             projection = on_host((directions * b[:, None] / size).astype(np.float32))
         return cls(projection, (float(own.min()), float(own.max())))
 
-    def count_features(self, counts: Floats) -> Floats:
-        """Held within the fitted range, since the slopes say nothing beyond it."""
+    def log_counts(self, counts: Floats) -> Floats:
+        """Return the first feature, held within the fitted range, beyond which slopes are blind."""
         return np.log1p(np.clip(counts, *self.count_range))[:, None]
 
-    def features(self, entries: Rows) -> Floats:
-        counts = np.diff(entries.indptr).astype(float)
-        places = entries.indicator().multiply(
+    def __call__(self, entries: Rows) -> Floats:
+        """Return each row's features, of shape (rows, 1 + directions)."""
+        counts, width = np.diff(entries.indptr).astype(float), self.projection.shape[1]
+        sums = entries.indicator().multiply(
             padded(to_device_of(counts, self.projection), np.float32)
         )
-        places = places[:, : self.projection.shape[1]] / np.sqrt(np.maximum(counts, 1))[:, None]
-        return np.hstack([self.count_features(counts), places])
+        coordinates = sums[:, :width] / np.sqrt(np.maximum(counts, 1))[:, None]
+        return np.hstack([self.log_counts(counts), coordinates])

@@ -1,73 +1,74 @@
 """Selecting the rank: offer new directions for as long as the evidence keeps some of them."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from ...checks import Floats
 from ...kernels.sparse import Pair
 from ...result import Result
-from ...storage.checkpoints import stage
 from ..driver import drive, interrupted_run
-from .variational import METHOD, Designs, Factorisation, Start
+from ..options import FitOptions
+from .initial_state import Designs, InitialState
+from .variational import VariationalFactorisation
 
 _logger = logging.getLogger(__name__)
 
 SMALL = 40_000  # Entries. Below this, sweeps are cheap and too wide a start loses real directions.
-MAX_SWEEPS = 1000
+_MAX_SWEEPS = 1000  # At one rank. It is a backstop, as fits usually settle in tens.
 # With the bias and the constant, these widths fill whole vectors.
 _NARROW, _WIDE, _WIDEST = 6, 14, 126
-_STEP = 4
-_WORTH_WIDENING = 3e-3  # The weakest direction's variance, over the noise.
-_SWEEP_ITEMS, _STATE_ITEMS = 1 << 31, 1 << 28
+_STEP = 4  # Directions offered at a time to small data, since more at once collapse together.
+_WORTH_WIDENING = 3e-3  # If the weakest direction's signal-to-noise is less, the next is no use.
+_SWEEP_ITEMS, _STATE_ITEMS = 1 << 31, 1 << 28  # About a second a sweep, and 1 GB of moments.
 
 
-@dataclass(frozen=True)
-class Effort:
-    seed: int
-    tol: float
-    max_rank: int | None
-    max_iter: int | None
-    device: str = "cpu"
+class FactorFit(NamedTuple):
+    """A finished factorisation, with the result of its run."""
 
-
-class Learned(NamedTuple):
-    state: Factorisation
+    factorisation: VariationalFactorisation
     result: Result
-    cramped: bool
-    """Whether the data would have borne more directions than were affordable."""
+    at_rank_limit: bool
+    """This says whether the data would have borne more directions than were affordable."""
 
 
 def _affordable_rank(entries: int, ids: int) -> int:
-    """Each id holds, and each entry reads, about rank^2 / 2 numbers."""
+    """Return the highest rank at a bearable cost: an id holds, and an entry reads, rank^2 / 2."""
     items = min(max(_SWEEP_ITEMS // entries, 1 << 11), max(_STATE_ITEMS // ids, 1 << 7))
     return min(int((2 * items) ** 0.5) - 2, _WIDEST)
 
 
-def learn_factors(entries: Pair, designs: Designs, start: Start, effort: Effort) -> Learned:
-    """A start that has directions keeps its rank, unless the data are small."""
+def learn_factors(
+    entries: Pair, designs: Designs, start: InitialState, options: FitOptions
+) -> FactorFit:
+    """Fit the factor model, and find its rank unless `start` has one and the data are large."""
     size, shape = entries[0].size, [len(side.indptr) - 1 for side in entries]
     small, affordable = size < SMALL, _affordable_rank(size, sum(shape))
-    most = min(max(min(shape) - 1, 1), affordable, effort.max_rank or affordable)
+    most = min(max(min(shape) - 1, 1), affordable, options.max_rank or affordable)
 
-    def settled(start: Start, width: int) -> tuple[Factorisation, Result]:
-        (earlier, saved), limit = interrupted_run(), effort.max_iter or MAX_SWEEPS
-        state = Factorisation(entries, designs, start, width, effort.seed + start.rank, saved)
-        return state, drive(state.states(effort.tol), METHOD, limit, None, earlier)
+    def fit(start: InitialState, width: int, options: FitOptions) -> FactorFit:
+        (earlier, saved), limit = interrupted_run(options.stage), options.max_iter or _MAX_SWEEPS
+        seed = options.seed + start.rank
+        model = VariationalFactorisation(entries, designs, start, width, seed, saved)
+        states = model.states(options.tol)
+        result = drive(states, "variational Bayes", limit, stage=options.stage, earlier=earlier)
+        return FactorFit(model, result, width == affordable)
 
-    def offered(start: Start, width: int) -> tuple[Result, Floats, Start]:
-        state, result = settled(start, width)
-        return result, state.signal_to_noise(), state.pruned()
+    def offer(
+        start: InitialState, width: int, options: FitOptions
+    ) -> tuple[Result, Floats, InitialState]:
+        model, result, _ = fit(start, width, options)
+        return result, model.signal_to_noise(), model.pruned()
 
     if start.rank:
         width = start.rank + _STEP * small
     else:
         width = _NARROW if small or size < 4 * sum(shape) else _WIDE
     best: Result | None = None
-    while (width := min(width, most)) > start.rank:
-        result, strengths, pruned = stage("width", partial(offered, start, width))
-        before = start.rank
+    while (width := min(width, most)) > (before := start.rank):
+        name = f"rank-{before}-to-{width}"
+        result, strengths, pruned = options.in_stage(name, partial(offer, start, width))
         # The bound charges too much for a direction, so one that survives is kept regardless.
         if best is not None and len(strengths) <= before and result.objective >= best.objective:
             break
@@ -77,14 +78,12 @@ def learn_factors(entries: Pair, designs: Designs, start: Start, effort: Effort)
             width = 2 * width + 2 if width >= _WIDE or not small else width + _STEP
         else:
             width = start.rank + _STEP * (small and start.rank > before)
-    state, result = settled(start, start.rank)
-    return Learned(state, _after(best, result), start.rank == affordable)
+    final = fit(start, start.rank, options)
+    return final if best is None else final._replace(result=_continued(best, final.result))
 
 
-def _after(first: Result | None, second: Result) -> Result:
-    """`second`, with the history of the run that it continues."""
-    if first is None:
-        return second
+def _continued(first: Result, second: Result) -> Result:
+    """Return `second`, with the history of the run that it continues put before its own."""
     count, seconds = first.n_iter, first.history[-1].seconds
     later = (
         replace(step, iteration=step.iteration + count, seconds=step.seconds + seconds)

@@ -1,8 +1,9 @@
 """A Gaussian prior on a tensor that is diagonal in one orthonormal basis for each mode.
 
-Its variances are fitted by MacKay's fixed point. With coefficients c = signal + noise, prior
-variances L and noise variances v, each variance grows by the ratio of the `evidence`
-L c^2 / (L + v)^2 to the `freedom` L / (L + v), summed over the coefficients that share it.
+Its variances are fitted by the fixed point of MacKay (1992). Take coefficients c = signal + noise,
+with prior variances L and noise variances v. Each has the score sqrt(L) c / (L + v), and the
+effective degrees of dof (`dof`) L / (L + v). A variance grows by the ratio of the squared
+scores to the degrees of dof, both summed over the coefficients that share it.
 """
 
 import math
@@ -19,13 +20,15 @@ from ...kernels.linalg import eigh
 from ...kernels.modes import along, mode_gram, mode_product, mode_sums
 from ...kernels.threads import over_ranges, thread_count
 
+# A mode up to the first length always gets its own basis. Past the second, its eigh costs too much.
 _ALWAYS_FREE, _LONGEST_FREE = 128, 1024
 _SHORTEST_FAST = 200  # For a shorter mode, a matrix product beats the fast cosine transform.
-_BANDS_PER_OCTAVE, _CELLS_PER_OCTAVE = 3.0, 1.5
-_BAND_PRIOR, _CELL_PRIOR = 1.0, 2.0  # In coefficients.
-_PULL = 1.5  # Towards the stationary covariance, in fibres for each index of the mode.
-_FLOOR = 1e-9
-_THREADED_CELLS = 1 << 17
+# Spectra are smooth in log frequency. Blocks span every mode, so they need wider bands to fill.
+_BANDS_PER_OCTAVE, _BLOCKS_PER_OCTAVE = 3.0, 1.5
+_BAND_PRIOR, _BLOCK_PRIOR = 1.0, 2.0  # In coefficients. They steady the bands that have few.
+_SHRINKAGE = 1.5  # Fibres for each index: about as many as a full covariance needs to be definite.
+_FLOOR = 1e-9  # Of the largest variance. One at zero could never grow again.
+_THREADED_CELLS = 1 << 17  # Below this, waking threads costs more than they save.
 
 
 def _band_starts(length: int, per_octave: float) -> Integers:
@@ -35,11 +38,13 @@ def _band_starts(length: int, per_octave: float) -> Integers:
 
 @dataclass(frozen=True)
 class ModeCovariance:
+    """The covariance along one mode, as its eigenvalues (`variances`) and eigenvectors."""
+
     variances: Floats
     basis: Floats | None
-    """A row for each direction. None stands for cosines, applied by the fast transform."""
+    """It has a row for each direction. None stands for cosines, applied by the fast transform."""
     stationary: Floats | None = None
-    """Once the basis is free, the covariance that it is pulled towards."""
+    """Once the basis is free, this is the covariance that it is shrunk towards."""
 
     @classmethod
     def white(cls, length: int) -> "ModeCovariance":
@@ -50,7 +55,7 @@ class ModeCovariance:
         return _cosines(len(self.variances)) if self.basis is None else self.basis
 
     def transform(self, tensor: Floats, mode: int, inverse: bool = False) -> Floats:
-        """The coefficients along this mode, or the reverse. `tensor` is overwritten."""
+        """Return the coefficients along this mode, or the reverse. `tensor` is overwritten."""
         if self.basis is not None:
             return mode_product(tensor, [self.basis.T if inverse else self.basis], mode, tensor)
         fft = import_module("cupyx.scipy.fft") if is_on_gpu(tensor) else scipy.fft
@@ -58,21 +63,21 @@ class ModeCovariance:
         with scipy.fft.set_workers(thread_count()):
             return contiguous(cosines(tensor, axis=mode, norm="ortho", overwrite_x=True))
 
-    def with_bands_refitted(self, evidence: Floats, freedom: Floats) -> "ModeCovariance":
-        starts = _band_starts(len(evidence), _BANDS_PER_OCTAVE)
-        sums = np.add.reduceat([evidence, freedom], starts, axis=1) + _BAND_PRIOR
-        ratios = np.repeat(sums[0] / sums[1], np.diff(starts, append=len(evidence)))
+    def with_bands_refitted(self, squares: Floats, dof: Floats) -> "ModeCovariance":
+        starts = _band_starts(len(squares), _BANDS_PER_OCTAVE)
+        sums = np.add.reduceat([squares, dof], starts, axis=1) + _BAND_PRIOR
+        ratios = np.repeat(sums[0] / sums[1], np.diff(starts, append=len(squares)))
         return replace(self, variances=_floored(self.variances * ratios))
 
-    def with_basis_refitted(self, evidence: Floats, freedom: Floats) -> "ModeCovariance":
-        """`evidence` is a matrix here."""
+    def with_basis_refitted(self, squares: Floats, dof: Floats) -> "ModeCovariance":
+        """Update the whole covariance. Here `squares` is the scores' Gram matrix."""
         basis, stationary = self.directions, self.stationary
         if stationary is None:
             stationary = basis.T * self.variances @ basis
-        pull, spreads = _PULL * len(freedom), np.sqrt(self.variances)
-        scatter = evidence * np.outer(spreads, spreads)
-        scatter += pull * basis @ stationary @ basis.T
-        counts = np.sqrt(freedom + pull)
+        shrinkage, deviations = _SHRINKAGE * len(dof), np.sqrt(self.variances)
+        scatter = squares * np.outer(deviations, deviations)
+        scatter += shrinkage * basis @ stationary @ basis.T
+        counts = np.sqrt(dof + shrinkage)
         variances, rotation = eigh(scatter / np.outer(counts, counts))
         return ModeCovariance(_floored(variances), rotation.T @ basis, stationary)
 
@@ -86,76 +91,82 @@ def _floored(variances: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Covariance:
-    """The Kronecker product of the modes' covariances, times a factor for each cell of bands."""
+class TensorCovariance:
+    """The Kronecker product of the modes' covariances, rescaled in blocks of frequencies.
+
+    `multipliers` has an item for each block, which is one band of each mode. None stands for ones.
+    """
 
     modes: tuple[ModeCovariance, ...]
-    factors: Floats | None = None
+    multipliers: Floats | None = None
 
     @classmethod
-    def white(cls, shape: tuple[int, ...]) -> "Covariance":
+    def white(cls, shape: tuple[int, ...]) -> "TensorCovariance":
         return cls(tuple(map(ModeCovariance.white, shape)))
 
     def transform(self, tensor: Floats, inverse: bool = False) -> Floats:
-        """The coefficients, or the reverse. `tensor` is overwritten."""
+        """Return the coefficients, or the reverse. `tensor` is overwritten."""
         for mode, covariance in enumerate(self.modes):
             tensor = covariance.transform(tensor, mode, inverse)
         return tensor
 
     def variances(self, xp: Namespace = np) -> Floats:
-        """Of each coefficient."""
+        """Return the prior variance of each coefficient, in the shape of the tensor."""
         parts = [to_device(xp, mode.variances.astype(np.float32)) for mode in self.modes]
-        if self.factors is None:
+        if self.multipliers is None:
             return _outer(parts[0], reduce(_outer, parts[1:]))
-        variances = to_device(xp, self.factors.astype(np.float32))
+        variances = to_device(xp, self.multipliers.astype(np.float32))
         for mode, part in reversed(list(enumerate(parts))):
-            widths = np.diff(_band_starts(len(part), _CELLS_PER_OCTAVE), append=len(part))
+            widths = np.diff(_band_starts(len(part), _BLOCKS_PER_OCTAVE), append=len(part))
             variances = variances.repeat(widths.tolist(), mode)
             variances *= along(part, mode, variances)
         return variances
 
-    def with_bands_refitted(self, scores: Floats, freedom: Floats) -> "Covariance":
-        """The squares of `scores` are the evidence. Here and below, `scores` is overwritten."""
-        return self._with_modes_refitted(scores, freedom, {})
+    def with_bands_refitted(self, scores: Floats, dof: Floats) -> "TensorCovariance":
+        """Update each mode's variances in bands. Here and below, `scores` is overwritten."""
+        return self._with_modes_refitted(scores, dof, {})
 
-    def with_bases_refitted(self, scores: Floats, freedom: Floats) -> "Covariance":
-        """A long mode keeps its cosines, as does one with fewer fibres than indices."""
+    def with_bases_refitted(self, scores: Floats, dof: Floats) -> "TensorCovariance":
+        """Update each mode's basis too, unless it is long or has fewer fibres than indices."""
         longest = min(max(math.isqrt(scores.size), _ALWAYS_FREE), _LONGEST_FREE)
         free = [mode for mode, length in enumerate(scores.shape) if length <= longest]
         grams = {mode: on_host(mode_gram(scores, mode)) for mode in free}
-        return self._with_modes_refitted(scores, freedom, grams)
+        return self._with_modes_refitted(scores, dof, grams)
 
     def _with_modes_refitted(
-        self, scores: Floats, freedom: Floats, grams: dict[int, Floats]
-    ) -> "Covariance":
-        evidence = np.square(scores, out=scores)
-        # Every mode sees the same call for more variance, so each answers only its share of it.
-        call = (float(evidence.sum()) + _BAND_PRIOR) / (float(freedom.sum()) + _BAND_PRIOR)
-        excess = call ** (1 - 1 / scores.ndim)
+        self, scores: Floats, dof: Floats, grams: dict[int, Floats]
+    ) -> "TensorCovariance":
+        squares = np.square(scores, out=scores)
+        # Every mode sees the same need for more variance, so each supplies only its part of it.
+        need = (float(squares.sum()) + _BAND_PRIOR) / (float(dof.sum()) + _BAND_PRIOR)
+        excess = need ** (1 - 1 / scores.ndim)
 
         def refitted(mode: int, _: int) -> ModeCovariance:
-            old, counts = self.modes[mode], mode_sums(freedom, mode)
+            old, counts = self.modes[mode], mode_sums(dof, mode)
             if mode in grams:
                 return old.with_basis_refitted(grams[mode] / excess, counts)
-            return old.with_bands_refitted(mode_sums(evidence, mode) / excess, counts)
+            return old.with_bands_refitted(mode_sums(squares, mode) / excess, counts)
 
         if scores.size < _THREADED_CELLS or is_on_gpu(scores):
             return replace(self, modes=tuple(refitted(mode, 0) for mode in range(scores.ndim)))
         return replace(self, modes=tuple(over_ranges(refitted, range(scores.ndim + 1))))
 
-    def with_factors_refitted(self, scores: Floats, freedom: Floats) -> "Covariance":
-        evidence = _cell_sums(np.square(scores, out=scores))
-        ratios = (evidence + _CELL_PRIOR) / (_cell_sums(freedom) + _CELL_PRIOR)
-        return replace(self, factors=ratios if self.factors is None else self.factors * ratios)
+    def with_multipliers_refitted(self, scores: Floats, dof: Floats) -> "TensorCovariance":
+        """Update the `multipliers`, and leave the modes as they are."""
+        squares = _block_sums(np.square(scores, out=scores))
+        ratios = (squares + _BLOCK_PRIOR) / (_block_sums(dof) + _BLOCK_PRIOR)
+        return replace(
+            self, multipliers=ratios if self.multipliers is None else self.multipliers * ratios
+        )
 
 
 def _outer(left: Floats, right: Floats) -> Floats:
     return left.reshape(left.shape + (1,) * right.ndim) * right
 
 
-def _cell_sums(tensor: Floats) -> Floats:
+def _block_sums(tensor: Floats) -> Floats:
     for mode, length in enumerate(tensor.shape):
-        starts = _band_starts(length, _CELLS_PER_OCTAVE)
+        starts = _band_starts(length, _BLOCKS_PER_OCTAVE)
         slabs = np.split(tensor, starts[1:].tolist(), mode)
         tensor = np.stack([slab.sum(axis=mode) for slab in slabs], mode)
     return on_host(tensor)

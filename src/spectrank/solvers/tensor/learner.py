@@ -1,8 +1,9 @@
-"""What the learned fills have in common."""
+"""What the tensor learners have in common: their data, their iterates and their interface."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -10,78 +11,85 @@ from numpy.typing import NDArray
 
 from ...checks import Floats
 from ...kernels.arrays import Namespace, on_host, to_device
+from ..driver import State, drive
 
 
-class Clumps(NamedTuple):
-    """Gaps that come in runs along one mode, as when a sensor is down or a whole pixel is lost."""
+class GapRuns(NamedTuple):
+    """How far a tensor's gaps come in runs, as when a sensor is down or a whole pixel is lost.
+
+    A `fraction` of all the gaps lie in runs along `mode`, of about this `length`.
+    """
 
     mode: int = 0
     length: int = 1
-    share: float = 0.0
-    """Of all the gaps."""
+    fraction: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
-class Observed:
+class TrainingTensor:
+    """A learner's data: float32 `values` with a variance near 1, to be read only where `seen`."""
+
     values: Floats
-    """In float32, with a variance near 1. Only the cells that are `seen` may be used."""
     seen: NDArray[np.bool_]
-    clumps: Clumps
+    runs: GapRuns
 
     @cached_property
-    def share(self) -> float:
+    def fraction_seen(self) -> float:
         return int(np.count_nonzero(self.seen)) / self.seen.size
 
-    def moved(self, xp: Namespace) -> "Observed":
-        return Observed(to_device(xp, self.values), to_device(xp, self.seen), self.clumps)
+    def to_device(self, xp: Namespace) -> "TrainingTensor":
+        return TrainingTensor(to_device(xp, self.values), to_device(xp, self.seen), self.runs)
 
 
-class Draft(NamedTuple):
-    """A fill, and what a learner needs to take it up again. Later steps leave both alone."""
+class Iterate(NamedTuple):
+    """An estimate of the whole tensor, and the `state` that its learner needs to go on from it.
+
+    Later steps overwrite neither.
+    """
 
     estimate: Floats
     state: Any
 
 
 class Learner(ABC):
-    """A fill that grows more detailed with each step, until held-out cells say to stop."""
+    """An iteration whose fill grows more detailed with each step, until validation stops it."""
 
     name: ClassVar[str]
-    _settling_steps: ClassVar[int]
+    _refit_steps: ClassVar[int]
 
     patience = 10
-    """How many steps without a gain show that the best has passed."""
-    draft: Draft
+    """This many steps without a gain show that the best has passed, though the errors wobble."""
+    iterate: Iterate
 
-    def __init__(self, data: Observed) -> None:
+    def __init__(self, data: TrainingTensor) -> None:
         self._data = data
 
     @abstractmethod
-    def start(self, seed: Floats | None, error: float) -> None:
-        """Set out from the best fill so far, if any, which has this mean squared error."""
+    def start(self, estimate: Floats | None, mse: float) -> None:
+        """Start from the best `estimate` so far, if any, which has this mean squared error."""
 
     @abstractmethod
-    def step(self, gain: float | None) -> None:
-        """`gain` is the share of the held-out error that the last step removed.
+    def step(self, gain: float | None) -> float:
+        """Take a step, and return the mean squared residual at the observed cells.
 
-        With None, the step adds no detail.
+        `gain` is the fraction of the held-out error that the last step removed. With None, the step
+        keeps the model's complexity fixed.
         """
 
     @abstractmethod
-    def _resume(self, draft: Draft) -> None: ...
+    def _resume(self, iterate: Iterate) -> None: ...
 
-    def is_ripe(self, error: float) -> bool:
-        """Whether a pause at this mean squared error may be taken for the end."""
+    def may_stop(self, mse: float) -> bool:
+        """Say whether a pause at this held-out mean squared error may be taken for the end."""
         return True
 
     def predicted(self, cells: Any) -> Floats:
-        """The fill at these positions in the flattened tensor, on the host."""
-        return on_host(self.draft.estimate.reshape(-1)[cells])
+        """Return the fill at these positions in the flattened tensor, on the host."""
+        return on_host(self.iterate.estimate.reshape(-1)[cells])
 
-    def settled(self, draft: Draft) -> Floats:
-        """The fill once a draft that was made from fewer cells has taken in all of these."""
-        self._resume(draft)
-        del draft
-        for _ in range(self._settling_steps):
-            self.step(None)
+    def refit(self, iterate: Iterate) -> Floats:
+        """Return the fill once an `iterate` from a fold has taken in all the observed cells."""
+        self._resume(iterate)
+        del iterate
+        drive((State(self.step(None)) for _ in count()), self.name, self._refit_steps)
         return self.predicted(slice(None)).reshape(self._data.seen.shape)

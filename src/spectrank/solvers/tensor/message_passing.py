@@ -1,8 +1,9 @@
-"""The posterior mean under a learned Gaussian prior, by message passing. See docs/mathematics.md.
+"""The posterior mean under a learned Gaussian prior, by orthogonal approximate message passing.
 
-The observed cells are summed up as a whole tensor with noise in it, from which the prior gives an
-estimate. Each side is sent only what it did not already know. So the misses on observed cells are
-those of leave-one-out, and they measure the noise.
+The observed cells are summed up as pseudo-data: a whole tensor with noise in every cell, which the
+prior denoises (Ma and Ping, 2017). Each side is sent only what it did not already know. So the
+residuals at observed cells are those of leave-one-out, and they measure the noise. See
+docs/mathematics.md.
 """
 
 from abc import abstractmethod
@@ -14,130 +15,139 @@ import numpy as np
 from ...checks import Floats
 from ...kernels.arrays import namespace
 from ...kernels.modes import along, mode_sums
-from .covariance import Covariance
-from .learner import Draft, Learner, Observed
+from .covariance import TensorCovariance
+from .learner import Iterate, Learner, TrainingTensor
 
-_DAMPING = 0.3
-_MARGIN = 0.02  # The least share of the misses that is put down to noise.
-_SEEDING_STEPS = 6  # For each of the prior's two stages.
-_SETBACK = 1.5  # While settling, when no held-out cells can show that the steps diverge.
-_ROUNDING = 1e-12
-
-
-class _Beliefs(NamedTuple):
-    prior: Covariance
-    blur: Floats
-    """The variance of the noise in the summary, for each direction of the clumped mode."""
-    error: float
-    """The mean squared miss."""
+_DAMPING = 0.3  # The method assumes random gaps and bases. On real ones, full steps oscillate.
+_MARGIN = 0.02  # The least fraction of the residuals put down to noise, which keeps it positive.
+_INITIAL_STEPS = 6  # For each of the prior's two stages. Later steps go on refining it.
+_SETBACK = 1.5  # A rise in the error that shows divergence in a refit, which has no held-out cells.
+_ROUNDING = 1e-12  # A variance at about float32's rounding, so that none is ever zero.
 
 
-class _Gaussian(Learner):
-    _settling_steps = 10
-    _worst = 100.0
-    """A step whose mean squared miss is greater has run away. The data have a variance near 1."""
+class _Parameters(NamedTuple):
+    """What message passing has learned at an iterate."""
+
+    prior: TensorCovariance
+    noise_variances: Floats
+    """These are the pseudo-data's, for each direction of the mode along which gaps run."""
+    mse: float
+    """This is the mean squared residual at the observed cells."""
+
+
+class _MessagePassing(Learner):
+    """A learner with a Gaussian prior. Subclasses choose the form of its covariance."""
+
+    _refit_steps = 10  # At the damping above, this takes in 97% of a change in the data.
+    _worst_mse = 100.0  # A step with a greater one has run away, as the data's variance is near 1.
 
     @abstractmethod
-    def _refitted(self, prior: Covariance, scores: Floats, freedom: Floats) -> Covariance:
-        """The prior's second stage. The first is stationary and separable."""
+    def _refitted(self, prior: TensorCovariance, scores: Floats, dof: Floats) -> TensorCovariance:
+        """Update the prior in its second stage. The first is stationary and separable."""
 
-    def start(self, seed: Floats | None, error: float) -> None:
-        assert seed is not None
-        data, error = self._data, max(error, _ROUNDING)
-        prior = Covariance.white(seed.shape)
-        blur = np.full(seed.shape[data.clumps.mode], error)
-        self._summary = seed - data.seen * (seed - data.values)
-        for refit in (Covariance.with_bands_refitted, self._refitted):
-            for _ in range(_SEEDING_STEPS):
-                prior = refit(prior, *self._weighed(prior, blur, scored=True)[1:])
-        self.draft = Draft(seed, _Beliefs(prior, blur / data.share, error))
+    def start(self, estimate: Floats | None, mse: float) -> None:
+        assert estimate is not None
+        data, mse = self._data, max(mse, _ROUNDING)
+        prior = TensorCovariance.white(estimate.shape)
+        noise = np.full(estimate.shape[data.runs.mode], mse)
+        self._pseudo_data = estimate - data.seen * (estimate - data.values)
+        for refit in (TensorCovariance.with_bands_refitted, self._refitted):
+            for _ in range(_INITIAL_STEPS):
+                prior = refit(prior, *self._wiener_filter(prior, noise, scored=True)[1:])
+        self.iterate = Iterate(estimate, _Parameters(prior, noise / data.fraction_seen, mse))
 
-    def _resume(self, draft: Draft) -> None:
-        self.draft, self._worst = draft, _SETBACK * draft.state.error
-        self._summary = draft.estimate + self._misses(draft.estimate) / self._data.share
+    def _resume(self, iterate: Iterate) -> None:
+        self.iterate, self._worst_mse, W = iterate, _SETBACK * iterate.state.mse, iterate.estimate
+        self._pseudo_data = W + self._residuals(W) / self._data.fraction_seen
 
-    def _misses(self, estimate: Floats) -> Floats:
-        misses = self._data.values - estimate
-        misses *= self._data.seen
-        return misses
+    def _residuals(self, estimate: Floats) -> Floats:
+        residuals = self._data.values - estimate
+        residuals *= self._data.seen
+        return residuals
 
-    def _weighed(self, prior: Covariance, blur: Floats, scored: bool) -> tuple[Floats, Any, Floats]:
-        """The summary's coefficients, their scores, and the share of each that is believed."""
-        coefficients = prior.transform(self._summary.copy())
-        freedom = prior.variances(namespace(coefficients))
-        freedom += _ROUNDING**2  # Subnormal numbers are slow.
-        scores = freedom + along(blur, self._data.clumps.mode, freedom)
-        freedom /= scores
+    def _wiener_filter(
+        self, prior: TensorCovariance, noise: Floats, scored: bool
+    ) -> tuple[Floats, Any, Floats]:
+        """Return the pseudo-data's coefficients, their scores if asked, and their Wiener gains.
+
+        The gain L / (L + v) is also a coefficient's effective degrees of freedom. See `covariance`.
+        """
+        coefficients = prior.transform(self._pseudo_data.copy())
+        gains = prior.variances(namespace(coefficients))
+        gains += _ROUNDING**2  # Subnormal numbers are slow.
+        scores = gains + along(noise, self._data.runs.mode, gains)
+        gains /= scores
         if not scored:
-            return coefficients, None, freedom
-        np.sqrt(np.divide(freedom, scores, out=scores), out=scores)
+            return coefficients, None, gains
+        np.sqrt(np.divide(gains, scores, out=scores), out=scores)
         scores *= coefficients
-        return coefficients, scores, freedom
+        return coefficients, scores, gains
 
-    def step(self, gain: float | None) -> None:
-        prior, blur, _ = self.draft.state
-        (mode, _, clumped), share = self._data.clumps, self._data.share
-        fibre_count = self._summary.size // len(blur)
-        estimate, scores, freedom = self._weighed(prior, blur, scored=gain is not None)
-        new_prior = prior if gain is None else self._refitted(prior, scores, freedom)
+    def step(self, gain: float | None) -> float:
+        prior, noise, last_mse = self.iterate.state
+        (mode, _, in_runs), seen = self._data.runs, self._data.fraction_seen
+        fibre_count = self._pseudo_data.size // len(noise)
+        estimate, scores, gains = self._wiener_filter(prior, noise, scored=gain is not None)
+        new_prior = prior if gain is None else self._refitted(prior, scores, gains)
         del scores
 
-        # Take out each cell's pull on its own estimate. Where gaps are whole fibres, each direction
-        # along them is a problem of its own.
-        own = mode_sums(freedom, mode) / fibre_count
-        own = np.minimum(clumped * own + (1 - clumped) * own.mean(), (1 - _MARGIN) * share)
-        freedom -= along(own, mode, freedom)
-        freedom /= along(1 - own, mode, freedom)
-        estimate *= freedom
-        del freedom
+        # Take out each cell's leverage on its own estimate. Where gaps are whole fibres, each
+        # direction along them is a problem of its own.
+        leverage = mode_sums(gains, mode) / fibre_count
+        leverage = in_runs * leverage + (1 - in_runs) * leverage.mean()
+        leverage = np.minimum(leverage, (1 - _MARGIN) * seen)
+        gains -= along(leverage, mode, gains)
+        gains /= along(1 - leverage, mode, gains)
+        estimate *= gains
+        del gains
         estimate = prior.transform(estimate, inverse=True)
 
-        misses = self._misses(estimate)
-        turned = prior.modes[mode].transform(misses.copy(), mode) if clumped else misses
-        squares = mode_sums(np.square(turned), mode) / (fibre_count * share) + _ROUNDING
-        del turned
-        error = float(squares.mean())
-        if not error < self._worst:
-            return  # The draft stands, and its lack of gains ends the run.
-        squares = squares if clumped else np.full(len(squares), error)
-        doubt = np.minimum(blur * own / (1 - own), (1 - _MARGIN) * squares)
-        blur = blur + _DAMPING * (squares / share - doubt - blur)
+        residuals = self._residuals(estimate)
+        rotated = prior.modes[mode].transform(residuals.copy(), mode) if in_runs else residuals
+        mean_squares = mode_sums(np.square(rotated), mode) / (fibre_count * seen) + _ROUNDING
+        del rotated
+        if not (mse := float(mean_squares.mean())) < self._worst_mse:
+            return last_mse  # The iterate stands, and its lack of gains ends the run.
+        mean_squares = mean_squares if in_runs else np.full(len(mean_squares), mse)
+        variances = np.minimum(noise * leverage / (1 - leverage), (1 - _MARGIN) * mean_squares)
+        noise = noise + _DAMPING * (mean_squares / seen - variances - noise)
         old, new = prior.modes[mode], new_prior.modes[mode]
-        if clumped and old.basis is not new.basis:
-            blur = np.square(new.directions @ old.directions.T) @ blur
-        self.draft = Draft(estimate, _Beliefs(new_prior, blur, error))
+        if in_runs and old.basis is not new.basis:
+            noise = np.square(new.directions @ old.directions.T) @ noise
+        self.iterate = Iterate(estimate, _Parameters(new_prior, noise, mse))
 
-        misses /= share
-        misses += estimate
-        misses *= _DAMPING
-        self._summary *= 1 - _DAMPING
-        self._summary += misses
+        residuals /= seen
+        residuals += estimate
+        residuals *= _DAMPING
+        self._pseudo_data *= 1 - _DAMPING
+        self._pseudo_data += residuals
+        return mse
 
 
-class Smooth(_Gaussian):
-    """Cosines along every mode, with a variance for each cell of frequency bands."""
+class Smooth(_MessagePassing):
+    """A learner with a stationary prior: cosines along every mode, and a learned spectrum."""
 
     name = "smooth"
 
-    def _refitted(self, prior: Covariance, scores: Floats, freedom: Floats) -> Covariance:
-        return prior.with_factors_refitted(scores, freedom)
+    def _refitted(self, prior: TensorCovariance, scores: Floats, dof: Floats) -> TensorCovariance:
+        return prior.with_multipliers_refitted(scores, dof)
 
 
-class Kronecker(_Gaussian):
-    """A full covariance for each mode."""
+class Kronecker(_MessagePassing):
+    """A learner whose prior is the Kronecker product of a full covariance for each mode."""
 
     name = "mode covariances"
 
-    def _refitted(self, prior: Covariance, scores: Floats, freedom: Floats) -> Covariance:
-        return prior.with_bases_refitted(scores, freedom)
+    def _refitted(self, prior: TensorCovariance, scores: Floats, dof: Floats) -> TensorCovariance:
+        return prior.with_bases_refitted(scores, dof)
 
 
 class RootKronecker(Kronecker):
-    """The same on square roots, for counts and other data whose spread grows with their level."""
+    """The Kronecker learner on square roots, for data whose variance grows with their level."""
 
     name = "mode covariances of roots"
 
-    def __init__(self, data: Observed) -> None:
+    def __init__(self, data: TrainingTensor) -> None:
         self._floor = float(data.values[data.seen].min())
         self._centre, self._scale = 0.0, 1.0
         roots = self._roots(data.values)[data.seen]
@@ -147,11 +157,11 @@ class RootKronecker(Kronecker):
     def _roots(self, values: Floats) -> Floats:
         return (np.sqrt(np.maximum(values - self._floor, 0)) - self._centre) / self._scale
 
-    def start(self, seed: Floats | None, error: float) -> None:
-        assert seed is not None
-        super().start(self._roots(seed), error)
+    def start(self, estimate: Floats | None, mse: float) -> None:
+        assert estimate is not None
+        super().start(self._roots(estimate), mse)
 
     def predicted(self, cells: Any) -> Floats:
         roots = np.maximum(super().predicted(cells) * self._scale + self._centre, 0)
         # The mean of a square exceeds the square of the mean by the variance.
-        return roots**2 + (self._floor + self.draft.state.error * self._scale**2)
+        return roots**2 + (self._floor + self.iterate.state.mse * self._scale**2)

@@ -1,0 +1,45 @@
+"""Which cells a log had, so that recommendations can leave them out."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ...checks import Integers
+from ...operators.terms.observed import InMemory, Observed
+
+
+@dataclass(frozen=True, eq=False)
+class SeenCells:
+    """The columns of each row's entries, in CSR form, with an empty last row for an unseen id.
+
+    It is not `complete` after a fit on a cluster, whose entries never reach the model.
+    """
+
+    indptr: Integers
+    indices: Integers
+    complete: bool = True
+
+    @classmethod
+    def of_entries(cls, entries: Observed, count: int) -> "SeenCells":
+        if isinstance(entries, InMemory):
+            return cls.of(entries.op.rows, entries.op.cols, count)
+        return cls(np.zeros(count + 2, np.int32), np.empty(0, np.int32), complete=False)
+
+    @classmethod
+    def of(cls, rows: Integers, cols: Integers, count: int) -> "SeenCells":
+        shape = count + 1, cols.max(initial=0) + 1
+        marks = csr_array((np.ones(len(rows), bool), (rows, cols)), shape)
+        return cls(marks.indptr, marks.indices)
+
+    def extended(self, rows: Integers, cols: Integers, count: int) -> "SeenCells":
+        owners, seen = self.of_rows(np.arange(len(self.indptr) - 1))
+        both = SeenCells.of(np.append(owners, rows), np.append(seen, cols), count)
+        return replace(both, complete=self.complete)
+
+    def of_rows(self, rows: Integers) -> tuple[Integers, Integers]:
+        """Return, for each entry of `rows`, the index of its row among them, and its column."""
+        starts, lengths = self.indptr[:-1][rows], self.indptr[1:][rows] - self.indptr[:-1][rows]
+        owners = np.repeat(np.arange(len(rows)), lengths)
+        offsets = starts - np.cumsum(lengths) + lengths
+        return owners, self.indices[offsets[owners] + np.arange(len(owners))]

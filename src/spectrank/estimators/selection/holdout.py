@@ -1,0 +1,133 @@
+"""Which observed values are held out. Every fit, and the report, takes its folds from here."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ...checks import Floats, Integers, Numbers
+from ...kernels.modes import fibres
+from ...operators import Entries, Operator
+from ...operators.entries import cell_hashes, hashed_parts
+from ...operators.terms.observed import Cells, Observed
+from ...solvers.tensor.learner import GapRuns
+from .gap_patterns import Mask, gap_odds, slice_counts
+
+T = TypeVar("T")
+
+PARTS = 10  # A fold holds out a tenth, so that what is fitted to the rest is like the final fit.
+_MOST_FOLDS = 5  # Each is one more fit. Small data take several, to steady the score.
+# An RMSE from n values is uncertain by about 1 / sqrt(2 n), so a few thousand give it to 1 or 2%.
+_WANTED, _WANTED_IN_TENSOR, _WANTED_IN_REPORT = 4000, 3000, 2000
+WANTED_FOR_STACKING = 20_000  # Weights between similar models hang on much smaller differences.
+# Scoring more than these in a log, a tensor or the report would cost time, and decide nothing.
+_MOST_SCORED, _MOST_IN_TENSOR, _AMPLE_IN_REPORT = 200_000, 100_000, 20_000
+_AMPLE_IN_COLUMN = 100  # The report also judges each column, and this gives its error to 7%.
+_MOST_TENSOR_CELLS = 1 << 20  # Of all the folds together, since each holds whole tensors.
+
+
+class Fold(NamedTuple):
+    """One split of the observed values: a mask of those to `train` on, and the rest's positions."""
+
+    train: Mask
+    held_out: Integers
+    """These are positions in `train.ravel()`."""
+
+
+def _enough(
+    folds: Iterable[T], size: Callable[[T], int], wanted: int, most: int = PARTS
+) -> list[T]:
+    """Take the first folds that are not empty, until they hold out `wanted` values between them."""
+    taken: list[T] = []
+    for fold in filter(size, folds):
+        taken.append(fold)
+        if sum(map(size, taken)) >= wanted or len(taken) >= min(most, _MOST_FOLDS):
+            break
+    return taken
+
+
+def _parts_to_hold_out(sizes: Integers, wanted: int) -> list[int]:
+    return _enough(np.flatnonzero(sizes < sizes.sum()).tolist(), sizes.item, wanted)
+
+
+def measurement_folds(op: Operator, seed: int, wanted: int = _WANTED) -> list[Fold]:
+    """Split an operator's measurements at random. Too few of them give no fold."""
+    parts = op.shuffled_parts(PARTS, seed)
+    chosen = _parts_to_hold_out(np.bincount(parts), wanted)
+    return [Fold(parts != part, np.flatnonzero(parts == part)) for part in chosen]
+
+
+def table_folds(seen: Mask, seed: int, wanted: int = _WANTED) -> list[Fold]:
+    """Split a table's `seen` cells, by a hash of each one's row and column numbers."""
+    if not seen.any():
+        return []
+    cells, folds = np.flatnonzero(seen), []
+    for fold in measurement_folds(Entries.from_mask(seen), seed, wanted):
+        train = np.zeros(seen.shape, bool)
+        train[seen] = fold.train
+        folds.append(Fold(train, cells[fold.held_out]))
+    return folds
+
+
+def entry_folds(entries: Observed, seed: int) -> Iterator[tuple[Observed, Observed]]:
+    """Yield each fold of a log, as its training entries and the held-out ones to be scored.
+
+    The split is by a hash of the cell, so the entries stay where they are, even on a cluster.
+    """
+
+    def parts(cells: Cells) -> Integers:
+        return hashed_parts(cells.rows, cells.cols, PARTS, seed)
+
+    def uniforms(cells: Cells) -> Floats:
+        return cell_hashes(cells.rows, cells.cols, seed + 1) / 2.0**64
+
+    def split(part: int, fraction: float) -> tuple[Observed, Observed]:
+        train = entries.where(lambda cells: parts(cells) != part)
+        held_out = entries.where(lambda cells: parts(cells) == part)
+        if fraction >= 1:
+            return train, held_out
+        # A few cells, much repeated, might otherwise leave the sample empty.
+        least: float = held_out.reduced(lambda cells: uniforms(cells).min(), min)
+        return train, held_out.where(lambda cells: uniforms(cells) <= max(fraction, least))
+
+    sizes: Numbers = entries.summed(lambda cells: np.bincount(parts(cells), minlength=PARTS))
+    return (split(part, _MOST_SCORED / sizes[part]) for part in _parts_to_hold_out(sizes, _WANTED))
+
+
+def tensor_folds(seen: Mask, runs: GapRuns, seed: int) -> list[Fold]:
+    """Split a tensor's `seen` cells as its gaps lie: in `runs`, and more often in thin slices.
+
+    Each fold holds out a tenth or less, and leaves no slice empty. Tiny data may have none.
+    """
+    rng, mode = np.random.default_rng(seed), runs.mode
+    fraction = min(1 / PARTS, _MOST_IN_TENSOR / int(np.count_nonzero(seen)))
+    scattered = fraction * (1 - runs.fraction) * gap_odds(seen)
+    draws: list[Any] = [(rng.random(seen.shape, np.float32), scattered)]
+    if runs.fraction:
+        shape = [
+            -(-size // runs.length) if k == mode else size for k, size in enumerate(seen.shape)
+        ]
+        by_run = rng.random(shape, np.float32).take(
+            np.arange(seen.shape[mode]) // runs.length, mode
+        )
+        draws.append((by_run, fraction * runs.fraction))
+
+    def fold(part: int) -> Fold:
+        train = seen.copy()
+        for uniforms, chance in draws:
+            train &= (uniforms - part / PARTS) % 1 >= chance
+        for k in range(seen.ndim):
+            emptied = slice_counts(train, k) == 0
+            fibres(train, k)[:, emptied] = fibres(seen, k)[:, emptied]
+        return Fold(train, np.flatnonzero(seen & ~train))
+
+    folds, most = map(fold, range(PARTS)), _MOST_TENSOR_CELLS // seen.size
+    return _enough(folds, lambda fold: len(fold.held_out), _WANTED_IN_TENSOR, most)
+
+
+def report_folds(count: int, columns: int, seed: int) -> list[Integers]:
+    """Return disjoint sets of positions among `count` observed cells, for the report to hide."""
+    size = min(count // PARTS, max(_AMPLE_IN_REPORT, _AMPLE_IN_COLUMN * columns), _MOST_SCORED)
+    folds = len(_enough([size] * PARTS, int, _WANTED_IN_REPORT))
+    rng = np.random.default_rng([seed, 1])  # Apart from the split that the fit is tuned on.
+    return list(np.sort(rng.choice(count, (folds, size), replace=False)))

@@ -1,0 +1,77 @@
+"""The weighted average of several models of a table's rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...checks import Floats
+from .candidates import PreparedRows, RowModel
+
+
+def pooled_moments(moments: list[Any], weights: Floats, shape: tuple[int, ...]) -> Floats:
+    """Return the mean and variance of a mixture of predictions, from each one's own two.
+
+    Any weight left over goes to the column means, which predict 0 with a variance of 1.
+    """
+    mean, variance = out = np.zeros((2, *shape))
+    for (means, _), weight in zip(moments, weights, strict=True):
+        mean += weight * means
+    variance += max(1 - weights.sum(), 0) * (1 + mean**2)
+    for (means, variances), weight in zip(moments, weights, strict=True):
+        variance += weight * (variances + (means - mean) ** 2)
+    return out
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """A stacked average of candidate models, on standardised columns.
+
+    Attributes:
+        candidates: For each kind of model, its fits from different starts, which count equally.
+        weights: Each kind's weight. What they leave of 1 goes to the column means.
+    """
+
+    candidates: list[list[RowModel]]
+    weights: Floats
+
+    def _weighted_fits(self) -> Iterator[tuple[RowModel, float]]:
+        for fits, weight in zip(self.candidates, self.weights.tolist(), strict=True):
+            yield from ((fit, weight / len(fits)) for fit in fits)
+
+    def conditional_means(self, table: Floats) -> Floats:
+        """Return each gap's mean, given its row's observed cells, in the shape of `table`."""
+        means, rows = np.zeros(table.shape), PreparedRows(table)
+        for fit, weight in self._weighted_fits():
+            means += weight * fit.conditional_moments(rows, False)[0]
+        return means
+
+    def variance_components(self, table: Floats) -> Floats:
+        """Return each gap's predictive variance as its only component, along a third axis."""
+        rows = PreparedRows(table)
+        moments = [
+            np.mean([fit.conditional_moments(rows, True) for fit in fits], axis=0)
+            for fits in self.candidates
+        ]
+        return pooled_moments(moments, self.weights, table.shape)[1, ..., None]
+
+    def standardised_draws(self, table: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """Draw the gaps `count` times, with mean 0 and variance 1. A row comes from one model."""
+        out, prepared = rng.standard_normal((count, *table.shape)), PreparedRows(table)
+        uniforms = rng.random((count, len(table)))
+        for fit, weight in self._weighted_fits():
+            draws, rows = np.nonzero((uniforms >= 0) & (uniforms < weight))
+            uniforms -= weight
+            if len(rows):
+                means, variances = fit.conditional_moments(prepared, True)[:, rows]
+                deviations = np.sqrt(np.where(variances > 0, variances, np.inf))
+                out[draws, rows] = (fit.draws(table[rows], rng) - means) / deviations
+        return out
+
+    @property
+    def description(self) -> str:
+        """This names each kind of model, with its weight."""
+        names = [*(fits[0].name for fits in self.candidates), "the column means"]
+        pairs = zip(names, [*self.weights, 1 - self.weights.sum()], strict=True)
+        return ", ".join(f"{name} ({weight:.0%})" for name, weight in pairs if weight > 1e-9)

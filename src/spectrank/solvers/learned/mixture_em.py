@@ -1,0 +1,119 @@
+"""EM for a mixture (Dempster, Laird and Rubin, 1977) with gaps (Ghahramani and Jordan, 1994)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...checks import Floats
+from ...kernels.gaps import RowsByPattern
+from ...result import Result
+from ..driver import State, drive
+from .mixture import NEGLIGIBLE, Mixture
+
+METHOD = "expectation-maximisation"
+
+# A row is next scored under its 3 likeliest components, and any within 10 nats of the best. The
+# rest are too far behind to win it in one step, and skipping them saves most of the work.
+_CONTENDERS, _CONTENDER_NATS = 3, 10.0
+_LEAST_VARIANCE = 1e-11  # Of a standardised column. It keeps exact data's covariance invertible.
+
+
+@dataclass(frozen=True)
+class Shrinkage:
+    """The priors on a mixture's covariances, each as the number of rows that it is worth.
+
+    The pooled covariance is shrunk towards the identity, and each component's towards the pooled.
+    """
+
+    to_identity: float
+    to_pooled: float = 0.0
+
+
+class MixtureFit(NamedTuple):
+    """A mixture after some steps of EM, the one from a step earlier, and the record of the run."""
+
+    mixture: Mixture
+    previous: Mixture
+    result: Result
+
+
+def fit_mixture(
+    blocks: list[RowsByPattern],
+    start: Mixture,
+    shrinkage: Shrinkage,
+    steps: int,
+    affinities: list[Floats] | None = None,
+) -> MixtureFit:
+    """Take exactly `steps` of `em_steps`, on purpose: the result claims no convergence."""
+    latest = [start, start]
+
+    def states() -> Iterator[State]:
+        for mixture, negative_log_likelihood in em_steps(blocks, start, shrinkage, affinities):
+            latest[:] = mixture, latest[0]
+            yield State(negative_log_likelihood)
+
+    result = drive(states(), METHOD, steps)
+    return MixtureFit(latest[0], latest[1], result)
+
+
+def em_steps(
+    blocks: list[RowsByPattern],
+    mixture: Mixture,
+    shrinkage: Shrinkage,
+    affinities: list[Floats] | None = None,
+) -> Iterator[tuple[Mixture, float]]:
+    """Yield the mixture after each step, with the negative log likelihood before that step.
+
+    `blocks` are the table's rows. If each has `affinities`, of shape (components, rows), the first
+    step gives every row wholly to the component for which that is greatest.
+    """
+    contenders: list[Floats | None] = [None] * len(blocks)
+    while True:
+        counts, masses, loss = np.zeros(len(mixture.means)), np.zeros(len(mixture.means)), 0.0
+        sums, products = np.zeros(mixture.means.shape), np.zeros(mixture.covariances.shape)
+        weights: Floats
+        responsibilities: Floats
+        for at, rows in enumerate(blocks):
+            weights = responsibilities = np.ones((1, len(rows.values)))
+            if affinities is not None:
+                scores = affinities[at]
+                is_best = scores.argmax(axis=0) == np.arange(len(scores))[:, None]
+                weights = responsibilities = is_best * 1.0
+            elif not mixture.is_gaussian:
+                wanted = None if (marks := contenders[at]) is None else marks.astype(float)
+                responsibilities, scales, scores = mixture.e_step(rows, wanted)
+                weights = responsibilities / scales
+            first, second, distances, log_dets = rows.statistics(
+                mixture.means, mixture.precisions, weights, responsibilities
+            )
+            if mixture.is_gaussian:
+                scores = mixture.log_densities(rows, distances, log_dets)
+            best, third = scores.max(axis=0), np.sort(scores, axis=0)[-_CONTENDERS:][0]
+            contenders[at] = scores >= np.minimum(best - _CONTENDER_NATS, third)
+            loss -= float(np.sum(best + np.log(np.exp(scores - best).sum(axis=0))))
+            counts, masses = counts + responsibilities.sum(axis=1), masses + weights.sum(axis=1)
+            sums, products = sums + first, products + second
+        mixture, affinities = _m_step(mixture, shrinkage, counts, masses, sums, products), None
+        yield mixture, loss
+
+
+def _m_step(
+    old: Mixture, prior: Shrinkage, counts: Floats, masses: Floats, sums: Floats, products: Floats
+) -> Mixture:
+    """Return the best mixture for the expected sufficient statistics about the `old` means.
+
+    `counts` sums each component's responsibilities, and `masses` those over the Student scales.
+    """
+    moves = sums / (masses[:, None] + NEGLIGIBLE * (len(counts) > 1))
+    scatters, identity = products - sums[:, :, None] * moves[:, None], np.eye(sums.shape[1])
+    pooled = scatters.sum(axis=0) + prior.to_identity * identity
+    pooled = pooled / (counts.sum() + prior.to_identity) + _LEAST_VARIANCE * identity
+    covariances = pooled[None]
+    if len(counts) > 1:
+        covariances = scatters + prior.to_pooled * pooled
+        covariances /= (counts + prior.to_pooled)[:, None, None]
+        covariances += _LEAST_VARIANCE * identity
+    proportions = (counts + 1) / (counts + 1).sum()
+    return Mixture(proportions, old.means + moves, covariances, old.degrees_of_freedom)

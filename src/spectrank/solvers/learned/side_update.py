@@ -1,0 +1,127 @@
+"""The variational EM update of one side of a factor model: its rows, or its columns."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from ...checks import Floats
+from ...kernels.arrays import namespace, on_host, times
+from ...kernels.sparse import Rows
+from .factor_prior import FactorPrior
+from .posterior import Posterior, packed_zeros
+
+_ABSENT_BIAS = 1e24  # A precision that holds a bias at zero, and is still finite in float32.
+_DOF_RANGE = 2.0, 1e4  # From a Student noise with no variance to one that is all but Gaussian.
+_DOF_STEPS = np.array([[0.7], [1.0], [1.4]])  # Small moves, since the residuals are moving too.
+_DOF_ROWS = 2048  # Enough to learn one number from.
+_FOLD_IN_STEPS = 4  # A row's noise weight and its factors depend on each other, but weakly.
+
+
+@dataclass(frozen=True, eq=False)
+class SideParameters:
+    """The point estimates of one side, from which its updates can start.
+
+    Attributes:
+        means: Each row's factors and then its bias, of shape (rows, rank + 1).
+        noise_weights: As in `Posterior`. Their prior is a gamma distribution with a mean of 1.
+        degrees_of_freedom: How many entries that prior is worth. It makes the noise Student's.
+    """
+
+    means: Floats
+    prior: FactorPrior
+    noise_weights: Floats
+    degrees_of_freedom: float = 30.0  # Nearly Gaussian, until the residuals say otherwise.
+
+
+class SideUpdate:
+    """One side's working arrays, which each E step and M step overwrites.
+
+    `entries` are grouped by this side, and `designs` are the regressors of its prior.
+    """
+
+    def __init__(self, entries: Rows, designs: list[Floats], start: SideParameters) -> None:
+        self.entries, self.designs, self.prior = entries, designs, start.prior
+        self.means, self.noise_weights = start.means.copy(), start.noise_weights.copy()
+        self.degrees_of_freedom = start.degrees_of_freedom
+        self.counts, self.squared_errors = (
+            np.diff(entries.indptr),
+            np.zeros_like(self.noise_weights),
+        )
+        rank, self._xp = self.means.shape[1] - 1, namespace(self.means)
+        self.packed, self._split = packed_zeros(len(self.means), rank, entries.dtype, self._xp)
+
+    def parameters(self) -> SideParameters:
+        return SideParameters(self.means, self.prior, self.noise_weights, self.degrees_of_freedom)
+
+    def e_step(
+        self, packed: Floats, noise_weights: Floats, noise_variance: float, relaxation: float
+    ) -> None:
+        """Update each row's posterior, given the other side's packed moments and noise weights.
+
+        The means move `relaxation` times as far as the exact update would take them.
+        """
+        size, free = self.means.shape[1], len(self.prior.covariance)
+        precision, lower = self.prior.precision(_ABSENT_BIAS), np.tril_indices(size)
+        shifts = times(self.prior.means(self.designs, len(self.means), self._xp), precision[:free])
+        self.packed = self.entries.held(self.packed)
+        prior = self._split, precision[lower], shifts
+        noise = float(noise_variance), float(self.degrees_of_freedom)
+        out = self.means, self.noise_weights, self.squared_errors, self.packed
+        triangle, log_det = self.entries.posterior(
+            packed, noise_weights, *prior, *noise, relaxation, out
+        )
+        total = np.empty((size, size))
+        total[lower] = total.T[lower] = triangle
+        self.summed_covariance = total[:free, :free]
+        constant = free + (size - free) * math.log(_ABSENT_BIAS)
+        self._entropy = (log_det + len(self.means) * constant) / 2
+
+    def m_step(self, noise_variance: float, fix_variances: bool) -> float:
+        """Update the priors, and return this side's part of the free energy."""
+        jitter = None if fix_variances else float(np.finfo(self.packed.dtype).eps) ** 0.6
+        means = self.means[:, : len(self.summed_covariance)]
+        self.prior, energy = self.prior.m_step(self.designs, means, self.summed_covariance, jitter)
+        n, w, dof = self.counts, self.noise_weights, self.degrees_of_freedom
+        log_w = np.log(w)
+        energy += float(np.sum(dof * (w - log_w - 1) - n * log_w + np.log1p(n / dof))) / 2
+        if not fix_variances:
+            self._update_degrees_of_freedom(noise_variance)
+        return energy - self._entropy
+
+    def _update_degrees_of_freedom(self, noise_variance: float) -> None:
+        """Take a step up the marginal likelihood of the rows' residuals, which is Student's."""
+        some = slice(None, None, 1 + len(self.counts) // _DOF_ROWS)
+        n = on_host(self.counts[some]) / 2
+        rates = on_host(self.squared_errors[some]) / (2 * noise_variance)
+        tried = np.clip(self.degrees_of_freedom * _DOF_STEPS, *_DOF_RANGE)
+        a = tried / 2
+        log_likelihoods = gammaln(a + n) - gammaln(a) + a * np.log(a) - (a + n) * np.log(a + rates)
+        self.degrees_of_freedom = float(tried[log_likelihoods.sum(axis=1).argmax(), 0])
+
+    def posterior(self) -> Posterior:
+        """Return a copy of the current posterior, on the host."""
+        size = self.means.shape[1] + 1
+        weights = self.noise_weights[:, None].astype(self.packed.dtype)
+        moments = self.packed[:, : size * (size + 1) // 2] / weights
+        return Posterior(on_host(moments), on_host(self.noise_weights.copy()))
+
+
+def folded_in(
+    entries: Rows,
+    designs: list[Floats],
+    prior: FactorPrior,
+    degrees_of_freedom: float,
+    other: Posterior,
+    noise_variance: float,
+) -> Posterior:
+    """Return the posteriors of new rows, with the `other` side and the priors held as fitted."""
+    count, packed = len(entries.indptr) - 1, other.packed(float)
+    zeros = np.zeros((count, other.rank + 1))
+    side = SideUpdate(
+        entries, designs, SideParameters(zeros, prior, np.ones(count), degrees_of_freedom)
+    )
+    for _ in range(_FOLD_IN_STEPS):
+        side.e_step(packed, other.noise_weights, noise_variance, 1.0)
+    return side.posterior()

@@ -1,0 +1,26 @@
+"""The settings that an estimator hands to every part of its fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from ..storage.checkpoints import NO_CHECKPOINT, Stage
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """An estimator's checked settings, and the checkpoint stage that the work belongs to."""
+
+    seed: int
+    tol: float
+    max_rank: int | None
+    max_iter: int | None
+    refit: bool
+    device: str
+    stage: Stage = NO_CHECKPOINT
+
+    def in_stage(self, name: str, work: Callable[["FitOptions"], T]) -> T:
+        """Run `work` as the stage called `name`, or return what a checkpoint has for it."""
+        return self.stage.run(name, lambda stage: work(replace(self, stage=stage)))
