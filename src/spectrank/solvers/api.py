@@ -1,4 +1,4 @@
-"""`solve` and `solve_path`: checking the request, and choosing the route."""
+"""`solve` and `solve_path`, which check the request and choose the algorithm."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -50,15 +50,15 @@ def solve(
         init: An estimate to start from.
         callback: Called with each `Step`. Returning True stops the solve.
         random_state: Seeds the first directions and the certificate's probes.
-        device: "cpu", or "cuda" for an NVIDIA card. Arguments and results are NumPy arrays on both.
+        device: "cpu", or "cuda" for an NVIDIA GPU. Arguments and results are NumPy arrays on both.
         mode_weights: What each unfolding's penalty is multiplied by. By default, 1.
 
     Warns:
         ConvergenceWarning: If the solve stops short. `converged` is then False.
 
     Raises:
-        DeviceError: For "cuda" with no CuPy or no card.
-        MemoryError: If the card is too small.
+        DeviceError: For "cuda" with no CuPy or no GPU.
+        MemoryError: If the GPU is too small.
     """
     return solve_path(
         op,
@@ -93,22 +93,25 @@ def solve_path(
     device: str = "cpu",
     mode_weights: ArrayLike | None = None,
 ) -> list[Result]:
-    """`solve` for each penalty in turn, each from the last solution. Put the strongest first."""
+    """Run `solve` for each penalty in turn, each from the last solution.
+
+    Put the strongest first.
+    """
     if not isinstance(penalties, Iterable):
         raise TypeError(f"penalties must be a sequence of penalties, got {penalties!r}")
     check_run(max_iter, callback, device)
-    goals = [SolveOptions(penalty, tol, max_rank, refit) for penalty in penalties]
+    requests = [SolveOptions(penalty, tol, max_rank, refit) for penalty in penalties]
     path: Any
     if len(checked(op, tensors=True).shape) > 2 or mode_weights is not None:
         path = TensorPath(op, y, mode_weights, method, device)
     else:
         path = MatrixPath.of(op, y, method=method, random_state=random_state, device=device)
-    for goal in goals:
-        path.check(goal)
+    for options in requests:
+        path.check(options)
     if init is not None:
         path.restart(init)
     results = []
-    for goal in goals:
-        results.append(path.solve(goal, max_iter, callback))
-        warn_if_unconverged(results[-1], goal)
+    for options in requests:
+        results.append(path.solve(options, max_iter, callback))
+        warn_if_unconverged(results[-1], options)
     return results

@@ -1,4 +1,4 @@
-"""What the routes to a penalised estimate share: when to certify, and what to do about it."""
+"""The base of the convex algorithms, which decides when to certify and when to stop."""
 
 import math
 from abc import ABC, abstractmethod
@@ -21,6 +21,8 @@ Term = TypeVar("Term", bound=DataTerm)
 
 
 class SolveOptions(NamedTuple):
+    """The penalty of one solve, with its tolerance on the gap and any limit on the rank."""
+
     penalty: Penalty
     tol: float
     max_rank: int | None = None
@@ -30,6 +32,7 @@ class SolveOptions(NamedTuple):
 
 
 def check_settings(tol: float, max_rank: int | None, refit: bool, max_iter: int | None) -> None:
+    """Raise if a setting of a penalised solve has the wrong type or is out of range."""
     checks.number("tol", tol, 0, strict=True)
     checks.flag("refit", refit)
     for name, limit in (("max_rank", max_rank), ("max_iter", max_iter)):
@@ -38,6 +41,7 @@ def check_settings(tol: float, max_rank: int | None, refit: bool, max_iter: int 
 
 
 def check_penalty_type(penalty: object) -> None:
+    """Raise `TypeError` unless `penalty` is a `Penalty`."""
     if isinstance(penalty, MirrorMap):
         raise TypeError(f"{penalty} is a mirror map; give it to mirror_descent or mirror_limit")
     if not isinstance(penalty, Penalty):
@@ -45,16 +49,16 @@ def check_penalty_type(penalty: object) -> None:
 
 
 class Iteration(NamedTuple):
-    """An iteration's own view of itself, which costs nothing extra."""
+    """The progress of one iteration, from quantities that it computes anyway."""
 
     objective: float
     local_gap: float
-    """The gap, were the residual confined to the directions at hand."""
+    """The duality gap that would hold if A*(r) lay within the directions at hand."""
     rank: int
 
 
 class Algorithm(ABC, Generic[Term]):
-    """An iteration in the data term's working form. It carries on from one goal to the next."""
+    """An iteration in the data term's working form, warm-started from one solve to the next."""
 
     name: ClassVar[str]
     default_max_iter: ClassVar[int]
@@ -73,7 +77,7 @@ class Algorithm(ABC, Generic[Term]):
 
     @abstractmethod
     def claim(self) -> Claim:
-        """The iterate, with factors that are orthonormal in float64."""
+        """Return the iterate, with factors that are orthonormal in float64."""
 
     @abstractmethod
     def certify(self, penalty: Penalty, tol: float, insist: bool) -> Certificate:
@@ -84,24 +88,25 @@ class Algorithm(ABC, Generic[Term]):
         """Bring these right singular directions into play."""
 
     def states(
-        self, goal: SolveOptions, position: Callable[[], Any] | None = None
+        self, options: SolveOptions, position: Callable[[], Any] | None = None
     ) -> Iterator[State]:
-        penalty, tol = Rescaled(goal.penalty, self.data.unit), goal.tol
-        rank_limit = min(goal.max_rank or self.data.shape[1], self.data.shape[1])
+        """Yield a `State` for each iteration, and certify when the local gap suggests success."""
+        penalty, tol = Rescaled(options.penalty, self.data.unit), options.tol
+        rank_limit = min(options.max_rank or self.data.shape[1], self.data.shape[1])
 
         def conclude(found: Certificate | None, at_limit: bool, finished: bool) -> Outcome:
-            if not goal.proof:
+            if not options.proof:
                 witness = self.claim().witness
                 loss = self.data.loss(*as_product(witness))
                 found = Certificate(witness, loss + penalty.value(witness.s), None, None)
             elif found is None or (found.gap is None and not at_limit):
                 found = self.certify(penalty, tol, insist=True)
             certified = found.gap is not None and found.gap <= tol
-            estimate, objective, gap = found.estimate, found.objective, found.gap
-            if at_limit and not certified:
-                gap = None
-            estimate = self.data.from_working(estimate)
-            return Outcome(estimate, objective * self.data.unit**2, gap, certified or finished)
+            gap = None if at_limit and not certified else found.gap
+            estimate = self.data.from_working(found.estimate)
+            return Outcome(
+                estimate, found.objective * self.data.unit**2, gap, certified or finished
+            )
 
         wait, failures, previous_gap = 0, 0, math.inf
         for objective, local_gap, rank in self.iterate(penalty, tol, rank_limit):
@@ -110,7 +115,7 @@ class Algorithm(ABC, Generic[Term]):
             # The true gap trails the local one by about an iteration.
             steady = previous_gap <= tol or local_gap <= tol / 4 or at_limit
             previous_gap = local_gap
-            if not goal.proof:
+            if not options.proof:
                 finished = local_gap <= tol
             elif local_gap <= tol and steady and wait <= 0:
                 found = self.certify(penalty, tol, insist=False)
@@ -123,26 +128,25 @@ class Algorithm(ABC, Generic[Term]):
                 wait = failures**2 // 2 + 1
             gap = None if found is None or at_limit else found.gap
             ending = partial(conclude, found, at_limit, finished)
-            yield State(
-                objective * self.data.unit**2, gap, rank, finished, ending, position=position
-            )
+            objective *= self.data.unit**2
+            yield State(objective, gap, rank, finished, ending, position=position)
             if found is not None and found.missing is not None:
                 self.widen(found.missing)
 
 
 class FactoredAlgorithm(Algorithm[SeparableTerm]):
-    """A route that never forms the whole matrix."""
+    """An algorithm that never forms the whole matrix."""
 
     dtype: type[np.floating]
     """The precision that the iterate is held in."""
 
     @abstractmethod
     def position(self) -> tuple[Any, ...]:
-        """All that `iterate` starts from, as plain arrays."""
+        """Return all that `iterate` starts from, as plain arrays."""
 
     @abstractmethod
     def resume(self, position: tuple[Any, ...]) -> None:
-        """Return to a `position`, whose arrays are on the host."""
+        """Go back to a `position`, whose arrays are on the host."""
 
     def certify(self, penalty: Penalty, tol: float, insist: bool) -> Certificate:
         return certify(self.data, penalty, self.claim(), tol, self.rng, self.dtype, insist)

@@ -1,4 +1,4 @@
-"""The alternating ridge route: sweeps, and the control of rank and precision around them.
+"""Alternating ridge regression, with control of the rank and the precision around its sweeps.
 
 Ridge steps move a weak direction slowly and never to or from zero, so each sweep is followed by a
 proximal step on the small core, which does both at once. A few spare directions are kept at zero,
@@ -24,15 +24,23 @@ from .sweep import Sweep, sweep
 from .working_penalty import WorkingPenalty
 
 _LARGE = 20_000  # Entries. Below this a sweep is all overhead, so float32 and margins gain nothing.
+# Columns at the start: few, as a sweep's cost grows with them and they can double.
 _FIRST_WIDTH = 16
-_SPARE = 2
+_SPARE = 2  # Directions kept at zero. With none the rank could not grow, and each one costs time.
 _SETTLING_SWEEPS = 4  # New directions need this long to show whether they are wanted.
+# Sweeps without a 10% gain in the gap before float32 is blamed. Fewer would give up its speed on
+# problems that are only slow.
 _STALLED_SWEEPS = 25
 _POWER_STEP = SweepSettings(1.0, 1)  # From zero, a sweep only finds directions.
+# The largest `_lag` at which to lower the boost, and to widen the factors. Both are of order 1,
+# where the iterate's error starts to pass for new directions. Widening costs more, so it waits
+# longer.
 _LAG_TO_DESCEND, _LAG_TO_GROW = 2.0, 0.6
 
 
 class Alternating(FactoredAlgorithm):
+    """Alternating ridge regression on real entries (compare Hastie et al., 2015)."""
+
     name = "alternating"
     default_max_iter = 3000
 
@@ -61,7 +69,7 @@ class Alternating(FactoredAlgorithm):
         self._resize(padded_width(live + directions.shape[1]), directions)
 
     def iterate(self, penalty: Penalty, tol: float, rank_limit: int) -> Iterator[Iteration]:
-        self._rank_limit, self._pacing, self._settling = rank_limit, OverRelaxation(), 0
+        self._rank_limit, self._over_relaxation, self._settling = rank_limit, OverRelaxation(), 0
         self._damping, self._ceiling = 1.0, math.inf
         self._best_gap, self._stalled = math.inf, 0
         self._resize(max(len(self._s), _FIRST_WIDTH, padded_width(self._rank + _SPARE)))
@@ -69,16 +77,16 @@ class Alternating(FactoredAlgorithm):
         cold = self._rank == 0
         working.begin_below(0.0 if cold else self._threshold, self._s)
         while True:
-            push = _POWER_STEP if cold else self._pacing.push
-            swept = sweep(self.data, self._left, self._s, self._right, working, push)
+            settings = _POWER_STEP if cold else self._over_relaxation.push
+            swept = sweep(self.data, self._left, self._s, self._right, working, settings)
             objective = swept.loss + penalty.value(swept.s)
             local_gap, lag = self._local_gap(swept, objective), self._lag(swept, objective)
             arrived, descend = working.has_arrived, lag <= _LAG_TO_DESCEND and not cold
             self._step_core(swept, objective, cold, descend)
             if cold or (descend and not arrived):
-                self._pacing.forget()
+                self._over_relaxation.forget()
             else:
-                self._pacing.record(swept.fall)
+                self._over_relaxation.record(swept.fall)
             strongest = float(swept.s[0] * swept.curvatures[0])
             del swept  # It holds two old factors.
 
@@ -94,15 +102,15 @@ class Alternating(FactoredAlgorithm):
         return float(np.finfo(self.dtype).eps)
 
     def _local_gap(self, swept: Sweep, objective: float) -> float:
-        penalty, squares = self._working.penalty, 2 * swept.loss
-        dot_data = squares + float(np.vdot(swept.core, swept.slope))
-        figures = Figures(objective, penalty.threshold(swept.s), squares, dot_data)
+        penalty, rss = self._working.penalty, 2 * swept.loss
+        dot_data = rss + float(np.vdot(swept.core, swept.slope))
+        figures = Figures(objective, penalty.threshold(swept.s), rss, dot_data)
         gap = relative_gap(penalty, figures, swept.sigma, self._working.boost)
-        # That sees only the side just solved. The fall speaks for both.
-        return max(gap, self._pacing.still_to_fall(swept.fall) / max(objective, 1e-300))
+        # That gap covers only the side just solved. The fall in the objective covers both.
+        return max(gap, self._over_relaxation.still_to_fall(swept.fall) / max(objective, 1e-300))
 
     def _lag(self, swept: Sweep, objective: float) -> float:
-        """The gradient that the sweep removed, over what a new direction needs to come in.
+        """Return the gradient that the sweep removed, over what a new direction needs to come in.
 
         While this is large, the directions that come in are the iterate's own error.
         """
@@ -112,6 +120,7 @@ class Alternating(FactoredAlgorithm):
         return removed / max(self._working.threshold, float(swept.sigma[-1]), 1e-300)
 
     def _step_core(self, swept: Sweep, objective: float, cold: bool, descend: bool) -> None:
+        """Take a proximal step on the core, and lower the boost if `descend` is set."""
         working, width = self._working, len(self._s)
         if swept.loss_before + working.boost * working.penalty.value(self._s) > self._ceiling:
             self._damping /= 2  # The last such step went uphill.
@@ -130,6 +139,7 @@ class Alternating(FactoredAlgorithm):
         self._ceiling = boosted * (1 + 100 * self._eps) + working.barrier * width
 
     def _adapt_width(self, may_grow: bool, may_shrink: bool) -> None:
+        """Double the factors' width when the spare directions run out, or trim an excess."""
         width, rank = len(self._s), self._rank
         self._settling -= 1
         enough = padded_width(rank + 2 * _SPARE + rank // 8)
@@ -155,7 +165,7 @@ class Alternating(FactoredAlgorithm):
         if width > kept:
             self.data.require_room(width)
             self._settling = _SETTLING_SWEEPS
-            self._pacing.forget()
+            self._over_relaxation.forget()
         self._left = padded(self._left[:, :kept], self.dtype, width)
         basis = self._right[:, :kept].astype(self.dtype)
         self._right = extended(basis, width, self.rng, directions)

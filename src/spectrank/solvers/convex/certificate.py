@@ -1,4 +1,4 @@
-"""The duality gap.
+"""The duality gap, which bounds how far an estimate's objective is above the optimum.
 
 Any multiple u of any residual gives the bound <u, y> - |u|^2 / 2 - conjugate(A*(u)) <= min P. The
 conjugate grows with each singular value of A*(u), so upper bounds on them keep it a bound.
@@ -22,13 +22,15 @@ from .refit import with_best_values
 
 _EPS = float(np.finfo(np.float64).eps)
 _INSIDE = 1 - 4 * _EPS  # Keeps a scale on the right side of a threshold, whatever the rounding.
+# Up to this short side, forming R.T @ R takes fewer products than Lanczos is likely to.
 _EXACT_SIDE = 64
-_EXACT_WORK = 4e7  # About 20 ms.
+_EXACT_WORK = 4e7  # Multiply-adds, about 20 ms, up to which R.T @ R is formed whatever its side.
+# A cap on one certificate's time. Stopping early loosens the bound but keeps it valid.
 _MAX_LANCZOS_STEPS = 2000
 
 
 class Claim(NamedTuple):
-    """What a route submits for judgement. None of it is trusted but the orthonormal factors."""
+    """An iterate submitted for certification. Only the orthonormality of its factors is trusted."""
 
     witness: LowRank
     """The iterate. Its residual is the dual point."""
@@ -37,14 +39,18 @@ class Claim(NamedTuple):
 
 
 class GapBound(NamedTuple):
+    """An upper bound on the relative gap, with the directions that would reduce it."""
+
     gap: float | None
-    """None if the work stopped once it was clear that the gap exceeds the tolerance."""
+    """The bound, or None if work stopped once the gap was known to exceed the tolerance."""
     missing: Floats | None = None
     """Right singular directions that the estimate lacks, if any were found."""
 
 
 @dataclass(frozen=True)
 class Certificate:
+    """An estimate with its objective, and the `gap` and `missing` directions of a `GapBound`."""
+
     estimate: LowRank
     objective: float
     gap: float | None
@@ -52,7 +58,7 @@ class Certificate:
 
 
 class Figures(NamedTuple):
-    """What a gap needs to know of an estimate, and of a residual r."""
+    """The scalars that a gap needs: an estimate's objective and threshold, |r|^2 and <r, y>."""
 
     objective: float
     threshold: float
@@ -61,7 +67,7 @@ class Figures(NamedTuple):
 
 
 class Conjugate(Protocol):
-    """What a gap needs of a penalty."""
+    """The two methods of a `Penalty` that a gap needs."""
 
     def conjugate(self, u: ArrayLike) -> float: ...
 
@@ -69,7 +75,7 @@ class Conjugate(Protocol):
 
 
 def relative_gap(penalty: Conjugate, figures: Figures, sigma: Floats, boost: float = 1.0) -> float:
-    """The gap that the best multiple of r proves, where A*(r) has the singular values `sigma`."""
+    """Return the gap proved by the best multiple of r, given A*(r)'s singular values `sigma`."""
     objective, threshold, squared_norm, dot_data = figures
     if objective <= 0:
         return 0.0
@@ -115,24 +121,25 @@ def certify(
         if rival_objective <= objective:
             estimate, objective = rival, rival_objective
     if objective <= (1000 * _EPS * data.norm) ** 2 and penalty.value([1.0]) == 0:
-        return Certificate(
-            estimate, objective, 0.0, None
-        )  # The optimum is 0, and this is rounding.
+        # The optimum is 0, and this objective is rounding error.
+        return Certificate(estimate, objective, 0.0, None)
 
     threshold = penalty.threshold(estimate.s)
     figures = Figures(objective, threshold, residual.squared_norm, residual.dot_data)
-    judge = _Judge(penalty, figures, claim.boost, tol, insist)
+    test = _GapTest(penalty, figures, claim.boost, tol, insist)
     short, basis = data.shape[1], estimate.Vt.T
     affordable = (data.size + short**2 / 4) * short <= _EXACT_WORK
     if affordable or short <= max(_EXACT_SIDE, 4 * estimate.rank):
-        verdict = judge.exactly(ExactSpectrum(residual, basis))
+        bound = test.exactly(ExactSpectrum(residual, basis))
     else:
-        verdict = judge.by_bounds(BoundedSpectrum(residual, basis), rng, dtype)
-    return Certificate(estimate, objective, *verdict)
+        bound = test.by_bounds(BoundedSpectrum(residual, basis), rng, dtype)
+    return Certificate(estimate, objective, bound.gap, bound.missing)
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _GapTest:
+    """A test of whether the gap is within `tol`, from R's spectrum or from bounds on it."""
+
     penalty: Penalty
     figures: Figures
     boost: float
@@ -156,6 +163,7 @@ class _Judge:
     def by_bounds(
         self, spectrum: BoundedSpectrum, rng: np.random.Generator, dtype: DTypeLike
     ) -> GapBound:
+        """Bound the gap by Lanczos steps, until it passes or more steps could not make it pass."""
         known = spectrum.lower_values()
         if self.gap(known) > self.tol and not self.insist:
             return GapBound(None, spectrum.directions_above(self.level))
@@ -171,11 +179,11 @@ class _Judge:
             gap = self.gap(spectrum.values_under(ceiling)) if math.isfinite(ceiling) else 1.0
             if gap <= self.tol or lanczos.steps >= _MAX_LANCZOS_STEPS:
                 return GapBound(gap)
-            hope = self.gap(spectrum.values_under(lower))
-            if hope <= self.tol and gap > 1.02 * hope:
+            best_case = self.gap(spectrum.values_under(lower))
+            if best_case <= self.tol and gap > 1.02 * best_case:
                 continue
             if self.insist:
-                if gap <= 1.5 * hope:
+                if gap <= 1.5 * best_case:
                     return GapBound(gap)
             elif lower - previous <= max(abs(lower - self.level) / 20, rounding * lower):
                 wanted = lower > self.level

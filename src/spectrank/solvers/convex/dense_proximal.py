@@ -21,12 +21,22 @@ from .algorithm import Algorithm, Iteration
 from .certificate import Certificate, Claim, Figures, relative_gap
 from .working_penalty import WorkingPenalty
 
-_GROWTH, _MARGIN = 1.1, 0.8  # Of the step: each iteration, and against a curvature that refused it.
+# The step grows by the first factor each iteration: gently, as a refused step wastes a
+# decomposition. It then falls to the second times what the curvature allows, so that the retry is
+# likely to pass.
+_GROWTH, _MARGIN = 1.1, 0.8
+# The remaining gradient, over the threshold, at which the penalty is lowered. Near 1, the iterate's
+# own error would come in as new directions.
 _LAG_TO_DESCEND = 0.3
-_ROUNDING = 1e-14
+_ROUNDING = 1e-14  # The relative error allowed for a decomposition: about 50 float64 epsilons.
 
 
 class DenseProximal(Algorithm[SensingTerm]):
+    """FISTA (Beck and Teboulle, 2009) with a step that may grow.
+
+    The momentum restarts when it opposes the gradient (O'Donoghue and Candès, 2015).
+    """
+
     name = "proximal"
     default_max_iter = 20_000
 
@@ -99,15 +109,13 @@ class DenseProximal(Algorithm[SensingTerm]):
                 clock = 1.0
             clock, earlier = (1 + math.sqrt(1 + 4 * clock**2 / _GROWTH)) / 2, clock
             momentum = (earlier - 1) / clock
-            ahead, fitted_ahead = (
-                W + momentum * stride,
-                fitted + momentum * (fitted - fitted_before),
-            )
+            ahead = W + momentum * stride
+            fitted_ahead = fitted + momentum * (fitted - fitted_before)
 
     def _step_from(
         self, ahead: Numbers, before: Floats, slope: Numbers, working: WorkingPenalty, limit: int
     ) -> tuple[Numbers, Floats, Numbers]:
-        """Take the longest step that the curvature allows. Returns W, A(W) and the move."""
+        """Take the longest step that the curvature allows, and return W, A(W) and the move."""
         step = self._step * _GROWTH
         while True:
             prox = partial(working.penalty.prox, step=step * working.boost)

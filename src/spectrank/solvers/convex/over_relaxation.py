@@ -1,22 +1,26 @@
-"""How hard each sweep of alternating ridge pushes."""
+"""The over-relaxation of the sweeps of alternating ridge."""
 
 import math
 from typing import NamedTuple
 
+# Over-relaxation converges only below 2, and ever more slowly near it. A value of 1 is a plain
+# sweep; the start is a mild step beyond that.
 _LEAST_RELAXATION, _MOST_RELAXATION = 1.25, 1.98
 
 
 class SweepSettings(NamedTuple):
+    """The over-relaxation factor, and the number of conjugate-gradient steps for each row."""
+
     relaxation: float
     steps: int
 
 
 class OverRelaxation:
-    """Successive over-relaxation, tuned from the observed rate by Young's formula.
+    """Successive over-relaxation, tuned from the observed rate (after Young, 1954).
 
     With two blocks of unknowns, the best relaxation takes the square root of the number of sweeps,
     as momentum would, and needs no memory. It assumes exact row solves, so a slow problem also gets
-    more conjugate-gradient steps.
+    more conjugate-gradient steps. The problem is not linear, so Young's formula is a heuristic.
     """
 
     def __init__(self) -> None:
@@ -25,14 +29,15 @@ class OverRelaxation:
 
     @property
     def push(self) -> SweepSettings:
+        """The settings for the next sweep."""
         return SweepSettings(self.relaxation, round(2 / math.sqrt(2 - self.relaxation)))
 
     def still_to_fall(self, fall: float) -> float:
-        """Roughly what the sweeps to come will add up to, after one that offered `fall`."""
+        """Estimate the total fall of the sweeps to come, after one that offered `fall`."""
         return fall / (2 - self.relaxation) * (self.relaxation - 1)
 
     def forget(self) -> None:
-        """The problem has changed, so the rate so far says nothing."""
+        """Discard the observed rate, because the problem has changed."""
         self._falls.clear()
 
     def record(self, fall: float) -> None:

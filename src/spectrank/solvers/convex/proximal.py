@@ -20,13 +20,21 @@ from ..numerics.factors import extended, polished
 from .algorithm import FactoredAlgorithm, Iteration
 from .certificate import Claim, Figures, relative_gap
 
-_WHOLE_CELLS = 1 << 16
+_WHOLE_CELLS = 1 << 16  # Up to 256 x 256 cells a full SVD is cheap, so every direction is kept.
+# Directions beyond the rank. More speed up subspace iteration, but make each step dearer.
 _SPARE = 8
 _GROWTH_GAP = 0.05  # Until the gap is this small, most new directions are the iterate's own error.
+# Iterations short of room before widening anyway, as that may be what holds the gap up.
 _GROWTH_PATIENCE = 50
 
 
 class Proximal(FactoredAlgorithm):
+    """FISTA (Beck and Teboulle, 2009) on real entries.
+
+    Under `Trace` it has the objective and the shrinking step of Soft-Impute (compare Mazumder,
+    Hastie and Tibshirani, 2010), with momentum added.
+    """
+
     name = "proximal"
     default_max_iter = 20_000
     dtype = np.float64
@@ -48,9 +56,8 @@ class Proximal(FactoredAlgorithm):
     def widen(self, directions: Floats) -> None:
         if self._block.shape[1] < self.data.shape[1]:
             self._block = self._current.Vt.T
-            self._resize(
-                padded_width(self._current.rank + directions.shape[1] + _SPARE), directions
-            )
+            width = padded_width(self._current.rank + directions.shape[1] + _SPARE)
+            self._resize(width, directions)
 
     def _resize(self, width: int, directions: Floats | None = None) -> None:
         long, short = self.data.shape
@@ -70,11 +77,12 @@ class Proximal(FactoredAlgorithm):
             left, right = as_product(ahead)
             residual = self.data.residual(left, right, np.float64)
 
+            # One step of subspace iteration on ahead + step * R, where R = A*(residual).
             block, width = self._block, self._block.shape[1]
-            pull = residual.times(padded(block, np.float64))[:, :width]
-            columns = qr(times(left, inner(right, block)) + step * pull)[0]
-            pull_back = residual.transpose_times(padded(columns, np.float64))[:, :width]
-            rows, core = qr(times(right, inner(left, columns)) + step * pull_back)
+            RV = residual.times(padded(block, np.float64))[:, :width]
+            columns = qr(times(left, inner(right, block)) + step * RV)[0]
+            RtU = residual.transpose_times(padded(columns, np.float64))[:, :width]
+            rows, core = qr(times(right, inner(left, columns)) + step * RtU)
             a, s, bt = svd(core)
             s = penalty.prox(s[:rank_limit], step)
             rank = int(np.count_nonzero(s))
@@ -84,7 +92,7 @@ class Proximal(FactoredAlgorithm):
             previous, clock = current, 1.0 if _overshot(ahead, new, current) else next_clock
             objective = self.data.loss(*as_product(new)) + penalty.value(s)
             # Both sides count: either alone can look settled while the other still moves.
-            grams = inner(pull, pull), bt @ inner(pull_back, pull_back) @ bt.T
+            grams = inner(RV, RV), bt @ inner(RtU, RtU) @ bt.T
             sigma = np.maximum(*(gram_singular_values(g[:rank_limit, :rank_limit]) for g in grams))
             threshold = penalty.threshold(s)
             figures = Figures(objective, threshold, residual.squared_norm, residual.dot_data)
@@ -112,7 +120,9 @@ def _extrapolated(current: LowRank, previous: LowRank, momentum: float) -> LowRa
 
 
 def _overshot(ahead: LowRank, new: LowRank, current: LowRank) -> bool:
-    """Whether <ahead - new, new - current> > 0, in the tangent space at `new`.
+    """Return whether <ahead - new, new - current> > 0, in the tangent space at `new`.
+
+    This is the gradient test for a restart (O'Donoghue and Candès, 2015).
 
     Differences are formed before products: expanding the product would cancel at the square root
     of the machine precision.

@@ -12,12 +12,18 @@ from ...result import Result
 from ...spectra import Penalty
 from ..numerics.factors import with_values
 
+# A cap on the time. Stopping early is safe: the new values are kept only if they are better.
 _MAX_STEPS = 300
-_SETTLED = 1e-4  # Of the first step's length.
+# Stop at this fraction of the first step's length. What is left to gain is of the order of its
+# square.
+_SETTLED = 1e-4
 
 
 def with_best_values(matrix: LowRank, residual: Residual, penalty: Penalty) -> LowRank:
-    """The working `matrix` with the values that minimise the objective, found by FISTA."""
+    """Return the working `matrix` with the singular values that minimise the objective.
+
+    They are found by FISTA (Beck and Teboulle, 2009).
+    """
     gram, slope = residual.along(matrix.U, matrix.Vt.T)
     step = 1 / max(np.linalg.eigvalsh(gram)[-1], 1e-300)
     s = ahead = matrix.s
@@ -33,7 +39,7 @@ def with_best_values(matrix: LowRank, residual: Residual, penalty: Penalty) -> L
 
 
 def refitted(data: DataTerm, result: Result, penalty: Penalty) -> Result:
-    """`result` with the non-negative values that best fit the data. This undoes the shrinkage."""
+    """Undo the shrinkage: return `result` with the non-negative values that best fit the data."""
     from scipy.optimize import nnls
 
     shrunk = result.estimate

@@ -18,7 +18,7 @@ from .working_penalty import WorkingPenalty
 
 @dataclass(frozen=True)
 class Sweep:
-    """The new iterate, W.T = Q @ core @ left.T with Q = combine(base, mixing), and its figures."""
+    """The iterate after a sweep, W.T = Q @ core @ left.T with Q = combine(base, mixing)."""
 
     left: Floats
     base: Floats
@@ -39,6 +39,7 @@ class Sweep:
 
     @property
     def curvature(self) -> float:
+        """The largest of `curvatures`, kept above zero."""
         return max(float(self.curvatures.max()), 1e-12)
 
 
@@ -48,7 +49,7 @@ def sweep(
     s: Floats,
     right: Floats,
     working: WorkingPenalty,
-    push: SweepSettings,
+    settings: SweepSettings,
 ) -> Sweep:
     """Improve (left * s) @ right.T. The factors are padded, and `left` is overwritten."""
     width, eps = len(s), float(np.finfo(left.dtype).eps)
@@ -62,22 +63,23 @@ def sweep(
         weights[:width] = working.ridge_weights(sizes[:width])
         return sizes.astype(left.dtype), weights.astype(left.dtype)
 
+    relaxation, steps = settings
     left = data.held(left)
-    rows = data.solve_rows(0, right, left, *sizes_and_weights(s), *push)
-    # Where it costs little, so precisely that how the rows are shared out changes no iterate.
+    rows = data.solve_rows(0, right, left, *sizes_and_weights(s), relaxation, steps)
+    # Where it is cheap, extra precision keeps the iterate independent of how rows are partitioned.
     base, mixing, upper = factor_qr(left, width, widened=data.size >= 16 * len(left))
     a, s, bt = svd(upper)
     left, right = combine(base, mixing @ a), combine(right, bt.T)
 
     sizes, weights = sizes_and_weights(s)
     gradient = aligned_empty(right.shape[0], right.shape[1], right.dtype, data.xp)
-    cols = data.solve_rows(1, left, right, sizes, weights, *push, gradient)
+    cols = data.solve_rows(1, left, right, sizes, weights, relaxation, steps, gradient)
     base, mixing, core = factor_qr(right, width)
 
     # The new loss follows from how much the ridge objective fell, with no pass over the data.
-    new_squares = np.square(core).sum(axis=0)
-    ridge_fall = weights[:width] @ (np.square(sizes[:width], dtype=np.float64) - new_squares)
-    squares = cols.squares + ridge_fall - push.relaxation * (2 - push.relaxation) * cols.fall
+    squared_sizes = np.square(core).sum(axis=0)
+    ridge_fall = weights[:width] @ (np.square(sizes[:width], dtype=np.float64) - squared_sizes)
+    rss = cols.rss + ridge_fall - relaxation * (2 - relaxation) * cols.fall
     s = svd(core, compute_uv=False)
     return Sweep(
         left,
@@ -87,8 +89,8 @@ def sweep(
         s=np.where(s > 2 * negligible, s, 0),
         slope=mixing.T @ inner(base, gradient)[:width, :width],
         sigma=gram_singular_values(inner(gradient, gradient)[:width, :width]),
-        curvatures=cols.observed[:width] / np.maximum(new_squares, 1e-300),
-        loss_before=rows.squares / 2,
-        loss=max(float(squares), 0.0) / 2,
+        curvatures=cols.observed[:width] / np.maximum(squared_sizes, 1e-300),
+        loss_before=rows.rss / 2,
+        loss=max(float(rss), 0.0) / 2,
         fall=rows.fall + cols.fall,
     )

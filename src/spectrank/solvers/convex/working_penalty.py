@@ -1,4 +1,4 @@
-"""The penalty that alternating ridge works on: the user's, bent in two ways.
+"""The penalty that alternating ridge works on: the user's, modified in two ways.
 
 The boost multiplies it. Falling from a large value, it keeps the rank low on the way. On a large
 problem it stops at 1 + e: the residual divided by 1 + e is then a dual point with a gap of only
@@ -16,22 +16,32 @@ import numpy as np
 from ...checks import Floats
 from ...spectra import Penalty
 
+# The boost falls by this factor in each notch. A faster fall lets in spurious directions, and a
+# slower one takes more sweeps.
 _DECAY = 0.5
-_BOOST_SHARE, _BARRIER_SHARE = 0.5, 0.25  # Of the tolerance.
-_MOST_FINAL_BOOST = 1.1
-_MOST_LIFT = 0.05  # Of the threshold. Directions further below it stay at zero.
-_WEIGHT_RANGE = 1e-30, 1e18  # Safe in float32.
+# The fractions of the tolerance spent on each margin. A quarter is left for the iterate's own
+# error.
+_BOOST_FRACTION, _BARRIER_FRACTION = 0.5, 0.25
+_MOST_FINAL_BOOST = 1.1  # The gap of e^2 times the loss holds only for a small e, so e is capped.
+# The barrier reaches only this fraction below the threshold. A larger one would keep more weak
+# directions above zero.
+_MOST_LIFT = 0.05
+# Limits on the ridge weights: positive, and with finite squares, in float32.
+_WEIGHT_RANGE = 1e-30, 1e18
 
 
 class WorkingPenalty:
+    """A penalty with a boost, for continuation, and a log barrier on the singular values."""
+
     def __init__(self, penalty: Penalty, allowance: float) -> None:
-        """`allowance` is the relative gap that may be spent on margins."""
+        """Wrap `penalty`. `allowance` is the relative gap that may be spent on margins."""
         self.penalty, self._allowance = penalty, allowance
         self.boost = self._final_boost = 1.0
         self.barrier = self.threshold = 0.0
 
     @property
     def has_arrived(self) -> bool:
+        """Whether the boost has fallen to its final value."""
         return self.boost <= self._final_boost
 
     def begin_below(self, level: float, s: Floats) -> None:
@@ -43,19 +53,20 @@ class WorkingPenalty:
     def update(self, objective: float, loss: float, width: int, notches: int) -> None:
         """Lower the boost by `notches`, and size the margins for this iterate."""
         spend = self._allowance * objective
-        excess = math.sqrt(_BOOST_SHARE * spend / loss) if loss > 0 else 0.0
+        excess = math.sqrt(_BOOST_FRACTION * spend / loss) if loss > 0 else 0.0
         arrived, self._final_boost = self.has_arrived, min(1 + excess, _MOST_FINAL_BOOST)
         lowered = self.boost * _DECAY**notches
         self.boost = self._final_boost if arrived else max(lowered, self._final_boost)
-        self.barrier = _BARRIER_SHARE * spend / width
+        self.barrier = _BARRIER_FRACTION * spend / width
 
     def ridge_weights(self, s: Floats) -> Floats:
+        """Return the ridge weight of each positive singular value, with the boost and barrier."""
         lift = np.minimum(self.barrier / s, _MOST_LIFT * self.threshold)
         with np.errstate(over="ignore"):
             return np.clip(self.boost * self.penalty.ridge_weights(s) - lift / s, *_WEIGHT_RANGE)
 
     def prox(self, s: Floats, step: float) -> tuple[Floats, int]:
-        """The prox, and how many of its values would be non-zero without the barrier."""
+        """Return the prox, and how many of its values would be non-zero without the barrier."""
         plain = self.penalty.prox(s, step * self.boost)
         self.threshold = self.boost * self.penalty.threshold(plain)
         rank = int(np.count_nonzero(plain))

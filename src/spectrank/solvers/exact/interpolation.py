@@ -13,6 +13,7 @@ from ..driver import Callback, check_run, drive
 from .multipliers import multiplier_states
 from .splitting import Splitting
 
+# Above about 1,000 x 1,000 cells, splitting's dense matrices cost too much time and memory.
 _FACTORED_CELLS = 1 << 20
 
 
@@ -29,10 +30,13 @@ def min_nuclear_norm(
 ) -> Result:
     """Minimise the trace norm of W subject to op(W) = y: the limit of `Trace(tau)` as tau -> 0.
 
+    This is the problem of Candès and Recht (2009) for entries, and of Recht, Fazel and Parrilo
+    (2010) for any operator.
+
     Args:
         psd: Keep W positive semidefinite, whatever the operator's domain.
         tol: For both the relative `residual` and the `gap`.
-        max_iter: By default 20,000 steps, or 500 solves on the factored route.
+        max_iter: By default 20,000 steps, or 500 solves in factored form.
         callback, random_state, device: As in `solve`.
 
     Returns:
@@ -43,10 +47,8 @@ def min_nuclear_norm(
     Warns:
         ConvergenceWarning: If it stops short, or the measurements are inconsistent.
     """
-    tol, seed = (
-        checks.number("tol", tol, 0, strict=True),
-        checks.whole("random_state", random_state, 0),
-    )
+    tol = checks.number("tol", tol, 0, strict=True)
+    seed = checks.whole("random_state", random_state, 0)
     check_run(max_iter, callback, device)
     y = checked(op).per_measurement("y", y)
     data = SensingTerm(op, y, "psd" if checks.flag("psd", psd) else None, device=device)
@@ -57,7 +59,7 @@ def min_nuclear_norm(
     else:
         data.require_whole("only real entries of a general matrix have a factored route")
         with blas_threads(data.blas_threads):
-            states = Splitting(data, np.random.default_rng(seed)).states(tol)
+            states = Splitting(data, np.random.default_rng(seed), tol).states()
             result = drive(states, "splitting", max_iter or 20_000, callback)
     if result.trouble:
         warn_unconverged(

@@ -13,16 +13,17 @@ from ..convex.algorithm import SolveOptions
 from ..convex.path import MatrixPath
 from ..driver import Outcome, State
 
-_WEIGHT_SHARE = 0.02  # Of the weight that gives zero. Less needs fewer solves, but slower ones.
+# The penalty's weight, over the one that gives zero. Less needs fewer solves, but slower ones.
+_WEIGHT_FRACTION = 0.02
 
 
 def multiplier_states(
     op: Operator, y: Floats, tol: float, seed: int, device: str
 ) -> Iterator[State]:
-    """Solve with a fixed weight, add the residual to the data, and repeat."""
+    """Solve with a fixed weight, add the residual to the data, and repeat (Hestenes, 1969)."""
     path = MatrixPath.of(op, y, random_state=seed, device=device)
     size = float(np.linalg.norm(y)) or 1.0
-    penalty = Trace(_WEIGHT_SHARE * path.top_singular_value() or 1.0)
+    penalty = Trace(_WEIGHT_FRACTION * path.top_singular_value() or 1.0)
     target, misfit = y, 1.0
     while True:
         inner_tol = max(tol / 10, misfit / 100)

@@ -20,15 +20,27 @@ from ..numerics.anderson import Anderson
 from ..numerics.normal_equations import NormalEquations
 from ..numerics.shrinker import Shrinker
 
+# Anderson acceleration keeps up to 10 iterates, and fewer once they pass 2^25 floats (256 MB).
 _MEMORY, _MOST_REMEMBERED = 10, 1 << 25
-_REVIEW = 10  # Steps between reviews of the threshold.
-_IMPLAUSIBLE = 1e3  # Times the iterate's trace norm, for a solution's.
-_SHARE = 0.5  # Of the threshold that makes X and A*(mu) equally large.
-_SLACK = 1.5  # A factor within which a threshold is kept, and a growing move is tolerated.
+# The fewest steps between reviews of the threshold. A change clears Anderson's memory, which needs
+# this long to refill.
+_REVIEW = 10
+# The data are called inconsistent once any exact fit is proved to need this many times the
+# iterate's trace norm. It is large so that slow progress is not mistaken for that.
+_IMPLAUSIBLE = 1e3
+# The threshold, over the one that makes X and A*(mu) equally large. Any positive value converges,
+# but slowly if far from 1.
+_BALANCE = 0.5
+# The factor within which a threshold is kept and a growing move is tolerated. Nearer 1, Anderson's
+# memory would be cleared too often.
+_SLACK = 1.5
 
 
 class _Whitener:
-    """Solves with A A*. Distinct entries, frequencies and Pauli strings need only a division."""
+    """A solver for systems in A A*.
+
+    Distinct entries, frequencies and Pauli strings need only a division.
+    """
 
     def __init__(self, data: SensingTerm, rng: np.random.Generator) -> None:
         self._data, count = data, len(data.y)
@@ -57,12 +69,20 @@ class _Whitener:
 
 
 class Splitting:
-    def __init__(self, data: SensingTerm, rng: np.random.Generator) -> None:
-        self._data, self._whitener = data, _Whitener(data, rng)
+    """Douglas-Rachford splitting (Lions and Mercier, 1979), with Anderson acceleration.
+
+    It alternates the trace norm's prox with the projection on the measurements.
+    """
+
+    def __init__(self, data: SensingTerm, rng: np.random.Generator, tol: float) -> None:
+        self._data, self._tol, self._whitener = data, tol, _Whitener(data, rng)
         self._shrinker = Shrinker(data, rng, data.xp.zeros((data.shape[1], 0), data.dtype))
 
     def _bound(self, mu: Floats, values: Floats, top: float) -> float:
-        """No matrix with these measurements has a lower trace norm. `top` is the pull of mu."""
+        """Return a lower bound on the trace norm of any matrix whose measurements are `values`.
+
+        `top` is the largest of the `strengths` of A*(mu).
+        """
         return float(mu @ values) / max(top, 1e-300)
 
     def _gap(self, X: LowRank, fitted: Floats, mu: Floats) -> float:
@@ -80,26 +100,21 @@ class Splitting:
         return self._bound(change, data.y, top) > _IMPLAUSIBLE * plausible
 
     def _outcome(
-        self,
-        X: LowRank,
-        fitted: Floats,
-        mu: Floats,
-        gap: float | None,
-        tol: float,
-        trouble: str | None,
+        self, X: LowRank, fitted: Floats, mu: Floats, gap: float | None, trouble: str | None
     ) -> Outcome:
-        data = self._data
+        data, tol = self._data, self._tol
         residual = math.sqrt(squared_norm(data.y - fitted)) / (data.norm or 1.0)
         gap = self._gap(X, fitted, mu) if gap is None else gap
         estimate, converged = data.from_working(X), max(gap, residual) <= tol
         shown = gap if residual <= tol else None
         return Outcome(estimate, float(estimate.s.sum()), shown, converged, residual, None, trouble)
 
-    def states(self, tol: float) -> Iterator[State]:
-        data, y = self._data, self._data.y
+    def states(self) -> Iterator[State]:
+        """Yield a `State` for each step, until the residual and the gap are within `tol`."""
+        data, y, tol = self._data, self._data.y, self._tol
         mu, before = self._whitener.solve(y), np.zeros_like(y)
         Z = data.backward(mu)
-        threshold = _SHARE * float(data.pull(Z)[0]) or 1.0
+        threshold = _BALANCE * float(data.pull(Z)[0]) or 1.0
         cells = Z.view(float).size
         memory = min(_MEMORY, _MOST_REMEMBERED // cells + 1)
         anderson = Anderson(memory, cells + 2 * len(y), cells, data.xp)
@@ -124,19 +139,15 @@ class Splitting:
             if not fits and count == due and self._is_inconsistent(X, change):
                 trouble = "inconsistent"
             finished = trouble is not None or (gap is not None and gap <= tol)
-            ending = partial(self._outcome, X, fitted, mu, gap, tol, trouble)
+            ending = partial(self._outcome, X, fitted, mu, gap, trouble)
             yield State(float(X.s.sum()) * data.unit, gap, X.rank, finished, ending)
 
             if count == due:
                 due += max(_REVIEW, count // 4)
-                ratio = _SHARE * math.sqrt(squared_norm(X.s) / (squared_norm(dual) or 1.0))
+                ratio = _BALANCE * math.sqrt(squared_norm(X.s) / (squared_norm(dual) or 1.0))
                 if X.rank and not 1 / _SLACK < ratio < _SLACK:
-                    threshold, mu, Z, before = (
-                        threshold * ratio,
-                        mu * ratio,
-                        W + ratio * dual,
-                        fitted,
-                    )
+                    threshold, mu = threshold * ratio, mu * ratio
+                    Z, before = W + ratio * dual, fitted
                     anderson.forget()
                     least = math.inf
                     continue

@@ -9,7 +9,7 @@ from ...lowrank import LowRank
 
 
 def polished(factor: Floats) -> Floats:
-    """Nearly orthonormal columns, made so to float64 precision. Earlier ones move least."""
+    """Make nearly orthonormal columns so to float64 precision. Earlier ones move least."""
     if not factor.shape[1]:
         return factor.astype(np.float64)
     basis, upper = qr(factor.astype(np.float64))
@@ -17,7 +17,7 @@ def polished(factor: Floats) -> Floats:
 
 
 def with_values(matrix: LowRank, values: Floats, floor: float = 0.0) -> LowRank:
-    """A thin SVD from orthonormal factors and signed values, less any within `floor` of zero."""
+    """Return a thin SVD from orthonormal factors and signed values above `floor` in size."""
     sizes = np.abs(values)
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > floor)]
     Vt = weighted(matrix.Vt[order].T, np.sign(values[order])).T
@@ -25,7 +25,7 @@ def with_values(matrix: LowRank, values: Floats, floor: float = 0.0) -> LowRank:
 
 
 def as_svd(matrix: LowRank) -> LowRank:
-    """Any product of factors as a thin SVD, less the values that are lost in rounding."""
+    """Return any product of factors as a thin SVD, less the values that are lost in rounding."""
     if not matrix.rank:
         return matrix
     left, left_upper = np.linalg.qr(matrix.U)
@@ -38,7 +38,7 @@ def as_svd(matrix: LowRank) -> LowRank:
 def extended(
     basis: Floats, width: int, rng: np.random.Generator, directions: Floats | None = None
 ) -> Floats:
-    """A padded block of `width` orthonormal columns: `basis`, `directions`, then random ones."""
+    """Return `width` orthonormal columns, padded: `basis`, `directions`, then random ones."""
     kept = min(basis.shape[1], width)
     block = padded(basis[:, :kept], basis.dtype, width)
     if width > kept:

@@ -21,12 +21,14 @@ from ...kernels.linalg import (
 from ...operators import Residual
 from .lanczos import Lanczos
 
+# Columns in each product with R. More would be a little faster, but hold more memory.
 _BLOCK_WIDTH = 32
+# The error allowed in an eigenvalue of M, relative to the largest.
 _ROUNDING = 16 * float(np.finfo(np.float64).eps)
 
 
 def normal_product(residual: Residual, block: Floats) -> Floats:
-    """M @ block, in slices so that R @ block never grows past a factor's size."""
+    """Return M @ block, in slices so that R @ block never grows past a factor's size."""
     out = namespace(block).empty(block.shape)
     for start in range(0, block.shape[1], _BLOCK_WIDTH):
         part = block[:, start : start + _BLOCK_WIDTH]
@@ -41,13 +43,13 @@ def _with_rounding(singular_values: Floats) -> Floats:
 
 
 def _strongest(values: Floats, vectors: Floats, level: float) -> Floats | None:
-    """Of ascending eigenpairs, the vectors above `level`, strongest first."""
+    """Return the vectors of ascending eigenpairs that are above `level`, strongest first."""
     strong = vectors[:, ::-1][:, : np.count_nonzero(values > level)]
     return strong if strong.size else None
 
 
 class ExactSpectrum:
-    """From the whole of M, where the short side is small enough."""
+    """The singular values of R from the whole of M, for when the short side is small enough."""
 
     def __init__(self, residual: Residual, basis: Floats) -> None:
         self._basis = basis
@@ -55,18 +57,18 @@ class ExactSpectrum:
         self.values = _with_rounding(gram_singular_values(self._gram))
 
     def directions_above(self, level: float) -> Floats | None:
-        """The outside directions along which M exceeds `level`."""
+        """Return the outside directions along which M exceeds `level`."""
         projector = namespace(self._basis).eye(len(self._basis)) - self._basis @ self._basis.T
         values, vectors = eigh(projector @ self._gram @ projector)
         return _strongest(values, vectors, max(level, _ROUNDING * self.values[0] ** 2))
 
 
 class BoundedSpectrum:
-    """Two block Lanczos steps from V, closed by Gauss-Radau quadrature.
+    """Bounds from two block Lanczos steps from V, closed by Gauss-Radau quadrature.
 
     Given a ceiling c on M outside V, this builds a matrix that dominates M, so each of its
     eigenvalues bounds the matching one of M. It is block tridiagonal with three blocks, and c times
-    the identity elsewhere.
+    the identity elsewhere. See Golub and Meurant (2010), who use it to bound quadratic forms.
     """
 
     def __init__(self, residual: Residual, basis: Floats) -> None:
@@ -89,15 +91,15 @@ class BoundedSpectrum:
         self._second_directions = times(second, second_vectors)
 
     def directions_above(self, level: float) -> Floats | None:
-        """The outside directions seen so far along which M exceeds `level`."""
+        """Return the outside directions seen so far along which M exceeds `level`."""
         return _strongest(self._second_values, self._second_directions, level)
 
     def lower_values(self) -> Floats:
-        """Lower bounds on the leading singular values."""
+        """Return lower bounds on the leading singular values."""
         return gram_singular_values(self._blocks)
 
     def values_under(self, ceiling: float) -> Floats:
-        """Upper bounds on all the singular values, if `ceiling` bounds M outside V."""
+        """Return upper bounds on all the singular values, if `ceiling` bounds M outside V."""
         rank = len(self._onward)
         ceiling = max(ceiling, self._second_values.max(initial=0) * (1 + 1e-9), 1e-300)
         dominant = np.zeros((3 * rank, 3 * rank))
@@ -109,7 +111,7 @@ class BoundedSpectrum:
         return _with_rounding(np.sort(np.append(gram_singular_values(dominant), rest))[::-1])
 
     def outside(self, rng: np.random.Generator, dtype: DTypeLike) -> Lanczos:
-        """A Lanczos run on M outside V."""
+        """Return a Lanczos run on M outside V."""
         basis, residual = self._basis.astype(dtype), self._residual
 
         def multiply(block: Floats) -> Floats:

@@ -14,11 +14,18 @@ from ...kernels.linalg import adjoint, eigh, svd
 from ...lowrank import LowRank
 from ...operators import SensingTerm
 
+# Up to this short side, a full decomposition costs little more than a partial one.
 _WHOLE_SIDE = 32
+# Directions beyond the rank. More speed up subspace iteration, but make each call dearer.
 _SPARE = 6
 
 
 class Shrinker:
+    """Singular value thresholding (Cai, Candès and Shen, 2010), for any spectral prox.
+
+    The subspace step is warm-started (compare Halko, Martinsson and Tropp, 2011).
+    """
+
     def __init__(self, data: SensingTerm, rng: np.random.Generator, directions: Numbers) -> None:
         self._data, self._rng = data, rng
         self._block, self._width = directions, directions.shape[1] + 2 * _SPARE
@@ -26,11 +33,12 @@ class Shrinker:
         """Whether the last result may lack directions for want of room."""
 
     def widen(self, kept: Numbers, directions: Numbers) -> None:
+        """Start the next call from the right singular directions `kept` and `directions`."""
         self._block = np.hstack([kept, directions])
         self._width = self._block.shape[1] + _SPARE
 
     def shrunk(self, matrix: Numbers, prox: Callable[[Floats], Floats], rank_limit: int) -> LowRank:
-        """The result as a thin SVD. `prox` acts on singular values."""
+        """Return `matrix` with `prox` applied to its singular values, as a thin SVD."""
         short, width = matrix.shape[1], min(self._width, rank_limit + _SPARE)
         whole = short <= _WHOLE_SIDE or (4 if self._data.hermitian else 2) * width > short
         parts = self._data.decomposed(matrix) if whole else self._leading(matrix, width)

@@ -1,4 +1,4 @@
-"""From a whole tensor to its Tucker form, and back."""
+"""Conversion of a whole tensor to its Tucker form, and back."""
 
 import numpy as np
 
@@ -9,11 +9,15 @@ from ...kernels.modes import mode_product
 from ...kernels.unfolding import Unfolding
 from ...tucker import Tucker
 
-_ROUNDING = 1e-7  # Of the top singular value, in what a Gram matrix gives.
+# A Gram matrix resolves singular values only down to about sqrt(eps) times the largest.
+_ROUNDING = 1e-7
 
 
 def compressed(tensor: Numbers, bases: dict[int, Numbers]) -> Tucker:
-    """The projection on some modes' orthonormal bases. The other modes keep all that is left."""
+    """Project `tensor` on some modes' orthonormal bases. The other modes keep all that is left.
+
+    This is the projection of the higher-order SVD (De Lathauwer, De Moor and Vandewalle, 2000).
+    """
     if not all(basis.size for basis in bases.values()):
         xp = namespace(tensor)
         return Tucker(xp.zeros((0,) * tensor.ndim), [xp.zeros((n, 0)) for n in tensor.shape])
@@ -29,7 +33,7 @@ def compressed(tensor: Numbers, bases: dict[int, Numbers]) -> Tucker:
 
 
 def expanded(estimate: Tucker) -> Numbers:
-    """`to_dense`, with no transposed copies and whatever the number of threads."""
+    """Return `estimate.to_dense()`, with no transposed copies and the same on any thread count."""
     if not estimate.rank:
         return namespace(estimate.core).zeros(estimate.shape)
     dtype = np.result_type(*(part.dtype for part in (estimate.core, *estimate.factors)))

@@ -25,8 +25,13 @@ from ..convex.certificate import Figures, relative_gap
 from ..driver import Outcome, State
 from .compression import compressed, expanded
 
+# ADMM converges for any value in (0, 2), and 1.5 to 1.8 is usual (Boyd et al., 2011).
 _RELAXATION = 1.7
-_FIRST_CUT = 0.1  # The first threshold, as a share of the data's norm.
+# The first threshold, as a fraction of the data's norm. It needs only the right order of size, as
+# `_balance` corrects it.
+_FIRST_CUT = 0.1
+# rho changes only by more than the first factor, so that it can settle, and by at most the second,
+# so that one odd step cannot throw it far.
 _IMBALANCE, _MOST_CHANGE = 1.2, 4.0
 _ROUNDED_UP = 1 + 1e-13  # Covers the rounding of the top singular values in a Gram matrix.
 _REVIEW_GROWTH = 1.15  # Changes of step grow ever rarer, so that ADMM's convergence holds.
@@ -41,7 +46,7 @@ class _Summed:
     lengths: list[int]
 
     def conjugate(self, u: ArrayLike) -> float:
-        """`u` holds each multiplier's singular values, divided by its mode's weight."""
+        """Return the conjugate at `u`: each multiplier's singular values over its weight."""
         parts = np.split(np.asarray(u), np.cumsum(self.lengths)[:-1])
         return float(self.weights @ [self.penalty.conjugate(part) for part in parts])
 
@@ -51,7 +56,11 @@ class _Summed:
 
 
 class Consensus:
-    """The iteration. It carries on from one goal to the next."""
+    """Over-relaxed consensus ADMM (Boyd et al., 2011), warm-started from one solve to the next.
+
+    It has one copy for each mode (Gandy, Recht and Yamada, 2011) and a weighted sum over the
+    unfoldings (Liu et al., 2013), generalised to any spectral penalty.
+    """
 
     name, default_max_iter = "admm", 10_000
 
@@ -60,28 +69,29 @@ class Consensus:
         self._modes: list[int] = np.flatnonzero(mode_weights).tolist()
         self._weights = mode_weights[self._modes]
         self._multipliers = [np.zeros_like(start) for _ in self._modes]
-        self._rho = self._pull = 0.0
+        self._rho = self._slope = 0.0
         self._bases: list[Numbers] = []
 
-    def states(self, goal: SolveOptions) -> Iterator[State]:
-        penalty, data = Rescaled(goal.penalty, self._data.unit), self._data
-        self._set_out(penalty)
+    def states(self, options: SolveOptions) -> Iterator[State]:
+        """Yield a `State` for each step, with a gap wherever one was computed."""
+        penalty, data = Rescaled(options.penalty, self._data.unit), self._data
+        self._choose_rho(penalty)
 
         def conclude() -> Outcome:
-            return self._restored(self._outcome(penalty, goal.tol))
+            return self._restored(self._outcome(penalty, options.tol))
 
         review, latest, gap_per_move = 3.0, 3, math.inf
         for count in itertools.count(1):
-            disagreement, drift = self._step(penalty)
-            move = math.hypot(disagreement, drift)
+            primal_residual, dual_residual = self._step(penalty)
+            move = math.hypot(primal_residual, dual_residual)
             # A certificate costs about two steps. The gap follows the moves, which say when to try.
-            if count >= latest or gap_per_move * move <= goal.tol:
-                outcome = self._outcome(penalty, goal.tol)
+            if count >= latest or gap_per_move * move <= options.tol:
+                outcome = self._outcome(penalty, options.tol)
                 assert outcome.gap is not None
                 latest, gap_per_move = count + 5 + count // 2, 1.2 * outcome.gap / (move or 1.0)
-                figures = outcome.objective, outcome.gap, outcome.estimate.rank, outcome.converged
-                yield State(*figures, partial(self._restored, outcome))
-                del outcome
+                rank, ending = outcome.estimate.rank, partial(self._restored, outcome)
+                yield State(outcome.objective, outcome.gap, rank, outcome.converged, ending)
+                del outcome, ending
             else:
                 spectra = [mode_values(self._W, mode) for mode in self._modes]
                 objective = self._objective(penalty, self._W, spectra) * data.unit**2
@@ -89,23 +99,23 @@ class Consensus:
                 yield State(objective, None, rank, False, conclude)
             if count >= review:
                 review = max(review * _REVIEW_GROWTH, count + 3)
-                self._balance(disagreement, drift)
+                self._balance(primal_residual, dual_residual)
 
-    def _set_out(self, penalty: Penalty) -> None:
+    def _choose_rho(self, penalty: Penalty) -> None:
         """Choose a step at which the first prox makes a moderate cut, whatever the units."""
         size = math.sqrt(squared_norm(self._data.y) / self._data.curvature) or 1.0
         cut = _FIRST_CUT * size
-        pull = penalty.value([cut]) / cut * float(self._weights.mean())
+        slope = penalty.value([cut]) / cut * float(self._weights.mean())
         if self._rho:
             # Multipliers grow with the penalty, so the scaled ones stay as they are.
-            self._rho *= pull / self._pull
+            self._rho *= slope / self._slope
         else:
-            self._rho = min(pull / cut, self._data.curvature)
-        self._pull = pull
+            self._rho = min(slope / cut, self._data.curvature)
+        self._slope = slope
 
     def _step(self, penalty: Penalty) -> tuple[float, float]:
-        """Returns how far the copies are from W, and how far W has moved."""
-        W, count, disagreement = self._W, len(self._modes), 0.0
+        """Take one step, and return how far the copies are from W and how far W has moved."""
+        W, count, primal_residual = self._W, len(self._modes), 0.0
         copy, centre, self._bases = np.empty_like(W), np.zeros_like(W), []
         for mode, weight, multiplier in self._each_mode():
             unfolding = Unfolding(np.add(W, multiplier, out=copy), mode)
@@ -113,7 +123,7 @@ class Consensus:
             self._bases.append(unfolding.basis(int(np.count_nonzero(values))))
             unfolding.reshaped(values, copy)
             copy -= W
-            disagreement += squared_norm(copy)
+            primal_residual += squared_norm(copy)
             multiplier -= np.multiply(copy, _RELAXATION, out=copy)
             centre += multiplier
         centre /= -count
@@ -122,19 +132,20 @@ class Consensus:
         self._W, move = centre, np.subtract(centre, W, out=copy)
         for multiplier in self._multipliers:
             multiplier += move
-        return math.sqrt(disagreement), math.sqrt(count * squared_norm(move))
+        return math.sqrt(primal_residual), math.sqrt(count * squared_norm(move))
 
     def _each_mode(self) -> Iterator[tuple[int, float, Numbers]]:
         return zip(self._modes, self._weights.tolist(), self._multipliers, strict=True)
 
-    def _balance(self, disagreement: float, drift: float) -> None:
-        """Aim for the disagreement to be the same share of W as the drift is of the multipliers.
+    def _balance(self, primal_residual: float, dual_residual: float) -> None:
+        """Change rho to balance the normalised residuals (Wohlberg, 2017).
 
+        The primal residual is measured against W, and the dual one against the multipliers.
         Without those scales, a step that is far too loose looks balanced.
         """
         sizes = [squared_norm(multiplier) for multiplier in self._multipliers]
-        primal = disagreement * math.sqrt(sum(sizes) / len(sizes))
-        dual = drift * math.sqrt(squared_norm(self._W))
+        primal = primal_residual * math.sqrt(sum(sizes) / len(sizes))
+        dual = dual_residual * math.sqrt(squared_norm(self._W))
         if not primal and not dual:
             return
         change = math.sqrt(primal / dual) if dual else _MOST_CHANGE
@@ -149,30 +160,31 @@ class Consensus:
         return loss + float(self._weights @ [penalty.value(s) for s in spectra])
 
     def _outcome(self, penalty: Penalty, tol: float) -> Outcome:
-        """W within the spans of the copies, and the gap that the multipliers prove for it."""
+        """Return W within the spans of the copies, with the gap that the multipliers prove."""
         data, bases = self._data, dict(zip(self._modes, self._bases, strict=True))
         estimate = compressed(self._W, bases)
         spectra = [exact_mode_values(estimate.core, mode) for mode in self._modes]
         objective = self._objective(penalty, expanded(estimate), spectra)
 
-        # The multipliers must sum to A*(residual). Each takes an equal share of what is left over.
+        # The multipliers must sum to A*(residual). Each takes an equal part of what is left over.
         residual = data.residual(self._W)
-        share = data.backward(residual) / self._rho
+        leftover = data.backward(residual) / self._rho
         for multiplier in self._multipliers:
-            share -= multiplier
-        share /= len(self._modes)
-        pulls = [
-            mode_values(multiplier + share, mode) * (self._rho / weight)
+            leftover -= multiplier
+        leftover /= len(self._modes)
+        dual_spectra = [
+            mode_values(multiplier + leftover, mode) * (self._rho / weight)
             for mode, weight, multiplier in self._each_mode()
         ]
         threshold = min(penalty.threshold(s) for s in spectra)
         dot_data = float(np.vdot(residual, data.y).real)
         figures = Figures(objective, threshold, squared_norm(residual), dot_data)
-        summed = _Summed(penalty, self._weights, [len(pull) for pull in pulls])
-        gap = relative_gap(summed, figures, np.concatenate(pulls) * _ROUNDED_UP)
+        summed = _Summed(penalty, self._weights, [len(u) for u in dual_spectra])
+        gap = relative_gap(summed, figures, np.concatenate(dual_spectra) * _ROUNDED_UP)
         return Outcome(estimate, objective * data.unit**2, gap, gap <= tol)
 
     def _restored(self, outcome: Outcome) -> Outcome:
+        """Return `outcome` with its estimate on the host, in the caller's units."""
         assert isinstance(outcome.estimate, Tucker)
         core, factors = outcome.estimate
         estimate = Tucker(on_host(core) * self._data.unit, list(map(on_host, factors)))

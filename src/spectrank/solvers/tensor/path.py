@@ -1,4 +1,4 @@
-"""Checking a request to solve for a tensor."""
+"""One tensor problem, checked and then solved for a sequence of penalties with warm starts."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +19,7 @@ from .convex import Consensus
 
 
 def checked_weights(mode_weights: ArrayLike | None, modes: int) -> Floats:
+    """Return one non-negative weight for each mode. By default each is 1."""
     if mode_weights is None:
         return np.ones(modes)
     weights = checks.finite_vector("mode_weights", mode_weights)
@@ -30,7 +31,7 @@ def checked_weights(mode_weights: ArrayLike | None, modes: int) -> Floats:
 
 
 class TensorPath:
-    """One problem, solved for one goal after another. Each solve starts where the last ended."""
+    """One problem, solved for one penalty after another, each from the last solution."""
 
     def __init__(
         self,
@@ -61,29 +62,29 @@ class TensorPath:
             self._algorithm = Consensus(self.data, self._weights, to_device(self.data.xp, start))
 
     def top_singular_value(self) -> float:
-        """A trace-norm weight at which the solution is zero, and not far above the least one."""
+        """Return a trace-norm weight that gives zero, and is not far above the least such."""
         with serial_blas():
-            pull = self.data.backward(self.data.y)
-            tops = [mode_values(pull, mode)[0] for mode in range(pull.ndim)]
+            gradient = self.data.backward(self.data.y)
+            tops = [mode_values(gradient, mode)[0] for mode in range(gradient.ndim)]
         return self.data.unit / float(self._weights @ np.reciprocal(tops)) if all(tops) else 0.0
 
-    def check(self, goal: SolveOptions) -> None:
+    def check(self, options: SolveOptions) -> None:
         """Refuse what is not supported."""
-        check_penalty_type(goal.penalty)
-        check_settings(goal.tol, goal.max_rank, goal.refit, None)
-        if goal.max_rank or goal.refit:
+        check_penalty_type(options.penalty)
+        check_settings(options.tol, options.max_rank, options.refit, None)
+        if options.max_rank or options.refit:
             raise ValueError("max_rank and refit apply to matrices, not to a sum over unfoldings")
-        if goal.penalty.value([1.0]) == 0:
+        if options.penalty.value([1.0]) == 0:
             raise ValueError(
-                f"{goal.penalty} is zero everywhere, so it cannot complete anything; use a "
+                f"{options.penalty} is zero everywhere, so it cannot complete anything; use a "
                 "positive weight"
             )
 
     def solve(
-        self, goal: SolveOptions, max_iter: int | None = None, callback: Callback | None = None
+        self, options: SolveOptions, max_iter: int | None = None, callback: Callback | None = None
     ) -> Result:
-        """Solve for one goal, without a warning if it stops short."""
-        self.check(goal)
+        """Solve for one penalty, without a warning if it stops short."""
+        self.check(options)
         with serial_blas():
             limit = max_iter or Consensus.default_max_iter
-            return drive(self._algorithm.states(goal), Consensus.name, limit, callback)
+            return drive(self._algorithm.states(options), Consensus.name, limit, callback)
