@@ -1,4 +1,4 @@
-"""Mirror descent and the methods that it is compared with: checking the request, and the report."""
+"""The public functions for mirror descent and for the methods that it is compared with."""
 
 import math
 from typing import Any
@@ -19,9 +19,12 @@ from .flows import Exponentiated, Factored, Flow, Mirror
 from .problem import mirror_problem
 
 METHODS = ("auto", "dense", "factored")
+# The defaults of `max_iter` and `truncation`. A smaller truncation keeps more directions.
 MAX_ITER, TRUNCATION = 10_000, 1e-3
+# "auto" stays dense up to either size: there a full decomposition is cheap, or the block of leading
+# directions would span much of the short side.
 _FACTORED_CELLS, _FACTORED_SIDE = 1 << 17, 64
-_PARTS = 1000
+_PARTS = 1000  # Measurements are held out in this many parts, so `validation` is resolved to 0.1%.
 
 
 def mirror_flow(
@@ -33,6 +36,7 @@ def mirror_flow(
     seed: int = 0,
     device: str = "cpu",
 ) -> Flow:
+    """Return the dense or the factored form of mirror descent, as `method` asks."""
     data, working = mirror_problem(op, y, mirror, device)
     possible = isinstance(op, Entries) and data.dtype is float
     if method == "factored" and not possible:
@@ -52,7 +56,7 @@ def mirror_flow(
 def run(
     descent: Descent, max_iter: int, callback: Callback | None = None, quiet: bool = False
 ) -> Result:
-    """The result, with a warning if it stopped short, unless `quiet`."""
+    """Run `descent` and return its result, with a warning if it stopped short, unless `quiet`."""
     with blas_threads(descent.flow.data.blas_threads):
         result = drive(descent.states(), descent.flow.name, max_iter, callback)
     if quiet:
@@ -75,11 +79,12 @@ def run(
 
 
 def _held_out(op: Operator, validation: Any, seed: int) -> NDArray[np.bool_]:
+    """Return the mask of held-out measurements, from a mask or a fraction."""
     if np.ndim(validation):
         held = checks.mask("validation", op.per_measurement("validation", validation), 1)
     else:
-        share = checks.number("validation", validation, 0, strict=True)
-        held = op.shuffled_parts(_PARTS, seed) < share * _PARTS
+        fraction = checks.number("validation", validation, 0, strict=True)
+        held = op.shuffled_parts(_PARTS, seed) < fraction * _PARTS
     if held.all() or not held.any():
         raise ValueError(
             f"validation holds out {held.sum()} of {op.size} measurements; it must be a share "
@@ -89,7 +94,7 @@ def _held_out(op: Operator, validation: Any, seed: int) -> NDArray[np.bool_]:
 
 
 def _descend(
-    flow_for: Any,
+    build: Any,
     op: Operator,
     y: ArrayLike,
     step: float | str | None,
@@ -104,9 +109,9 @@ def _descend(
     tol, seed = checks.number("tol", tol, 0), checks.whole("random_state", seed, 0)
     y = checked(op).per_measurement("y", y)
     if validation is None:
-        return run(Descent(flow_for(op, y), step, tol), max_iter, callback)
+        return run(Descent(build(op, y), step, tol), max_iter, callback)
     held = _held_out(op, validation, seed)
-    flow = flow_for(op.subset(~held), y[~held])
+    flow = build(op.subset(~held), y[~held])
     held_out = flow.data.for_other(op.subset(held), y[held])
     return run(Descent(flow, step, tol, held_out), max_iter, callback)
 
@@ -132,16 +137,18 @@ def mirror_descent(
 ) -> Result:
     """Descend on the risk |op(X) - y|^2 / (2m), by Z <- Z - step * gradient and X = mirror(Z).
 
+    The limit is the exact fit of least Bregman divergence (Wu and Rebeschini, 2021).
+
     Args:
         mirror: `Hypentropy(beta)`, or `Entropy(alpha)` for a positive semidefinite X.
         step: A number for the plain iteration, "cautious" for the step of the convergence theorem,
             or None to adapt. All lead to the same limit.
         tol: Stop at this relative residual. With 0, take `max_iter` steps and do not warn.
-        validation: For noisy data: a share of the measurements to hold out, or a mask of them.
+        validation: For noisy data: a fraction of the measurements to hold out, or a mask of them.
             The estimate is then the iterate that predicts them best.
         method: "dense"; "factored", which keeps only the leading directions, for real entries; or
             "auto" for that where the matrix is large.
-        truncation: The factored form's error in X, as a share of the larger of |X| and |y| times
+        truncation: The factored form's error in X, as a fraction of the larger of |X| and |y| times
             the relative residual.
         callback, random_state, device: As in `solve`.
 
@@ -153,24 +160,22 @@ def mirror_descent(
     """
     checks.choice("method", method, METHODS)
     truncation = checks.number("truncation", truncation, 0, strict=True)
-    step = (
-        checks.choice("step", step, ["cautious"]) if isinstance(step, str) else _checked_step(step)
-    )
+    named = isinstance(step, str)
+    step = checks.choice("step", step, ["cautious"]) if named else _checked_step(step)
 
-    def flow_for(op: Operator, y: ArrayLike) -> Flow:
+    def build(op: Operator, y: ArrayLike) -> Flow:
         return mirror_flow(op, y, mirror, method, truncation, random_state, device)
 
-    settings = max_iter, tol, validation, callback, random_state, device
-    return _descend(flow_for, op, y, step, *settings)
+    return _descend(build, op, y, step, max_iter, tol, validation, callback, random_state, device)
 
 
 def _symmetric_flow(kind: type[Flow], mirror: MirrorMap, device: str) -> Any:
-    def flow_for(op: Operator, y: ArrayLike) -> Flow:
+    def build(op: Operator, y: ArrayLike) -> Flow:
         data, working = mirror_problem(op, y, mirror, device, kind.name)
         data.require_whole("use mirror_descent")
         return kind(data, working)
 
-    return flow_for
+    return build
 
 
 def exponentiated_gradient(
@@ -186,15 +191,17 @@ def exponentiated_gradient(
     random_state: int = 0,
     device: str = "cpu",
 ) -> Result:
-    """X = P - N, with P <- sym(P exp(-step G)) and N <- sym(N exp(step G)), for Hermitian X.
+    """Fit a Hermitian X = P - N by P <- sym(P exp(-step G)) and N <- sym(N exp(step G)).
+
+    G is the gradient of the risk. The update is that of Wu and Rebeschini (2021); compare Tsuda,
+    Rätsch and Warmuth (2005).
 
     `mirror` gives the start: P = N = (beta / 2) I, or P = alpha I and N = 0. This equals
     `mirror_descent`, whose arguments it takes, if the measurements commute. Otherwise P can lose
     its definiteness.
     """
-    settings = max_iter, tol, validation, callback, random_state, device
-    flow_for = _symmetric_flow(Exponentiated, mirror, device)
-    return _descend(flow_for, op, y, _checked_step(step), *settings)
+    build, step = _symmetric_flow(Exponentiated, mirror, device), _checked_step(step)
+    return _descend(build, op, y, step, max_iter, tol, validation, callback, random_state, device)
 
 
 def factored_descent(
@@ -210,12 +217,14 @@ def factored_descent(
     random_state: int = 0,
     device: str = "cpu",
 ) -> Result:
-    """X = U U^H - V V^H, with U <- U - 2 step G U and V <- V + 2 step G V, for Hermitian X.
+    """Fit a Hermitian X = U U^H - V V^H by U <- U - 2 step G U and V <- V + 2 step G V.
+
+    G is the gradient of the risk. This is gradient descent on the factors (Gunasekar et al., 2017),
+    in the form of Wu and Rebeschini (2021).
 
     `mirror` gives the start: U = V = sqrt(beta / 2) I, or U = sqrt(alpha) I and V = 0. The other
     arguments are those of `mirror_descent`, which this matches to first order at a quarter of the
     step.
     """
-    settings = max_iter, tol, validation, callback, random_state, device
-    flow_for = _symmetric_flow(Factored, mirror, device)
-    return _descend(flow_for, op, y, _checked_step(step), *settings)
+    build, step = _symmetric_flow(Factored, mirror, device), _checked_step(step)
+    return _descend(build, op, y, step, max_iter, tol, validation, callback, random_state, device)

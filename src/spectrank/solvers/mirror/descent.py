@@ -1,4 +1,4 @@
-"""Running a descent on the risk |A(X) - y|^2 / (2m): its steps, its stopping, and its result."""
+"""The steps, the stopping rule and the result of a descent on the risk |A(X) - y|^2 / (2m)."""
 
 import math
 from collections.abc import Iterator
@@ -15,11 +15,15 @@ from .flows import Flow, Point
 from .problem import significant, significant_rank
 from .step_rules import Steps, adaptive, cautious_step, prescribed
 
+# A descent has stalled when the residual has not fallen by 1e-10 of itself in this many steps. Both
+# are lenient, because the risk has long plateaus.
 _STALL_STEPS, _STALL_GAIN = 100, 1 - 1e-10
 
 
 @dataclass(frozen=True)
 class Descent:
+    """One run of a flow, with its step rule, its tolerance and any held-out measurements."""
+
     flow: Flow
     step: float | str | None
     tol: float
@@ -59,18 +63,18 @@ class Descent:
         return Outcome(estimate, self._risk(point), None, converged, residual, best_iter, trouble)
 
     def states(self) -> Iterator[State]:
+        """Yield a `State` for each step, until the descent converges, stalls or diverges."""
         data, point = self.flow.data, self.flow.start()
         early = None if self.held_out is None else EarlyStopping(data, self.held_out, point)
         steps, size = self._steps(point), float(np.linalg.norm(point.residual))
-        goal = self.tol * (data.norm or size)
+        target = self.tol * (data.norm or size)
         time, iteration, least, least_at = 0.0, 0, size, 0
         # The risk rests while a direction grows from the start's size, which may be tiny.
-        patience = (
-            _STALL_STEPS + 10 * max(-math.log(self.flow.mirror.size), 0) if self.tol else math.inf
-        )
+        plateau = 10 * max(-math.log(self.flow.mirror.size), 0)
+        patience = _STALL_STEPS + plateau if self.tol else math.inf
         while True:
             iteration += 1
-            moved, step = next(steps, (None, 0.0)) if size > goal else (point, 0.0)
+            moved, step = next(steps, (None, 0.0)) if size > target else (point, 0.0)
             if moved is not None and not math.isfinite(self._risk(moved)):
                 moved, step = None, 0.0
             point, step = moved or point, step * data.size / data.unit
@@ -80,10 +84,10 @@ class Descent:
             error = None if early is None else early.record(point, iteration, time)
 
             arrived = time >= self.horizon * (1 - 1e-9)
-            converged = size <= goal or arrived or (early is not None and early.done)
+            converged = size <= target or arrived or (early is not None and early.done)
             trouble = None
             if self.step is None and (moved is None or iteration >= least_at + patience):
-                # Where the end was never to fit the data, least squares is as far as it can go.
+                # Where the aim was never to fit the data, least squares is as far as it can go.
                 converged |= early is not None or math.isfinite(self.horizon)
                 trouble = None if converged else "stalled"
             elif moved is None:

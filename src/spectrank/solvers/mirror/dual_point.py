@@ -11,12 +11,15 @@ from ...lowrank import LowRank
 from ...operators import SensingTerm
 from ...spectra import MirrorMap
 
-LARGEST = 1e120  # Of the estimate's values, against the largest measurement.
+# The estimate's values may reach this multiple of the largest measurement. Their squares can then
+# still be summed in float64.
+LARGEST = 1e120
+# Numbers in each chunk of the Hessian's work: 1 MB, so that temporaries stay small.
 _CHUNK_ITEMS = 1 << 17
 
 
 class DualPoint:
-    """Z = A*(nu) and X = F(Z), from one decomposition."""
+    """The dual matrix Z = A*(nu) and the estimate X = F(Z), from one decomposition."""
 
     def __init__(self, data: SensingTerm, mirror: MirrorMap, nu: Floats) -> None:
         self._data, self._mirror, self.nu = data, mirror, nu
@@ -26,16 +29,17 @@ class DualPoint:
 
     @property
     def overflows(self) -> bool:
-        """Ask before `estimate`, or anything else that exponentiates."""
+        """Whether X would be too large. Check it before anything that exponentiates."""
         return not self.top < self._mirror.dual(LARGEST)
 
     @cached_property
     def estimate(self) -> LowRank:
-        """With the signs and order of `z`."""
+        """The matrix X, whose values have the signs and the order of `z`."""
         return LowRank(self._parts.U, self._mirror.primal(self.z), self._parts.Vt)
 
     @cached_property
     def residual(self) -> Floats:
+        """The residual y - A(X)."""
         return self._data.y - self._data.forward(self.estimate.to_dense())
 
     @cached_property
@@ -48,7 +52,7 @@ class DualPoint:
         return tuple(to_device_of(self.nu, part) for part in parts)
 
     def _weighted(self, H: Numbers, weights: tuple[Floats, ...]) -> Numbers:
-        """(the derivative along H) @ V, if its eigenvalues were `weights`."""
+        """Return (the derivative along H) @ V, as if its eigenvalues were `weights`."""
         U, turned = self._parts.U, H @ adjoint(self._parts.Vt)
         core = adjoint(U) @ turned
         if self._data.hermitian:
@@ -60,11 +64,12 @@ class DualPoint:
         return U @ (inside - core * outside) + turned * outside
 
     def hessian_times(self, v: Floats) -> Floats:
+        """Return the product of `v` with the Jacobian of nu -> A(X), the dual's Hessian."""
         change = self._weighted(self._data.backward(v), self._slopes) @ self._parts.Vt
         return self._data.forward(change)
 
     def hessian(self) -> Floats:
-        """As the Gram matrix of the measurements, each weighted by the derivative's root."""
+        """Form the Hessian: the Gram matrix of the A_i, each weighted by the derivative's root."""
         stack, roots = self._data.stack, tuple(map(np.sqrt, self._slopes))
         length = max(1, _CHUNK_ITEMS // self._data.cells)
         chunks = (stack[start : start + length] for start in range(0, len(stack), length))

@@ -19,45 +19,55 @@ from .dual_point import LARGEST, DualPoint
 
 
 class Point(NamedTuple):
+    """An iterate: the flow's own state, the estimate X, and the residual y - A(X)."""
+
     state: Any
     estimate: LowRank
-    """With orthonormal factors, and values of any sign and order."""
+    """Its factors are orthonormal, and its values may have any sign and order."""
     residual: Floats
 
 
 class Flow(ABC):
+    """A rule that moves the estimate down the risk, given the length of the step."""
+
     name: ClassVar[str]
 
     def __init__(self, data: SensingTerm, mirror: MirrorMap) -> None:
         self.data, self.mirror = data, mirror
 
     @abstractmethod
-    def _origin(self) -> Any: ...
+    def _origin(self) -> Any:
+        """Return the state at the start."""
 
     @abstractmethod
-    def _at(self, state: Any) -> Point | None: ...
+    def _at(self, state: Any) -> Point | None:
+        """Return the iterate at `state`, or None if it would overflow."""
 
     def start(self) -> Point:
+        """Return the first iterate."""
         point = self._at(self._origin())
         assert point is not None  # A mirror map's size is limited.
         return point
 
     @abstractmethod
     def moved(self, point: Point, step: float) -> Point | None:
-        """The next iterate, or None if it would overflow."""
+        """Return the next iterate, or None if it would overflow."""
 
     def longest_step(self, point: Point) -> float:
-        """A limit on an adaptive step, beyond the fall in the risk."""
+        """Return a limit on an adaptive step, which must also not raise the risk."""
         return math.inf
 
     def slope_norm(self, residual: Floats) -> float:
-        """The Frobenius norm of A*(residual)."""
+        """Return the Frobenius norm of A*(residual)."""
         size = float(np.abs(residual).max()) or 1.0
         return float(np.linalg.norm(self.data.backward(residual / size))) * size
 
 
 class Mirror(Flow):
-    """The dual matrix is A*(nu), and a step adds a multiple of the residual to nu."""
+    """Mirror descent (Wu and Rebeschini, 2021).
+
+    The dual matrix is A*(nu), and a step adds a multiple of the residual to nu.
+    """
 
     name = "mirror descent"
 
@@ -73,12 +83,13 @@ class Mirror(Flow):
 
 
 class _Difference(Flow):
-    """X as a positive part less a negative one, which each step multiplies by a matrix."""
+    """A flow that holds X as a positive part less a negative one, with multiplicative steps."""
 
     _slope: tuple[Point, Numbers] | None = None
 
     @abstractmethod
-    def _matrix(self, parts: list[Numbers]) -> Numbers: ...
+    def _matrix(self, parts: list[Numbers]) -> Numbers:
+        """Return X, given the state of its positive part and of any negative one."""
 
     def _multiples_of_identity(self, power: float) -> list[Numbers]:
         size = self.mirror.size
@@ -103,6 +114,8 @@ class _Difference(Flow):
 
 
 class Exponentiated(_Difference):
+    """Exponentiated gradient on X = P - N (Wu and Rebeschini, 2021)."""
+
     name = "exponentiated gradient"
 
     def _matrix(self, parts: list[Numbers]) -> Numbers:
@@ -121,6 +134,8 @@ class Exponentiated(_Difference):
 
 
 class Factored(_Difference):
+    """Gradient descent on the factors of X = U U^H - V V^H (after Gunasekar et al., 2017)."""
+
     name = "factored descent"
 
     def _matrix(self, parts: list[Numbers]) -> Numbers:
@@ -133,6 +148,6 @@ class Factored(_Difference):
         return super().longest_step(point) / 4
 
     def moved(self, point: Point, step: float) -> Point | None:
-        push = 2 * step * self._slope_at(point)
+        update = 2 * step * self._slope_at(point)
         pairs = zip((1, -1), point.state, strict=False)
-        return self._at([part + sign * (push @ part) for sign, part in pairs])
+        return self._at([part + sign * (update @ part) for sign, part in pairs])

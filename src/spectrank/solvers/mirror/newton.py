@@ -26,13 +26,21 @@ from .dual_point import DualPoint
 from .problem import mirror_problem, significant, significant_rank
 
 METHODS = ("auto", "dense", "matrix_free")
+# A floor that keeps a singular Hessian solvable, yet barely alters the step.
 _LEAST_DAMPING = 1e-10
+# After this many, a step is 1e-18 of its first length, which is lost in rounding.
 _MOST_HALVINGS = 60
-_IMPLAUSIBLE = 1e3  # Times the iterate's nuclear norm, for a solution's.
+# The data are called inconsistent once any exact fit is proved to need this many times the
+# iterate's nuclear norm. It is large so that slow progress is not mistaken for that.
+_IMPLAUSIBLE = 1e3
+# Nearly undamped steps with no gain before a stall is declared. Newton's method should need only a
+# few, so this is lenient.
 _PATIENCE = 40
 
 
 class _Newton:
+    """Newton's method on the dual J, with adaptive damping and a backtracking line search."""
+
     def __init__(self, data: SensingTerm, mirror: MirrorMap, delta: float, method: str) -> None:
         self.data, self.mirror, self.delta = data, mirror, delta
         count, (long, short) = len(data.y), data.shape
@@ -44,10 +52,11 @@ class _Newton:
         self._damping = 1.0
 
     def misfit(self, point: DualPoint) -> Floats:
+        """Return minus the gradient of J: y - A(X) - delta nu."""
         return point.residual - self.delta * point.nu
 
     def _dual(self, point: DualPoint) -> tuple[float, float]:
-        """J, and the rounding in it."""
+        """Return J and the size of its rounding error."""
         if point.overflows:
             return math.inf, 0.0
         potential, linear = self.mirror.potential(point.z), float(point.nu @ self.data.y)
@@ -57,7 +66,7 @@ class _Newton:
         return potential - linear + ridge, 1e-15 * (potential + noise)
 
     def step(self, point: DualPoint) -> DualPoint | None:
-        """The next point, or None if rounding leaves no way down."""
+        """Return the next point, or None if rounding leaves no way down."""
         data, misfit = self.data, self.misfit(point)
         size = float(np.linalg.norm(misfit))
         shift = self.delta + self._damping * size * math.sqrt(data.mean_square / data.cells)
@@ -73,19 +82,22 @@ class _Newton:
         )
         (value, noise), slope = self._dual(point), float(move @ misfit)
         for halvings in range(_MOST_HALVINGS):
-            share = 0.5**halvings
-            trial = DualPoint(data, self.mirror, point.nu + share * move)
-            if self._dual(trial)[0] <= value - 1e-4 * share * slope + noise:
+            fraction = 0.5**halvings
+            trial = DualPoint(data, self.mirror, point.nu + fraction * move)
+            if self._dual(trial)[0] <= value - 1e-4 * fraction * slope + noise:
                 change = 4.0 if halvings else 0.25
                 self._damping = max(self._damping * change, _LEAST_DAMPING)
                 return trial
         return None
 
     def _is_inconsistent(self, point: DualPoint) -> bool:
-        """Any solution X has <nu, y> = <Z, X>, which is at most `top` times its nuclear norm."""
+        """Return whether nu proves that any exact fit would be implausibly large.
+
+        Any solution X has <nu, y> = <Z, X>, which is at most `top` times its nuclear norm.
+        """
         plausible = _IMPLAUSIBLE * float(np.abs(point.estimate.s).sum())
-        reach = max(point.top, float(self.mirror.dual(np.abs(point.estimate.s).max() + 1e-300)))
-        return not self.delta and float(point.nu @ self.data.y) > plausible * reach > 0
+        dual_norm = max(point.top, float(self.mirror.dual(np.abs(point.estimate.s).max() + 1e-300)))
+        return not self.delta and float(point.nu @ self.data.y) > plausible * dual_norm > 0
 
     def _objective(self, point: DualPoint) -> float:
         loss = squared_norm(point.residual) / (2 * self.delta) if self.delta else 0.0
@@ -103,10 +115,10 @@ class _Newton:
     def states(self, tol: float) -> Iterator[State]:
         point = best = DualPoint(self.data, self.mirror, np.zeros_like(self.data.y))
         least, idle = float(np.linalg.norm(self.misfit(point))), 0
-        goal = tol * (self.data.norm or least)
+        target = tol * (self.data.norm or least)
         while True:
             trouble = None
-            if least > goal:
+            if least > target:
                 moved = self.step(point)
                 point = moved or point
                 size = float(np.linalg.norm(self.misfit(point)))
@@ -114,12 +126,12 @@ class _Newton:
                 idle = idle + 1 if resting else 0
                 if size <= least:
                     best, least = point, size
-                if least > goal and idle and self._is_inconsistent(point):
+                if least > target and idle and self._is_inconsistent(point):
                     trouble = "inconsistent"
                 elif moved is None or idle >= _PATIENCE:
                     trouble = "stalled"
-            ending = partial(self._outcome, best, least <= goal, trouble)
-            finished = least <= goal or trouble is not None
+            ending = partial(self._outcome, best, least <= target, trouble)
+            finished = least <= target or trouble is not None
             rank = significant_rank(point.estimate)
             yield State(self._objective(point), None, rank, finished, ending)
 
@@ -136,7 +148,7 @@ def mirror_limit(
     callback: Callback | None = None,
     device: str = "cpu",
 ) -> Result:
-    """Where mirror descent ends: of the X with op(X) = y, the one of least divergence.
+    """Return the limit of mirror descent: the X of least divergence with op(X) = y.
 
     Args:
         mirror: `Hypentropy(beta)`, or `Entropy(alpha)` for a positive semidefinite X.

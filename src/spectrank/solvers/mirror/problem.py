@@ -1,4 +1,4 @@
-"""What the solvers that take a mirror map share: its checks, and its working form."""
+"""The checks and the working form that the solvers with a mirror map share."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ _EPS = float(np.finfo(np.float64).eps)
 
 
 def checked_mirror(mirror: object) -> MirrorMap:
+    """Return `mirror`, or raise `TypeError` if it is not a mirror map."""
     if not isinstance(mirror, MirrorMap):
         raise TypeError(
             f"mirror must be Hypentropy(beta) or Entropy(alpha), got {mirror!r}; for a penalty, "
@@ -24,7 +25,7 @@ def checked_mirror(mirror: object) -> MirrorMap:
 def mirror_problem(
     op: Operator, y: ArrayLike, mirror: MirrorMap, device: str, symmetric_method: str | None = None
 ) -> tuple[SensingTerm, MirrorMap]:
-    """The data term, and the map in its units. An unsupported combination is refused here."""
+    """Return the data term and the map in its units, or refuse an unsupported combination."""
     domain = checked(op).domain
     if checked_mirror(mirror).needs_psd:
         require_square(op.shape, str(mirror))
@@ -42,10 +43,11 @@ def mirror_problem(
 
 
 def significant(signed: LowRank) -> LowRank:
-    """A thin SVD from signed values, less those that are lost in the rounding of the largest."""
+    """Return a thin SVD from signed values, less those lost in the rounding of the largest."""
     return with_values(signed, signed.s, _EPS * np.abs(signed.s).max(initial=0))
 
 
 def significant_rank(signed: LowRank) -> int:
+    """Return the rank of `significant(signed)`, without forming it."""
     sizes = np.abs(signed.s)
     return int(np.count_nonzero(sizes > _EPS * sizes.max(initial=0)))

@@ -1,4 +1,4 @@
-"""How long each step of a descent is."""
+"""The rules for the length of each step of a descent."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -12,19 +12,23 @@ from .flows import Flow, Point
 Steps = Iterator[tuple[Point, float]]
 """Each iterate, with the step that led to it. It ends when no further step can be taken."""
 
-_GROWTH = 2.0
-_MOST_REFUSALS = 40
+_GROWTH = 2.0  # The most that a step may grow. One halving undoes it.
+_MOST_REFUSALS = 40  # Halvings, which shrink a step by 1e12, before the descent gives up.
+_SLACK = 1 + 1e-15  # A rise in the residual of a few float64 epsilons is rounding.
 
 
 def cautious_step(mean_square_norm: float, risk: float, nuclear_norm: float, room: float) -> float:
-    """The step of the convergence theorem. `room` is d * beta, or 0 for the entropy."""
-    inverse = max(
-        math.sqrt(128 * mean_square_norm * risk), 4 * mean_square_norm * (nuclear_norm + room)
-    )
+    """Return the step of the convergence theorem (Wu and Rebeschini, 2021).
+
+    `room` is d * beta, or 0 for the entropy.
+    """
+    by_risk = math.sqrt(128 * mean_square_norm * risk)
+    inverse = max(by_risk, 4 * mean_square_norm * (nuclear_norm + room))
     return 1 / inverse if inverse else math.inf
 
 
 def prescribed(flow: Flow, point: Point, length: Callable[[Point], float]) -> Steps:
+    """Yield steps of the size that `length` gives at each point, until one overflows."""
     while True:
         step = length(point)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -36,7 +40,7 @@ def prescribed(flow: Flow, point: Point, length: Callable[[Point], float]) -> St
 
 
 def adaptive(flow: Flow, point: Point, total: float = math.inf) -> Steps:
-    """Barzilai-Borwein steps, halved until the risk does not rise.
+    """Yield spectral steps (Barzilai and Borwein, 1988), halved until the risk does not rise.
 
     The first moves the dual matrix by at most 1, and suits the curvature at the start, so neither
     the data's scale nor the map's size matters. Their sum stays within `total`.
@@ -63,9 +67,6 @@ def adaptive(flow: Flow, point: Point, total: float = math.inf) -> Steps:
         point, total = moved, total - step
         yield point, step
         step *= min(best, _GROWTH) if best > 0 else 1
-
-
-_SLACK = 1 + 1e-15
 
 
 def _norm(vector: Floats) -> float:

@@ -20,14 +20,24 @@ from ..numerics.factors import extended
 from .dual_point import LARGEST
 from .flows import Mirror, Point
 
+# The block's first width, and the directions kept beyond the rank. The filter separates only what
+# is well above the block's last value, and each direction costs time.
 _FIRST_WIDTH, _GUARD = 16, 8
+# Limits on one filter. A higher degree wastes products between tests of the error, and a larger
+# gain would lose the block's weak directions in rounding.
 _MOST_DEGREE, _MOST_AMPLIFICATION = 6, 1e7
+# A cap on one step's time. A block that starts warm should need far fewer rounds.
 _MOST_ROUNDS = 100
-_MOST_FACTOR_ITEMS = 1 << 28
-_FACTOR_BYTES = 64  # On a card, for each item of the factors.
+_MOST_FACTOR_ITEMS = 1 << 28  # Numbers in the two factors: 2 GB in float64.
+_FACTOR_BYTES = 64  # GPU memory for each number in the factors: room for eight float64 copies.
 
 
 class TruncatedMirror(Mirror):
+    """Mirror descent that keeps only the leading directions of the estimate.
+
+    They come from Chebyshev-filtered subspace iteration (Zhou et al., 2006).
+    """
+
     name = "factored mirror descent"
     data: SparseSensingTerm
 
@@ -96,7 +106,7 @@ class TruncatedMirror(Mirror):
         return Point(nu, estimate, self.data.y - self.data.forward(estimate))
 
     def _tails(self, Z: SparseDual, z: Floats, x: Floats) -> Floats:
-        """For each k, a bound on the Frobenius norm of what is lost by keeping only k values."""
+        """Return, for each k, a bound on the Frobenius norm lost by keeping only k values."""
         by_count = np.sqrt(self.data.shape[1] - np.arange(len(z))) * x
         if self.mirror.needs_psd:
             return by_count
