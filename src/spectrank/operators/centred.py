@@ -9,9 +9,12 @@ from .operator import Operator, Wrapper
 
 
 class Centred(Wrapper):
-    """The means are over the measurements marked in `basis`, and 0 for a group with none."""
+    """An operator's measurements, less the mean of their group.
 
-    device_arrays = ("_groups", "_shares")
+    The means are over the measurements marked in `basis`, and 0 for a group with none.
+    """
+
+    device_arrays = ("_groups", "_weights")
 
     def __init__(
         self, base: Operator, groups: Integers, count: int, basis: NDArray[np.bool_]
@@ -19,19 +22,24 @@ class Centred(Wrapper):
         super().__init__(base)
         self._groups, self._count = groups, count
         sizes = np.maximum(np.bincount(groups[basis], minlength=count), 1)
-        self._shares = basis / sizes[groups]
+        self._weights = basis / sizes[groups]
 
     def means(self, y: Numbers) -> Numbers:
-        return summed_at(self._groups, self._shares * y, self._count)
+        """Return the mean of `y` in each group."""
+        return summed_at(self._groups, self._weights * y, self._count)
 
     def _after(self, y: Numbers) -> Numbers:
         return y - self.means(y)[self._groups]
 
     def centred(self, y: Numbers) -> Numbers:
-        """Data less their means, and exactly zero where each group is constant."""
-        left = self._after(self._after(y))
-        return left if np.abs(left).max() > 1e-15 * np.abs(y).max() else np.zeros_like(left)
+        """Return `y` less its groups' means, and exactly zero if each group is constant."""
+        residuals = self._after(self._after(y))
+        return (
+            residuals
+            if np.abs(residuals).max() > 1e-15 * np.abs(y).max()
+            else np.zeros_like(residuals)
+        )
 
     def backward(self, r: Numbers) -> Numbers:
         sums = summed_at(self._groups, r, self._count)
-        return self.base.backward(r - self._shares * sums[self._groups])
+        return self.base.backward(r - self._weights * sums[self._groups])

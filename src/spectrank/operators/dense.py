@@ -11,7 +11,7 @@ from .operator import Operator, stored
 
 
 class Dense(Operator):
-    """y_i = sum(conj(A[i]) * W), for `A` of shape (measurements, rows, columns, ...).
+    """The measurements y_i = sum(conj(A[i]) * W), for `A` of shape (count, rows, columns, ...).
 
     `A` is not copied if it is contiguous float64 or complex128, so do not change it afterwards.
     """
@@ -31,15 +31,11 @@ class Dense(Operator):
 
         return self.shape == (self.shape[0],) * 2 and all(map(is_hermitian, self.A))
 
-    @property
-    def _flat(self) -> Numbers:
-        return self.A.reshape(self.size, -1)
-
     def forward(self, W: Numbers) -> Numbers:
-        return product(self._flat, W.conj().ravel()).conj()
+        return product(self.A.reshape(self.size, -1), W.conj().ravel()).conj()
 
     def backward(self, r: Numbers) -> Numbers:
-        return product(self._flat.T, r).reshape(self.shape)
+        return product(self.A.reshape(self.size, -1).T, r).reshape(self.shape)
 
     def matrices(self) -> Numbers:
         return self.A

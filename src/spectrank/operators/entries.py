@@ -14,7 +14,7 @@ from .operator import Operator
 
 
 class Entries(Operator):
-    """Reads the cells `(rows[i], cols[i])`, counted from 0. A repeated cell is measured again.
+    """The cells `(rows[i], cols[i])` of W, counted from 0. A repeated cell is measured again.
 
     For a tensor, use `from_indices` or `from_mask`. `rows` and `cols` are then positions in its
     first unfolding, `W.reshape(len(W), -1)`.
@@ -35,7 +35,7 @@ class Entries(Operator):
 
     @classmethod
     def from_mask(cls, mask: ArrayLike) -> "Entries":
-        """The cells at which `mask` is true, row by row."""
+        """Return the operator that reads the cells at which `mask` is true, row by row."""
         marks = np.asanyarray(mask)
         if type(marks) is not np.ndarray or marks.dtype != bool or marks.ndim < 2:
             marks = checks.mask("mask", mask, max(2, marks.ndim))
@@ -44,9 +44,9 @@ class Entries(Operator):
 
     @classmethod
     def from_indices(cls, indices: Any, shape: tuple[int, ...]) -> "Entries":
-        """Cells of an array with any number of modes.
+        """Return the operator that reads some cells of an array with any number of modes.
 
-        `indices` has a line for each cell, as from `np.argwhere`, or one for each mode, as from
+        `indices` has a row for each cell, as from `np.argwhere`, or one for each mode, as from
         `np.nonzero`. Where both would fit, a tuple is read by mode and anything else by cell.
         """
         shape = checks.tensor_shape(shape)
@@ -70,7 +70,7 @@ class Entries(Operator):
         return op
 
     def flat_positions(self) -> Integers:
-        """The cells' positions in `W.ravel()`."""
+        """Return the cells' positions in `W.ravel()`."""
         return np.multiply(self.rows, math.prod(self.shape[1:]), dtype=np.intp) + self.cols
 
     def forward(self, W: Numbers) -> Numbers:
@@ -83,7 +83,7 @@ class Entries(Operator):
         return summed_at(self.flat_positions(), r, math.prod(self.shape)).reshape(self.shape)
 
     def adjoint(self, r: ArrayLike) -> Any:
-        """The SciPy sparse array with `r` at the cells, summed where a cell repeats."""
+        """Return the SciPy sparse array with `r` at the cells, summed where a cell repeats."""
         from scipy.sparse import csr_array
 
         if len(self.shape) > 2:
@@ -97,11 +97,14 @@ class Entries(Operator):
         return Entries._unfolded(self.rows[keep], self.cols[keep], self.shape, self.domain)
 
     def shuffled_parts(self, count: int, seed: int) -> Integers:
-        """From a hash of the cell and the seed, so order has no effect on the split."""
+        """Assign parts by a hash of the cell and the seed, so order has no effect on the split."""
         return hashed_parts(self.rows, self.cols, count, seed)
 
     def groups(self) -> tuple[Integers, Integers]:
-        """A label for each row and column. The data bear on a cell only if its two labels agree."""
+        """Label each row and each column by its connected component in the graph of the entries.
+
+        The data bear on a cell only if its two labels agree.
+        """
         from ..kernels.cpu.index_loops import connected_groups
 
         labels = connected_groups(self.rows, self.cols, *self.shape)
@@ -109,13 +112,14 @@ class Entries(Operator):
 
 
 def stirred(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """One round of a hash, in place."""
+    """Apply one round of a multiplicative hash to `state`, in place, and return it."""
     state *= np.uint64(0x9E3779B97F4A7C15)
     state ^= state >> np.uint64(32)
     return state
 
 
 def cell_hashes(rows: Integers, cols: Integers, seed: int) -> NDArray[np.uint64]:
+    """Return a 64-bit hash of each cell's position and the seed."""
     state = np.full(len(rows), np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
     for positions in (rows, cols):
         state ^= positions.astype(np.uint64)
@@ -124,11 +128,12 @@ def cell_hashes(rows: Integers, cols: Integers, seed: int) -> NDArray[np.uint64]
 
 
 def hashed_parts(rows: Integers, cols: Integers, count: int, seed: int) -> Integers:
+    """Return which of `count` pseudo-random parts each cell is in."""
     return (cell_hashes(rows, cols, seed) % np.uint64(count)).astype(np.uint16)
 
 
 def _frozen(positions: Integers, size: int) -> Integers:
-    """A private, read-only copy: the kernels rely on the positions having been checked."""
+    """Return a private, read-only copy: the kernels rely on the positions having been checked."""
     copy: Integers = positions.astype(np.int32 if size <= np.iinfo(np.int32).max else np.int64)
     copy.flags.writeable = False
     return copy

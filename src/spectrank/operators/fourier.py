@@ -11,7 +11,7 @@ from .operator import Operator
 
 
 class Fourier(Operator):
-    """y = numpy.fft.fft2(W, norm="ortho")[mask], with the zero frequency at `mask[0, 0]`.
+    """The samples y = numpy.fft.fft2(W, norm="ortho")[mask], with frequency zero at `mask[0, 0]`.
 
     Pass `real=True` for a real image: each sample then gives its opposite frequency too.
     """

@@ -31,9 +31,10 @@ class _Coordinates(Operator):
 
 
 class Linear(Operator):
-    """y = linear_operator @ W.ravel(), for a `LinearOperator`, a sparse matrix or an array.
+    """The measurements y = linear_operator @ W.ravel().
 
-    A `LinearOperator` runs only on the CPU.
+    It may be a SciPy `LinearOperator`, a sparse matrix or an array. A `LinearOperator` runs only on
+    the CPU.
     """
 
     def __init__(
@@ -84,7 +85,7 @@ class Linear(Operator):
         )
 
     def _through(self, function: Callable[[Numbers], Numbers], vector: Numbers) -> Numbers:
-        """The user's function gets a private vector of its own kind, and its result is copied."""
+        """Call the user's function on a private vector of its own dtype, and copy the result."""
         if np.iscomplexobj(vector) and not self.is_complex:
             return self._through(function, vector.real) + 1j * self._through(function, vector.imag)
         dtype = complex if self.is_complex else float

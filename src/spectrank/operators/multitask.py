@@ -1,30 +1,31 @@
 """Many linear regressions, with one column of coefficients each."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Floats, Numbers
-from ..kernels.arrays import Namespace, is_on_gpu, summed_at
+from ..kernels.arrays import is_on_gpu, summed_at
 from ..kernels.linalg import product
 from ..lowrank import LowRank
 from .entries import Entries
-from .operator import Operator, on_device, stored
+from .operator import Operator, stored
 
-_DENSE_SHARE = 1 / 16  # Above it, BLAS on every (sample, task) beats a gather of the wanted ones.
+# Above this fraction observed, BLAS on every (sample, task) beats a gather of the wanted ones.
+_DENSE_FRACTION = 1 / 16
+# Numbers of X gathered at once on a GPU: 256 MB, to bound the temporaries.
 _GATHERED_ITEMS = 1 << 25
 
 
 class MultiTask(Operator):
-    """y_i = X[i] @ W[:, tasks[i]], for W of shape (features, tasks).
+    """The measurements y_i = X[i] @ W[:, tasks[i]], for W of shape (features, tasks).
 
     `tasks` numbers each row's task from 0. For tasks that share their rows it can instead be a
     Boolean mask of shape (rows, tasks), and then y = (X @ W)[mask].
     """
 
     device_arrays = ("X",)
+    _inner_operators = ("_cells",)
 
     def __init__(
         self,
@@ -49,15 +50,10 @@ class MultiTask(Operator):
         if n_tasks not in (None, count):
             raise ValueError(f"n_tasks is {n_tasks}, but the mask has {count} columns")
         self._cells = Entries(samples, tasks, (length, count))
-        self._mostly_full = self._cells.size > _DENSE_SHARE * length * count
+        self._mostly_full = self._cells.size > _DENSE_FRACTION * length * count
         self.size, self.shape = self._cells.size, (self.X.shape[1], count)
         self.is_complex = np.iscomplexobj(self.X)
         self._restrict(domain, real)
-
-    def _moved(self, xp: Namespace) -> Operator:
-        twin: Any = super()._moved(xp)
-        twin._cells = on_device(self._cells, xp)
-        return twin
 
     def forward(self, W: Numbers) -> Numbers:
         if self._mostly_full:

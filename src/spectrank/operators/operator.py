@@ -1,4 +1,4 @@
-"""What was measured: a linear map from matrices or tensors to vectors."""
+"""The base class of operators: linear maps from matrices or tensors to their measurements."""
 
 from abc import ABC, abstractmethod
 from copy import copy
@@ -16,6 +16,7 @@ from ..lowrank import LowRank, factors_to_device
 from ..tucker import Tucker
 
 DOMAINS = ("general", "hermitian", "psd")
+# Imaginary parts below this fraction of the real ones are rounding in long float64 sums.
 _ROUNDING = 1e-12
 
 
@@ -42,21 +43,23 @@ class Operator(ABC):
     A copy of the operator gets them as CuPy arrays, and is then given CuPy arrays to work on. None
     means that the operator runs only on the CPU.
     """
+    _inner_operators: tuple[str, ...] = ()
+    """The names of the attributes that hold other operators, which move to a GPU with this one."""
 
     @abstractmethod
     def forward(self, W: Numbers) -> Numbers:
-        """A(W) for an array, unchecked."""
+        """Return A(W) for an array, unchecked."""
 
     @abstractmethod
     def backward(self, r: Numbers) -> Numbers:
-        """A*(r) as an array, unchecked."""
+        """Return A*(r) as an array, unchecked."""
 
     def forward_factored(self, W: LowRank) -> Numbers:
-        """A(W), unchecked. Override it where the factors save work."""
+        """Return A(W), unchecked. Override it where the factors save work."""
         return self.forward(W.to_dense())
 
     def apply(self, W: ArrayLike | LowRank | Tucker) -> Numbers:
-        """A(W). A self-adjoint operator gives real values for a Hermitian `W`."""
+        """Return A(W). A self-adjoint operator gives real values for a Hermitian `W`."""
         W = W.to_dense() if isinstance(W, Tucker) else W
         matrix = W if isinstance(W, LowRank) else np.asarray(W)
         if matrix.shape != self.shape:
@@ -70,11 +73,11 @@ class Operator(ABC):
         return y
 
     def adjoint(self, r: ArrayLike) -> Any:
-        """A*(r), as something that multiplies like a matrix, or as an array for a tensor."""
+        """Return A*(r), as something that multiplies like a matrix, or as an array for a tensor."""
         return self.backward(self.per_measurement("r", r))
 
     def per_measurement(self, name: str, values: ArrayLike) -> Numbers:
-        """`values`, checked to hold one finite number for each measurement."""
+        """Return `values`, checked to hold one finite number for each measurement."""
         values = checks.finite_array(name, values, 1)
         if len(values) != self.size:
             raise ValueError(
@@ -83,23 +86,24 @@ class Operator(ABC):
         return values
 
     def matrices(self) -> Numbers | None:
-        """The A_i with y_i = sum(conj(A_i) * W), stacked, if they are stored anyway."""
+        """Return the A_i with y_i = sum(conj(A_i) * W), stacked, if they are stored anyway."""
         return None
 
     def spectral_norms(self) -> Floats:
-        """The top singular value of each A_i."""
+        """Return the top singular value of each A_i."""
         picks = (np.eye(1, self.size, at)[0] for at in range(self.size))
         return np.array([np.linalg.norm(self.backward(pick), 2) for pick in picks])
 
     def subset(self, keep: NDArray[np.bool_]) -> "Operator":
-        """The operator that makes only the measurements marked in `keep`."""
+        """Return the operator that makes only the measurements marked in `keep`."""
         return _Subset(self, keep)
 
     def shuffled_parts(self, count: int, seed: int) -> Integers:
-        """For each measurement, which of `count` random parts of about equal size it is in."""
+        """Return which of `count` random parts of about equal size each measurement is in."""
         return np.random.default_rng(seed).permutation(self.size) * count // self.size
 
     def _moved(self, xp: Namespace) -> "Operator":
+        """Return a copy whose `device_arrays` are in the namespace `xp`."""
         if self.device_arrays is None:
             raise ValueError(
                 f"{type(self).__name__} runs only on the CPU, since it names no device_arrays; "
@@ -111,6 +115,8 @@ class Operator(ABC):
         arrays, twin = {key: to_device(xp, array) for key, array in arrays.items()}, copy(self)
         for name in self.device_arrays:
             setattr(twin, name, arrays[id(getattr(self, name))])
+        for name in self._inner_operators:
+            setattr(twin, name, on_device(getattr(self, name), xp))
         return twin
 
     def _restrict(self, domain: str, real: bool = False) -> None:
@@ -127,18 +133,16 @@ class Operator(ABC):
 class Wrapper(Operator):
     """An operator that passes another's measurements through a real linear map."""
 
+    _inner_operators = ("base",)
+
     def __init__(self, base: Operator) -> None:
         self.base, self.shape, self.size = base, base.shape, base.size
         self.domain, self.real = base.domain, base.real
         self.is_complex, self.self_adjoint = base.is_complex, base.self_adjoint
 
-    def _moved(self, xp: Namespace) -> Operator:
-        twin: Any = super()._moved(xp)
-        twin.base = on_device(self.base, xp)
-        return twin
-
     @abstractmethod
-    def _after(self, y: Numbers) -> Numbers: ...
+    def _after(self, y: Numbers) -> Numbers:
+        """Apply the linear map to the base operator's measurements."""
 
     def forward(self, W: Numbers) -> Numbers:
         return self._after(self.base.forward(W))
@@ -148,6 +152,8 @@ class Wrapper(Operator):
 
 
 class _Subset(Wrapper):
+    """The measurements of `base` that are marked in `keep`."""
+
     device_arrays = ("_kept",)
 
     def __init__(self, base: Operator, keep: NDArray[np.bool_]) -> None:
@@ -168,11 +174,11 @@ class _Subset(Wrapper):
 
 
 _twins: WeakValueDictionary[int, Operator] = WeakValueDictionary()
-"""The copies in use, so that the folds of one problem share its arrays on the card too."""
+"""The copies in use, so that the folds of one problem share its arrays on the GPU too."""
 
 
 def on_device(op: Operator, xp: Namespace) -> Operator:
-    """`op`, or a copy whose `forward`, `backward` and `matrices` work on a card."""
+    """Return `op`, or a copy whose `forward`, `backward` and `matrices` work on a GPU."""
     if xp is np:
         return op
     if (twin := _twins.get(id(op))) is None:
@@ -182,14 +188,14 @@ def on_device(op: Operator, xp: Namespace) -> Operator:
 
 
 def measured(op: Operator, W: LowRank, device: str) -> Numbers:
-    """`op.apply(W)`, worked out on `device`."""
+    """Return `op.apply(W)`, computed on `device`."""
     xp = device_namespace(device)
-    return op._real_if_hermitian(
-        on_host(on_device(op, xp).forward_factored(factors_to_device(W, xp)))
-    )
+    y = on_device(op, xp).forward_factored(factors_to_device(W, xp))
+    return op._real_if_hermitian(on_host(y))
 
 
 def checked(op: object, *, tensors: bool = False) -> Operator:
+    """Return `op`, which must be an operator, and on matrices unless `tensors` is set."""
     if not isinstance(op, Operator):
         raise TypeError(f"op must be an operator such as Entries or Dense, got {type(op).__name__}")
     if len(op.shape) > 2 and not tensors:
@@ -201,6 +207,7 @@ def checked(op: object, *, tensors: bool = False) -> Operator:
 
 
 def require_square(shape: tuple[int, ...], what: str) -> None:
+    """Raise `ValueError`, naming `what` as the cause, unless `shape` is that of a square matrix."""
     if len(shape) > 2:
         raise ValueError(f"{what} works on Hermitian matrices, not on a tensor of shape {shape}")
     if shape[0] != shape[1]:
@@ -211,7 +218,7 @@ def require_square(shape: tuple[int, ...], what: str) -> None:
 
 
 def stored(name: str, values: ArrayLike, dimensions: int) -> Numbers:
-    """A checked, read-only, contiguous array. It shares the caller's memory where it can."""
+    """Return a checked, read-only, contiguous array, in the caller's memory where possible."""
     array = np.ascontiguousarray(checks.finite_array(name, values, dimensions)).view()
     if not array.size:
         raise ValueError(f"there are no measurements: {name} is empty, with shape {array.shape}")

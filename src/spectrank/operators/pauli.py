@@ -20,7 +20,7 @@ _FLIPS, _SIGNS = str.maketrans("IXYZ", "0110"), str.maketrans("IXYZ", "0011")
 
 
 class Pauli(Operator):
-    """y_i = tr(P_i W) for strings such as "XZI", with no normalisation.
+    """The measurements y_i = tr(P_i W) for strings such as "XZI", with no normalisation.
 
     The first letter is the first factor of the Kronecker product, so it acts on the most
     significant bit of a row number: "ZI" is diag(1, 1, -1, -1).
@@ -52,7 +52,7 @@ class Pauli(Operator):
         return rows * self.shape[0] + (rows ^ self._flips)
 
     def _transformed(self, block: Numbers) -> Numbers:
-        """The transform down each column, as a Kronecker product of two real matrices."""
+        """Apply the transform down each column, as a Kronecker product of two real matrices."""
         high, low = self._high, self._low
         pairs = contiguous(block, complex).view(float).reshape(len(high), -1)
         return (low @ (high @ pairs).reshape(len(high), len(low), -1)).ravel().view(complex)

@@ -11,7 +11,7 @@ from .operator import Operator, stored
 
 
 class RankOne(Operator):
-    """y_i = left[i] @ W @ conj(right[i]).
+    """The measurements y_i = left[i] @ W @ conj(right[i]).
 
     Without `right`, `abs(left @ x)**2` measures W = x x^H, and the domain defaults to "psd".
     """

@@ -1,4 +1,4 @@
-"""Which data term suits a problem."""
+"""The choice of the data term that suits a problem."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from .term import SeparableTerm
 
 
 def data_term(op: Operator, y: ArrayLike, device: str = "cpu") -> SeparableTerm | SensingTerm:
-    """Real entries of a general matrix stay sparse. Every other problem holds W whole."""
+    """Return a sparse term for real entries of a general matrix, or else one that holds W whole."""
     y = checked(op).per_measurement("y", y)
     if isinstance(op, Entries) and op.domain == "general" and not np.iscomplexobj(y):
         from .entries import EntriesTerm

@@ -15,13 +15,13 @@ from ...kernels.sparse import SORTING_BYTES, Pair, Rows, by_row_and_column, coun
 from ...lowrank import LowRank, factors_to_device
 from .term import Residual, RowSolve, SeparableTerm
 
-# What a certificate takes on a card, for each entry and for each item of a factor.
+# The bytes that a certificate takes on a GPU, for each entry and for each number in a factor.
 _RESIDUAL_BYTES, _FACTOR_BYTES = 36, 48
-_LEAST_WIDTH = 16
+_LEAST_WIDTH = 16  # The first check of memory allows for the width at which the algorithms start.
 
 
 def _read_only(array: Numbers) -> Numbers:
-    """So that Numba sees one array type, and compiles once."""
+    """Return a read-only view, so that Numba sees one array type and compiles once."""
     if namespace(array) is np:
         array = np.ascontiguousarray(array).view()
         array.flags.writeable = False
@@ -37,7 +37,7 @@ class Occupied:
 
     @classmethod
     def of(cls, keys: Integers, size: int) -> tuple["Occupied", Integers]:
-        """The axis, and the keys renumbered along it."""
+        """Return the axis, and the keys renumbered along it."""
         if size > 4 * len(keys):
             occupied, keys = np.unique(keys, return_inverse=True)
         else:
@@ -48,6 +48,7 @@ class Occupied:
         return cls(size, on_host(occupied)), _read_only(keys.astype(np.int32, copy=False))
 
     def expand(self, factor: Floats) -> Floats:
+        """Return `factor` on the host, with rows of zeros where the axis has no entries."""
         full = np.zeros((self.size, factor.shape[1]))
         full[self.occupied if len(factor) < self.size else slice(None)] = on_host(factor)
         return full
@@ -55,6 +56,8 @@ class Occupied:
 
 @dataclass(frozen=True)
 class _EntriesResidual:
+    """The `Residual` on observed cells, as a sparse matrix held by row and by column."""
+
     by_row: Rows
     by_col: Rows
     loss: float
@@ -74,10 +77,10 @@ class _EntriesResidual:
 
 
 class EntriesTerm(SeparableTerm):
-    """(1/2) sum (y_i - W[rows_i, cols_i])^2."""
+    """The loss (1/2) sum (y_i - W[rows_i, cols_i])^2."""
 
     def __init__(self, entries: Pair, axes: tuple[Occupied, Occupied], unit: float) -> None:
-        """`entries` has only the occupied rows and columns, and values in multiples of `unit`."""
+        """Take `entries` on the occupied rows and columns only, in multiples of `unit`."""
         self._transposed = len(axes[0].occupied) < len(axes[1].occupied)
         if self._transposed:
             entries, axes = entries[::-1], axes[::-1]
@@ -90,6 +93,7 @@ class EntriesTerm(SeparableTerm):
     def of(
         cls, rows: Integers, cols: Integers, y: Floats, shape: tuple[int, int], device: str
     ) -> "EntriesTerm":
+        """Return the term for the values `y` at the cells `(rows[i], cols[i])`, on `device`."""
         xp = device_namespace(device)
         factors = _FACTOR_BYTES * _LEAST_WIDTH * sum(min(side, len(y)) for side in shape)
         require_memory(xp, (SORTING_BYTES + 8) * len(y) + factors, f"{len(y):,} entries")
@@ -128,8 +132,8 @@ class EntriesTerm(SeparableTerm):
     ) -> RowSolve:
         if self._working[side].dtype != basis.dtype:
             self._working = self._exact[0].astype(basis.dtype), self._exact[1].astype(basis.dtype)
-        arguments = basis, factor, scale, weights, relaxation, steps, gradient
-        return RowSolve(*self._working[side].ridge(*arguments))
+        rows = self._working[side]
+        return RowSolve(*rows.ridge(basis, factor, scale, weights, relaxation, steps, gradient))
 
     def loss(self, left: Floats, right: Floats) -> float:
         left, right = padded(left, np.float64), padded(right, np.float64)
@@ -140,20 +144,17 @@ class EntriesTerm(SeparableTerm):
             self._working = self._exact  # Frees the float32 copy, to make room.
         left, right = padded(left, np.float64), padded(right, np.float64)
         # Both passes round alike, so they hold the same vector.
-        by_row, (squares, squared_norm, dot_data) = self._exact[0].residual(left, right, dtype)
+        by_row, (rss, squared_norm, dot_data) = self._exact[0].residual(left, right, dtype)
         by_col, _ = self._exact[1].residual(right, left, dtype)
-        return _EntriesResidual(by_row, by_col, squares / 2, squared_norm, dot_data)
+        return _EntriesResidual(by_row, by_col, rss / 2, squared_norm, dot_data)
 
     def to_working(self, estimate: LowRank) -> LowRank:
-        left, right = estimate.U, estimate.Vt.T
-        if self._transposed:
-            left, right = right, left
+        W = estimate.T if self._transposed else estimate
         long, short = self._axes
-        working = LowRank(left[long.occupied], estimate.s / self.unit, right[short.occupied].T)
+        working = LowRank(W.U[long.occupied], W.s / self.unit, W.Vt.T[short.occupied].T)
         return factors_to_device(working, self.xp)
 
     def from_working(self, estimate: LowRank) -> LowRank:
         left, right = self._axes[0].expand(estimate.U), self._axes[1].expand(estimate.Vt.T)
-        if self._transposed:
-            left, right = right, left
-        return LowRank(left, estimate.s * self.unit, right.T)
+        restored = LowRank(left, estimate.s * self.unit, right.T)
+        return restored.T if self._transposed else restored

@@ -21,16 +21,22 @@ Links = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 
 class Cells(NamedTuple):
+    """Some observed cells, as three vectors of equal length."""
+
     rows: Integers
     cols: Integers
     values: Floats
 
     def take(self, which: Integers | NDArray[np.bool_]) -> "Cells":
+        """Return the cells that an index or a mask selects."""
         return Cells(self.rows[which], self.cols[which], self.values[which])
 
 
 class Observed(ABC):
-    """A function is called on any grouping of the cells, so it must treat each cell alone."""
+    """The observed cells of a matrix, in memory or on a cluster.
+
+    A function may be called on any grouping of the cells, so it must treat each cell alone.
+    """
 
     shape: tuple[int, int]
     size: int
@@ -38,73 +44,76 @@ class Observed(ABC):
     @property
     @abstractmethod
     def counts(self) -> tuple[Integers, Integers]:
-        """Of each row's entries, and of each column's."""
+        """The number of entries in each row, and in each column."""
 
     @abstractmethod
     def reduced(self, function: Callable[[Cells], T], merge: Callable[[list[T]], T]) -> T:
-        """`function` of non-empty groups of whole rows, in order, merged."""
+        """Apply `function` to non-empty groups of whole rows, in order, and merge the results."""
 
     @abstractmethod
     def where(self, keep: Callable[[Cells], NDArray[np.bool_]]) -> "Observed":
-        """Some of the cells, and at least one."""
+        """Return the cells that `keep` marks, of which there must be at least one."""
 
     @abstractmethod
     def valued(self, values: Callable[[Cells], Floats]) -> "Observed":
-        """The same cells, with other values."""
+        """Return the same cells, with other values."""
 
     @abstractmethod
     def sums(self) -> tuple[Floats, Floats]:
-        """Of each row's values, and of each column's."""
+        """Return the sum of the values in each row, and in each column."""
 
     @abstractmethod
     def links(self) -> Links:
-        """(a, b) -> (N @ b, a @ N), where N counts the entries in each cell."""
+        """Return the map (a, b) -> (N @ b, a @ N), where N counts the entries in each cell."""
 
     @abstractmethod
     def groups(self) -> tuple[Integers, Integers]:
-        """As `Entries.groups`."""
+        """Label the rows and the columns by connected component, as `Entries.groups` does."""
 
     @abstractmethod
     def compressed(self, device: str) -> Pair:
-        """By row and by column."""
+        """Return the entries as a sparse matrix on `device`, by row and by column."""
 
     @abstractmethod
     def term(self, device: str) -> EntriesTerm:
-        """The loss on the cells."""
+        """Return the loss on the cells."""
 
     def summed(self, function: Callable[[Cells], Any]) -> Any:
+        """Return the sum of `function` over the groups of cells."""
         merge: Any = sum
         return self.reduced(function, merge)
 
     def listed(self, function: Callable[[Cells], Floats]) -> Floats:
-        """A line for each cell, in an order that depends on the cells alone. For a few cells."""
+        """Return a row of `function` for each cell, in an order that depends on the cells alone.
+
+        It gathers the whole result, so use it only on a few cells.
+        """
         merge: Any = np.concatenate
-        return self.reduced(lambda cells: function(_sorted(cells)), merge)
+        return self.reduced(lambda cells: function(cells.take(np.lexsort(cells[::-1]))), merge)
 
     @cached_property
     def extent(self) -> tuple[float, float]:
         """The least value and the greatest."""
-        ends = self.reduced(lambda cells: _ends(cells.values), _ends)
-        return float(ends[0]), float(ends[1])
+        low, high = self.reduced(lambda cells: _min_and_max(cells.values), _min_and_max)
+        return float(low), float(high)
 
     @property
     def largest(self) -> float:
-        """In size."""
+        """The largest absolute value."""
         return max(map(abs, self.extent))
 
     def mean_square(self) -> float:
+        """Return the mean of the squared values."""
         return float(self.summed(lambda cells: np.sum(cells.values**2))) / self.size
 
 
-def _ends(values: Any) -> Floats:
+def _min_and_max(values: Any) -> Floats:
     return np.array([np.min(values), np.max(values)])
 
 
-def _sorted(cells: Cells) -> Cells:
-    return cells.take(np.lexsort(cells[::-1]))
-
-
 class InMemory(Observed):
+    """Observed cells that are held as arrays in this process."""
+
     def __init__(self, op: Entries, values: Floats) -> None:
         self.op, self.values, self.shape, self.size = op, values, op.shape, op.size
         self._cells = Cells(op.rows, op.cols, values)
@@ -131,7 +140,7 @@ class InMemory(Observed):
         return InMemory(self.op, values(self._cells))
 
     def links(self) -> Links:
-        counts = csr_array((np.ones(self.size), self._cells[:2]), shape=self.shape)
+        counts = csr_array((np.ones(self.size), (self.op.rows, self.op.cols)), shape=self.shape)
         return lambda a, b: (counts @ b, a @ counts)
 
     def groups(self) -> tuple[Integers, Integers]:

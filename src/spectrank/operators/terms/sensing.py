@@ -15,11 +15,13 @@ from ...lowrank import LowRank, factors_to_device
 from ..operator import Operator, checked, on_device, require_square
 from .term import DataTerm
 
-MOST_CELLS = 1 << 26
-_MOST_STACKED = 1 << 25
+MOST_CELLS = 1 << 26  # One float64 matrix of this size takes 512 MB, and a solve holds many.
+_MOST_STACKED = 1 << 25  # Numbers in `stack`, or in its Gram matrix: 256 MB in float64.
 _THREADED_CELLS, _THREADED_STACK = 1 << 15, 1 << 19  # Below these, BLAS's threads only cost.
+# Imaginary parts below this fraction of the largest measurement are taken for rounding.
 _ROUNDING = 1e-10
-_MATRICES, _VECTORS = 20, 16  # About the most that a route holds at once, with workspace.
+# About the most arrays of each kind that an algorithm holds at once, with workspace.
+_MATRICES, _VECTORS = 20, 16
 
 
 class SensingTerm(DataTerm):
@@ -71,12 +73,12 @@ class SensingTerm(DataTerm):
         return on_device(self.op, self.xp)
 
     def for_other(self, op: Operator, y: ArrayLike) -> "SensingTerm":
-        """The term for other measurements of the same matrix."""
+        """Return the term for other measurements of the same matrix."""
         return SensingTerm(op, y, self.domain, is_complex=self.dtype is complex, device=self.device)
 
     @property
     def kind_of_matrix(self) -> str:
-        """The domain, for a message."""
+        """The domain in words, such as "real Hermitian matrix", for use in a message."""
         kind = {"psd": "positive semidefinite ", "hermitian": "Hermitian "}.get(self.domain, "")
         return f"{'real ' if self.op.real else ''}{kind}matrix"
 
@@ -94,38 +96,40 @@ class SensingTerm(DataTerm):
         return contiguous(values, complex).view(float) if self._paired else values.real
 
     def projected(self, matrix: Numbers) -> Numbers:
-        """The nearest matrix in the domain's span, to one or to each in a stack."""
+        """Return the nearest matrix in the domain's span, to one or to each in a stack."""
         matrix = matrix.real if self.dtype is float else matrix.astype(complex, copy=False)
         return (matrix + adjoint(matrix)) / 2 if self.hermitian else matrix
 
     def forward(self, W: Numbers | LowRank) -> Floats:
+        """Return A(W) as real numbers, for a working matrix W."""
         W = W.T if self._transposed else W
         measure = self._map.forward_factored(W) if isinstance(W, LowRank) else self._map.forward(W)
         return self._as_reals(measure)
 
     def backward(self, r: Floats) -> Numbers:
+        """Return A*(r) as a working matrix in the domain's span."""
         matrix = self._map.backward(contiguous(r).view(complex) if self._paired else r)
         return contiguous(self.projected(matrix.T if self._transposed else matrix))
 
     def decomposed(self, matrix: Numbers) -> LowRank:
-        """The thin SVD or, for a Hermitian domain, the signed eigendecomposition."""
+        """Return the thin SVD or, for a Hermitian domain, the signed eigendecomposition."""
         if not self.hermitian:
             return LowRank(*svd(matrix))
         values, vectors = eigh(matrix)
         return LowRank(vectors, values, adjoint(vectors))
 
     def strengths(self, values: Floats) -> Floats:
-        """How hard a matrix with these signed values pulls along directions that are allowed."""
+        """Return the sizes of signed values, with 0 for a negative one if the domain is "psd"."""
         return np.maximum(values, 0) if self.domain == "psd" else np.abs(values)
 
     def pull(self, matrix: Numbers) -> Floats:
-        """The `strengths` of a matrix, descending. They are what a penalty's conjugate takes."""
+        """Return the dual spectrum for a conjugate: the `strengths` of `matrix`, descending."""
         values = eigenvalues(matrix) if self.hermitian else svd(matrix, compute_uv=False)
         return np.sort(self.strengths(values))[::-1]
 
     @cached_property
     def mean_square(self) -> float:
-        """About the mean of |A_i|^2, from one probe."""
+        """An estimate of the mean of |A_i|^2, from one random probe."""
         signs = to_device(self.xp, np.random.default_rng(0).standard_normal(len(self.y)))
         probe = squared_norm(self.backward(signs)) / squared_norm(signs)
         if not np.isfinite(probe):
@@ -133,16 +137,17 @@ class SensingTerm(DataTerm):
         return probe or 1.0
 
     def mean_square_spectral_norm(self) -> float:
-        """The L of the step bound. A complex measurement counts for both its parts."""
+        """Return the L of the step bound. A complex measurement counts for both its parts."""
         return float(np.sum(self.op.spectral_norms() ** 2)) * len(self.y) / self.size**2
 
     @property
     def can_stack(self) -> bool:
+        """Whether `stack` and its Gram matrix are small enough to form."""
         return len(self.y) * self.cells <= _MOST_STACKED and len(self.y) ** 2 <= _MOST_STACKED
 
     @cached_property
     def stack(self) -> Numbers:
-        """`backward` of each unit vector."""
+        """The matrices A_i, as `backward` of each unit vector: shape (len(y), *shape)."""
         stored = self._map.matrices()
         if stored is None or self._paired:
             picks = (self.xp.eye(1, len(self.y), at)[0] for at in range(len(self.y)))
@@ -166,9 +171,8 @@ class SensingTerm(DataTerm):
         return on_host(images @ images.T), on_host(images @ residual)
 
     def to_working(self, estimate: LowRank) -> LowRank:
-        working = factors_to_device(
-            LowRank(estimate.U, estimate.s / self.unit, estimate.Vt), self.xp
-        )
+        scaled = LowRank(estimate.U, estimate.s / self.unit, estimate.Vt)
+        working = factors_to_device(scaled, self.xp)
         return working.T if self._transposed else working
 
     def from_working(self, estimate: LowRank) -> LowRank:

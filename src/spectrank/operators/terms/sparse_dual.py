@@ -18,18 +18,19 @@ from .sensing import SensingTerm
 
 @dataclass(frozen=True)
 class SparseDual:
-    """A*(nu), with each cell stored once."""
+    """The sparse matrix A*(nu), by row and by column, with each cell stored once."""
 
     by_row: CompressedRows
     by_col: CompressedRows
 
     @cached_property
     def norm(self) -> float:
+        """The Frobenius norm."""
         return float(np.linalg.norm(self.by_row.values))
 
     @cached_property
     def spectral_bound(self) -> float:
-        """On the spectral norm of a symmetric matrix: two power steps on its absolute values."""
+        """A bound on a symmetric matrix's spectral norm, by two power steps on absolute values."""
         sizes = replace(self.by_row, values=np.abs(self.by_row.values))
         ones = namespace(sizes.values).ones((len(sizes.indptr) - 1, 1))
         root = np.sqrt(_times(sizes, ones)) + 1e-300
@@ -47,13 +48,15 @@ def _times(matrix: CompressedRows, block: Floats) -> Floats:
 
 
 def _pattern(cells: Integers, shape: tuple[int, int]) -> CompressedRows:
-    """The rows of sorted flat positions, with zeros for values."""
+    """Return the sparse matrix with zeros stored at the sorted flat positions `cells`."""
     xp, (rows, cols) = namespace(cells), divmod(cells, shape[1])
     indptr = rows.searchsorted(xp.arange(shape[0] + 1))
     return CompressedRows(indptr, cols.astype(np.uint32), xp.zeros(len(cells)))
 
 
 class SparseSensingTerm(SensingTerm):
+    """A `SensingTerm` for real entries, whose products need no rows x columns array."""
+
     def __init__(self, op: Entries, y: ArrayLike, domain: str, device: str = "cpu") -> None:
         super().__init__(op, y, domain, device=device)
         stored = op.size * (1 + self.hermitian)
@@ -71,6 +74,7 @@ class SparseSensingTerm(SensingTerm):
         self._by_col = _pattern(flipped[self._by_col_order], self.shape[::-1])
 
     def sparse_backward(self, r: Floats) -> SparseDual:
+        """Return A*(r) as a sparse matrix."""
         values: Numbers = np.bincount(self._cell_of, np.append(r, r) / 2 if self.hermitian else r)
         by_col = replace(self._by_col, values=values[self._by_col_order])
         return SparseDual(replace(self._by_row, values=values), by_col)

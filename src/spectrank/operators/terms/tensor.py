@@ -14,13 +14,17 @@ from ...kernels.linalg import squared_norm, svd
 from ..entries import Entries
 from ..operator import Operator, checked, on_device
 
+# One float64 tensor of this size takes 2 GB, and a solve holds more than a dozen.
 MOST_CELLS = 1 << 28
 _MOST_FACTORED = 1 << 23  # Numbers in a stored operator whose SVD is worth its cost.
 _TENSORS = 12  # About the most that a solve holds at once, beside one for each mode.
+# Conjugate gradients stop after this many products, or once their residual has fallen by this
+# factor. They start from the last answer, so a loose solve still improves as ADMM settles.
 _MOST_PRODUCTS, _REDUCTION = 200, 1e-3
 
 
 def check_tensor_size(shape: tuple[int, ...]) -> None:
+    """Refuse a tensor that is too large to hold whole."""
     if math.prod(shape) > MOST_CELLS:
         raise ValueError(
             f"a tensor is held whole, and one of shape {shape} is past the limit of "
@@ -29,7 +33,7 @@ def check_tensor_size(shape: tuple[int, ...]) -> None:
 
 
 class TensorTerm:
-    """(1/2)|y - A(W)|^2, in units where the largest of `y` is 1."""
+    """The loss (1/2)|y - A(W)|^2 on a tensor, in units where the largest of `y` is 1."""
 
     def __init__(self, op: Operator, y: ArrayLike, device: str = "cpu") -> None:
         y = checked(op, tensors=True).per_measurement("y", y)
@@ -45,6 +49,7 @@ class TensorTerm:
         self.y = to_device(self.xp, y / self.unit)
 
     def backward(self, r: Numbers) -> Numbers:
+        """Return A*(r) as a contiguous tensor, which is real if W is."""
         image = self.op.backward(r)
         return contiguous(image.real if self.dtype is float else image, self.dtype)
 
@@ -54,8 +59,8 @@ class TensorTerm:
     @cached_property
     def curvature(self) -> float:
         """A typical non-zero eigenvalue of A*A."""
-        pull = self.backward(self.y)
-        size = squared_norm(self.op.forward(pull)) / (squared_norm(pull) or 1.0)
+        gradient = self.backward(self.y)
+        size = squared_norm(self.op.forward(gradient)) / (squared_norm(gradient) or 1.0)
         if not math.isfinite(size):
             raise ValueError(f"{self.op} returned values that are not finite")
         return size or 1.0
@@ -95,15 +100,15 @@ class TensorTerm:
         return U, to_device(self.xp, s), Vt
 
     def _conjugate_gradients(self, W: Numbers, weight: float, last: Numbers) -> None:
-        left = self.backward(self.residual(last)) + weight * (W - last)
-        W[...], direction, size = last, left, squared_norm(left)
-        goal = _REDUCTION**2 * size
+        remainder = self.backward(self.residual(last)) + weight * (W - last)
+        W[...], direction, size = last, remainder, squared_norm(remainder)
+        target = _REDUCTION**2 * size
         for _ in range(_MOST_PRODUCTS):
-            if size <= goal:
+            if size <= target:
                 break
             image = self.backward(self.op.forward(direction)) + weight * direction
             step = size / float(np.vdot(direction, image).real)
             W += step * direction
-            left = left - step * image
-            size, previous = squared_norm(left), size
-            direction = left + size / previous * direction
+            remainder = remainder - step * image
+            size, previous = squared_norm(remainder), size
+            direction = remainder + size / previous * direction

@@ -11,7 +11,7 @@ from ...lowrank import LowRank, as_product
 
 
 class Residual(Protocol):
-    """r = y - A(W), and the matrix R = A*(r).
+    """The residual r = y - A(W), and the matrix R = A*(r).
 
     The stored r may be rounded. `loss` is exact, and the rest describe the stored vector, which is
     as good a dual point as any other.
@@ -19,35 +19,38 @@ class Residual(Protocol):
 
     @property
     def loss(self) -> float:
-        """(1/2)|r|^2 before rounding."""
+        """The loss (1/2)|r|^2, before rounding."""
 
     @property
     def squared_norm(self) -> float:
-        """|r|^2."""
+        """The squared norm |r|^2."""
 
     @property
     def dot_data(self) -> float:
-        """<r, y>."""
+        """The inner product <r, y>."""
 
     def times(self, block: Floats) -> Floats:
-        """R @ block, for a padded block."""
+        """Return R @ block, for a padded block."""
 
     def transpose_times(self, block: Floats) -> Floats:
-        """R.T @ block, for a padded block."""
+        """Return R.T @ block, for a padded block."""
 
     def along(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:
-        """(H, g): adding (left * d) @ right.T to W adds d @ H @ d / 2 - g @ d to the loss."""
+        """Return the Hessian H and the negative gradient g of the loss along these directions.
+
+        Adding (left * d) @ right.T to W adds d @ H @ d / 2 - g @ d to the loss.
+        """
 
 
 class RowSolve(NamedTuple):
-    """What one pass of ridge updates measured on its way."""
+    """The sums that one pass of ridge updates computes on its way."""
 
-    squares: float
-    """|r|^2 before the move."""
+    rss: float
+    """The residual sum of squares |r|^2, before the move."""
     fall: float
     """The fall in |r|^2 + ridge that the move gives at a relaxation of 1."""
     observed: Floats
-    """|A(direction)|^2 for each direction after the move, when the gradient was asked for."""
+    """Each direction's |A(direction)|^2 after the move, if the gradient was asked for."""
 
 
 class DataTerm(ABC):
@@ -63,7 +66,7 @@ class DataTerm(ABC):
     size: int
     """The number of measurements."""
     norm: float
-    """|y|."""
+    """The Euclidean norm of y, in working units."""
     blas_threads = 1
     """How many threads BLAS should have while a solver works on it."""
 
@@ -74,19 +77,19 @@ class DataTerm(ABC):
 
     @abstractmethod
     def loss(self, left: Numbers, right: Numbers) -> float:
-        """The loss at W = left @ right.T, in float64."""
+        """Return the loss at W = left @ right.T, in float64."""
 
     @abstractmethod
     def along(self, W: LowRank) -> tuple[Floats, Floats]:
-        """(H, g): adding d to the values of W adds d @ H @ d / 2 - g @ d to the loss."""
+        """Return (H, g): adding d to the values of W adds d @ H @ d / 2 - g @ d to the loss."""
 
     @abstractmethod
     def to_working(self, estimate: LowRank) -> LowRank:
-        """A caller's matrix in the working form. Its factors may no longer be orthonormal."""
+        """Return a caller's matrix in working form. Its factors may no longer be orthonormal."""
 
     @abstractmethod
     def from_working(self, estimate: LowRank) -> LowRank:
-        """A working matrix in the caller's shape and units, on the host."""
+        """Return a working matrix in the caller's shape and units, on the host."""
 
 
 class SeparableTerm(DataTerm):
@@ -103,14 +106,14 @@ class SeparableTerm(DataTerm):
 
     @abstractmethod
     def residual(self, left: Floats, right: Floats, dtype: DTypeLike) -> Residual:
-        """The residual of W = left @ right.T, computed in float64 and stored as `dtype`."""
+        """Return the residual of W = left @ right.T, computed in float64 and stored as `dtype`."""
 
     def along(self, W: LowRank) -> tuple[Floats, Floats]:
         return self.residual(*as_product(W), float).along(W.U, W.Vt.T)
 
     @abstractmethod
     def held(self, left: Floats) -> Floats:
-        """`left`, or a `linalg.Held` in its place, for `solve_rows` to overwrite."""
+        """Return `left`, or a `linalg.Held` in its place, for `solve_rows` to overwrite."""
 
     @abstractmethod
     def solve_rows(
