@@ -13,15 +13,17 @@ EXACT_INTEGERS = 2**53  # Beyond it, a float cannot hold every whole number.
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Numbers = NDArray[Any]
-"""Real or complex."""
+"""An array of real or complex numbers."""
 
+# Limits on the data's size. Squares then lie within 1e-280 to 1e280, which leaves float64 room for
+# sums.
 _SMALLEST, _LARGEST = 1e-140, 1e140
 
 
 def number(
     name: str, value: object, low: float, *, strict: bool = False, infinite: bool = False
 ) -> float:
-    """`value` as a float that is at least `low`, or above it if `strict`."""
+    """Return `value` as a float that is at least `low`, or above it if `strict`."""
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, got {value!r}")
     result = float(value)
@@ -33,6 +35,7 @@ def number(
 
 
 def whole(name: str, value: object, low: int) -> int:
+    """Return `value` as an int that is at least `low`."""
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number, got {value!r}")
     if int(value) < low:
@@ -41,19 +44,21 @@ def whole(name: str, value: object, low: int) -> int:
 
 
 def flag(name: str, value: object) -> bool:
+    """Return `value`, which must be True or False, as a bool."""
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, got {value!r}")
     return bool(value)
 
 
 def choice(name: str, value: object, options: Collection[str]) -> str:
+    """Return `value`, which must be one of `options`."""
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}")
     return value
 
 
 def first_place(name: str, where: NDArray[np.bool_]) -> tuple[str, tuple[Any, ...]]:
-    """The first True in `where`, as text and as an index."""
+    """Return the first True in `where`, as text and as an index."""
     at = np.unravel_index(np.argmax(where), where.shape)
     return f"{name}[{', '.join(map(str, at))}]", at
 
@@ -70,7 +75,7 @@ def _unmasked(name: str, values: ArrayLike, dimensions: int = 1) -> NDArray[Any]
 
 
 def finite_array(name: str, values: ArrayLike, dimensions: int, *, real: bool = False) -> Numbers:
-    """`values` as float64 or complex128, which may be the caller's own array."""
+    """Return `values` as float64 or complex128, which may be the caller's own array."""
     array = _unmasked(name, values, dimensions)
     kind, wanted = array.dtype.kind, "real number" if real else "number"
     if kind == "O":
@@ -91,12 +96,12 @@ def finite_array(name: str, values: ArrayLike, dimensions: int, *, real: bool = 
 
 
 def finite_vector(name: str, values: ArrayLike) -> Floats:
-    """`values` as a float64 vector, which may be the caller's own array."""
+    """Return `values` as a float64 vector, which may be the caller's own array."""
     return finite_array(name, values, 1, real=True)
 
 
 def summable(name: str, values: Numbers) -> float:
-    """The largest magnitude, which must leave a sum of squares within the range of floats."""
+    """Return the largest magnitude, which must keep a sum of squares within float range."""
     sizes = np.abs(values) if np.iscomplexobj(values) else values
     largest = max(float(sizes.max()), -float(sizes.min()))
     if largest and not _SMALLEST < largest < _LARGEST:
@@ -109,7 +114,7 @@ def summable(name: str, values: Numbers) -> float:
 
 
 def operator_scale(name: str, array: Numbers) -> None:
-    """The solvers form fourth powers of an operator's entries, which must stay in range."""
+    """Refuse entries whose fourth powers, which the solvers form, would be out of range."""
     parts = array.view(np.float64)
     largest = max(float(parts.max()), -float(parts.min()))
     if largest and not 1e-30 <= largest <= 1e30:
@@ -119,20 +124,21 @@ def operator_scale(name: str, array: Numbers) -> None:
 
 
 def matrix_shape(shape: Any) -> tuple[int, int]:
+    """Return `shape` as two positive ints."""
     if np.ndim(shape) != 1 or len(shape) != 2:
         raise ValueError(f"shape must be (number of rows, number of columns), got {shape!r}")
     return whole("shape[0]", shape[0], 1), whole("shape[1]", shape[1], 1)
 
 
 def tensor_shape(shape: Any) -> tuple[int, ...]:
-    """The lengths of two or more modes."""
+    """Return the lengths of two or more modes."""
     if np.ndim(shape) != 1 or len(shape) < 2:
         raise ValueError(f"shape must give the lengths of two or more modes, got {shape!r}")
     return tuple(whole(f"shape[{mode}]", length, 1) for mode, length in enumerate(shape))
 
 
 def mask(name: str, values: ArrayLike, dimensions: int) -> NDArray[np.bool_]:
-    """A Boolean copy of `values`, which may be written as 0 and 1."""
+    """Return a Boolean copy of `values`, which may be written as 0 and 1."""
     array = finite_array(name, values, dimensions, real=True)
     stray = (array != 0) & (array != 1)
     if stray.any():
@@ -142,7 +148,7 @@ def mask(name: str, values: ArrayLike, dimensions: int) -> NDArray[np.bool_]:
 
 
 def positions(name: str, values: ArrayLike, size: int) -> Integers:
-    """`values` as a vector of 0-based positions below `size`, which may be the caller's own."""
+    """Return `values` as a vector of 0-based positions below `size`. It may not be a copy."""
     array = _unmasked(name, values)
     if array.dtype.kind == "f":
         fractional = array != np.floor(array)
@@ -160,7 +166,7 @@ def positions(name: str, values: ArrayLike, size: int) -> Integers:
 
 
 def cells(rows: ArrayLike, cols: ArrayLike, shape: tuple[int, int]) -> tuple[Integers, Integers]:
-    """The row and column positions of cells in a matrix of this shape."""
+    """Return the row and column positions of cells in a matrix of this shape."""
     rows, cols = positions("rows", rows, shape[0]), positions("cols", cols, shape[1])
     if len(rows) != len(cols):
         raise ValueError(f"rows and cols differ in length: {len(rows)} and {len(cols)}")
@@ -168,7 +174,7 @@ def cells(rows: ArrayLike, cols: ArrayLike, shape: tuple[int, int]) -> tuple[Int
 
 
 def tensor_cells(indices: Sequence[ArrayLike], shape: tuple[int, ...]) -> list[Integers]:
-    """Each mode's positions of cells in a tensor of this shape."""
+    """Return each mode's positions of cells in a tensor of this shape."""
     pairs = enumerate(zip(indices, shape, strict=True))
     found = [positions(f"mode {mode}'s indices", index, size) for mode, (index, size) in pairs]
     if len(lengths := {len(index) for index in found}) > 1:

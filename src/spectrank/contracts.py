@@ -44,11 +44,8 @@ def check_operator(op: Operator, *, rtol: float = 1e-9, random_state: int = 0) -
     _require(_close(op.forward(other - 2 * W), op.forward(other) - 2 * y, rtol), op, "not linear")
 
     ahead, behind = np.vdot(y, r).real, np.vdot(W, back).real
-    _require(
-        _close(ahead, behind, rtol, float(np.linalg.norm(y))),
-        op,
-        f"backward is not the adjoint: <A(W), r> = {ahead:.9g}, but <W, A*(r)> = {behind:.9g}",
-    )
+    fault = f"backward is not the adjoint: <A(W), r> = {ahead:.9g}, but <W, A*(r)> = {behind:.9g}"
+    _require(_close(ahead, behind, rtol, float(np.linalg.norm(y))), op, fault)
     if (stack := op.matrices()) is not None:
         same = _close(np.tensordot(stack.conj(), W, W.ndim), y, rtol)
         _require(same, op, "matrices() differs from forward")
@@ -83,6 +80,7 @@ def check_penalty(
 
 
 def _check_value(penalty: Penalty, s: Floats, rng: np.random.Generator, rtol: float) -> None:
+    """Check `value`, `dual_scale`, `threshold` and `ridge_weights` at the spectrum `s`."""
     value, other, at = penalty.value(s), rng.permutation(s), f"at {s}"
     _require(_close(penalty.value(other), value, rtol), penalty, f"order matters {at}")
     _require(_close(penalty.value(np.append(s, 0)), value, rtol), penalty, f"zeros matter {at}")
@@ -104,6 +102,7 @@ def _check_value(penalty: Penalty, s: Floats, rng: np.random.Generator, rtol: fl
 def _check_prox(
     penalty: Penalty, s: Floats, step: float, rng: np.random.Generator, rtol: float
 ) -> None:
+    """Check that `prox` beats nearby points, and agrees with `conjugate`."""
     given, at = s.copy(), f"at {s} with step {step}"
     x = penalty.prox(given, step)
     _require(np.array_equal(given, s), penalty, "prox changes its input")

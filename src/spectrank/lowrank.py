@@ -32,6 +32,7 @@ class LowRank:
 
     @classmethod
     def zeros(cls, shape: tuple[int, int]) -> "LowRank":
+        """Return the zero matrix of this shape, with rank 0."""
         return cls(np.zeros((shape[0], 0)), np.zeros(0), np.zeros((0, shape[1])))
 
     @property
@@ -48,7 +49,7 @@ class LowRank:
         return len(self.s)
 
     def at(self, rows: ArrayLike, cols: ArrayLike) -> Numbers:
-        """The values at the cells `(rows[i], cols[i])`, without forming the matrix.
+        """Return the values at the cells `(rows[i], cols[i])`, without forming the matrix.
 
         Positions that are not both vectors are broadcast against each other, as in NumPy.
         """
@@ -58,15 +59,16 @@ class LowRank:
         return at_cells(self, *checks.cells(rows, cols, self.shape))
 
     def truncated(self, rank: int) -> "LowRank":
-        """The leading `rank` directions."""
+        """Return the leading `rank` directions."""
         rank = checks.whole("rank", rank, 0)
         return LowRank(self.U[:, :rank], self.s[:rank], self.Vt[:rank])
 
     def to_dense(self) -> Numbers:
+        """Return the whole matrix as an array."""
         return weighted(self.U, self.s) @ self.Vt
 
     def leading_vector(self) -> Numbers:
-        """The x for which x x^H is nearest a PSD estimate, as in phase retrieval.
+        """Return the x for which x x^H is nearest a PSD estimate, as in phase retrieval.
 
         Its phase is chosen so that the first entry within 0.1% of the largest is real and positive.
         """
@@ -81,15 +83,15 @@ class LowRank:
 
 
 def factors_to_device(matrix: LowRank, xp: Namespace) -> LowRank:
-    """With its factors in that namespace. Its values are always on the host."""
+    """Return `matrix` with its factors in the namespace `xp`. Its values stay on the host."""
     return LowRank(to_device(xp, matrix.U), matrix.s, to_device(xp, matrix.Vt))
 
 
 def as_product(matrix: LowRank) -> tuple[Numbers, Numbers]:
-    """(left, right) such that the matrix is left @ right.T."""
+    """Return (left, right) such that the matrix is left @ right.T."""
     return matrix.U, weighted(matrix.Vt.T, matrix.s)
 
 
 def at_cells(matrix: LowRank, rows: Integers, cols: Integers) -> Numbers:
-    """`LowRank.at`, for checked positions on the device that holds the factors."""
+    """Return `LowRank.at` for checked positions, on the device that holds the factors."""
     return values_at(matrix.U, matrix.s, matrix.Vt.T, rows, cols)

@@ -1,4 +1,4 @@
-"""The bounds of Wu and Rebeschini, "Implicit Regularization in Matrix Sensing via Mirror Descent".
+"""The bounds of Wu and Rebeschini (2021) for mirror descent in matrix sensing.
 
 Each refuses parameters that are outside its hypotheses. See docs/mirror.md.
 """
@@ -19,6 +19,8 @@ from .solvers.mirror.step_rules import cautious_step
 from .spectra import MirrorMap
 
 Matrix = ArrayLike | LowRank
+# The relative asymmetry or negativity put down to rounding. It is far above float64's epsilon, as
+# inputs come from long computations.
 _ROUNDING = 1e-10
 
 
@@ -27,7 +29,7 @@ def _dense(name: str, X: Matrix) -> Numbers:
 
 
 def _parts(mirror: MirrorMap, name: str, X: Numbers) -> LowRank:
-    """The whole decomposition that the map acts on."""
+    """Return the whole decomposition that the map acts on."""
     if not mirror.needs_psd:
         return LowRank(*svd(X))
     require_square((X.shape[0], X.shape[1]), str(mirror))
@@ -43,7 +45,10 @@ def _parts(mirror: MirrorMap, name: str, X: Numbers) -> LowRank:
 
 
 def effective_rank(X: Matrix) -> float:
-    """exp(entropy of s / sum(s)), for a matrix or a vector s of singular values. 0 for zero."""
+    """Return exp(entropy of s / sum(s)), the effective rank (Roy and Vetterli, 2007).
+
+    `X` is a matrix, or a vector s of singular values. The result for zero is 0.
+    """
     s: Floats
     if isinstance(X, LowRank):
         s = np.abs(X.s)
@@ -53,12 +58,12 @@ def effective_rank(X: Matrix) -> float:
         s = svd(_dense("X", X), compute_uv=False)
     if not s.any():
         return 0.0
-    shares = s / s.max() / np.sum(s / s.max())
-    return math.exp(-shares[shares > 0] @ np.log(shares[shares > 0]))
+    p = s / s.max() / np.sum(s / s.max())
+    return math.exp(-p[p > 0] @ np.log(p[p > 0]))
 
 
 def bregman_divergence(mirror: MirrorMap, X: Matrix, Y: Matrix | None = None) -> float:
-    """The map's divergence of `X` from `Y`, by default the start: 0, or alpha I."""
+    """Return the map's divergence of `X` from `Y`, by default the start: 0, or alpha I."""
     X = _dense("X", X)
     own = checked_mirror(mirror).divergence(_parts(mirror, "X", X).s)
     if Y is None:
@@ -77,7 +82,7 @@ def bregman_divergence(mirror: MirrorMap, X: Matrix, Y: Matrix | None = None) ->
 
 
 def step_bound(op: Operator, y: ArrayLike, mirror: MirrorMap, X: Matrix | None = None) -> float:
-    """The longest step from `X`, by default the start, for which the risk provably falls.
+    """Return the longest step from `X`, by default the start, for which the risk provably falls.
 
     It is min((128 L f)^(-1/2), 1 / (4 L (|X|_* + d beta))), where f is the risk, d the shorter
     side, and L the mean of the squared spectral norms of the A_i. The entropy has no d beta.
@@ -93,7 +98,7 @@ def step_bound(op: Operator, y: ArrayLike, mirror: MirrorMap, X: Matrix | None =
 
 
 def risk_bound(mirror: MirrorMap, solution: Matrix, steps: ArrayLike) -> Floats:
-    """The bound on the risk after each of `steps`, which must each be within `step_bound`.
+    """Return the bound on the risk after each of `steps`, which must each be within `step_bound`.
 
     It is the divergence of any exact `solution` over the sum of the steps. The limit's is least.
     """
@@ -104,7 +109,7 @@ def risk_bound(mirror: MirrorMap, solution: Matrix, steps: ArrayLike) -> Floats:
 
 
 def _excess(mirror: MirrorMap, shape: tuple[int, int], nuclear_norm: float) -> float:
-    """How far the limit's nuclear norm can exceed the truth's."""
+    """Return how far the limit's nuclear norm can exceed the truth's."""
     if checked_mirror(mirror).needs_psd:
         raise ValueError(f"these bounds are known for Hypentropy only, got {mirror}")
     side, beta = min(checks.matrix_shape(shape)), mirror.size
@@ -115,8 +120,8 @@ def _excess(mirror: MirrorMap, shape: tuple[int, int], nuclear_norm: float) -> f
             f"the bound needs beta < nuclear_norm / (1.05 e min(shape)) = {most:.4g}, got {beta:g}"
         )
     depth = math.log(norm) - math.log(beta) - 1
-    share = 1 / (depth / math.log(1.05 * side) - 1)
-    return share * norm + (1 + share) * side * beta / depth
+    factor = 1 / (depth / math.log(1.05 * side) - 1)
+    return factor * norm + (1 + factor) * side * beta / depth
 
 
 def _rank(rank: int, shape: tuple[int, int]) -> int:
@@ -126,14 +131,14 @@ def _rank(rank: int, shape: tuple[int, int]) -> int:
 
 
 def nuclear_norm_bound(mirror: MirrorMap, shape: tuple[int, int], nuclear_norm: float) -> float:
-    """A bound on the limit's nuclear norm, if a matrix of this `nuclear_norm` matches the data."""
+    """Bound the limit's nuclear norm, given that a matrix of this `nuclear_norm` fits the data."""
     return _excess(mirror, shape, nuclear_norm) + nuclear_norm
 
 
 def sensing_recovery_bound(
     mirror: MirrorMap, shape: tuple[int, int], nuclear_norm: float, rank: int, delta: float
 ) -> float:
-    """A bound on |limit - truth|_F under restricted isometry.
+    """Return a bound on |limit - truth|_F under restricted isometry.
 
     That is, |A(X)| / sqrt(m) is within a factor 1 ± `delta` of |X|_F up to five times the `rank`.
     """
@@ -147,7 +152,7 @@ def sensing_recovery_bound(
 def completion_recovery_bound(
     mirror: MirrorMap, shape: tuple[int, int], nuclear_norm: float, rank: int, m: int, c: float
 ) -> float:
-    """A bound on |limit - truth|_F from `m` uniform entries, more probable for a larger `c` > 1.
+    """Bound |limit - truth|_F from `m` uniform entries, more probably for a larger `c` > 1.
 
     The truth must also be incoherent, which is not checked.
     """

@@ -12,6 +12,7 @@ from . import checks
 from .checks import Numbers
 from .kernels.arrays import as_array
 
+# Numbers in the temporary array of `at`: 8 MB, however many cells are asked for.
 _BLOCK_ITEMS = 1 << 20
 
 
@@ -38,6 +39,7 @@ class Tucker:
 
     @classmethod
     def zeros(cls, shape: tuple[int, ...]) -> "Tucker":
+        """Return the zero tensor of this shape, with every rank 0."""
         return cls(np.zeros((0,) * len(shape)), [np.zeros((length, 0)) for length in shape])
 
     @property
@@ -55,7 +57,7 @@ class Tucker:
         return max(self.ranks)
 
     def at(self, *indices: ArrayLike) -> Numbers:
-        """The values at some cells, from one array of positions for each mode, as in NumPy."""
+        """Return the values at some cells, given positions for each mode, as in NumPy."""
         if len(indices) != len(self.factors):
             raise ValueError(
                 f"at takes positions for each of the {len(self.factors)} modes, got {len(indices)}"
@@ -76,6 +78,7 @@ class Tucker:
         return values.reshape(spread[0].shape)[()]
 
     def to_dense(self) -> Numbers:
+        """Return the whole tensor as an array."""
         dense = self.core
         for factor in self.factors:
             dense = np.tensordot(dense, factor, (0, 1))

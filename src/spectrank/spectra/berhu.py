@@ -14,10 +14,11 @@ from .power import power_prox
 
 @dataclass(frozen=True)
 class Berhu(Penalty):
-    """Linear in each singular value up to `knee`, and a p-th power beyond it.
+    """A penalty that is linear in each singular value up to `knee`, and a p-th power beyond it.
 
     It is `tau * s` up to the knee and `tau * knee * ((s / knee)**p / p + 1 - 1 / p)` beyond, so
-    value and slope are continuous. `knee=inf` is the trace norm.
+    value and slope are continuous. `knee=inf` is the trace norm, and `p=2` is the reverse Huber
+    function (Owen, 2007), with no concomitant scale.
     """
 
     tau: float
@@ -32,7 +33,7 @@ class Berhu(Penalty):
 
     @classmethod
     def from_paper(cls, gamma: float, eps: float, p: float = 2) -> "Berhu":
-        """The penalty with the same minimiser as |y - A(W)|^2 + gamma * g(W).
+        """Return the penalty with the same minimiser as |y - A(W)|^2 + gamma * g(W).
 
         g is the convex envelope of rank + (eps / p) * sum(s**p), as in Denevi, Donini and Pontil,
         "Berhu Penalty for Matrix and Tensor Estimation".

@@ -12,10 +12,15 @@ from .penalty import Penalty, flat_conjugate, flat_dual_scale, magnitudes, signe
 
 @dataclass(frozen=True)
 class ElasticNet(Penalty):
-    """`tau * s + (mu / 2) * s**2`, summed over the singular values. `mu=0` is the trace norm."""
+    """The elastic net (Zou and Hastie, 2005) on singular values.
+
+    It is the sum of `tau * s + (mu / 2) * s**2`. `mu=0` is the trace norm. The estimate is not
+    rescaled.
+    """
 
     tau: float
     mu: float
+    has_ridge_weights = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "tau", checks.number("tau", self.tau, 0))
@@ -40,10 +45,6 @@ class ElasticNet(Penalty):
 
     def dual_scale(self, u: ArrayLike) -> float:
         return flat_dual_scale(u, self.tau) if self.mu == 0 else 1.0
-
-    @property
-    def has_ridge_weights(self) -> bool:
-        return True
 
     def ridge_weights(self, s: ArrayLike) -> Floats:
         return self.tau / magnitudes(s) + self.mu

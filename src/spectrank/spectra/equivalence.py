@@ -25,7 +25,7 @@ def _nonzero(s: ArrayLike) -> Floats:
 
 
 def berhu_to_ksupport(penalty: Berhu, s: ArrayLike) -> KSupport:
-    """The k-support penalty with the same solution, given that solution's singular values."""
+    """Return the k-support penalty with the same solution, whose singular values are `s`."""
     s = _nonzero(s)
     # Every knee from the top singular value upwards gives the trace-norm solution.
     knee = float(s.sum()) if math.isinf(penalty.knee) else penalty.knee
@@ -34,7 +34,7 @@ def berhu_to_ksupport(penalty: Berhu, s: ArrayLike) -> KSupport:
 
 
 def ksupport_to_berhu(penalty: KSupport, s: ArrayLike) -> Berhu:
-    """The Berhu penalty with the same solution, given that solution's singular values."""
+    """Return the Berhu penalty with the same solution, whose singular values are `s`."""
     s = _nonzero(s)
     knee = penalty.knee(s) or float(s.min())
     return Berhu(penalty.weight * knee ** (penalty.p - 1), knee, penalty.p)

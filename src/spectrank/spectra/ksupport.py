@@ -12,16 +12,21 @@ from .berhu import Berhu
 from .penalty import Penalty, magnitudes, signed_like
 from .power import power_prox
 
+# The lowest log knee that is searched: below it the knee would underflow.
 _LOG_TINY = math.log(np.finfo(np.float64).tiny)
 
 
 @dataclass(frozen=True)
 class KSupport(Penalty):
-    """`(weight / p) * N**p`, where N is the (k, p)-support norm of the singular values.
+    """The penalty `(weight / p) * N**p`, for the (k, p)-support norm N of the singular values.
 
     N**p is the least sum(s**p / theta**(p - 1)) over 0 < theta <= 1 with sum(theta) <= k, and k
     may be any positive real. For k = 1, N is the trace norm; once k reaches the number of singular
     values, it is the Schatten p-norm.
+
+    For p = 2, N is the k-support norm (Argyriou, Foygel and Srebro, 2012) of the spectrum
+    (McDonald, Pontil and Stamos, 2014 and 2016a). Other p follow McDonald, Pontil and Stamos
+    (2016b).
     """
 
     weight: float
@@ -38,7 +43,10 @@ class KSupport(Penalty):
         return self.p / (self.p - 1)
 
     def knee(self, s: ArrayLike) -> float:
-        """The M for which the best theta is min(1, s / M); 0 if fewer than k of `s` are not 0."""
+        """Return the M for which the best theta is min(1, s / M).
+
+        It is 0 if fewer than k of `s` are non-zero.
+        """
         s = np.sort(magnitudes(s))[::-1]
         s = s[s > 0]
         if len(s) < self.k:
@@ -49,7 +57,7 @@ class KSupport(Penalty):
         return float(levels[np.argmax(s[:heads] <= levels)])
 
     def norm(self, s: ArrayLike) -> float:
-        """N(s), without the weight."""
+        """Return N(s), without the weight."""
         s, knee = magnitudes(s), self.knee(s)
         top = max(float(s.max(initial=0)), knee)
         if top == 0:
@@ -57,22 +65,22 @@ class KSupport(Penalty):
         powers = (s / top) @ (np.maximum(s, knee) / top) ** (self.p - 1)
         return top * float(powers ** (1 / self.p))
 
-    def _shares(self, u: Floats) -> Floats:
-        """1 for the largest floor(k) of `u`, the fraction of k for the next, and 0 for the rest."""
-        shares = np.empty(len(u))
-        shares[np.argsort(-u, kind="stable")] = np.clip(self.k - np.arange(len(u)), 0, 1)
-        return shares
+    def _top_k_weights(self, u: Floats) -> Floats:
+        """Return 1 for the largest floor(k) of `u`, k's fractional part for the next, else 0."""
+        weights = np.empty(len(u))
+        weights[np.argsort(-u, kind="stable")] = np.clip(self.k - np.arange(len(u)), 0, 1)
+        return weights
 
     def dual_norm(self, u: ArrayLike) -> float:
-        """The dual of N, without the weight."""
+        """Return the dual of N, without the weight."""
         u = magnitudes(u)
         top = float(u.max(initial=0))
         if top == 0:
             return 0.0
-        return top * float((self._shares(u) @ (u / top) ** self._q) ** (1 / self._q))
+        return top * float((self._top_k_weights(u) @ (u / top) ** self._q) ** (1 / self._q))
 
     def lmo(self, u: ArrayLike, radius: float = 1.0) -> Floats:
-        """The linear minimisation oracle: the x with N(x) <= radius that minimises <u, x>.
+        """Return the x with N(x) <= radius that minimises <u, x>: the linear minimisation oracle.
 
         For a matrix G = U diag(u) Vt the minimiser is U diag(x) Vt, so the leading ceil(k)
         singular triplets are enough.
@@ -80,13 +88,12 @@ class KSupport(Penalty):
         a, radius = magnitudes(u), checks.number("radius", radius, 0)
         if not a.any():
             return signed_like(u, a)
-        shares = self._shares(a)
-        ratios = np.where(shares > 0, a / self.dual_norm(a), 0)
-        return signed_like(u, -radius * shares * ratios ** (self._q - 1))
+        weights = self._top_k_weights(a)
+        ratios = np.where(weights > 0, a / self.dual_norm(a), 0)
+        return signed_like(u, -radius * weights * ratios ** (self._q - 1))
 
     def value(self, s: ArrayLike) -> float:
-        norm = self.norm(s)
-        return _power(self.weight ** (1 / self.p) * norm, self.p) / self.p
+        return _power(self.weight ** (1 / self.p) * self.norm(s), self.p) / self.p
 
     def conjugate(self, u: ArrayLike) -> float:
         dual = self.dual_norm(u)
@@ -113,7 +120,7 @@ class KSupport(Penalty):
         return signed_like(s, x)
 
     def _prox_knee(self, a: Floats, t: float) -> float:
-        """The knee M of the prox: the root of sum(clip((a - t M**(p - 1)) / M, 0, 1)) = k."""
+        """Return the prox's knee M, the root of sum(clip((a - t M**(p - 1)) / M, 0, 1)) = k."""
         from scipy.optimize import brentq
 
         log_t, top = math.log(t), float(a.max())
@@ -147,6 +154,6 @@ class KSupport(Penalty):
 
 
 def _power(base: float, exponent: float) -> float:
-    """base**exponent, which is infinite where Python's own operator would raise."""
+    """Return base**exponent, which is infinite where Python's own operator would raise."""
     with np.errstate(over="ignore"):
         return float(np.float64(base) ** exponent)

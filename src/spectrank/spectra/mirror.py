@@ -14,7 +14,9 @@ from numpy.typing import ArrayLike
 from .. import checks
 from ..checks import Floats
 
-_SIZE_RANGE = 1e-300, 1e100  # Against the largest measurement.
+# Limits on alpha or beta, over the largest measurement. They keep the ratio a normal float64, and
+# the start below the size at which the solvers call it an overflow.
+_SIZE_RANGE = 1e-300, 1e100
 
 
 class MirrorMap(ABC):
@@ -25,29 +27,30 @@ class MirrorMap(ABC):
     @property
     @abstractmethod
     def size(self) -> float:
-        """Alpha or beta, in the units of the matrix."""
+        """The parameter alpha or beta, in the units of the matrix."""
 
     @abstractmethod
     def primal(self, z: ArrayLike) -> Floats:
-        """The estimate's values at the dual values `z`."""
+        """Return the estimate's values at the dual values `z`."""
 
     @abstractmethod
     def dual(self, s: ArrayLike) -> Floats:
-        """The inverse of `primal`."""
+        """Return the inverse of `primal`."""
 
     @abstractmethod
     def potential(self, z: ArrayLike) -> float:
-        """The function whose gradient is `primal`."""
+        """Return the value at `z` of the function whose gradient is `primal`."""
 
     @abstractmethod
     def divergence(self, s: ArrayLike) -> float:
-        """The Bregman divergence from the start, at the whole spectrum `s`, zeros included."""
+        """Return the Bregman divergence from the start, at the spectrum `s` with all its zeros."""
 
     @abstractmethod
-    def _steepest(self, high: Floats, low: Floats) -> Floats: ...
+    def _steepest(self, high: Floats, low: Floats) -> Floats:
+        """Return (primal(high) - primal(low)) / (1 - exp(low - high)), without cancellation."""
 
     def slopes(self, first: ArrayLike, second: ArrayLike) -> Floats:
-        """(primal(first) - primal(second)) / (first - second), also where the two are equal."""
+        """Return (primal(first) - primal(second)) / (first - second), or its limit where equal."""
         high, low = np.maximum(first, second), np.minimum(first, second)
         width = np.maximum(high - low, 1e-300)
         return self._steepest(high, low) * (-np.expm1(-width) / width)
@@ -56,7 +59,7 @@ class MirrorMap(ABC):
         return np.exp(np.asarray(z, float) + math.log(self.size))
 
     def in_units_of(self, unit: float) -> "MirrorMap":
-        """The map that gives X / unit on the data y / unit."""
+        """Return the map that gives X / unit on the data y / unit."""
         low, high = _SIZE_RANGE
         if not low <= self.size / unit <= high:
             raise ValueError(
@@ -68,7 +71,7 @@ class MirrorMap(ABC):
 
 @dataclass(frozen=True)
 class Hypentropy(MirrorMap):
-    """X = beta sinh(Z), from X = 0, for any shape.
+    """The map X = beta sinh(Z), from X = 0, for any shape (Ghai, Hazan and Singer, 2020).
 
     A small `beta` leads to the least nuclear norm, and a large one to the least Frobenius norm.
     """
@@ -107,7 +110,11 @@ class Hypentropy(MirrorMap):
 
 @dataclass(frozen=True)
 class Entropy(MirrorMap):
-    """X = alpha exp(Z), from X = alpha I, for positive semidefinite matrices."""
+    """The map X = alpha exp(Z), from X = alpha I, for positive semidefinite matrices.
+
+    Its mirror descent is the matrix exponentiated gradient update (Tsuda, Rätsch and Warmuth,
+    2005), less the normalisation of the trace.
+    """
 
     alpha: float
     needs_psd: ClassVar[bool] = True

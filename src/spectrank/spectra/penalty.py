@@ -1,4 +1,4 @@
-"""What the solvers ask of a penalty."""
+"""The interface between penalties and solvers."""
 
 from abc import ABC, abstractmethod
 
@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from .. import checks
 from ..checks import Floats
 
+# The relative step of a central difference. Near the cube root of float64's epsilon, it balances
+# truncation against rounding.
 _NUDGE = 1e-5
 
 
@@ -20,22 +22,22 @@ class Penalty(ABC):
 
     @abstractmethod
     def value(self, s: ArrayLike) -> float:
-        """The penalty at the singular values `s`."""
+        """Return the penalty at the singular values `s`."""
 
     @abstractmethod
     def prox(self, s: ArrayLike, step: float = 1.0) -> Floats:
-        """The minimiser of (1/2)|x - s|^2 + step * value(x)."""
+        """Return the minimiser of (1/2)|x - s|^2 + step * value(x)."""
 
     @abstractmethod
     def conjugate(self, u: ArrayLike) -> float:
-        """The supremum of <u, x> - value(x), which may be infinite."""
+        """Return the supremum of <u, x> - value(x), which may be infinite."""
 
     @abstractmethod
     def threshold(self, s: ArrayLike) -> float:
-        """At the spectrum `s`, the residual singular value below which a new direction stays 0."""
+        """Return the residual singular value that a new direction must exceed, at spectrum `s`."""
 
     def dual_scale(self, u: ArrayLike) -> float:
-        """The largest factor, at most 1, for which `conjugate(factor * u)` is finite."""
+        """Return the largest factor, at most 1, for which `conjugate(factor * u)` is finite."""
         return 1.0
 
     @property
@@ -44,7 +46,7 @@ class Penalty(ABC):
         return False
 
     def ridge_weights(self, s: ArrayLike) -> Floats:
-        """The gradient at a positive `s`, divided by `s`. By default, from central differences."""
+        """Return the gradient at a positive `s`, over `s`. By default, by central differences."""
         s = magnitudes(s)
         rises = [self.value(s + nudge) - self.value(s - nudge) for nudge in np.diag(_NUDGE * s)]
         weights: Floats = np.array(rises) / (2 * _NUDGE * s**2)
@@ -52,23 +54,23 @@ class Penalty(ABC):
 
 
 def magnitudes(s: ArrayLike) -> Floats:
-    """The absolute values of a finite vector, as a new array."""
+    """Return the absolute values of a finite vector, as a new array."""
     return np.abs(checks.finite_vector("s", s))
 
 
 def signed_like(s: ArrayLike, result: Floats) -> Floats:
-    """`result` with the signs of `s`, and in its precision if that is float32."""
+    """Return `result` with the signs of `s`, and in its precision if that is float32."""
     s = np.asarray(s)
     signed: Floats = np.where(s < 0, -result, result)
     return signed.astype(np.float32) if s.dtype == np.float32 else signed
 
 
 def flat_conjugate(u: ArrayLike, tau: float) -> float:
-    """The conjugate of tau |x|_1."""
+    """Return the conjugate of tau |x|_1."""
     return 0.0 if magnitudes(u).max(initial=0) <= tau else np.inf
 
 
 def flat_dual_scale(u: ArrayLike, tau: float) -> float:
-    """The factor that brings `u` within the domain of `flat_conjugate`, rounding included."""
+    """Return the factor that brings `u` within the domain of `flat_conjugate`, despite rounding."""
     top = float(magnitudes(u).max(initial=0))
     return 1.0 if top <= tau else float(np.nextafter(tau / top, 0))

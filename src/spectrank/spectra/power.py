@@ -4,11 +4,12 @@ import numpy as np
 
 from ..checks import Floats
 
+# Only a safeguard: the steps descend monotonically, and stop once nothing changes.
 _MAX_NEWTON_STEPS = 100
 
 
 def power_prox(a: Floats, log_weight: float, p: float) -> Floats:
-    """The x with x + weight * x**(p - 1) = a, for positive `a`.
+    """Return the x with x + weight * x**(p - 1) = a, for positive `a`.
 
     The weight comes as a logarithm because it leaves the range of floats for large p.
     """

@@ -12,9 +12,14 @@ from .penalty import Penalty, flat_conjugate, flat_dual_scale, magnitudes, signe
 
 @dataclass(frozen=True)
 class Trace(Penalty):
-    """The trace (nuclear) norm: `tau` times the sum of the singular values."""
+    """The trace (nuclear) norm: `tau` times the sum of the singular values.
+
+    It is the convex stand-in for the rank (Fazel, 2002), and its prox is singular value
+    thresholding (Cai, Candès and Shen, 2010).
+    """
 
     tau: float
+    has_ridge_weights = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "tau", checks.number("tau", self.tau, 0))
@@ -34,10 +39,6 @@ class Trace(Penalty):
 
     def dual_scale(self, u: ArrayLike) -> float:
         return flat_dual_scale(u, self.tau)
-
-    @property
-    def has_ridge_weights(self) -> bool:
-        return True
 
     def ridge_weights(self, s: ArrayLike) -> Floats:
         return self.tau / magnitudes(s)
