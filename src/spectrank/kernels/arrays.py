@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..checks import Floats, Integers, Numbers
 
 Namespace = Any
-"""The module `numpy` or `cupy`."""
+"""A namespace is the module `numpy` or `cupy`."""
 
 
 def is_on_gpu(array: object) -> bool:
@@ -21,30 +21,32 @@ def is_on_gpu(array: object) -> bool:
 
 
 def namespace(array: object) -> Namespace:
+    """Return the module that makes arrays on the device of `array`."""
     return import_module("cupy") if is_on_gpu(array) else np
 
 
 def kernels_for(array: Numbers, name: str) -> Any:
-    """The module of that name in `cpu` or in `gpu`. The two have the same functions."""
+    """Return the module of that name in `cpu` or in `gpu`. The two have the same functions."""
     return import_module(f"{__package__}.{'gpu' if is_on_gpu(array) else 'cpu'}.{name}")
 
 
 def as_array(values: ArrayLike) -> Numbers:
-    """An array, wherever the values are."""
+    """Return the values as an array, on the device that they are on."""
     return namespace(values).asarray(values)
 
 
 def on_host(array: Any) -> Numbers:
+    """Return `array` in main memory, copying it only if it is on a GPU."""
     return array.get() if is_on_gpu(array) else array
 
 
 def to_device(xp: Namespace, array: Numbers) -> Numbers:
-    """`array` in that namespace. It is copied only if it has to move."""
+    """Return `array` in the namespace `xp`. It is copied only if it has to move."""
     return on_host(array) if xp is np else xp.asarray(array)
 
 
 def to_device_of(other: Numbers, array: Numbers) -> Numbers:
-    """`array`, where `other` is."""
+    """Return `array` on the device of `other`."""
     return to_device(namespace(other), array)
 
 
@@ -53,19 +55,19 @@ def contiguous(array: Numbers, dtype: DTypeLike | None = None) -> Numbers:
 
 
 def times(block: Numbers, small: Numbers) -> Numbers:
-    """block @ small, where `block` is."""
+    """Return block @ small, on the device of `block`."""
     return block @ to_device_of(block, small)
 
 
 def weighted(block: Numbers, weights: Floats) -> Numbers:
-    """Each column of `block` times its weight, where `block` is."""
+    """Multiply each column of `block` by its weight, on the device of `block`."""
     return block * to_device_of(block, weights)
 
 
 def summed_at(positions: Integers, values: Numbers, size: int) -> Numbers:
-    """For each of `size` positions, the sum of the items or lines of `values` that go to it."""
+    """Return, for each of `size` positions, the sum of the items or rows of `values` sent there."""
     xp = namespace(values)
-    if xp is not np and values.dtype.kind == "c":  # A card has no complex atomic sum.
+    if xp is not np and values.dtype.kind == "c":  # A GPU has no complex atomic sum.
         real, imag = (summed_at(positions, part, size) for part in (values.real, values.imag))
         return real + 1j * imag
     sums = xp.zeros((size, *values.shape[1:]), values.dtype)

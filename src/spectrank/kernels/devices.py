@@ -1,4 +1,4 @@
-"""From a device's name to its namespace, and whether a problem fits there."""
+"""The array namespace for a device's name, and the check that a problem fits in its memory."""
 
 from importlib import import_module
 
@@ -17,7 +17,7 @@ _REMEDY = (
 
 
 def device_namespace(device: str) -> Namespace:
-    """NumPy, or CuPy if it has a card to run on."""
+    """Return NumPy for "cpu", or CuPy for "cuda" if it has a GPU to run on."""
     if checks.choice("device", device, DEVICES) == "cpu":
         return np
     try:
@@ -35,7 +35,7 @@ def device_namespace(device: str) -> Namespace:
 
 
 def require_memory(xp: Namespace, needed: float, purpose: str) -> None:
-    """Refuse work that would take more than the card has free. `needed` is in bytes."""
+    """Refuse work that would take more than the GPU has free. `needed` is in bytes."""
     if xp is np:
         return
     free, total = xp.cuda.runtime.memGetInfo()

@@ -15,29 +15,31 @@ from ..checks import Floats, Numbers
 from .arrays import Namespace, is_on_gpu, namespace, on_host, times, to_device_of
 from .threads import over_ranges, piece_count
 
-LANES = 8  # Of float32 in a vector. Kernels read whole vectors, so blocks are padded.
-_CACHE_LINE = 64
+LANES = 8  # The float32 items in a vector. Kernels read whole vectors, so blocks are padded.
+_CACHE_LINE = 64  # In bytes, on most processors.
 _BLAS_SPEEDUP = 8  # A dense multiply-add is this much cheaper than a gathered one.
-_SUM_ROWS = 8192  # Longer float32 sums would lose digits.
-_WIDENED_ROWS = 2048  # Their float64 copy stays in the cache.
-_WIDENED_ITEMS = 1 << 26  # On a card, blocks are multiplied in float64, this much at a time.
+_SUM_ROWS = 8192  # Rows summed at a time, since longer float32 sums would lose digits.
+_WIDENED_ROWS = 2048  # Rows widened to float64 at a time, so that the copy stays in the cache.
+_WIDENED_ITEMS = 1 << 26  # A GPU multiplies blocks in float64, 512 MiB at a time.
 
 
 class Held(ABC):
-    """A block that stays where a kernel wrote it. Bar `factor_qr` and `combine`, all use a copy."""
+    """A block that stays where a kernel wrote it. Only `factor_qr` and `combine` need no copy."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
     @abstractmethod
     def gram(self) -> Floats:
-        """`inner` with itself, widened."""
+        """Return block.T @ block, multiplied in float64."""
 
     @abstractmethod
-    def combined(self, mixing: Floats) -> Any: ...
+    def combined(self, mixing: Floats) -> Any:
+        """Return block @ mixing, held in the same way."""
 
     @abstractmethod
-    def fetched(self) -> Floats: ...
+    def fetched(self) -> Floats:
+        """Return the block as an array."""
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -50,12 +52,13 @@ class Held(ABC):
 
 
 def padded_width(width: int, dtype: DTypeLike = np.float32) -> int:
+    """Round `width` up to a whole number of vectors, and at least one."""
     lanes = LANES * 4 // np.dtype(dtype).itemsize
     return max(lanes, -(-width // lanes) * lanes)
 
 
 def aligned_empty(rows: int, width: int, dtype: DTypeLike, xp: Namespace = np) -> Floats:
-    """A block that starts on a cache line, so that no vector load straddles two."""
+    """Allocate a block that starts on a cache line, so that no vector load straddles two."""
     if xp is not np:
         return xp.empty((rows, width), dtype)
     size = rows * width * np.dtype(dtype).itemsize
@@ -65,7 +68,7 @@ def aligned_empty(rows: int, width: int, dtype: DTypeLike, xp: Namespace = np) -
 
 
 def padded(block: Floats, dtype: DTypeLike, width: int | None = None) -> Floats:
-    """A copy of `block` that the kernels can read, filled out with zero columns."""
+    """Return a copy of `block` that the kernels can read, filled out with zero columns."""
     width = padded_width(width or block.shape[1], dtype)
     out = aligned_empty(len(block), width, dtype, namespace(block))
     out[:, : block.shape[1]] = block
@@ -80,7 +83,7 @@ def _row_edges(block: Floats, work_per_row: int) -> list[int]:
 
 
 def inner(left: Floats, right: Floats, widened: bool = False) -> Floats:
-    """left.T @ right, accumulated in float64. If `widened`, it is also multiplied in float64."""
+    """Return left.T @ right, summed in float64 and, if `widened`, also multiplied in float64."""
     length = _WIDENED_ROWS if widened else _SUM_ROWS
     if is_on_gpu(left):
         widened, length = True, _WIDENED_ITEMS // max(left.shape[1], right.shape[1], 1)
@@ -101,7 +104,7 @@ def inner(left: Floats, right: Floats, widened: bool = False) -> Floats:
 
 
 def combine(block: Floats | Held, mixing: Floats, out: Floats | None = None) -> Floats:
-    """block[:, :len(mixing)] @ mixing as a padded block, in the precision of `block`."""
+    """Return block[:, :len(mixing)] @ mixing as a padded block, in the precision of `block`."""
     small = np.zeros((len(mixing), padded_width(mixing.shape[1], block.dtype)), block.dtype)
     small[:, : mixing.shape[1]] = mixing
     if isinstance(block, Held):
@@ -118,14 +121,14 @@ def combine(block: Floats | Held, mixing: Floats, out: Floats | None = None) -> 
 
 
 def column_dots(left: Floats, right: Floats) -> Floats:
-    """The diagonal of `inner`."""
+    """Return the diagonal of `inner`."""
     if is_on_gpu(left):
         return on_host(np.multiply(left, right, dtype=np.float64).sum(axis=0))
     return np.einsum("ij,ij->j", left, right, dtype=np.float64)
 
 
 def row_dots(left: Numbers, right: Numbers) -> Numbers:
-    """`numpy.vecdot`, which CuPy lacks."""
+    """Return each row's inner product, as does `numpy.vecdot`, which CuPy lacks."""
     return (left.conj() * right).sum(axis=-1) if is_on_gpu(left) else np.vecdot(left, right)
 
 
@@ -136,7 +139,7 @@ def _householder(block: Floats) -> tuple[Floats, Floats]:
 
 
 def factor_qr(block: Any, rank: int, widened: bool = False) -> tuple[Floats, Floats, Floats]:
-    """(base, mixing, R) such that Q = combine(base, mixing) and block[:, :rank] = Q @ R.
+    """Return (base, mixing, R) such that Q = combine(base, mixing) and block[:, :rank] = Q @ R.
 
     Q is left unformed so that the caller can fold its own rotation into `mixing`. Cholesky runs on
     the Gram matrix of the normalised columns, so a tiny column is as accurate as a large one.
@@ -157,14 +160,14 @@ def factor_qr(block: Any, rank: int, widened: bool = False) -> tuple[Floats, Flo
 
 
 def qr(block: Floats) -> tuple[Floats, Floats]:
-    """The thin QR decomposition."""
+    """Return the thin QR decomposition."""
     rank = block.shape[1]
     base, mixing, upper = factor_qr(block, rank)
     return combine(base, mixing)[:, :rank], upper
 
 
 def orthonormal_complement(basis: Floats, block: Floats) -> Floats:
-    """Orthonormal columns that are orthogonal to `basis` and span the rest of `block` with it."""
+    """Return orthonormal columns, orthogonal to `basis`, that with it span `block`."""
     for _ in range(2):
         block = qr(block - times(basis, inner(basis, block).astype(block.dtype)))[0]
     if np.abs(inner(basis, block)).max(initial=0) > 100 * np.finfo(block.dtype).eps:
@@ -174,14 +177,14 @@ def orthonormal_complement(basis: Floats, block: Floats) -> Floats:
 
 
 def product(matrix: Numbers, block: Numbers) -> Numbers:
-    """matrix @ block, without the complex copy that NumPy would make of a real `matrix`."""
+    """Return matrix @ block, without the complex copy that NumPy would make of a real `matrix`."""
     if np.iscomplexobj(matrix) or not np.iscomplexobj(block):
         return matrix @ block
     return matrix @ block.real.copy() + 1j * (matrix @ block.imag.copy())
 
 
 def adjoint(matrix: Numbers) -> Numbers:
-    """The conjugate transpose of a matrix, or of each in a stack."""
+    """Return the conjugate transpose of a matrix, or of each in a stack."""
     return matrix.conj().mT
 
 
@@ -190,20 +193,20 @@ def squared_norm(array: Numbers) -> float:
 
 
 def _on_gpu(function: Any, matrix: Numbers, **options: Any) -> Any:
-    """Left to itself, CuPy ignores a decomposition that fails to converge."""
+    """Run a decomposition so that it raises if it fails to converge, which CuPy would ignore."""
     with import_module("cupyx").errstate(linalg="raise"):
         return function(matrix, **options)
 
 
 def eigenvalues(matrix: Numbers) -> Floats:
-    """Of a Hermitian matrix, ascending."""
+    """Return the eigenvalues of a Hermitian matrix, ascending."""
     if is_on_gpu(matrix):
         return on_host(_on_gpu(np.linalg.eigvalsh, matrix))
     return np.linalg.eigvalsh(matrix)
 
 
 def eigh(matrix: Numbers) -> tuple[Floats, Numbers]:
-    """Ascending eigenvalues and their vectors, from the slow driver if the fast one fails."""
+    """Return ascending eigenvalues and their vectors, by the slow driver if the fast one fails."""
     if is_on_gpu(matrix):
         values, vectors = _on_gpu(np.linalg.eigh, matrix)
         return on_host(values), vectors
@@ -214,7 +217,7 @@ def eigh(matrix: Numbers) -> tuple[Floats, Numbers]:
 
 
 def svd(matrix: Numbers, compute_uv: Any = True) -> Any:
-    """The thin SVD. LAPACK's fast driver can fail on a finite matrix; the slow one takes over."""
+    """Return the thin SVD. If LAPACK's fast driver fails on a finite matrix, use the slow one."""
     if is_on_gpu(matrix):
         parts = _on_gpu(np.linalg.svd, matrix, full_matrices=False, compute_uv=compute_uv)
         return (parts[0], on_host(parts[1]), parts[2]) if compute_uv else on_host(parts)
@@ -227,7 +230,7 @@ def svd(matrix: Numbers, compute_uv: Any = True) -> Any:
 
 
 def cholesky(matrix: Floats) -> Floats | None:
-    """R with R.T @ R = matrix, in the upper triangle. None if it is not positive definite."""
+    """Return R with R.T @ R = matrix in the upper triangle, or None if not positive definite."""
     if not is_on_gpu(matrix):
         upper, failed = scipy.linalg.lapack.dpotrf(matrix.T, clean=False)
         return None if failed else upper
@@ -238,6 +241,7 @@ def cholesky(matrix: Floats) -> Floats | None:
 
 
 def cholesky_solve(upper: Floats, vector: Floats) -> Floats:
+    """Solve R.T @ R @ x = vector, for the factor R from `cholesky`."""
     if is_on_gpu(upper):
         solve = import_module("cupyx.scipy.linalg").solve_triangular
         return solve(upper, solve(upper, vector, trans=1))
@@ -245,5 +249,5 @@ def cholesky_solve(upper: Floats, vector: Floats) -> Floats:
 
 
 def gram_singular_values(gram: Floats) -> Floats:
-    """The singular values, descending, of a matrix with this Gram matrix."""
+    """Return the singular values, descending, of a matrix with this Gram matrix."""
     return np.sqrt(np.maximum(eigenvalues(gram)[::-1], 0))

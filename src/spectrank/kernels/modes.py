@@ -16,38 +16,40 @@ from .threads import over_ranges
 
 T = TypeVar("T")
 
+# A block is 1 MiB of float64, to stay in the cache, but has enough fibres to keep BLAS efficient.
 _BLOCK_CELLS, _LEAST_FIBRES = 1 << 17, 256
-_GPU_BLOCK_CELLS = 1 << 25
-_MOST_PIECES = 8  # Each holds a Gram matrix of its own.
+_GPU_BLOCK_CELLS = 1 << 25  # On a GPU, large blocks save launches. This is 256 MiB of float64.
+_MOST_PIECES = 8  # The pieces for threads are few, since each holds a Gram matrix of its own.
 _LONG_RUN = 16  # Shorter runs of cells are gathered before BLAS sees them.
 
 _Block = tuple[slice, slice, slice]
 
 
 def fibres(tensor: Numbers, mode: int) -> Numbers:
-    """A view of shape (before, length of the mode, after)."""
+    """Return a view of shape (before, length of the mode, after)."""
     shape = tensor.shape
     return tensor.reshape(math.prod(shape[:mode]), shape[mode], math.prod(shape[mode + 1 :]))
 
 
 def unfolded(tensor: Numbers, mode: int) -> Numbers:
-    """The matrix whose columns are the mode's fibres. It is a copy, but for the outer modes."""
+    """Return the matrix whose columns are the mode's fibres: a copy, but for the outer modes."""
     view = fibres(tensor, mode)
     return view.transpose(1, 0, 2).reshape(view.shape[1], view.shape[0] * view.shape[2])
 
 
 def fold_into(matrix: Numbers, mode: int, out: Numbers) -> None:
+    """Write an unfolding back into the tensor `out`."""
     view = fibres(out, mode).transpose(1, 0, 2)
     view[...] = matrix.reshape(view.shape)
 
 
 def along(vector: Numbers, mode: int, like: Numbers) -> Numbers:
-    """`vector` in the precision of `like`, shaped to broadcast along one of its modes."""
+    """Return `vector` in the precision of `like`, shaped to broadcast along one of its modes."""
     return to_device_of(like, vector.astype(like.dtype)).reshape(-1, *[1] * (like.ndim - mode - 1))
 
 
 def mode_sums(tensor: Floats, mode: int) -> Floats:
-    """The sum of each slice, on the host."""
+    """Return the sum of each slice, on the host."""
     view = fibres(tensor, mode)
     if is_on_gpu(tensor):
         return on_host(view.sum(axis=(0, 2), dtype=float))
@@ -75,7 +77,7 @@ def _over_blocks(view: Numbers, work: Callable[[list[_Block]], T]) -> list[T]:
 
 
 def mode_gram(tensor: Numbers, mode: int, other: Numbers | None = None) -> Numbers:
-    """The unfolding times its adjoint, or times that of `other`, summed in double precision."""
+    """Return the unfolding times its adjoint, or that of `other`, summed in double precision."""
     view = fibres(tensor, mode)
     second = view if other is None else fibres(other, mode)
 
@@ -94,10 +96,8 @@ def mode_gram(tensor: Numbers, mode: int, other: Numbers | None = None) -> Numbe
 def mode_product(
     tensor: Numbers, matrices: Sequence[Numbers], mode: int, out: Numbers | None = None
 ) -> Numbers:
-    """Each fibre of the mode, multiplied by `matrices` in turn. `out` may be `tensor`."""
-    matrices = [
-        to_device_of(tensor, matrix.astype(tensor.dtype, copy=False)) for matrix in matrices
-    ]
+    """Multiply each fibre of the mode by `matrices` in turn. `out` may be `tensor`."""
+    matrices = [to_device_of(tensor, each.astype(tensor.dtype, copy=False)) for each in matrices]
     if out is None:
         shape = (*tensor.shape[:mode], len(matrices[-1]), *tensor.shape[mode + 1 :])
         out = namespace(tensor).empty(shape, tensor.dtype)

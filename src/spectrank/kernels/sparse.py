@@ -1,7 +1,7 @@
 """A sparse matrix in compressed rows. Its kernels are those of the device that holds it."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,11 +11,33 @@ from .arrays import Namespace, kernels_for, namespace, to_device
 from .devices import require_memory
 
 Arrays = tuple[Integers, Integers, Floats]
-"""indptr as int64, indices as uint32, and values."""
+"""These are `indptr` as int64, `indices` as uint32, and the values."""
 
 RidgeSums = tuple[float, float, Floats]
+"""These are the three results of `row_loops.ridge_rows`, summed over all rows."""
 
-SORTING_BYTES = 80  # For each entry, at the peak, on a card.
+SORTING_BYTES = 80  # A GPU's peak memory for each entry, while they are sorted.
+
+
+class RidgeStep(NamedTuple):
+    """The settings of `row_loops.ridge_rows`, in its order. The arrays are on the host."""
+
+    scale: Floats
+    weights: Floats
+    relaxation: float
+    steps: int
+
+
+class PosteriorStep(NamedTuple):
+    """The prior, the noise model and the settings of `posterior_loops.posterior_rows`, in order."""
+
+    other_weights: Floats
+    split: int
+    precision: Floats
+    prior_shift: Floats
+    noise: float
+    dof: float
+    relaxation: float
 
 
 def _kernels(array: Floats | Integers) -> Any:
@@ -23,11 +45,12 @@ def _kernels(array: Floats | Integers) -> Any:
 
 
 def count_keys(keys: Integers, size: int) -> Integers:
+    """Count how often each of 0 to `size` - 1 occurs among the keys."""
     return _kernels(keys).count_keys(keys, size)
 
 
 class Rows(Protocol):
-    """What the solvers ask of `CompressedRows`, and so of rows that are kept elsewhere."""
+    """The interface that solvers use, of `CompressedRows` and of rows that are kept elsewhere."""
 
     @property
     def indptr(self) -> Integers: ...
@@ -50,12 +73,12 @@ class Rows(Protocol):
 
 
 Pair = tuple[Rows, Rows]
-"""One matrix, by row and by column."""
+"""A pair holds one matrix by row and by column."""
 
 
 @dataclass(frozen=True, eq=False)
 class CompressedRows:
-    """Like CSR, but a repeated cell stays a repeated entry.
+    """A sparse matrix as in CSR, except that a repeated cell stays a repeated entry.
 
     Blocks must come `linalg.padded`, on the same device. Sums over the rows return to the host.
     """
@@ -64,17 +87,17 @@ class CompressedRows:
     indices: Integers
     values: Floats
     plans: dict[Any, Any] = field(default_factory=dict)
-    """How the kernels share out the rows. Copies with other values keep them."""
+    """These say how the kernels share out the rows. Copies with other values keep them."""
 
     @classmethod
     def from_entries(
         cls, rows: Integers, cols: Integers, values: Floats, factor: float, n_rows: int
     ) -> "CompressedRows":
-        """`values * factor`, grouped by row and unsorted within rows."""
+        """Return `values * factor`, grouped by row and unsorted within rows."""
         return cls(*_kernels(values).group_entries(rows, cols, values, factor, n_rows))
 
     def transposed(self, n_cols: int) -> "CompressedRows":
-        """The transpose, with sorted rows."""
+        """Return the transpose, with sorted rows."""
         return CompressedRows(*_kernels(self.values).transpose(self, n_cols))
 
     def astype(self, dtype: DTypeLike) -> "CompressedRows":
@@ -89,35 +112,34 @@ class CompressedRows:
         return self.values.dtype
 
     def indicator(self) -> "CompressedRows":
-        """With ones for values."""
+        """Return the same cells with ones for values."""
         return replace(self, values=np.ones_like(self.values, np.float32))
 
     def scaled(self, rows: Floats, cols: Floats) -> "CompressedRows":
+        """Multiply each entry by its row's item of `rows` and its column's item of `cols`."""
         factors = rows[self.owners()] * cols[self.indices]
         return replace(self, values=(self.values * factors).astype(self.dtype))
 
     def held(self, block: Floats) -> Floats:
-        """A block that a kernel is about to overwrite, in the form in which it is best kept."""
+        """Return a block that a kernel will overwrite, in the form in which it is best kept."""
         return block
 
     def norm(self) -> float:
         return float(np.linalg.norm(self.values))
 
     def owners(self) -> Integers:
-        """The row of each entry."""
+        """Return the row of each entry."""
         return _kernels(self.values).owners(self)
 
     def longest_repeat(self) -> int:
-        """The most times that one cell occurs in sorted rows."""
+        """Return the most times that one cell occurs in sorted rows."""
         return _kernels(self.values).longest_repeat(self)
 
     def multiply(self, block: Floats) -> Floats:
         return _kernels(self.values).multiply(self, block)
 
-    def residual(
-        self, left: Floats, right: Floats, dtype: DTypeLike
-    ) -> tuple["CompressedRows", Floats]:
-        """self - left @ right.T at the entries, and the sums of `row_loops.residual_rows`."""
+    def residual(self, left: Floats, right: Floats, dtype: DTypeLike) -> tuple[Self, Floats]:
+        """Return self - left @ right.T at the entries, and `row_loops.residual_rows`' sums."""
         out = namespace(self.values).empty(len(self.values), dtype)
         return replace(self, values=out), _kernels(out).residual(self, left, right, out)
 
@@ -126,20 +148,24 @@ class CompressedRows:
         return float(_kernels(nowhere).residual(self, left, right, nowhere)[0])
 
     def ridge(self, basis: Floats, factor: Floats, *arguments: Any) -> RidgeSums:
-        """`row_loops.ridge_rows` on every row, with None for no gradient.
+        """Run `row_loops.ridge_rows` on every row.
 
-        Its `scale` and `weights` are on the host.
+        `arguments` are the fields of a `RidgeStep`, then the gradient to write, or None.
         """
         *settings, gradient = arguments
         out = factor[:0] if gradient is None else gradient
-        return _kernels(basis).ridge(self, basis, factor, *settings, out)
+        return _kernels(basis).ridge(self, basis, factor, RidgeStep(*settings), out)
 
     def posterior(self, others: Floats, *arguments: Any) -> tuple[Floats, float]:
-        """`posterior_loops.posterior_rows` on every row, with its four outputs in one tuple."""
-        return _kernels(others).posterior(self, others, *arguments)
+        """Run `posterior_loops.posterior_rows` on every row.
+
+        `arguments` are the fields of a `PosteriorStep`, then the four outputs in one tuple.
+        """
+        *settings, out = arguments
+        return _kernels(others).posterior(self, others, PosteriorStep(*settings), out)
 
     def product_gram(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:
-        """P.T @ P and values @ P, for P = left[rows] * right[cols]."""
+        """Return P.T @ P and values @ P, for P = left[rows] * right[cols]."""
         return _kernels(left).product_gram(self, left, right)
 
 
@@ -151,7 +177,7 @@ def by_row_and_column(
     scale: float = 1.0,
     xp: Namespace = np,
 ) -> tuple[CompressedRows, CompressedRows]:
-    """Each transpose sorts, so the order in which the entries came is forgotten."""
+    """Return y * scale by row and by column, sorted so that the entries' order is forgotten."""
     require_memory(xp, SORTING_BYTES * len(y), f"{len(y):,} entries")
     rows, cols, y = (to_device(xp, array) for array in (rows, cols, y))
     by_row = CompressedRows.from_entries(cols, rows, y, scale, shape[1]).transposed(shape[0])

@@ -18,7 +18,7 @@ from .. import checks
 T = TypeVar("T")
 
 _WORK_PER_PIECE = 1 << 20  # About 0.3 ms, several times the cost of waking a thread.
-_MAX_PIECES = 256
+_MAX_PIECES = 256  # It bounds the threads, and the partial results that are held at once.
 
 _requested: ContextVar[int | None] = ContextVar("spectrank_threads", default=None)
 
@@ -34,6 +34,7 @@ def threads(count: int) -> Iterator[None]:
 
 
 def thread_count() -> int:
+    """Return the count set by `threads`, or else Numba's default."""
     import numba
 
     # joblib sets NUMBA_NUM_THREADS in its workers, so nested searches share the cores.
@@ -41,7 +42,7 @@ def thread_count() -> int:
 
 
 def piece_count(work: int) -> int:
-    """How many pieces to cut `work` multiply-adds into: a power of two, to share out evenly."""
+    """Return how many pieces to cut `work` multiply-adds into: a power of two, to share evenly."""
     return min(1 << (work // (2 * _WORK_PER_PIECE)).bit_length(), _MAX_PIECES)
 
 
@@ -62,7 +63,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def over_ranges(function: Callable[[int, int], T], edges: Sequence[int]) -> list[T]:
-    """`function(first, last)` for each pair of neighbouring edges, in order."""
+    """Return `function(first, last)` for each pair of neighbouring edges, in order."""
     pieces = len(edges) - 1
     if pieces == 1:
         return [function(edges[0], edges[1])]

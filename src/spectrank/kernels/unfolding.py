@@ -9,23 +9,25 @@ from .arrays import contiguous, to_device_of, weighted
 from .linalg import adjoint, eigh, gram_singular_values, qr, svd
 from .modes import fold_into, mode_gram, mode_product, unfolded
 
+# A shorter mode is decomposed whole, which is cheap. A guess is wider than the rank by a factor and
+# some spare columns, so that the rank can grow and the last vectors converge.
 _SHORTEST_GUESSED, _HEADROOM, _SPARE = 200, 1.2, 12
 
 
 def _is_tall(tensor: Numbers, mode: int) -> bool:
-    """At most one mode is longer than all the others together."""
+    """Return whether the mode is longer than all the others together, as at most one is."""
     return tensor.shape[mode] ** 2 > tensor.size
 
 
 def mode_values(tensor: Numbers, mode: int) -> Floats:
-    """The singular values, descending. Those under sqrt(eps) of the largest are rounding."""
+    """Return the singular values, descending. Any under sqrt(eps) of the largest are rounding."""
     if _is_tall(tensor, mode):
         return gram_singular_values(mode_gram(unfolded(tensor, mode), 1))
     return gram_singular_values(mode_gram(tensor, mode))
 
 
 def exact_mode_values(tensor: Numbers, mode: int) -> Floats:
-    """The singular values, each to eps of the largest, at the cost of a copy."""
+    """Return the singular values, each to eps of the largest, at the cost of a copy."""
     if not tensor.size:
         return np.zeros(0)
     matrix = unfolded(tensor, mode)
@@ -33,10 +35,11 @@ def exact_mode_values(tensor: Numbers, mode: int) -> Floats:
 
 
 class Unfolding:
-    """From the Gram matrix of the short side. It is valid until the tensor changes.
+    """The SVD of an unfolding, from its short side's Gram matrix, valid until the tensor changes.
 
-    With a `guess` from a similar tensor, it finds only the leading values, by one step of subspace
-    iteration. The work for each cell then follows the rank, and not the length of the mode.
+    With a `guess` from a similar tensor, it finds only the leading values, by one warm-started step
+    of subspace iteration (Halko, Martinsson and Tropp, 2011). The work for each cell then follows
+    the rank, and not the length of the mode.
     """
 
     def __init__(self, tensor: Numbers, mode: int, guess: Numbers | None = None) -> None:
@@ -54,7 +57,10 @@ class Unfolding:
         self._vectors = vectors[:, ::-1]
 
     def guess(self, rank: int) -> Floats | None:
-        """For a real tensor near this one, of about this rank. None if a guess would not pay."""
+        """Return a guess for a real tensor near this one, or None if it would not pay.
+
+        `rank` is about the rank that the other tensor will have.
+        """
         length, width = len(self._vectors), math.ceil(_HEADROOM * rank) + _SPARE
         if length < _SHORTEST_GUESSED or 2 * width > length:
             return None
@@ -63,7 +69,7 @@ class Unfolding:
         return np.hstack([known, to_device_of(known, fresh)])
 
     def basis(self, rank: int) -> Numbers:
-        """The leading left singular vectors."""
+        """Return the leading left singular vectors."""
         vectors = contiguous(self._vectors[:, :rank])
         if self._tall:
             return np.linalg.qr(self._tensor @ vectors.conj().astype(self._tensor.dtype))[0]

@@ -5,25 +5,21 @@ is held as its lower triangle, row by row: `matrices[packed(i, j), lane]`. Vecto
 `vectors[i, lane]`.
 """
 
-from typing import Any
-
 import numpy as np
 
-from .jit import helper, kernel
+from .jit import Array, helper, kernel
 from .simd import divide, fma, lanes, load, multiply, splat, store
-
-Array = Any
 
 
 @helper
 def packed(i: int, j: int) -> int:
-    """Where item (i, j) of a lower triangle is, for j <= i."""
+    """Return where item (i, j) of a lower triangle is, for j <= i."""
     return (i * (i + 1) >> 1) + j
 
 
 @kernel
 def factor(matrices: Array, size: int, scratch: Array, log_determinants: Array) -> None:
-    """A = L D L.T in place, with 1 / D on the diagonal: Cholesky's method without square roots."""
+    """Factor A = L D L.T in place, with 1 / D on the diagonal: Cholesky's method with no roots."""
     step, one, minus_one = lanes(matrices), splat(matrices, 1), splat(matrices, -1)
     for k in range(size):
         inverse = divide(one, load(matrices, packed(k, k) * step))
@@ -39,12 +35,12 @@ def factor(matrices: Array, size: int, scratch: Array, log_determinants: Array) 
                 store(matrices, row + at, fma(item, load(scratch, at), load(matrices, row + at)))
                 at += step
     for lane in range(step):
-        logs, product = 0.0, 1.0
+        log_sum, product = 0.0, 1.0
         for k in range(size):
             product *= matrices[np.uintp(packed(k, k)), lane]
             if not 1e-200 < product < 1e200:
-                logs, product = logs + np.log(product), 1.0
-        log_determinants[lane] = -logs - np.log(product)
+                log_sum, product = log_sum + np.log(product), 1.0
+        log_determinants[lane] = -log_sum - np.log(product)
 
 
 @kernel

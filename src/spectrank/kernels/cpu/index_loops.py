@@ -4,13 +4,9 @@ The sorts are stable counting sorts. Each call places one range of the input, fr
 its own `cursor`, so threads can share one output.
 """
 
-from typing import Any
-
 import numpy as np
 
-from .jit import kernel
-
-Array = Any
+from .jit import Array, kernel
 
 
 @kernel
@@ -26,6 +22,7 @@ def place_entries(
     keys: Array, others: Array, values: Array, factor: float,
     cursor: Array, out_indices: Array, out_values: Array,
 ) -> None:  # fmt: skip
+    """Write each entry, with its value times `factor`, at the cursor of its key."""
     for entry in range(len(keys)):
         at = cursor[keys[entry]]
         cursor[keys[entry]] = at + 1
@@ -38,6 +35,7 @@ def place_transposed(
     first: int, last: int, indptr: Array, indices: Array, values: Array,
     cursor: Array, out_indices: Array, out_values: Array,
 ) -> None:  # fmt: skip
+    """Write the entries of a range of rows at the cursors of their columns."""
     for row in range(first, last):
         for entry in range(indptr[row], indptr[row + 1]):
             at = cursor[indices[entry]]
@@ -48,7 +46,7 @@ def place_transposed(
 
 @kernel
 def longest_repeat(indptr: Array, indices: Array) -> int:
-    """The most times that one cell occurs in sorted rows."""
+    """Return the most times that one cell occurs in sorted rows."""
     longest = 1
     for row in range(len(indptr) - 1):
         run = 1
@@ -60,7 +58,7 @@ def longest_repeat(indptr: Array, indices: Array) -> int:
 
 @kernel
 def sum_at(indptr: Array, indices: Array, vector: Array) -> Array:
-    """For each row, the sum of `vector` at its indices."""
+    """Return, for each row, the sum of `vector` at its indices."""
     sums = np.empty(len(indptr) - 1)
     for row in range(len(sums)):
         total = 0.0
@@ -72,7 +70,7 @@ def sum_at(indptr: Array, indices: Array, vector: Array) -> Array:
 
 @kernel
 def connected_groups(rows: Array, cols: Array, n_rows: int, n_cols: int) -> Array:
-    """For the rows and then the columns, the first member of the group that entries link it to."""
+    """Label the rows, then the columns, by the first member of their connected component."""
     parent = np.arange(n_rows + n_cols)
     for entry in range(len(rows)):
         a, b = np.int64(rows[entry]), n_rows + np.int64(cols[entry])

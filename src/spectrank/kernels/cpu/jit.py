@@ -1,9 +1,11 @@
-"""How the kernels are compiled."""
+"""The decorators that compile the kernels."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numba
+
+Array = Any
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 

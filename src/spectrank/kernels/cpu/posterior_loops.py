@@ -1,8 +1,8 @@
 """The Gaussian posterior of each row's factors, given the moments of the columns'.
 
 A row's unknowns are x = (factors, bias). The other side sees it as t = (factors, 1, bias), through
-one line of `moments`: the packed E[t t.T], padding, then E[t] and padding, all times the row's
-weight. So a row's whole Gram matrix is a plain sum of the lines of its columns.
+one row of `moments`: the packed E[t t.T], padding, then E[t] and padding, all times the row's
+weight. So a row's whole Gram matrix is a plain sum of the packed moments of its columns.
 """
 
 from typing import Any
@@ -10,20 +10,19 @@ from typing import Any
 import numpy as np
 
 from .cholesky import factor, invert, packed, solve
-from .jit import helper, kernel
+from .jit import Array, helper, kernel
 from .simd import fma, lanes, load, multiply, splat, store
 
-Array = Any
-
-_TILE = 512  # Entries summed in the working precision before a fresh sum begins.
+# Entries summed in the working precision before a fresh sum begins, which limits float32 rounding.
+_TILE = 512
 
 
 @helper
-def _add_lines(
-    indices: Array, values: Array, start: int, stop: int, lines: Array, split: int, out: Array
+def _add_moments(
+    indices: Array, values: Array, start: int, stop: int, moments: Array, split: int, out: Array
 ) -> None:
-    """out += the sum of the entries' lines, whose items from `split` on are times the value."""
-    width, step, one = lines.shape[1], lanes(lines), splat(lines, 1)
+    """Add the entries' packed moments to `out`, with the items from `split` on times the value."""
+    width, step, one = moments.shape[1], lanes(moments), splat(moments, 1)
     while start + 4 <= stop:
         at = np.uintp(start)
         second, third, fourth = at + np.uintp(1), at + np.uintp(2), at + np.uintp(3)
@@ -31,35 +30,35 @@ def _add_lines(
         c, d = indices[third] * width, indices[fourth] * width
         k = 0
         while k < split:
-            left = fma(one, load(lines, a + k), load(lines, b + k))
-            right = fma(one, load(lines, c + k), load(lines, d + k))
+            left = fma(one, load(moments, a + k), load(moments, b + k))
+            right = fma(one, load(moments, c + k), load(moments, d + k))
             store(out, k, fma(one, fma(one, left, right), load(out, k)))
             k += step
         while k < width:
-            sums = fma(splat(lines, values[at]), load(lines, a + k), load(out, k))
-            sums = fma(splat(lines, values[second]), load(lines, b + k), sums)
-            sums = fma(splat(lines, values[third]), load(lines, c + k), sums)
-            store(out, k, fma(splat(lines, values[fourth]), load(lines, d + k), sums))
+            sums = fma(splat(moments, values[at]), load(moments, a + k), load(out, k))
+            sums = fma(splat(moments, values[second]), load(moments, b + k), sums)
+            sums = fma(splat(moments, values[third]), load(moments, c + k), sums)
+            store(out, k, fma(splat(moments, values[fourth]), load(moments, d + k), sums))
             k += step
         start += 4
     while start < stop:
         a, k = indices[np.uintp(start)] * width, 0
         while k < width:
-            times = one if k < split else splat(lines, values[np.uintp(start)])
-            store(out, k, fma(times, load(lines, a + k), load(out, k)))
+            times = one if k < split else splat(moments, values[np.uintp(start)])
+            store(out, k, fma(times, load(moments, a + k), load(out, k)))
             k += step
         start += 1
 
 
 @helper
-def _misfit(sums: Array, split: int, size: int, x: Array, second: Array, out: Array) -> None:
-    """Turn the covariance in `second` into E[x x.T]. out = E[residual^2] - sum(weight * y^2)."""
+def _expected_rss(sums: Array, split: int, size: int, x: Array, second: Array, out: Array) -> None:
+    """Turn the covariance in `second` into E[x x.T], and set out = E[rss] - sum(weight * y^2)."""
     step, two, minus_two = lanes(x), splat(x, 2), splat(x, -2)
-    offsets, pulls = packed(size, 0) * step, split * step
-    misfit = fma(minus_two, load(sums, pulls + size * step), load(sums, offsets + size * step))
+    offsets, cross = packed(size, 0) * step, split * step
+    rss = fma(minus_two, load(sums, cross + size * step), load(sums, offsets + size * step))
     for i in range(size):
         row, item = packed(i, 0) * step, load(x, i * step)
-        along = fma(splat(x, -1), load(sums, pulls + i * step), load(sums, offsets + i * step))
+        along = fma(splat(x, -1), load(sums, cross + i * step), load(sums, offsets + i * step))
         along, at = multiply(along, item), 0
         while at < i * step:
             moment = fma(item, load(x, at), load(second, row + at))
@@ -68,84 +67,89 @@ def _misfit(sums: Array, split: int, size: int, x: Array, second: Array, out: Ar
             at += step
         moment = fma(item, item, load(second, row + at))
         store(second, row + at, moment)
-        misfit = fma(two, along, fma(moment, load(sums, row + at), misfit))
-    store(out, 0, misfit)
+        rss = fma(two, along, fma(moment, load(sums, row + at), rss))
+    store(out, 0, rss)
 
 
 @helper
-def _write_line(x: Array, second: Array, lane: int, weight: Any, split: int, line: Array) -> None:
+def _write_moments(x: Array, second: Array, lane: int, weight: Any, split: int, out: Array) -> None:
+    """Write one lane's packed moments, times `weight`, to `out`."""
     rank = len(x) - 1
     ones, biases = packed(rank, 0), packed(rank + 1, 0)
     for at in range(np.uintp(ones)):
-        line[at] = weight * second[at, lane]
+        out[at] = weight * second[at, lane]
     for k in range(rank):
-        line[ones + k] = line[split + k] = weight * x[k, lane]
-        line[biases + k] = weight * second[ones + k, lane]
-    line[ones + rank] = line[split + rank] = weight
-    line[biases + rank] = line[split + rank + 1] = weight * x[rank, lane]
-    line[biases + rank + 1] = weight * second[ones + rank, lane]
+        out[ones + k] = out[split + k] = weight * x[k, lane]
+        out[biases + k] = weight * second[ones + k, lane]
+    out[ones + rank] = out[split + rank] = weight
+    out[biases + rank] = out[split + rank + 1] = weight * x[rank, lane]
+    out[biases + rank + 1] = weight * second[ones + rank, lane]
 
 
 @kernel
 def posterior_rows(
     first: int, last: int, indptr: Array, indices: Array, values: Array,
-    others: Array, other_weights: Array, split: int, precision: Array, pulls: Array,
-    noise: float, freedom: float, relaxation: float,
-    means: Array, weights: Array, squares: Array, moments: Array,
+    others: Array, other_weights: Array, split: int, precision: Array, prior_shift: Array,
+    noise: float, dof: float, relaxation: float,
+    means: Array, weights: Array, rss: Array, moments: Array,
 ) -> tuple[Array, float]:  # fmt: skip
-    """Update `means`, `weights`, `squares` and `moments` for a range of rows.
+    """Update `means`, `weights`, `rss` and `moments` for a range of rows.
 
-    The prior has the packed `precision`, and `pulls` is that times each row's prior mean. An
-    entry's noise is `noise` over the weights of its row and column, and a weight's prior is worth
-    `freedom` entries. `squares` is the expected squared residual times the columns' weights.
+    This is the mean-field update (Lim and Teh, 2007), with biases, Student row weights and
+    over-relaxation added. The prior has the packed `precision`, and `prior_shift` is that times
+    each row's prior mean. An entry's noise variance is `noise` over the weights of its row and
+    column, and a weight's prior has `dof` degrees of freedom. `rss` is a row's expected sum of
+    squared residuals, each times its column's weight.
 
     Returns the packed sum of the covariances, and the sum of their log determinants.
     """
     size, width, step, kind = means.shape[1], others.shape[1], lanes(others), others.dtype
     items = packed(size, 0)
-    line, sums = np.empty(width, kind), np.zeros((width, step), kind)
+    tile_sum, sums = np.empty(width, kind), np.zeros((width, step), kind)
     system, x = np.empty((items, step), kind), np.zeros((size, step), kind)
     scratch, gains = np.empty((2 * size, step), kind), np.zeros(step, kind)
-    logs, energies = np.empty(step), np.empty(step)
+    log_dets, y_squares = np.empty(step), np.empty(step)
     covariance, log_determinant = np.zeros(items), 0.0
     for head in range(first, last, step):
         count = min(step, last - head)
         for lane in range(count):
             row = head + lane
-            start, stop, energy = indptr[row], indptr[row + 1], 0.0
+            start, stop, y_square = indptr[row], indptr[row + 1], 0.0
             for tile in range(start, max(stop, start + 1), _TILE):
-                line[:] = 0
-                _add_lines(indices, values, tile, min(tile + _TILE, stop), others, split, line)
+                tile_sum[:] = 0
+                _add_moments(
+                    indices, values, tile, min(tile + _TILE, stop), others, split, tile_sum
+                )
                 if tile == start:
                     for at in range(np.uintp(width)):
-                        sums[at, lane] = line[at]
+                        sums[at, lane] = tile_sum[at]
                 else:
                     for at in range(np.uintp(width)):
-                        sums[at, lane] += line[at]
+                        sums[at, lane] += tile_sum[at]
             for at in range(np.uintp(start), np.uintp(stop)):
-                energy += other_weights[indices[at]] * values[at] * values[at]
-            gains[lane], energies[lane] = weights[row] / noise, energy
+                y_square += other_weights[indices[at]] * values[at] * values[at]
+            gains[lane], y_squares[lane] = weights[row] / noise, y_square
             for k in range(size):
-                pull = sums[split + k, lane] - sums[items + k, lane]
-                x[k, lane] = gains[lane] * pull + pulls[row, k]
+                cross = sums[split + k, lane] - sums[items + k, lane]
+                x[k, lane] = gains[lane] * cross + prior_shift[row, k]
         gain = load(gains, 0)
         for k in range(items):
             store(system, k * step, fma(gain, load(sums, k * step), splat(sums, precision[k])))
-        factor(system, size, scratch, logs)
+        factor(system, size, scratch, log_dets)
         solve(system, size, x)
         invert(system, size, scratch)
         for lane in range(count):
-            log_determinant -= logs[lane]
+            log_determinant -= log_dets[lane]
             for k in range(size):
                 old = means[head + lane, k]
                 x[k, lane] = means[head + lane, k] = old + relaxation * (x[k, lane] - old)
             for at in range(np.uintp(items)):
                 covariance[at] += system[at, lane]
-        _misfit(sums, split, size, x, system, scratch)
+        _expected_rss(sums, split, size, x, system, scratch)
         for lane in range(count):
             row = head + lane
-            squares[row] = max(energies[lane] + scratch[0, lane], 0.0)
+            rss[row] = max(y_squares[lane] + scratch[0, lane], 0.0)
             entries = indptr[row + 1] - indptr[row]
-            weights[row] = (freedom + entries) / (freedom + squares[row] / noise)
-            _write_line(x, system, lane, kind.type(weights[row]), split, moments[row])
+            weights[row] = (dof + entries) / (dof + rss[row] / noise)
+            _write_moments(x, system, lane, kind.type(weights[row]), split, moments[row])
     return covariance, log_determinant

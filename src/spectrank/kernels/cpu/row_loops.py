@@ -9,11 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .jit import helper, kernel
+from .jit import Array, helper, kernel
 from .simd import divide, fma, lanes, load, multiply, prefetch, splat, store, store_totals, total
 from .tiles import add_gram
-
-Array = Any
 
 _TILE = 96  # Entries whose gathered rows stay in the first-level cache between two loops.
 
@@ -33,7 +31,7 @@ def _four_offsets(indices: Array, entry: int, width: int) -> tuple[int, int, int
 def _dots(
     indices: Array, start: int, count: int, basis: Array, x: Array, origin: int, out: Array
 ) -> None:
-    """out[:count] = basis[indices[start:start + count]] @ x[origin:]."""
+    """Set out[:count] = basis[indices[start:start + count]] @ x[origin:]."""
     width, done = basis.shape[1], 0
     while done + 4 <= count:
         offsets = _four_offsets(indices, start + done, width)
@@ -63,7 +61,7 @@ def _dots(
 def _accumulate(
     indices: Array, start: int, count: int, basis: Array, errors: Array, out: Array, diagonal: Any
 ) -> None:
-    """For the gathered rows G: out += G.T @ errors[:count], diagonal += column sums of G^2."""
+    """Add G.T @ errors[:count] to `out`, and G^2's column sums to `diagonal`, for gathered G."""
     width, step, zero, one = basis.shape[1], lanes(basis), splat(basis, 0), splat(basis, 1)
     k = 0
     while k < width:
@@ -107,7 +105,7 @@ def _gather(
     indices: Array, values: Any, start: int, stop: int, basis: Array,
     x: Array, errors: Array, out: Any, diagonal: Any,
 ) -> float:  # fmt: skip
-    """With e = values - G @ x for the gathered rows G: add G.T @ e to `out`, and return |e|^2.
+    """Add G.T @ e to `out` and return |e|^2, for the gathered rows G and e = values - G @ x.
 
     Without `values`, e = G @ x. An argument that is None is compiled away.
     """
@@ -148,7 +146,7 @@ def ridge_rows(
     `gradient`, unless empty, receives (the new residual) @ basis.
 
     Returns the squared residual before the move; the fall in the ridge objectives that the
-    unstretched move gives; and for each direction, its sum of squares over the observed cells.
+    unstretched move gives; and for each direction, its sum of rss over the observed cells.
     """
     width, step = basis.shape[1], lanes(basis)
     scratch, errors = np.zeros((8, width), basis.dtype), np.empty(_TILE, basis.dtype)
@@ -157,7 +155,7 @@ def ridge_rows(
     zero, one, minus_one = splat(basis, 0), splat(basis, 1), splat(basis, -1)
     stretch, overshoot = splat(basis, relaxation), splat(basis, 1 - relaxation)
     # In float64, so that how the rows are shared out changes no float32 iterate.
-    squares, fall, observed = 0.0, 0.0, np.zeros(width)
+    rss, fall, observed = 0.0, 0.0, np.zeros(width)
     for row in range(first, last):
         start, stop = indptr[row], indptr[row + 1]
         for k in range(0, width, step):
@@ -167,7 +165,7 @@ def ridge_rows(
             store(diagonal, k, zero)
             store(direction, k, zero)
             store(move, k, zero)
-        squares += _gather(indices, values, start, stop, basis, x, errors, slope, diagonal)
+        rss += _gather(indices, values, start, stop, basis, x, errors, slope, diagonal)
         for k in range(0, width, step):
             store(initial_slope, k, load(slope, k))
         previous = np.inf
@@ -181,10 +179,10 @@ def ridge_rows(
             memory, ridge = splat(basis, size / previous), zero
             for k in range(0, width, step):
                 piece = fma(memory, load(direction, k), load(bend, k))
-                pull = multiply(load(weights, k), piece)
+                shrinkage = multiply(load(weights, k), piece)
                 store(direction, k, piece)
-                store(bend, k, pull)
-                ridge = fma(pull, piece, ridge)
+                store(bend, k, shrinkage)
+                ridge = fma(shrinkage, piece, ridge)
             if remaining or gradient.size:
                 curvature = _gather(
                     indices, None, start, stop, basis, direction, errors, bend, None
@@ -212,7 +210,7 @@ def ridge_rows(
         if gradient.size:
             for k in range(np.uintp(width)):
                 observed[k] += seen[k]
-    return squares, fall, observed
+    return rss, fall, observed
 
 
 @kernel
@@ -220,7 +218,7 @@ def residual_rows(
     first: int, last: int, indptr: Array, indices: Array, values: Array,
     left: Array, right: Array, out: Array,
 ) -> tuple[float, float, float]:  # fmt: skip
-    """out = values - (left @ right.T) at the entries, unless `out` is empty.
+    """Set out = values - (left @ right.T) at the entries, unless `out` is empty.
 
     Returns |residual|^2 before rounding to the precision of `out`, then |out|^2 and <out, values>.
     """
@@ -246,7 +244,7 @@ def residual_rows(
 def multiply_rows(
     first: int, last: int, indptr: Array, indices: Array, values: Array, block: Array, out: Array
 ) -> None:
-    """out = (the sparse matrix) @ block."""
+    """Set out = (the sparse matrix) @ block."""
     width, zero, one = block.shape[1], splat(block, 0), splat(block, 1)
     for row in range(first, last):
         stop = indptr[row + 1]
@@ -270,7 +268,10 @@ def multiply_rows(
 def product_gram_rows(
     first: int, last: int, indptr: Array, indices: Array, values: Array, left: Array, right: Array
 ) -> Array:
-    """For P = left[rows] * right[cols]: the upper triangle of P.T @ P, then a row of values @ P."""
+    """Return the upper triangle of P.T @ P, then a row of values @ P.
+
+    P is left[rows] * right[cols].
+    """
     width, count = left.shape[1], 0
     tile, out = np.empty((_TILE, width), left.dtype), np.zeros((width + 1, width), left.dtype)
     for row in range(first, last):

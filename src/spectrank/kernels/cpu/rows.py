@@ -1,41 +1,40 @@
 """The work on compressed rows, shared out among threads. `CompressedRows` describes it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...checks import Floats, Integers
 from ..linalg import aligned_empty
+from ..sparse import Arrays, CompressedRows, PosteriorStep, RidgeStep
 from ..threads import over_ranges, piece_count, thread_count
 from . import index_loops, posterior_loops, row_loops
 
-if TYPE_CHECKING:
-    from ..sparse import Arrays, CompressedRows
-
 _ROW_OVERHEAD = 8  # Starting and finishing a row costs as much as this many entries.
 _ENTRY_OVERHEAD = 8  # Finding an entry costs as much as this many columns of a factor.
-_ENTRIES_PER_SORT = 1 << 17
+_ENTRIES_PER_SORT = 1 << 17  # The fewest entries for which a sort takes another thread.
 
 
 def count_keys(keys: Integers, size: int) -> Integers:
-    counts: Integers = index_loops.count_keys(keys, size)
-    return counts
+    return index_loops.count_keys(keys, size)
 
 
 def _sort_pieces(entries: int, keys: int) -> int:
-    """Each piece needs a cursor for every key, so there are few. The result is the same for any."""
+    """Return how many pieces to sort in: few, since each needs a cursor for every key.
+
+    The sorted result is the same for any number.
+    """
     return max(1, min(thread_count(), entries // _ENTRIES_PER_SORT, entries // (4 * keys)))
 
 
 def balanced_edges(indptr: Integers, pieces: int) -> list[int]:
     """Cut the rows into ranges of equal cost, however unequal their lengths."""
     cost = indptr + _ROW_OVERHEAD * np.arange(len(indptr))
-    edges: list[int] = np.unique(cost.searchsorted(np.linspace(0, cost[-1], pieces + 1))).tolist()
-    return edges
+    return np.unique(cost.searchsorted(np.linspace(0, cost[-1], pieces + 1))).tolist()
 
 
-def _sorted_by(keys: Integers, size: int, edges: list[int], place: Callable[..., None]) -> "Arrays":
+def _sorted_by(keys: Integers, size: int, edges: list[int], place: Callable[..., None]) -> Arrays:
     """Count each range of `keys`, then call `place(range, cursor, indices, values)` on it."""
     counts = np.array(over_ranges(lambda a, b: index_loops.count_keys(keys[a:b], size), edges))
     indptr = np.concatenate([[0], np.cumsum(counts.sum(axis=0))])
@@ -47,7 +46,7 @@ def _sorted_by(keys: Integers, size: int, edges: list[int], place: Callable[...,
 
 def group_entries(
     rows: Integers, cols: Integers, values: Floats, factor: float, n_rows: int
-) -> "Arrays":
+) -> Arrays:
     pieces = _sort_pieces(len(rows), n_rows)
     edges = [len(rows) * piece // pieces for piece in range(pieces + 1)]
 
@@ -58,7 +57,7 @@ def group_entries(
     return _sorted_by(rows, n_rows, edges, place)
 
 
-def transpose(matrix: "CompressedRows", n_cols: int) -> "Arrays":
+def transpose(matrix: CompressedRows, n_cols: int) -> Arrays:
     edges = balanced_edges(matrix.indptr, _sort_pieces(len(matrix.indices), n_cols))
 
     def place(piece: int, *out: Any) -> None:
@@ -67,21 +66,22 @@ def transpose(matrix: "CompressedRows", n_cols: int) -> "Arrays":
     return _sorted_by(matrix.indices, n_cols, matrix.indptr[edges].tolist(), place)
 
 
-def owners(matrix: "CompressedRows") -> Integers:
+def owners(matrix: CompressedRows) -> Integers:
     return np.repeat(np.arange(len(matrix.indptr) - 1, dtype=np.uint32), np.diff(matrix.indptr))
 
 
-def longest_repeat(matrix: "CompressedRows") -> int:
+def longest_repeat(matrix: CompressedRows) -> int:
     return int(index_loops.longest_repeat(matrix.indptr, matrix.indices))
 
 
-def _arrays(matrix: "CompressedRows") -> "Arrays":
+def _arrays(matrix: CompressedRows) -> Arrays:
     return matrix.indptr, matrix.indices, matrix.values
 
 
 def _run(
-    matrix: "CompressedRows", loop: Any, block: Floats, passes: int, *arguments: Any
+    matrix: CompressedRows, loop: Any, block: Floats, passes: int, *arguments: Any
 ) -> list[Any]:
+    """Run `loop` on ranges of rows, whose number follows the work in `passes` over `block`."""
     entries = len(matrix.indices) + _ROW_OVERHEAD * len(matrix.indptr)
     pieces = piece_count(entries * passes * (block.shape[1] + _ENTRY_OVERHEAD) // 4)
     if pieces not in matrix.plans:
@@ -91,51 +91,34 @@ def _run(
     )
 
 
-def multiply(matrix: "CompressedRows", block: Floats) -> Floats:
+def multiply(matrix: CompressedRows, block: Floats) -> Floats:
     out = aligned_empty(len(matrix.indptr) - 1, block.shape[1], block.dtype)
     _run(matrix, row_loops.multiply_rows, block, 1, block, out)
     return out
 
 
-def residual(matrix: "CompressedRows", left: Floats, right: Floats, out: Floats) -> Floats:
+def residual(matrix: CompressedRows, left: Floats, right: Floats, out: Floats) -> Floats:
     return np.sum(_run(matrix, row_loops.residual_rows, right, 2, left, right, out), axis=0)
 
 
 def ridge(
-    matrix: "CompressedRows",
-    basis: Floats,
-    factor: Floats,
-    scale: Floats,
-    weights: Floats,
-    relaxation: float,
-    steps: int,
-    gradient: Floats,
+    matrix: CompressedRows, basis: Floats, factor: Floats, step: RidgeStep, gradient: Floats
 ) -> tuple[float, float, Floats]:
-    arguments = basis, factor, scale, weights, relaxation, steps, gradient
-    parts = _run(matrix, row_loops.ridge_rows, basis, 2 + 2 * steps, *arguments)
-    squares, falls, observed = zip(*parts, strict=True)
-    return sum(squares), sum(falls), np.sum(observed, axis=0)
+    passes = 2 + 2 * step.steps
+    parts = _run(matrix, row_loops.ridge_rows, basis, passes, basis, factor, *step, gradient)
+    rss, falls, observed = zip(*parts, strict=True)
+    return sum(rss), sum(falls), np.sum(observed, axis=0)
 
 
 def posterior(
-    matrix: "CompressedRows",
-    others: Floats,
-    other_weights: Floats,
-    split: int,
-    precision: Floats,
-    pulls: Floats,
-    noise: float,
-    freedom: float,
-    relaxation: float,
-    out: tuple[Floats, Floats, Floats, Floats],
+    matrix: CompressedRows, others: Floats, step: PosteriorStep, out: tuple[Floats, ...]
 ) -> tuple[Floats, float]:
-    arguments = others, other_weights, split, precision, pulls, noise, freedom, relaxation, *out
-    parts = _run(matrix, posterior_loops.posterior_rows, others, 2, *arguments)
-    covariances, logs = zip(*parts, strict=True)
-    return np.sum(covariances, axis=0), sum(logs)
+    parts = _run(matrix, posterior_loops.posterior_rows, others, 2, others, *step, *out)
+    covariances, log_dets = zip(*parts, strict=True)
+    return np.sum(covariances, axis=0), sum(log_dets)
 
 
-def product_gram(matrix: "CompressedRows", left: Floats, right: Floats) -> tuple[Floats, Floats]:
+def product_gram(matrix: CompressedRows, left: Floats, right: Floats) -> tuple[Floats, Floats]:
     parts = _run(matrix, row_loops.product_gram_rows, right, 1, left, right)
     sums = sum(parts, np.zeros(parts[0].shape))
     return np.triu(sums[:-1]) + np.triu(sums[:-1], 1).T, sums[-1]

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
-VECTOR_BYTES = 32
+VECTOR_BYTES = 32  # One AVX register. LLVM splits a vector where registers are narrower.
 
 _INT32 = ir.IntType(32)
 _BYTE_POINTER = ir.IntType(8).as_pointer()
@@ -30,6 +30,8 @@ class Vector(types.Type):
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
+    """The LLVM representation of a `Vector`."""
+
     def __init__(self, manager: Any, vector: Vector) -> None:
         item = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(item, vector.lanes))
@@ -57,7 +59,7 @@ def _fold(builder: Any, vector: Any, lanes: int) -> Any:
 
 
 def _add_neighbours(builder: Any, first: Any, second: Any) -> Any:
-    """(a0 + a1, a2 + a3, b0 + b1, b2 + b3) within each group of four lanes."""
+    """Return (a0 + a1, a2 + a3, b0 + b1, b2 + b3) within each group of four lanes."""
     count = first.type.count
     even = [group + k for group in range(0, count, 4) for k in (0, 2, count, count + 2)]
     odd = [pick + 1 for pick in even]
@@ -68,7 +70,7 @@ def _add_neighbours(builder: Any, first: Any, second: Any) -> Any:
 
 @intrinsic
 def lanes(_: Any, array: Any) -> _Typed:
-    """How many of the array's items one vector holds."""
+    """Return how many of the array's items one vector holds."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return context.get_constant(types.intp, Vector(array.dtype).lanes)
@@ -109,7 +111,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> _Typed:
 
 @intrinsic
 def splat(_: Any, like: Any, value: Any) -> _Typed:
-    """`value` in every lane, in the precision of the array `like`."""
+    """Return `value` in every lane, in the precision of the array `like`."""
     vector = Vector(like.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -122,7 +124,7 @@ def splat(_: Any, like: Any, value: Any) -> _Typed:
 
 @intrinsic
 def fma(_: Any, left: Any, right: Any, addend: Any) -> _Typed:
-    """left * right + addend, fused where the processor can."""
+    """Return left * right + addend, fused where the processor can."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         product = builder.fmul(args[0], args[1], flags=["contract"])
@@ -149,7 +151,7 @@ def divide(_: Any, left: Any, right: Any) -> _Typed:
 
 @intrinsic
 def total(_: Any, vector: Any) -> _Typed:
-    """The sum of the lanes, rounded exactly as in `store_totals`."""
+    """Return the sum of the lanes, rounded exactly as in `store_totals`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pairs = _add_neighbours(builder, args[0], args[0])

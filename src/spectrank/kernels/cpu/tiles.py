@@ -1,18 +1,14 @@
 """Dense products on tiles that fit in the cache."""
 
-from typing import Any
-
 import numpy as np
 
-from .jit import helper
+from .jit import Array, helper
 from .simd import fma, lanes, load, splat, store
-
-Array = Any
 
 
 @helper
 def times(tile: Array, count: int, matrix: Array, out: Array) -> None:
-    """out[:count] = tile[:count] @ matrix, four rows and two vectors at a time."""
+    """Set out[:count] = tile[:count] @ matrix, four rows and two vectors at a time."""
     width, step, zero = tile.shape[1], lanes(tile), splat(tile, 0)
     for k in range(0, width, 2 * step):
         for i in range(0, count, 4):
@@ -35,16 +31,16 @@ def times(tile: Array, count: int, matrix: Array, out: Array) -> None:
 
 @helper
 def add_gram(tile: Array, count: int, out: Array) -> None:
-    """out += tile[:count].T @ tile[:count], on and above the diagonal, four rows at a time."""
+    """Add the upper triangle of tile[:count].T @ tile[:count] to `out`, four rows at a time."""
     width, step, zero, one = tile.shape[1], lanes(tile), splat(tile, 0), splat(tile, 1)
     for i in range(0, width, 4):
         for k in range(i // step * step, width, step):
             a = b = c = d = zero
             for at in range(count):
-                piece, line = load(tile, at * width + k), np.uintp(at)
-                a = fma(splat(tile, tile[line, np.uintp(i)]), piece, a)
-                b = fma(splat(tile, tile[line, np.uintp(i + 1)]), piece, b)
-                c = fma(splat(tile, tile[line, np.uintp(i + 2)]), piece, c)
-                d = fma(splat(tile, tile[line, np.uintp(i + 3)]), piece, d)
+                piece, row = load(tile, at * width + k), np.uintp(at)
+                a = fma(splat(tile, tile[row, np.uintp(i)]), piece, a)
+                b = fma(splat(tile, tile[row, np.uintp(i + 1)]), piece, b)
+                c = fma(splat(tile, tile[row, np.uintp(i + 2)]), piece, c)
+                d = fma(splat(tile, tile[row, np.uintp(i + 3)]), piece, d)
             for j, sums in enumerate((a, b, c, d)):
                 store(out, (i + j) * width + k, fma(one, sums, load(out, (i + j) * width + k)))

@@ -1,4 +1,4 @@
-"""`cells.values_at` for real factors on a card, with no gathered copy of them."""
+"""The GPU's `cells.values_at` for real factors, which makes no gathered copy of them."""
 
 import numpy as np
 

@@ -19,9 +19,9 @@ INLINE double factor(real* A, int size, real* scratch) {
         }
         __syncwarp();
     }
-    double logs = 0;
-    MINE(k, 0, size) logs -= log(double(A[packed(k, k)]));
-    return lane_sum<1, WARP>(logs);
+    double log_det = 0;
+    MINE(k, 0, size) log_det -= log(double(A[packed(k, k)]));
+    return lane_sum<1, WARP>(log_det);
 }
 
 // Replaces b by inv(A) @ b.

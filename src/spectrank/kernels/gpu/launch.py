@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike
 
 from ..arrays import Namespace, namespace
 
-WARP = 32
-RESIDENT_WARPS = 4096  # About as many as a large card runs at once.
-_PIECE_BYTES = 16
+WARP = 32  # Threads that run in step on an NVIDIA GPU.
+RESIDENT_WARPS = 4096  # About as many as a large GPU runs at once.
+_PIECE_BYTES = 16  # The widest load that one thread can make.
 _USUAL_SHARED_BYTES = 48 << 10  # A kernel must ask for more than this.
 _C_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 
@@ -28,16 +28,18 @@ class Variant(NamedTuple):
 
     @classmethod
     def reading(cls, name: str, block: Any, values: Any, stored: DTypeLike = float) -> "Variant":
-        """For lines of `block`. Sizes are powers of two, so that few variants are ever compiled."""
+        """Return the variant that reads rows of `block`.
+
+        Sizes are powers of two, so that few variants are ever compiled.
+        """
         reads = 1 << (block.shape[1] * block.itemsize // _PIECE_BYTES - 1).bit_length()
-        real, value, out = (
-            _C_TYPES[np.dtype(kind)] for kind in (block.dtype, values.dtype, stored)
-        )
+        kinds = block.dtype, values.dtype, stored
+        real, value, out = (_C_TYPES[np.dtype(kind)] for kind in kinds)
         return cls(name, real, value, min(reads, WARP), max(reads // WARP, 1), out)
 
     @property
     def band_bytes(self) -> int:
-        """How much of a line a group covers."""
+        """Return how many bytes of a row one group of lanes covers."""
         return self.group * self.pieces * _PIECE_BYTES
 
     @property

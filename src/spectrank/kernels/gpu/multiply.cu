@@ -12,10 +12,10 @@ extern "C" __global__ void multiply(
     if (segment.cut >= 0 && segment.part < 0) {
         sum = load_sum(sums + segment.cut * width + band, rest);
     } else {
-        const auto add = [&](int, real value, const Share& line) {
+        const auto add = [&](int, real value, const Share& row) {
             if (squared) value *= value;
-            EACH(k)
-                sum.at[k] = fma(band + column(k) < int(split) ? real(1) : value, line.at[k], sum.at[k]);
+            EACH(k) sum.at[k] =
+                fma(band + column(k) < int(split) ? real(1) : value, row.at[k], sum.at[k]);
         };
         for_entries(segment, indices, values, block + band, int(width), rest, add);
         sum_over_groups(sum);

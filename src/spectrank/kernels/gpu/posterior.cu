@@ -1,12 +1,12 @@
-// `posterior_loops.posterior_rows`, from each row's summed lines. A block is one warp, which keeps
-// a row's system in shared memory.
+// `posterior_loops.posterior_rows`, from each row's summed moments. A block is one warp, which
+// keeps a row's system in shared memory.
 
 // Turns the covariance in `second` into E[x x.T]. Returns E[residual^2] - sum(weight * y^2).
-INLINE double misfit(const real* sums, int split, int size, const real* x, real* second) {
-    const real *offsets = sums + packed(size, 0), *pulls = sums + split;
-    double total = lane() == 0 ? double(offsets[size]) - 2.0 * pulls[size] : 0.0;
+INLINE double expected_rss(const real* sums, int split, int size, const real* x, real* second) {
+    const real *offsets = sums + packed(size, 0), *cross = sums + split;
+    double total = lane() == 0 ? double(offsets[size]) - 2.0 * cross[size] : 0.0;
     MINE(i, 0, size) {
-        real along = (offsets[i] - pulls[i]) * x[i];
+        real along = (offsets[i] - cross[i]) * x[i];
         for (int j = 0; j <= i; ++j) {
             const int at = packed(i, j);
             second[at] = fma(x[i], x[j], second[at]);
@@ -18,29 +18,29 @@ INLINE double misfit(const real* sums, int split, int size, const real* x, real*
     return lane_sum<1, WARP>(total);
 }
 
-INLINE void write_line(
-    const real* x, const real* second, int rank, real weight, int split, real* line
+INLINE void write_moments(
+    const real* x, const real* second, int rank, real weight, int split, real* out
 ) {
     const int ones = packed(rank, 0), biases = packed(rank + 1, 0);
-    MINE(at, 0, ones) line[at] = weight * second[at];
+    MINE(at, 0, ones) out[at] = weight * second[at];
     MINE(k, 0, rank) {
-        line[ones + k] = line[split + k] = weight * x[k];
-        line[biases + k] = weight * second[ones + k];
+        out[ones + k] = out[split + k] = weight * x[k];
+        out[biases + k] = weight * second[ones + k];
     }
     if (lane() == 0) {
-        line[ones + rank] = line[split + rank] = weight;
-        line[biases + rank] = line[split + rank + 1] = weight * x[rank];
-        line[biases + rank + 1] = weight * second[ones + rank];
+        out[ones + rank] = out[split + rank] = weight;
+        out[biases + rank] = out[split + rank + 1] = weight * x[rank];
+        out[biases + rank + 1] = weight * second[ones + rank];
     }
 }
 
 // Each task takes every `tasks`-th row, and adds their packed covariances and then their log
-// determinants to its own line of `totals`.
+// determinants to its own row of `totals`.
 extern "C" __global__ void posterior(
     whole tasks, whole rows, const whole* indptr, const real* summed, whole width, whole split,
-    const double* energies, whole unknowns, const double* precision, const double* pulls,
-    double noise, double freedom, double relaxation,
-    double* means, double* weights, double* squares, real* moments, double* totals
+    const double* y_squares, whole unknowns, const double* precision, const double* prior_shift,
+    double noise, double dof, double relaxation,
+    double* means, double* weights, double* rss, real* moments, double* totals
 ) {
     extern __shared__ double workspace[];
     const int size = int(unknowns), items = packed(size, 0);
@@ -50,7 +50,7 @@ extern "C" __global__ void posterior(
         const real *sums = summed + row * width, gain = real(weights[row] / noise);
         MINE(at, 0, items) system[at] = fma(gain, sums[at], real(precision[at]));
         MINE(k, 0, size)
-            x[k] = real(gain * (sums[split + k] - sums[items + k]) + pulls[row * size + k]);
+            x[k] = real(gain * (sums[split + k] - sums[items + k]) + prior_shift[row * size + k]);
         __syncwarp();
         const double log_determinant = factor(system, size, scratch);
         solve(system, size, x);
@@ -62,13 +62,13 @@ extern "C" __global__ void posterior(
         }
         MINE(at, 0, items) total[at] += system[at];
         __syncwarp();
-        const double sum = energies[row] + misfit(sums, int(split), size, x, system);
-        const double square = sum < 0 ? 0 : sum;
+        const double sum = y_squares[row] + expected_rss(sums, int(split), size, x, system);
+        const double row_rss = sum < 0 ? 0 : sum;
         const double entries = indptr[row + 1] - indptr[row];
-        const double weight = (freedom + entries) / (freedom + square / noise);
+        const double weight = (dof + entries) / (dof + row_rss / noise);
         if (lane() == 0)
-            squares[row] = square, weights[row] = weight, total[items] -= log_determinant;
-        write_line(x, system, size - 1, real(weight), int(split), moments + row * width);
+            rss[row] = row_rss, weights[row] = weight, total[items] -= log_determinant;
+        write_moments(x, system, size - 1, real(weight), int(split), moments + row * width);
         __syncwarp();
     }
 }

@@ -8,8 +8,8 @@ extern "C" __global__ void residual(
     const Segment segment = segments[task()];
     const Share own = load(left + segment.row * width, int(width));
     double sums[3] = {};
-    const auto add = [&](int entry, real value, const Share& line) {
-        const double error = value - dot(own, line), stored = STORED(error);
+    const auto add = [&](int entry, real value, const Share& row) {
+        const double error = value - dot(own, row), stored = STORED(error);
         sums[0] += error * error, sums[1] += stored * stored, sums[2] += stored * value;
         if (with_out && entry < segment.count && lane() % GROUP == 0) {
             out[segment.start + entry] = STORED(error);

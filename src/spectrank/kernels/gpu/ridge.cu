@@ -4,7 +4,7 @@
 // pass, as `stage`. Each replays the steps so far from the stored sums, makes its share of the next
 // pass, and stops. A last launch, with a stage past every pass, solves the whole rows as well.
 
-// For the gathered lines G and the errors e: G.T @ e, the column sums of G^2, and |e|^2.
+// For the gathered rows G and the errors e: G.T @ e, the column sums of G^2, and |e|^2.
 struct Pass {
     Share along, diagonal;
     double squares;
@@ -18,11 +18,11 @@ INLINE Pass gathered(
 ) {
     Pass pass = {};
     real squares = 0;
-    const auto add = [&](int, real value, const Share& line) {
-        const real error = FIRST ? value - dot(line, x) : dot(line, x);
+    const auto add = [&](int, real value, const Share& row) {
+        const real error = FIRST ? value - dot(row, x) : dot(row, x);
         squares = fma(error, error, squares);
-        EACH(k) pass.along.at[k] = fma(error, line.at[k], pass.along.at[k]);
-        if (FIRST) EACH(k) pass.diagonal.at[k] = fma(line.at[k], line.at[k], pass.diagonal.at[k]);
+        EACH(k) pass.along.at[k] = fma(error, row.at[k], pass.along.at[k]);
+        if (FIRST) EACH(k) pass.diagonal.at[k] = fma(row.at[k], row.at[k], pass.diagonal.at[k]);
     };
     for_entries(segment, indices, FIRST ? values : nullptr, basis, width, width, add);
     sum_over_groups(pass.along);
@@ -31,17 +31,17 @@ INLINE Pass gathered(
     return pass;
 }
 
-INLINE Pass load_pass(const double* line, int width) {
-    return {load_sum(line, width), load_sum(line + width, width), line[2 * width]};
+INLINE Pass load_pass(const double* row, int width) {
+    return {load_sum(row, width), load_sum(row + width, width), row[2 * width]};
 }
 
-INLINE void store_pass(const Pass& pass, double* line, int width) {
-    store_part(pass.along, line, width);
-    store_part(pass.diagonal, line + width, width);
-    if (lane() == 0) line[2 * width] = pass.squares;
+INLINE void store_pass(const Pass& pass, double* row, int width) {
+    store_part(pass.along, row, width);
+    store_part(pass.diagonal, row + width, width);
+    if (lane() == 0) row[2 * width] = pass.squares;
 }
 
-// `figures` gets each row's squared residual and fall. `gradient` and `observed` have a line for
+// `figures` gets each row's squared residual and fall. `gradient` and `observed` have a row for
 // each row if `with_gradient`.
 extern "C" __global__ void ridge(
     whole tasks, const Segment* segments, const unsigned* indices, const VALUE* values,
@@ -52,7 +52,7 @@ extern "C" __global__ void ridge(
 ) {
     if (task() >= tasks) return;
     const Segment segment = segments[task()];
-    const int width = int(block_width), line = 2 * width + 1;
+    const int width = int(block_width), span = 2 * width + 1;
     const bool is_part = segment.part >= 0, is_cut = segment.cut >= 0;
 
     Share x = load(factor + segment.row * width, width), weights = load(ridge_weights, width);
@@ -62,9 +62,9 @@ extern "C" __global__ void ridge(
         if (column(k) >= width) weights.at[k] = 1;
     }
     const Pass first = is_cut && stage > 0
-        ? load_pass(sums + segment.cut * line, width)
+        ? load_pass(sums + segment.cut * span, width)
         : gathered<true>(segment, indices, values, basis, width, x);
-    if (is_part && stage == 0) return store_pass(first, parts + segment.part * line, width);
+    if (is_part && stage == 0) return store_pass(first, parts + segment.part * span, width);
 
     // `stretched` is the slope at x, which moves `relaxation` times as far as each step says.
     Share slope, stretched, direction = {};
@@ -79,9 +79,9 @@ extern "C" __global__ void ridge(
         EACH(k) direction.at[k] = fma(memory, direction.at[k], bend.at[k]);
 
         const Pass pass = is_cut && stage > step
-            ? load_pass(sums + (step * cuts + segment.cut) * line, width)
+            ? load_pass(sums + (step * cuts + segment.cut) * span, width)
             : gathered<false>(segment, indices, values, basis, width, direction);
-        if (is_part && stage == step) return store_pass(pass, parts + segment.part * line, width);
+        if (is_part && stage == step) return store_pass(pass, parts + segment.part * span, width);
 
         EACH(k) bend.at[k] = weights.at[k] * direction.at[k];
         const double curvature = pass.squares + dot(bend, direction);

@@ -1,22 +1,18 @@
-"""The work on compressed rows, on a card. The functions are those of `cpu.rows`."""
-
-from typing import TYPE_CHECKING, Any
+"""The work on compressed rows, on a GPU. The functions are those of `cpu.rows`."""
 
 import numpy as np
 
 from ...checks import Floats, Integers
 from ..arrays import contiguous, namespace, on_host, to_device_of
 from ..linalg import inner, padded
+from ..sparse import Arrays, CompressedRows, PosteriorStep, RidgeStep
 from .launch import RESIDENT_WARPS, WARP, Variant, launch
 from .segments import Segments
 
-if TYPE_CHECKING:
-    from ..sparse import Arrays, CompressedRows
-
-_PRODUCT_ITEMS = 1 << 25
+_PRODUCT_ITEMS = 1 << 25  # Products are formed 256 MiB at a time, to bound their memory.
 
 
-def _segments(matrix: "CompressedRows") -> Segments:
+def _segments(matrix: CompressedRows) -> Segments:
     if "segments" not in matrix.plans:
         matrix.plans["segments"] = Segments.of(matrix.indptr, matrix.indices)
     return matrix.plans["segments"]
@@ -28,7 +24,7 @@ def count_keys(keys: Integers, size: int) -> Integers:
 
 def group_entries(
     rows: Integers, cols: Integers, values: Floats, factor: float, n_rows: int
-) -> "Arrays":
+) -> Arrays:
     xp, order = namespace(rows), rows.argsort(kind="stable")
     indptr = xp.searchsorted(rows[order], xp.arange(n_rows + 1, dtype=rows.dtype))
     grouped = values[order].astype(np.float64, copy=False)
@@ -36,30 +32,34 @@ def group_entries(
     return indptr.astype(np.int64), cols[order].astype(np.uint32, copy=False), grouped
 
 
-def transpose(matrix: "CompressedRows", n_cols: int) -> "Arrays":
+def transpose(matrix: CompressedRows, n_cols: int) -> Arrays:
     return group_entries(matrix.indices, owners(matrix), matrix.values, 1.0, n_cols)
 
 
-def owners(matrix: "CompressedRows") -> Integers:
+def owners(matrix: CompressedRows) -> Integers:
     xp = namespace(matrix.indptr)
     entries = xp.arange(len(matrix.indices), dtype=np.int64)
     return xp.searchsorted(matrix.indptr[1:], entries, side="right").astype(np.uint32)
 
 
-def longest_repeat(matrix: "CompressedRows") -> int:
+def longest_repeat(matrix: CompressedRows) -> int:
     xp, rows, cols = namespace(matrix.indptr), owners(matrix), matrix.indices
     is_edge = xp.ones(len(cols) + 1, bool)
     is_edge[1:-1] = (rows[1:] != rows[:-1]) | (cols[1:] != cols[:-1])
     return 1 if is_edge.all() else int(xp.diff(xp.flatnonzero(is_edge)).max())
 
 
-def multiply(matrix: "CompressedRows", block: Floats) -> Floats:
-    return _sum_lines(matrix, block)
+def multiply(matrix: CompressedRows, block: Floats) -> Floats:
+    return _sum_rows(matrix, block)
 
 
-def _sum_lines(
-    matrix: "CompressedRows", block: Floats, split: int = 0, squared: bool = False
+def _sum_rows(
+    matrix: CompressedRows, block: Floats, split: int = 0, squared: bool = False
 ) -> Floats:
+    """Return matrix @ block, but with the block's columns before `split` summed unweighted.
+
+    If `squared`, the matrix's values are squared first.
+    """
     segments, width = _segments(matrix), block.shape[1]
     out = namespace(block).empty((len(segments.rows), width), block.dtype)
     parts, sums = segments.scratch(width, 1)
@@ -72,7 +72,7 @@ def _sum_lines(
     return out
 
 
-def residual(matrix: "CompressedRows", left: Floats, right: Floats, out: Floats) -> Floats:
+def residual(matrix: CompressedRows, left: Floats, right: Floats, out: Floats) -> Floats:
     table = _segments(matrix).table
     figures = namespace(right).empty((len(table), 3))
     variant = Variant.reading("residual", right, matrix.values, out.dtype)
@@ -82,70 +82,46 @@ def residual(matrix: "CompressedRows", left: Floats, right: Floats, out: Floats)
 
 
 def ridge(
-    matrix: "CompressedRows",
-    basis: Floats,
-    factor: Floats,
-    scale: Floats,
-    weights: Floats,
-    relaxation: float,
-    steps: int,
-    gradient: Floats,
+    matrix: CompressedRows, basis: Floats, factor: Floats, step: RidgeStep, gradient: Floats
 ) -> tuple[float, float, Floats]:
     xp, segments, width = namespace(basis), _segments(matrix), basis.shape[1]
-    parts, sums = segments.scratch(2 * width + 1, steps + 1)
+    parts, sums = segments.scratch(2 * width + 1, step.steps + 1)
     observed, figures = xp.empty_like(gradient), xp.empty((len(factor), 2))
-    problem = (
-        basis,
-        width,
-        factor,
-        to_device_of(basis, scale),
-        to_device_of(basis, weights),
-        float(relaxation),
-    )
-    rest = parts, sums, *problem, steps, gradient.size, gradient, observed, figures
+    scale, weights = to_device_of(basis, step.scale), to_device_of(basis, step.weights)
+    problem = basis, width, factor, scale, weights, float(step.relaxation), step.steps
+    rest = parts, sums, *problem, gradient.size, gradient, observed, figures
     variant = Variant.reading("ridge", basis, matrix.values)
 
     def run(table: Integers, stage: int) -> None:
         entries = table, matrix.indices, matrix.values
         launch(variant, len(table), *entries, stage, segments.cut_count, *rest)
 
-    for stage in range(steps + 1):
+    for stage in range(step.steps + 1):
         run(segments.parts, stage)
         segments.join(parts, sums[stage])
-    run(segments.rows, steps + 1)
-    squares, fall = on_host(figures.sum(axis=0)).tolist()
-    return squares, fall, on_host(observed.sum(axis=0, dtype=np.float64))
+    run(segments.rows, step.steps + 1)
+    rss, fall = on_host(figures.sum(axis=0)).tolist()
+    return rss, fall, on_host(observed.sum(axis=0, dtype=np.float64))
 
 
 def posterior(
-    matrix: "CompressedRows",
-    others: Floats,
-    other_weights: Floats,
-    split: int,
-    precision: Floats,
-    pulls: Floats,
-    noise: float,
-    freedom: float,
-    relaxation: float,
-    out: tuple[Floats, Floats, Floats, Floats],
+    matrix: CompressedRows, others: Floats, step: PosteriorStep, out: tuple[Floats, ...]
 ) -> tuple[Floats, float]:
-    (rows, size), items = pulls.shape, len(precision)
-    summed = _sum_lines(matrix, others, split)
-    energies = _sum_lines(matrix, padded(other_weights[:, None], float), squared=True)[:, 0].copy()
+    (rows, size), items = step.prior_shift.shape, len(step.precision)
+    summed = _sum_rows(matrix, others, step.split)
+    weights = step.other_weights[:, None]
+    y_squares = _sum_rows(matrix, padded(weights, float), squared=True)[:, 0].copy()
     totals = namespace(others).zeros((min(rows, RESIDENT_WARPS), items + 1))
-    data: tuple[Any, ...] = rows, matrix.indptr, summed, others.shape[1], split, energies
-    prior = size, to_device_of(others, precision), contiguous(pulls), noise, freedom
-    launch(
-        Variant.reading("posterior", others, others)._replace(group=WARP, pieces=1),
-        len(totals),
-        *(*data, *prior, float(relaxation), *out, totals),
-        shared_bytes=(items + 2 * size) * others.itemsize,
-    )
+    data = rows, matrix.indptr, summed, others.shape[1], step.split, y_squares
+    prior = size, to_device_of(others, step.precision), contiguous(step.prior_shift)
+    rest = *data, *prior, step.noise, step.dof, float(step.relaxation), *out, totals
+    variant = Variant.reading("posterior", others, others)._replace(group=WARP, pieces=1)
+    launch(variant, len(totals), *rest, shared_bytes=(items + 2 * size) * others.itemsize)
     total = on_host(totals.sum(axis=0))
     return total[:-1], float(total[-1])
 
 
-def product_gram(matrix: "CompressedRows", left: Floats, right: Floats) -> tuple[Floats, Floats]:
+def product_gram(matrix: CompressedRows, left: Floats, right: Floats) -> tuple[Floats, Floats]:
     rows, width = owners(matrix), left.shape[1]
     gram, slope, length = np.zeros((width, width)), np.zeros(width), _PRODUCT_ITEMS // width
     for start in range(0, len(rows), length):

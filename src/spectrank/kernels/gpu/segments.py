@@ -8,16 +8,16 @@ from ...checks import Floats, Integers
 from ..arrays import namespace, on_host, to_device_of
 from .launch import WARP, Variant, launch
 
-LONGEST = 512  # Entries. It is also the longest sum that is made in float32.
+LONGEST = 512  # The most entries in one task, and so also the longest sum that is made in float32.
 
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    """A row of more than `LONGEST` entries is cut into parts, whose sums are joined afterwards.
+    """The tasks for a matrix's rows. A row of over `LONGEST` entries is cut into parts.
 
-    A line of `table` is (row, first entry, entries, number of the part, number of the cut row),
-    with -1 where a number does not apply. The parts come first, and then every row, with no entries
-    if it is cut.
+    A row of `table` is (row, first entry, entries, number of the part, number of the cut row), with
+    -1 where a number does not apply. The parts come first, and then every row, with no entries if
+    it is cut.
     """
 
     table: Integers
@@ -46,11 +46,8 @@ class Segments:
         # The warps of a block should finish together, and the longest should start first.
         rows = rows[np.argsort(-rows[:, 2], kind="stable")]
         table = np.ascontiguousarray(np.vstack([parts, rows]), np.int64)
-        return cls(
-            to_device_of(indices, table),
-            to_device_of(indices, first_parts.astype(np.int64)),
-            len(parts),
-        )
+        first_parts = to_device_of(indices, first_parts.astype(np.int64))
+        return cls(to_device_of(indices, table), first_parts, len(parts))
 
     @property
     def parts(self) -> Integers:
@@ -65,11 +62,12 @@ class Segments:
         return len(self.first_parts) - 1
 
     def scratch(self, width: int, passes: int) -> tuple[Floats, Floats]:
-        """Room for a line for each part, and for each pass's sums."""
+        """Allocate `width` numbers for each part, and for each cut row's sum in each pass."""
         xp = namespace(self.table)
         return xp.empty((self.part_count, width)), xp.empty((passes, self.cut_count, width))
 
     def join(self, parts: Floats, sums: Floats) -> None:
+        """Sum each cut row's `parts` into `sums`."""
         width = parts.shape[1]
         arguments = self.first_parts, parts, width, sums
         launch(Variant("join"), self.cut_count, *arguments, bands=-(-width // WARP))

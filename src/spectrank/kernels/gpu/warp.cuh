@@ -1,7 +1,7 @@
 // What the kernels share. Each is compiled for one choice of:
 //   REAL    the type of a block, and VALUE that of the entries
-//   GROUP   how many lanes read one line of a block together, 16 bytes each
-//   PIECES  how many such reads it takes to cover the line
+//   GROUP   how many lanes read one row of a block together, 16 bytes each
+//   PIECES  how many such reads it takes to cover the row
 // A warp does one task, and never waits for another.
 
 #define UNROLL _Pragma("unroll")
@@ -16,7 +16,7 @@ constexpr int ITEMS = 16 / sizeof(real), HELD = PIECES * ITEMS;
 // Entries that a group has in flight, which is what hides the memory's latency.
 constexpr int DEPTH = PIECES <= 2 ? 4 : PIECES <= 4 ? 2 : 1;
 
-// A line of the table in segments.py.
+// A row of the table in segments.py.
 struct Segment {
     whole row, start, count, part, cut;
 };
@@ -25,7 +25,7 @@ struct alignas(16) Piece {
     real at[ITEMS];
 };
 
-// One lane's share of a line. Every group in the warp holds the whole line.
+// One lane's share of a row. Every group in the warp holds the whole row.
 struct Share {
     real at[HELD];
 };
@@ -40,33 +40,33 @@ INLINE int group() { return lane() / GROUP; }
 INLINE int column(int k) { return (k / ITEMS * GROUP + lane() % GROUP) * ITEMS + k % ITEMS; }
 
 // Zero past `width`, so a width of 0 reads nothing.
-INLINE Share load(const real* line, int width) {
+INLINE Share load(const real* row, int width) {
     Share share;
     UNROLL for (int k = 0; k < HELD; k += ITEMS) {
         Piece piece = {};
-        if (column(k) < width) piece = *reinterpret_cast<const Piece*>(line + column(k));
+        if (column(k) < width) piece = *reinterpret_cast<const Piece*>(row + column(k));
         UNROLL for (int i = 0; i < ITEMS; ++i) share.at[k + i] = piece.at[i];
     }
     return share;
 }
 
-INLINE void store(const Share& share, real* line, int width) {
+INLINE void store(const Share& share, real* row, int width) {
     UNROLL for (int k = 0; k < HELD; k += ITEMS) {
         Piece piece;
         UNROLL for (int i = 0; i < ITEMS; ++i) piece.at[i] = share.at[k + i];
-        if (group() == 0 && column(k) < width) *reinterpret_cast<Piece*>(line + column(k)) = piece;
+        if (group() == 0 && column(k) < width) *reinterpret_cast<Piece*>(row + column(k)) = piece;
     }
 }
 
 // The parts of a cut row are summed in double precision.
-INLINE Share load_sum(const double* line, int width) {
+INLINE Share load_sum(const double* row, int width) {
     Share share;
-    EACH(k) share.at[k] = column(k) < width ? real(line[column(k)]) : real(0);
+    EACH(k) share.at[k] = column(k) < width ? real(row[column(k)]) : real(0);
     return share;
 }
 
-INLINE void store_part(const Share& share, double* line, int width) {
-    EACH(k) if (group() == 0 && column(k) < width) line[column(k)] = share.at[k];
+INLINE void store_part(const Share& share, double* row, int width) {
+    EACH(k) if (group() == 0 && column(k) < width) row[column(k)] = share.at[k];
 }
 
 // Over the lanes whose numbers differ only in the bits from LOW up to HIGH. All get the same sum.
@@ -88,7 +88,7 @@ INLINE real dot(const Share& a, const Share& b) {
     return lane_sum<1, GROUP>(sum);
 }
 
-// Deals the entries out to the groups, and calls visit(entry, value, its line of the block).
+// Deals the entries out to the groups, and calls visit(entry, value, its row of the block).
 // The warp stays in step, so past the last entry a group gets zeros, as it does with no `values`.
 template <class Visit>
 INLINE void for_entries(
@@ -103,15 +103,15 @@ INLINE void for_entries(
         ahead[d] = entry < count ? indices[entry] : 0;
     }
     for (int first = 0; first < count; first += DEPTH * GROUPS) {
-        Share lines[DEPTH];
+        Share rows[DEPTH];
         real given[DEPTH];
         UNROLL for (int d = 0; d < DEPTH; ++d) {
             const int entry = first + d * GROUPS + group(), next = entry + DEPTH * GROUPS;
-            lines[d] = load(block + whole(ahead[d]) * stride, entry < count ? width : 0);
+            rows[d] = load(block + whole(ahead[d]) * stride, entry < count ? width : 0);
             given[d] = values && entry < count ? real(values[segment.start + entry]) : real(0);
             ahead[d] = next < count ? indices[next] : 0;
         }
         UNROLL for (int d = 0; d < DEPTH; ++d)
-            visit(first + d * GROUPS + group(), given[d], lines[d]);
+            visit(first + d * GROUPS + group(), given[d], rows[d]);
     }
 }
