@@ -1,4 +1,4 @@
-"""What a worker does with one block of whole rows."""
+"""The tasks that a worker runs on one block of whole rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,31 +10,31 @@ from numpy.typing import DTypeLike, NDArray
 from ..checks import Floats, Integers, Numbers
 from ..kernels.cpu import index_loops
 from ..kernels.linalg import aligned_empty, inner
-from ..kernels.sparse import CompressedRows
+from ..kernels.sparse import CompressedRows, PosteriorStep, RidgeStep
 from ..operators.terms.observed import Cells
 
 
-@dataclass(frozen=True)
-class Block:
-    """Rows from `first` on, of the matrix or its transpose. `note` is for the client."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Block(CompressedRows):
+    """Consecutive rows of the matrix, or of its transpose, from row `first` on.
 
-    rows: CompressedRows
+    `note` is a small result, left by `where` or `residual` for the client to fetch.
+    """
+
     first: int
-    transposed: bool
+    is_transposed: bool
     note: Any = None
 
     def __sizeof__(self) -> int:
-        """From this Dask knows to bring a task to the block, and when to spill it to disk."""
-        return self.rows.indptr.nbytes + self.rows.indices.nbytes + self.rows.values.nbytes
+        """Return the bytes held, by which Dask places tasks and decides when to spill to disk."""
+        return self.indptr.nbytes + self.indices.nbytes + self.values.nbytes
 
     def cells(self) -> Cells:
-        own, other = self.rows.owners().view(np.int32), self.rows.indices.view(np.int32)
+        """Return the entries, at their positions in the whole, untransposed matrix."""
+        own, other = self.owners().view(np.int32), self.indices.view(np.int32)
         own += self.first
-        rows, cols = (other, own) if self.transposed else (own, other)
-        return Cells(rows, cols, self.rows.values)
-
-    def holding(self, rows: CompressedRows, note: Any = None) -> "Block":
-        return replace(self, rows=rows, note=note)
+        rows, cols = (other, own) if self.is_transposed else (own, other)
+        return Cells(rows, cols, self.values)
 
 
 def note(block: Block) -> Any:
@@ -46,76 +46,46 @@ def apply(block: Block, function: Callable[[Cells], Any]) -> Any:
 
 
 def where(block: Block, keep: Callable[[Cells], NDArray[np.bool_]]) -> Block:
-    rows, kept = block.rows, np.flatnonzero(keep(block.cells()))
-    indptr = kept.searchsorted(rows.indptr)
-    return block.holding(CompressedRows(indptr, rows.indices[kept], rows.values[kept]), indptr)
+    """Return the entries that `keep` selects, with their `indptr` as the note."""
+    kept = np.flatnonzero(keep(block.cells()))
+    indptr = kept.searchsorted(block.indptr)
+    indices, values = block.indices[kept], block.values[kept]
+    return replace(block, indptr=indptr, indices=indices, values=values, plans={}, note=indptr)
 
 
 def valued(block: Block, values: Callable[[Cells], Floats]) -> Block:
-    return block.holding(replace(block.rows, values=values(block.cells())))
+    """Return the same cells with new values."""
+    return replace(block, values=values(block.cells()))
 
 
 def compacted(block: Block, first: int, places: Integers | None, factor: float) -> Block:
-    """Without its empty rows, with its columns at their `places` and its values times `factor`."""
-    rows = block.rows
-    indices = rows.indices if places is None else places[rows.indices]
-    rows = CompressedRows(np.unique(rows.indptr), indices, rows.values * factor)
-    return Block(rows, first, block.transposed)
-
-
-def astype(block: Block, dtype: DTypeLike) -> Block:
-    return block.holding(block.rows.astype(dtype))
-
-
-def indicator(block: Block) -> Block:
-    return block.holding(block.rows.indicator())
-
-
-def scaled(block: Block, rows: Floats, cols: Floats) -> Block:
-    return block.holding(block.rows.scaled(rows, cols))
+    """Drop the empty rows, move the columns to `places` and multiply the values by `factor`."""
+    indices = block.indices if places is None else places[block.indices]
+    indptr, values = np.unique(block.indptr), block.values * factor
+    return Block(indptr, indices, values, first=first, is_transposed=block.is_transposed)
 
 
 def residual(block: Block, left: Floats, right: Floats, dtype: DTypeLike) -> Block:
-    return block.holding(*block.rows.residual(left, right, dtype))
-
-
-def norm(block: Block) -> float:
-    return block.rows.norm()
-
-
-def longest_repeat(block: Block) -> int:
-    return block.rows.longest_repeat()
-
-
-def multiply(block: Block, dense: Floats) -> Floats:
-    return block.rows.multiply(dense)
-
-
-def squared_residual(block: Block, left: Floats, right: Floats) -> float:
-    return block.rows.squared_residual(left, right)
-
-
-def product_gram(block: Block, left: Floats, right: Floats) -> tuple[Floats, Floats]:
-    return block.rows.product_gram(left, right)
+    """Return the residuals from left @ right.T, with their three sums as the note."""
+    residuals, totals = block.residual(left, right, dtype)
+    return replace(residuals, note=totals)
 
 
 def sums(block: Block, vector: Floats | None) -> Numbers:
-    """For each row, the sum of its values, or else of `vector` at its columns."""
-    rows = block.rows
+    """Return, for each row, the sum of its values, or else of `vector` at its columns."""
     if vector is None:
-        return np.bincount(rows.owners(), rows.values, len(rows.indptr) - 1)
-    return index_loops.sum_at(rows.indptr, rows.indices, vector)
+        return np.bincount(block.owners(), block.values, len(block.indptr) - 1)
+    return index_loops.sum_at(block.indptr, block.indices, vector)
 
 
 def linked_columns(block: Block, columns: int) -> Integers:
-    """For each column, the first one that this block's rows link it to."""
-    rows, count = block.rows, len(block.rows.indptr) - 1
-    cols, owners = rows.indices.view(np.int32), rows.owners().view(np.int32)
-    return index_loops.connected_groups(cols, owners, columns, count)[:columns]
+    """Return, for each column, the first one that this block's rows link it to."""
+    cols, owners = block.indices.view(np.int32), block.owners().view(np.int32)
+    return index_loops.connected_groups(cols, owners, columns, len(block.indptr) - 1)[:columns]
 
 
 def join_links(labels: list[Integers]) -> Integers:
-    """The same, from those of several blocks."""
+    """Merge the `linked_columns` of several blocks into one labelling of the same kind."""
     size = len(labels[0])
     own = np.tile(np.arange(size, dtype=np.int32), len(labels) + 1)
     linked = np.concatenate([own[:size], *labels], dtype=np.int32)
@@ -123,33 +93,28 @@ def join_links(labels: list[Integers]) -> Integers:
 
 
 def first_columns(block: Block) -> Integers:
-    """For rows that all have entries."""
-    return block.rows.indices[block.rows.indptr[:-1]]
+    """Return each row's first column. No row may be empty."""
+    return block.indices[block.indptr[:-1]]
 
 
 def ridge(
     block: Block,
     factor: Floats,
     basis: Floats,
-    settings: list[Any],
+    step: RidgeStep,
     with_gradient: bool,
     with_gram: bool,
 ) -> tuple[Any, ...]:
+    """Return the ridge sums and Gram matrix as one tuple, then the gradient and the new factor."""
     gradient = aligned_empty(len(factor), factor.shape[1], factor.dtype) if with_gradient else None
-    sums = block.rows.ridge(basis, factor, *settings, gradient)
+    sums = block.ridge(basis, factor, *step, gradient)
     return (*sums, inner(factor, factor, True) if with_gram else 0), gradient, factor
 
 
 def posterior(
-    block: Block,
-    pulls: Floats,
-    means: Floats,
-    weights: Floats,
-    others: Floats,
-    before: list[Any],
-    after: tuple[float, ...],
+    block: Block, shift: Floats, means: Floats, weights: Floats, others: Floats, step: PosteriorStep
 ) -> tuple[Any, ...]:
-    """`before` and `after` are the kernel's arguments on either side of `pulls`."""
-    lines = np.zeros((len(means), others.shape[1]), others.dtype)
-    out = means, weights, np.empty_like(weights), lines
-    return block.rows.posterior(others, *before, pulls, *after, out), *out
+    """Return the kernel's sums, then its four outputs. `shift` is these rows' `prior_shift`."""
+    moments = np.zeros((len(means), others.shape[1]), others.dtype)
+    out = means, weights, np.empty_like(weights), moments
+    return block.posterior(others, *step._replace(prior_shift=shift), out), *out

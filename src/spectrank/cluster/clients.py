@@ -21,6 +21,7 @@ except ImportError as error:
     ) from error
 
 _LOOPBACK = "127.0.0.1"
+# A running scheduler answers at once, whereas an adaptive cluster needs time to start a worker.
 _SCHEDULER_SECONDS, _WORKER_SECONDS = 5, 30
 # With no dashboard to show them, these measurements only take time from the kernels.
 _UNWATCHED = {
@@ -31,6 +32,7 @@ _UNWATCHED = {
 
 
 def current_client() -> Client | None:
+    """Return the active Dask client, or None if there is none."""
     try:
         return distributed.get_client()
     except ValueError:
@@ -38,7 +40,7 @@ def current_client() -> Client | None:
 
 
 async def _greet(address: str) -> None:
-    """A client would wait for ever at a port that is open but silent, such as a web server's."""
+    """Connect with a timeout, as a client would wait for ever at an open but silent port."""
     security = distributed.Security().get_connection_args("client")
     async with asyncio.timeout(_SCHEDULER_SECONDS):
         (await distributed.comm.connect(address, **security)).abort()
@@ -46,6 +48,7 @@ async def _greet(address: str) -> None:
 
 @contextmanager
 def joined(address: str) -> Iterator[Client]:
+    """Yield a client of the scheduler at `address`."""
     try:
         asyncio.run(_greet(address))
         client = Client(address)
@@ -60,7 +63,7 @@ def joined(address: str) -> Iterator[Client]:
 
 @contextmanager
 def local_cluster(workers: int) -> Iterator[Client]:
-    """Worker processes that share the threads, and that only this machine can reach."""
+    """Yield a client of new workers that share the threads and that only this machine reaches."""
     options = {
         "threads_per_worker": max(1, thread_count() // workers),
         "memory_limit": 1 / workers,  # Of the machine's.
@@ -82,6 +85,7 @@ def _version() -> str:
 
 
 def check_workers(client: Client) -> None:
+    """Raise `ClusterError` unless there are workers, all with this version of spectrank."""
     if not client.nthreads():
         wanted = client.submit(int, pure=False)  # Wakes an adaptive cluster.
         try:
@@ -100,7 +104,7 @@ def check_workers(client: Client) -> None:
 
 @contextmanager
 def driving(client: Client) -> Iterator[None]:
-    """The settings for sending work to a cluster, and its failures as `ClusterError`."""
+    """Apply the settings for work on a cluster, and raise its failures as `ClusterError`."""
     settings = {
         # Factors go inside the tasks, since Dask could not recover scattered ones.
         "distributed.admin.large-graph-warning-threshold": 2**62,

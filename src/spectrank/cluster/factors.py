@@ -10,11 +10,13 @@ from distributed import Client, Future
 from ..checks import Floats
 from ..kernels.linalg import Held, aligned_empty, combine
 
-_OLDEST = 16  # Sweeps. A lost piece is recovered by repeating all those since the client had it.
+# Sweeps between copies to the client. A lost piece is recovered by repeating every sweep since the
+# last copy, so a larger number saves traffic but lengthens a recovery.
+_OLDEST = 16
 
 
 def assembled(answers: list[tuple[Any, ...]], mixings: list[Floats]) -> Floats:
-    """A new block: the answers' last items one under another, times each mixing in turn."""
+    """Return a new block: the answers' last items stacked, times each mixing matrix in turn."""
     pieces = [answer[-1] for answer in answers]
     width = (mixings or pieces)[-1].shape[1]
     whole = aligned_empty(sum(map(len, pieces)), width, pieces[0].dtype)
@@ -27,8 +29,12 @@ def assembled(answers: list[tuple[Any, ...]], mixings: list[Floats]) -> Floats:
 
 
 @dataclass(eq=False)
-class Spread(Held):
-    """Until a kernel overwrites it, it is only the client's `array`."""
+class RemoteFactor(Held):
+    """A factor held in `pieces` on the workers, to be multiplied by `mixings` when it is read.
+
+    Until a kernel overwrites it, it is only the client's `array`. `age` counts the sweeps since the
+    client last had a copy.
+    """
 
     client: Client
     shape: tuple[int, ...]
@@ -39,13 +45,14 @@ class Spread(Held):
     age: int = 0
 
     def overwrite(self, pieces: list[Future], gram: Floats | None, age: int) -> None:
+        """Replace the contents by the `pieces` that a kernel has just written."""
         self.array, self.pieces, self.mixings, self.age, self._gram = None, pieces, [], age, gram
 
     def gram(self) -> Floats:
         assert self._gram is not None
         return self._gram
 
-    def combined(self, mixing: Floats) -> "Spread":
+    def combined(self, mixing: Floats) -> "RemoteFactor":
         shape = len(self), mixing.shape[1]
         return replace(self, shape=shape, mixings=[*self.mixings, mixing])
 
@@ -56,5 +63,5 @@ class Spread(Held):
 
     @property
     def is_usable(self) -> bool:
-        """Whether a task should take its pieces, and not a copy from the client."""
+        """Return whether a task should take its pieces, and not a copy from the client."""
         return self.array is None and self.age < _OLDEST

@@ -18,8 +18,10 @@ T = TypeVar("T")
 
 
 class Partitioned(Observed):
+    """Observed cells in blocks on a cluster's workers, held once by row and once by column."""
+
     def __init__(self, by_row: PartitionedRows, by_col: PartitionedRows) -> None:
-        self._sides, self._client = (by_row, by_col), by_row.crew.client
+        self._sides, self._client = (by_row, by_col), by_row.pool.client
         self.shape, self.size = (len(by_row.indptr) - 1, len(by_col.indptr) - 1), by_row.size
 
     @cached_property
@@ -37,7 +39,7 @@ class Partitioned(Observed):
 
     def _sums(self, a: Floats | None, b: Floats | None) -> tuple[Floats, Floats]:
         asked = self._sides[0].submit(blocks.sums, b), self._sides[1].submit(blocks.sums, a)
-        rows, cols = map(np.concatenate, self._sides[0].crew.gather(asked))
+        rows, cols = map(np.concatenate, self._sides[0].pool.gather(asked))
         return rows, cols
 
     def sums(self) -> tuple[Floats, Floats]:

@@ -11,26 +11,28 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..checks import Floats, Integers
 from ..kernels.linalg import aligned_empty
-from ..kernels.sparse import RidgeSums
+from ..kernels.sparse import PosteriorStep, RidgeStep, RidgeSums
 from ..operators.terms.observed import Cells
 from . import blocks
-from .factors import Spread
-from .tasks import Assembly, Crew
+from .blocks import Block
+from .factors import RemoteFactor
+from .tasks import Assembly, WorkerPool
 
-_HELD_BYTES = 1 << 22  # A smaller block gets round sooner by way of the client.
+# A factor this large stays on the workers. A smaller one gets round sooner by way of the client.
+_HELD_BYTES = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
 class PartitionedRows:
-    """As `CompressedRows`. The block in slot k has the rows from `edges[k]` to `edges[k + 1]`."""
+    """The `Rows` of a matrix on workers. Slot k has the rows from `edges[k]` to `edges[k + 1]`."""
 
-    crew: Crew
+    pool: WorkerPool
     blocks: dict[int, Future]
     edges: Integers
     indptr: Integers
     dtype: np.dtype[Any]
     is_longer: bool
-    """Than the other side. Only this side's factors stay on the workers between kernels."""
+    """This is true of the longer side, whose factors alone stay on the workers between kernels."""
 
     @property
     def size(self) -> int:
@@ -43,14 +45,14 @@ class PartitionedRows:
     def submit(
         self, function: Callable[..., Any], *common: Any, split: Sequence[Any] = ()
     ) -> list[Future]:
-        """Each block gets its own rows of the arrays in `split`, and then `common`.
+        """Run `function` on each block, with its own rows of the arrays in `split`, then `common`.
 
-        One of them all may be `Spread`.
+        At most one of these arguments may be a `RemoteFactor`.
         """
         inputs: list[list[Future]] = []
 
         def sent(item: Any, whole: bool) -> Any:
-            if not isinstance(item, Spread):
+            if not isinstance(item, RemoteFactor):
                 return item
             if not item.is_usable:
                 return item.fetched()
@@ -59,22 +61,23 @@ class PartitionedRows:
 
         common, split = tuple(sent(x, True) for x in common), [sent(x, False) for x in split]
         own = [tuple(x if isinstance(x, Assembly) else x[at] for x in split) for at in self._spans]
-        return self.crew.submit(function, self.blocks, own, common, inputs)
+        return self.pool.submit(function, self.blocks, own, common, inputs)
 
     def gather(self, function: Callable[..., Any], *common: Any, **split: Any) -> list[Any]:
-        return self.crew.gather(self.submit(function, *common, **split))
+        """Call `submit`, and return the results."""
+        return self.pool.gather(self.submit(function, *common, **split))
 
     def held(self, block: Any) -> Any:
-        if isinstance(block, Spread) or not self.is_longer or block.nbytes < _HELD_BYTES:
+        if isinstance(block, RemoteFactor) or not self.is_longer or block.nbytes < _HELD_BYTES:
             return block
-        return Spread(self.crew.client, block.shape, block.dtype, block)
+        return RemoteFactor(self.pool.client, block.shape, block.dtype, block)
 
     def _holding(self, futures: list[Future], dtype: DTypeLike) -> Self:
         made = dict(zip(self.blocks, futures, strict=True))
         return replace(self, blocks=made, dtype=np.dtype(dtype))
 
     def _write_back(self, answers: list[Any], outputs: Sequence[Floats | None]) -> list[Any]:
-        """Each answer is a summary, and then the block's rows of each output."""
+        """Copy each answer's later items into its rows of `outputs`, and return the first items."""
         for span, (_, *parts) in zip(self._spans, answers, strict=True):
             for output, part in zip(outputs, parts, strict=True):
                 if output is not None:
@@ -82,7 +85,7 @@ class PartitionedRows:
         return [answer[0] for answer in answers]
 
     def occupied(self) -> Self:
-        """Without the blocks that have no entries."""
+        """Return these rows without the blocks that have no entries."""
         sizes = np.diff(self.indptr[self.edges])
         return replace(self, blocks={slot: b for slot, b in self.blocks.items() if sizes[slot]})
 
@@ -95,65 +98,67 @@ class PartitionedRows:
         return self._holding(self.submit(blocks.valued, values), self.dtype)
 
     def compacted(self, other: Self, factor: float) -> Self:
-        """Without empty rows, nor the columns that are empty rows of `other`, times `factor`."""
+        """Drop empty rows, and columns that are empty rows of `other`, and scale by `factor`."""
         rows, has_entries = self.occupied(), np.diff(other.indptr) > 0
         edges = np.flatnonzero(np.diff(self.indptr)).searchsorted(self.edges)
         places = None if has_entries.all() else (np.cumsum(has_entries) - 1).astype(np.uint32)
         firsts = [(int(edges[slot]),) for slot in rows.blocks]
-        made = self.crew.submit(blocks.compacted, rows.blocks, firsts, (places, factor))
+        made = self.pool.submit(blocks.compacted, rows.blocks, firsts, (places, factor))
         return replace(rows._holding(made, self.dtype), edges=edges, indptr=np.unique(self.indptr))
 
     def astype(self, dtype: DTypeLike) -> Self:
         if np.dtype(dtype) == self.dtype:
             return self
-        return self._holding(self.submit(blocks.astype, dtype), dtype)
+        return self._holding(self.submit(Block.astype, dtype), dtype)
 
     def indicator(self) -> Self:
-        return self._holding(self.submit(blocks.indicator), np.float32)
+        return self._holding(self.submit(Block.indicator), np.float32)
 
     def scaled(self, rows: Floats, cols: Floats) -> Self:
-        return self._holding(self.submit(blocks.scaled, cols, split=[rows]), self.dtype)
+        return self._holding(self.submit(Block.scaled, cols, split=[rows]), self.dtype)
 
     def norm(self) -> float:
-        return math.hypot(*self.gather(blocks.norm))
+        return math.hypot(*self.gather(Block.norm))
 
     def longest_repeat(self) -> int:
-        return max(self.gather(blocks.longest_repeat))
+        return max(self.gather(Block.longest_repeat))
 
     def multiply(self, block: Floats) -> Floats:
         out = aligned_empty(len(self.indptr) - 1, block.shape[1], block.dtype)
-        return np.concatenate(self.gather(blocks.multiply, block), out=out)
+        return np.concatenate(self.gather(Block.multiply, block), out=out)
 
     def residual(self, left: Floats, right: Floats, dtype: DTypeLike) -> tuple[Self, Floats]:
         made = self._holding(self.submit(blocks.residual, right, dtype, split=[left]), dtype)
         return made, np.sum(made.gather(blocks.note), axis=0)
 
     def squared_residual(self, left: Floats, right: Floats) -> float:
-        return sum(self.gather(blocks.squared_residual, right, split=[left]))
+        return sum(self.gather(Block.squared_residual, right, split=[left]))
 
     def product_gram(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:
-        return _totals(self.gather(blocks.product_gram, right, split=[left]))
+        return _totals(self.gather(Block.product_gram, right, split=[left]))
 
     def ridge(self, basis: Floats, factor: Any, *arguments: Any) -> RidgeSums:
         *settings, gradient = arguments
-        stays = isinstance(factor, Spread)
+        stays = isinstance(factor, RemoteFactor)
         wanted = gradient is not None, stays
-        futures = self.submit(blocks.ridge, basis, settings, *wanted, split=[factor])
+        futures = self.submit(blocks.ridge, basis, RidgeStep(*settings), *wanted, split=[factor])
         if not stays:
-            return _totals(self._write_back(self.crew.gather(futures), (gradient, factor)))[:3]
-        answers = self.crew.all_but_last(futures)
-        squares, fall, observed, gram = _totals(self._write_back(answers, [gradient]))
+            return _totals(self._write_back(self.pool.gather(futures), (gradient, factor)))[:3]
+        answers = self.pool.all_but_last(futures)
+        rss, fall, observed, gram = _totals(self._write_back(answers, [gradient]))
         factor.overwrite(futures, gram, 1 + factor.age * factor.is_usable)
-        return squares, fall, observed
+        return rss, fall, observed
 
     def posterior(self, others: Floats, *arguments: Any) -> tuple[Floats, float]:
-        *before, pulls, noise, freedom, relaxation, out = arguments
-        after, split = (noise, freedom, relaxation), [pulls, *out[:2]]
-        futures = self.submit(blocks.posterior, others, before, after, split=split)
-        if not isinstance(out[-1], Spread):
-            return _totals(self._write_back(self.crew.gather(futures), out))
+        *settings, out = arguments
+        step = PosteriorStep(*settings)
+        # Each block is sent only its own rows of the shift, the means and the weights.
+        split, common = [step.prior_shift, *out[:2]], step._replace(prior_shift=np.empty(0))
+        futures = self.submit(blocks.posterior, others, common, split=split)
+        if not isinstance(out[-1], RemoteFactor):
+            return _totals(self._write_back(self.pool.gather(futures), out))
         out[-1].overwrite(futures, None, 1)
-        return _totals(self._write_back(self.crew.all_but_last(futures), out[:-1]))
+        return _totals(self._write_back(self.pool.all_but_last(futures), out[:-1]))
 
 
 def _totals(summaries: list[tuple[Any, ...]]) -> Any:

@@ -1,4 +1,4 @@
-"""From a Dask frame of positions and values to blocks of whole rows, and of whole columns."""
+"""The shuffle from a Dask frame of entries to blocks of whole rows, and of whole columns."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -20,7 +20,7 @@ from . import blocks
 from .blocks import Block
 from .partitioned import Partitioned
 from .rows import PartitionedRows
-from .tasks import Crew
+from .tasks import WorkerPool
 
 COLUMNS = {"row": "int32", "col": "int32", "value": "float64"}
 CHANGED = (
@@ -30,24 +30,25 @@ CHANGED = (
 
 _RECORD = np.dtype(list(COLUMNS.items()))
 _PACKED = {"block": "int64", "pack": pd.ArrowDtype(pa.large_binary())}
-_MOST_ENTRIES = 1 << 26  # In a block, unless one row has more.
+# The entries in a block, unless one row has more. At 12 bytes each, that is about 800 MB.
+_MOST_ENTRIES = 1 << 26
 
 
 class Census(NamedTuple):
-    """For each row, or each column: how many entries it has, and the sum of their `checksums`."""
+    """The number of entries in each row (or column), and the sum of their `checksums`."""
 
     counts: Integers
     checksums: Numbers
 
 
 def checksums(values: Floats) -> Floats:
-    """Whole numbers, small enough that their sums are exact in any order."""
+    """Hash the values to whole numbers, small enough that their sums are exact in any order."""
     bits = stirred(stirred(np.array(values, np.float64).view(np.uint64)))
     return (bits >> np.uint64(48)).astype(np.float64)
 
 
 def _packed(part: Any, key: str, edges: Integers) -> Any:
-    """One line of bytes for each block, since Dask's shuffle is slow for each line."""
+    """Pack each block's entries into one row of bytes, as Dask's shuffle is slow for each row."""
     slots = edges[1:].searchsorted(part[key].to_numpy(), "right")
     order = slots.astype(np.min_scalar_type(len(edges))).argsort(kind="stable")  # By radix.
     records = np.empty(len(part), _RECORD)
@@ -62,7 +63,7 @@ def _packed(part: Any, key: str, edges: Integers) -> Any:
 def _built(
     part: Any, *, first: int, transposed: bool, width: int, expected: tuple[Integers, float]
 ) -> Block:
-    """With sorted rows, as in one process. Dask also runs this to recover a lost block."""
+    """Build a block with sorted rows, as in one process. Dask also runs this to recover one."""
     packs = [np.frombuffer(pack.as_buffer(), _RECORD) for pack in pa.array(part["pack"])]
     rows, cols, values = (np.concatenate([pack[name] for pack in packs]) for name in COLUMNS)
     rows, cols = (cols, rows) if transposed else (rows, cols)
@@ -71,11 +72,11 @@ def _built(
         built = by_col.transposed(len(expected[0]))
     if (np.diff(built.indptr) != expected[0]).any() or checksums(values).sum() != expected[1]:
         raise ValueError(CHANGED)
-    return Block(built, first, transposed)
+    return Block(built.indptr, built.indices, built.values, first=first, is_transposed=transposed)
 
 
 def shuffled(client: Client, coded: Any, censuses: Sequence[Census]) -> Partitioned:
-    """`coded` has the `COLUMNS`. Every worker gets the same number of blocks."""
+    """Shuffle `coded`, a frame with the `COLUMNS`, into equally many blocks for each worker."""
     workers, size = len(client.nthreads()) or 1, int(censuses[0].counts.sum())
     count = workers * -(-size // (workers * _MOST_ENTRIES))
     indptrs = [np.append(0, census.counts.cumsum()) for census in censuses]
@@ -101,7 +102,7 @@ def shuffled(client: Client, coded: Any, censuses: Sequence[Census]) -> Partitio
         ]
         futures = client.map(call, builders, client.compute(frame.to_delayed()), pure=False)
         client.gather(client.map(blocks.note, futures))  # Waits, and raises what failed.
-        crew, slots = Crew(client, futures), dict(enumerate(futures))
+        pool, slots = WorkerPool(client, futures), dict(enumerate(futures))
         shape = edges[side], indptrs[side], np.dtype(float), side == longer
-        sides.append(PartitionedRows(crew, slots, *shape))
+        sides.append(PartitionedRows(pool, slots, *shape))
     return Partitioned(*sides)

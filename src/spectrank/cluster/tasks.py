@@ -15,32 +15,35 @@ from distributed import Client, Future, LocalCluster
 from ..checks import Floats
 from ..kernels.threads import serial_blas, threads
 from .factors import assembled
-from .parcels import Parcel, opened
+from .payloads import Payload, unpickled
 
 T = TypeVar("T")
 
-_FAN_IN, _ROLL_CALL_SECONDS = 8, 1
-_SPREAD_TASKS, _SPREAD_BYTES = 3, 1 << 20  # Below either, the scheduler sends a parcel sooner.
+_FAN_IN = 8  # Results merged by one task. More would mean fewer rounds, but more held at once.
+_ROLL_CALL_SECONDS = 1  # Listing the workers costs a round trip, so it is not done for each kernel.
+# Workers pass a payload round in pieces only from this many tasks and bytes. Below either, the
+# scheduler sends it sooner.
+_SPREAD_TASKS, _SPREAD_BYTES = 3, 1 << 20
 
 
 @dataclass(frozen=True)
 class Assembly:
-    """Stands for a block that the worker is to assemble from the task's inputs."""
+    """A placeholder for a factor that the worker is to assemble from the task's inputs."""
 
     mixings: list[Floats]
 
 
-def _run(count: int, block: Any, inputs: list[Any], own: Parcel, common: list[Parcel]) -> Any:
-    function, *shared = opened(common)
+def _run(count: int, block: Any, inputs: list[Any], own: Payload, common: list[Payload]) -> Any:
+    function, *shared = unpickled(common)
     with threads(count), serial_blas():
         arguments = [
             assembled(inputs, item.mixings) if isinstance(item, Assembly) else item
-            for item in (*opened([own]), *shared)
+            for item in (*unpickled([own]), *shared)
         ]
         return function(block, *arguments)
 
 
-class Crew:
+class WorkerPool:
     """The workers that hold one set of blocks. Their `homes` are hints, which Dask may ignore."""
 
     def __init__(self, client: Client, blocks: Sequence[Future]) -> None:
@@ -82,14 +85,14 @@ class Crew:
         common: tuple[Any, ...],
         inputs: Sequence[list[Future]] = (),
     ) -> list[Future]:
-        """`function(block, *own[k], *common)` for each block, which is given under its slot."""
+        """Run `function(block, *own[k], *common)` on each of `blocks`, which are keyed by slot."""
         self._settle()
         homes, count = [self._homes[slot] for slot in blocks], len(blocks)
-        parcel = Parcel.of((function, *common))
-        pieces: list[Any] = [parcel]
-        if count >= _SPREAD_TASKS and parcel.nbytes >= _SPREAD_BYTES:
+        payload = Payload.of((function, *common))
+        pieces: list[Any] = [payload]
+        if count >= _SPREAD_TASKS and payload.nbytes >= _SPREAD_BYTES:
             # Each worker is sent a piece, and fetches the rest from the others.
-            pieces = self._map("piece", homes, replace, parcel.cut(count))
+            pieces = self._map("piece", homes, replace, payload.cut(count))
         futures = self._map(
             function.__name__.strip("_"),
             homes,
@@ -97,7 +100,7 @@ class Crew:
             [self._threads.get(home, 1) for home in homes],
             list(blocks.values()),
             inputs or [[]] * count,
-            list(map(Parcel.of, own)),
+            list(map(Payload.of, own)),
             [pieces] * count,
         )
         # Dask holds back a message that closely follows another, such as a release. So what is
@@ -106,18 +109,18 @@ class Crew:
         return futures
 
     def all_but_last(self, futures: list[Future]) -> list[Any]:
-        """Of each task's tuple. The last item stays on its worker."""
+        """Fetch each task's tuple without its last item, which stays on the worker."""
         parts = self.client.map(itemgetter(slice(-1)), futures, key="summary", pure=False)
         self._spent.append(parts)
         return self.gather(parts)
 
     def gather(self, futures: Any) -> Any:
-        """Straight from the workers where they are sure to be in reach."""
+        """Fetch results, straight from the workers where those are sure to be in reach."""
         return self.client.gather(futures, direct=self._is_local or None)
 
 
 def merged(client: Client, futures: list[Future], merge: Callable[[list[T]], T]) -> T:
-    """In order, and on the workers until few are left. Each is freed once it has been used."""
+    """Merge results in order, on the workers until few are left. Each is freed once used."""
     while len(futures) > _FAN_IN:
         groups = range(0, len(futures), _FAN_IN)
         futures[:] = [client.submit(merge, futures[k : k + _FAN_IN], pure=False) for k in groups]
