@@ -1,1 +1,1 @@
-"""Tables and saved models, in and out."""
+"""Reading and writing tables and saved models."""

@@ -29,15 +29,17 @@ def _expanded(path: Path) -> list[Path]:
 
 
 def listed_files(paths: Iterable[Path]) -> list[Path]:
-    """They all exist, and none comes twice, which would count its entries twice."""
+    """Expand folders and patterns into files.
+
+    Each must exist, and come only once, or its entries would count twice.
+    """
     files, known = [file for path in paths for file in _expanded(path)], dict[Path, Path]()
     for file in files:
         if file != STANDARD_STREAM:
             file.stat()
         if (real := file.resolve()) in known:
-            again = (
-                "is given twice" if known[real] == file else f"is the same file as {known[real]}"
-            )
-            raise ValueError(f"{file} {again}")
+            if known[real] == file:
+                raise ValueError(f"{file} is given twice")
+            raise ValueError(f"{file} is the same file as {known[real]}")
         known[real] = file
     return files

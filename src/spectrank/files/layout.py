@@ -1,4 +1,4 @@
-"""Where a table lies in a file: under any title and header, and above any totals and notes."""
+"""The place of a table in a file: under any title and header, and above any totals and notes."""
 
 import re
 from collections import Counter
@@ -18,12 +18,14 @@ from .numbers.notation import read_either_way
 from .reading import Reading
 
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum(me|a)?|gesamt|average|mean|median|合计|合計):?")
+# Cells are judged one by one in Python, so only the first columns are. Titles and notes are looked
+# for in about a page of rows at each end.
 _MOST_COLUMNS, _MOST_NOTES = 200, 30
-_YEARS = range(1800, 2200)
+_YEARS = range(1800, 2200)  # Whole numbers in a header that may be taken for years.
 
 
 class _Row(NamedTuple):
-    """`numbers` and `words` map a column to what is in it."""
+    """One row's cells, with its `numbers` by column and the columns that hold `words`."""
 
     at: int
     cells: list[str]
@@ -37,7 +39,7 @@ class _Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """Rows count from 0. `first` is where the data start."""
+    """The header's row, the `first` row of data, and the columns' names. Rows count from 0."""
 
     header: int | None
     first: int
@@ -58,6 +60,7 @@ def _row(at: int, cells: list[str], gaps: frozenset[str]) -> _Row:
 
 
 def find_layout(grid: Grid, name: str, reading: Reading) -> Layout:
+    """Find the header and the start of the data among a grid's first rows."""
     skipped = (reading.first_row or 1) - 1
     head = list(enumerate(grid.head))[skipped : reading.last_row]
     rows = [_row(at, cells, reading.gaps) for at, cells in head if "".join(cells).strip()]
@@ -78,7 +81,7 @@ def find_layout(grid: Grid, name: str, reading: Reading) -> Layout:
 
 
 def _header(rows: list[_Row], full: list[_Row], reading: Reading) -> tuple[_Row | None, int]:
-    """The row of names, if any, and the number of the first row of data."""
+    """Return the row of names, if any, and the number of the first row of data."""
     if reading.first_row and reading.header is not None:
         return (rows[0], rows[0].at + 1) if reading.header else (None, rows[0].at)
     votes = Counter(column for row in full[1:] or full for column in row.numbers)
@@ -116,13 +119,13 @@ def _is_title(row: _Row, full: _Row, numeric: set[int]) -> bool:
 
 
 def _are_units(row: _Row, numeric: set[int]) -> bool:
-    """A lone stray word in the first row of data must not pass for one."""
+    """Return whether a row gives units. A lone stray word in the first row of data does not."""
     count, unlabelled = len(row.words & numeric), row.words <= numeric != set(range(len(row.cells)))
     return not row.numbers and (count > 1 or (count == 1 and unlabelled))
 
 
 def _are_labels(row: _Row, full: list[_Row], numeric: set[int]) -> bool:
-    """Whether a row of numbers names the columns, as years, wavelengths or product codes do."""
+    """Return whether a row of numbers names the columns, as years, wavelengths or codes do."""
     columns, others = sorted(numeric & row.numbers.keys()), [r for r in full if r.at > row.at]
     labels, words = [row.numbers[column] for column in columns], row.words & numeric
     if len(set(labels)) < len(labels) or numeric - {0, *columns, *words} or not (labels and others):
@@ -162,6 +165,7 @@ def _stands_out(row: _Row, others: list[_Row], column: int) -> bool:
 
 
 def ragged_row(name: str, row: int, cells: list[str], width: int) -> ValueError:
+    """Return the error for a row that does not have `width` cells."""
     remedy = (
         "pass --pad if the rest are gaps"
         if len(cells) < width
@@ -172,13 +176,15 @@ def ragged_row(name: str, row: int, cells: list[str], width: int) -> ValueError:
 
 
 class Trimmed(NamedTuple):
+    """A table's body, with the count of empty rows dropped from within it and its footers' rows."""
+
     body: Body
     empty_rows: int
     footers: list[int]
 
 
 def trimmed(body: Body, grid: Grid, name: str, reading: Reading) -> Trimmed:
-    """Without the empty rows, and the totals and notes at the end."""
+    """Drop the empty rows, and the totals and notes at the end."""
     end, width = reading.last_row or np.inf, len(body.columns)
     kept = body.rows < end
     blank = np.flatnonzero(kept)
@@ -201,7 +207,7 @@ def trimmed(body: Body, grid: Grid, name: str, reading: Reading) -> Trimmed:
 
 
 def _footers(body: Body, positions: Integers, grid: Grid, reading: Reading) -> list[int]:
-    """Among the last `positions`: rows of totals, and lone remarks."""
+    """Return those of the last `positions` that are rows of totals or lone remarks."""
     tail = positions[1:][-_MOST_NOTES:]
     texts = [as_text(column.take(tail)).to_pylist() for column in body.columns[:_MOST_COLUMNS]]
     rows = [_row(at, cells, reading.gaps) for at, *cells in zip(tail.tolist(), *texts, strict=True)]

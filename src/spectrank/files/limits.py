@@ -1,4 +1,4 @@
-"""How large an input may be, so that a damaged or runaway file is refused quickly."""
+"""Limits on an input's size, so that a damaged or runaway file is refused quickly."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ _EXCESS = {
 
 @dataclass(frozen=True)
 class Limits:
-    """`field` is in characters, and `bytes` counts a file once it is decompressed."""
+    """The largest input to accept. `field` is in characters, and `bytes` is after decompression."""
 
     cells: int = 200_000_000
     columns: int = 100_000
@@ -20,6 +20,7 @@ class Limits:
     bytes: int = 1 << 30
 
     def check(self, name: str, **sizes: int) -> None:
+        """Refuse the input `name` if any of `sizes` exceeds the limit of the same name."""
         for limit, size in sizes.items():
             if size > (most := getattr(self, limit)):
                 excess = _EXCESS[limit].format(most)

@@ -1,4 +1,4 @@
-"""What a user may say about a file. Whatever is None is worked out from its content."""
+"""A user's statements about a file. Whatever is None is worked out from its content."""
 
 from dataclasses import dataclass, field
 
@@ -8,12 +8,12 @@ USUAL_GAPS = (
     *("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "#null!", "none", "missing"),
     *("\\n", "?", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 )
-"""Spellings of a missing number, in lower case. They never apply to an id or to text."""
+"""These spell a missing number, in lower case. They never apply to an id or to text."""
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Rows are numbered from 1, as in a spreadsheet."""
+    """The options for reading a file. Rows are numbered from 1, as in a spreadsheet."""
 
     sheet: str | None = None
     encoding: str | None = None
@@ -36,5 +36,6 @@ class Reading:
 
     @property
     def gaps(self) -> frozenset[str]:
+        """Return every spelling of a gap, in lower case."""
         own = (word.strip().lower() for word in self.missing)
         return frozenset(["", *own, *(USUAL_GAPS if self.usual_missing else ())])

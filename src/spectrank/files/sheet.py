@@ -21,7 +21,8 @@ from .numbers.parsing import Parsed, decimal_evidence, is_numeric, parse, parse_
 from .reading import Reading
 from .source import Source
 
-_MOST_SHOWN, _BLOCK_CELLS = 60, 1 << 18
+_MOST_SHOWN = 60  # Characters of a cell that a one-line message quotes.
+_BLOCK_CELLS = 1 << 18  # Cells parsed together: many, to save calls, but with small temporaries.
 _UNREADABLE = {
     "xls": "an old or password-protected workbook; save it as a plain .xlsx",
     "zip": "an archive, but not an .xlsx workbook; unpack it, or save it as .xlsx",
@@ -30,7 +31,7 @@ _UNREADABLE = {
 
 
 def open_grid(source: Source, reading: Reading, wide: bool = False) -> Grid:
-    """A sparse matrix is a log of its entries or, if `wide`, a table with gaps."""
+    """Open a file by its format. A sparse matrix is a log or, if `wide`, a table with gaps."""
     if source.kind in _UNREADABLE:
         raise ValueError(f"{source.name} is {_UNREADABLE[source.kind]}")
     if source.kind == "xlsx":
@@ -44,7 +45,10 @@ def open_grid(source: Source, reading: Reading, wide: bool = False) -> Grid:
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """A column with no name has its number, from 1. `passed_over` says which rows were left out."""
+    """A table found in a file.
+
+    A column with no name has its number, from 1. `passed_over` says which rows were left out.
+    """
 
     source: Source
     reading: Reading
@@ -88,7 +92,7 @@ class Sheet:
 
     @property
     def row_numbers(self) -> Integers:
-        """As a spreadsheet shows them."""
+        """Return the rows' numbers as a spreadsheet shows them."""
         return self.body.rows + 1
 
     def __len__(self) -> int:
@@ -98,31 +102,30 @@ class Sheet:
         return replace(self, body=self.body.only(kept))
 
     def find(self, name: str) -> list[int]:
-        """The columns called `name`, exactly or else in another case."""
+        """Return the positions of the columns called `name`, exactly or else in another case."""
         exact = [at for at, own in enumerate(self.names) if own == name]
         return exact or [at for at, own in enumerate(self.names) if loose(own) == loose(name)]
 
     def position(self, name: str) -> int:
-        """By name, or else by number."""
+        """Return the position of a column given by name, or else by its number from 1."""
         found = self.find(name)
         if not found and name.isdecimal() and 1 <= int(name) <= len(self.names):
             return int(name) - 1
         if len(found) > 1:
-            raise ValueError(
-                f"{self.name} has more than one column {name!r}; give its number, such as "
-                f"{found[0] + 1}"
-            )
+            remedy = f"give its number, such as {found[0] + 1}"
+            raise ValueError(f"{self.name} has more than one column {name!r}; {remedy}")
         if not found:
-            raise ValueError(
-                f"{self.name} has no column {name!r}; it has {listing(self.names, 20)}"
-            )
+            names = listing(self.names, 20)
+            raise ValueError(f"{self.name} has no column {name!r}; it has {names}")
         return found[0]
 
     def cell(self, position: int, column: int) -> str:
+        """Return a cell's text, shortened for a message."""
         text = as_text(self.columns[column].slice(position, 1))[0].as_py()
         return text if len(text) <= _MOST_SHOWN else text[:_MOST_SHOWN] + "..."
 
     def fault(self, position: int, column: int, problem: str) -> ValueError:
+        """Return an error that quotes a cell and names its place."""
         place = f"row {self.row_numbers[position]}, column {self.names[column]!r}"
         return ValueError(f"{self.name}, {place}: {self.cell(position, column)!r} {problem}")
 
@@ -138,7 +141,7 @@ class Sheet:
 
     @cached_property
     def decimal_marks(self) -> set[str]:
-        """Those that the first columns clearly show."""
+        """Return the decimal marks that the first columns clearly show."""
         shown = {decimal_evidence(self.sample(at)) for at in range(min(len(self.names), 200))}
         return {mark for mark in ".," if mark in shown}
 
@@ -159,7 +162,7 @@ class Sheet:
         return "."
 
     def holds_numbers(self, column: int) -> bool:
-        """Whether its type allows them."""
+        """Return whether the column's type allows numbers."""
         return is_text(kind := self.columns[column].type) or is_numeric(kind)
 
     def parsed(self, column: int) -> Parsed:
@@ -169,7 +172,7 @@ class Sheet:
         return parse(self.columns[column], self._decimal(column), self.reading.gaps)
 
     def plain_columns(self) -> dict[int, Parsed]:
-        """What `parsed` would give for those that hold only gaps and plain numbers."""
+        """Return what `parsed` would for the columns that hold only gaps and plain numbers."""
         marks, found = self.decimal_marks, dict[int, Parsed]()
         usual = "." if self.grid.facts.get("separator") == "," and not marks else None
         decimal = self.reading.decimal or (min(marks) if len(marks) == 1 else usual)
@@ -182,7 +185,7 @@ class Sheet:
         return found
 
     def checked(self, column: int, parsed: Parsed, remedy: str) -> Parsed:
-        """For a column that must hold nothing but finite numbers and gaps."""
+        """Return `parsed`, but refuse a column with anything but finite numbers and gaps."""
         for at in np.flatnonzero(parsed.words)[:1].tolist():
             count, word = np.count_nonzero(parsed.words), self.cell(at, column).strip()
             others = f" (nor are {count - 1:,} more cells)" if count > 1 else ""
@@ -195,7 +198,7 @@ class Sheet:
         return parsed
 
     def ids(self, column: int, typed: bool) -> tuple[list[Any], Integers]:
-        """The distinct cells, as text or in their own type, and each row's index among them."""
+        """Return the distinct cells, as text or in their own type, and each row's index in them."""
         cells = self.columns[column]
         if pa.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
@@ -211,10 +214,10 @@ class Sheet:
 
 
 def tidy(text: str) -> str:
-    """Without the differences that nobody can see: outer spaces, and how accents are stored."""
+    """Remove the differences that nobody can see: outer spaces, and how accents are stored."""
     return unicodedata.normalize("NFC", text.strip()).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def loose(text: str) -> str:
-    """Also without letter case, full-width forms and a full stop."""
+    """Remove what `tidy` does, and also letter case, full-width forms and a final full stop."""
     return unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".")

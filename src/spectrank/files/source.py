@@ -17,6 +17,7 @@ from .limits import Limits
 
 STANDARD_STREAM = Path("-")
 
+# A stream is checked against the limit after each MiB, and spills to disk beyond 128 MiB.
 _CHUNK, _IN_MEMORY = 1 << 20, 1 << 27
 _SIGNATURES = {
     b"PAR1": "parquet",
@@ -29,7 +30,7 @@ _SIGNATURES = {
 
 @dataclass(frozen=True)
 class Source:
-    """`name` is for messages, and `suffix` is the file's own, less any .gz."""
+    """An input's bytes. `name` is for messages, and `suffix` is the file's own, less any .gz."""
 
     name: str
     suffix: str
@@ -55,7 +56,7 @@ class Source:
 
     @cached_property
     def kind(self) -> str:
-        """By content, since a pipe has no name and names can mislead."""
+        """Return the format, judged by content, since a pipe has no name and names can mislead."""
         kinds = (kind for start, kind in _SIGNATURES.items() if self.data.startswith(start))
         if (kind := next(kinds, "text")) != "zip":
             return kind
@@ -67,6 +68,7 @@ class Source:
 
     @contextmanager
     def archive(self) -> Iterator[zipfile.ZipFile]:
+        """Yield the bytes as a zip archive, once its unpacked size has passed the limit."""
         try:
             with zipfile.ZipFile(io.BytesIO(self.data)) as archive:
                 self.limits.check(self.name, bytes=sum(x.file_size for x in archive.infolist()))
@@ -76,6 +78,7 @@ class Source:
 
 
 def format_suffix(path: Path) -> str:
+    """Return the suffix in lower case, looking past any .gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 

@@ -26,11 +26,13 @@ from .source import format_suffix
 _KINDS = {".csv": "text", ".tsv": "text", ".txt": "text", ".parquet": "parquet", ".pq": "parquet"}
 _KINDS |= {".xlsx": "xlsx", ".xlsm": "xlsx", ".npy": "npy"}
 _UNWRITTEN = (".xls", ".xlsb", ".ods", ".mtx", ".npz", ".json", ".html", ".zip", ".feather")
-_BLOCK_CELLS = 1 << 18
+_BLOCK_CELLS = 1 << 18  # Cells turned into Python objects at a time, to bound their memory.
+# Excel's limits: on rows, columns, a cell's characters, and whole numbers kept exactly.
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_TEXT, _EXCEL_WHOLE = 1 << 20, 1 << 14, 32_767, 10**15
 
 
 def packed(path: Path, content: bytes) -> bytes:
+    """Gzip the content if the path ends in .gz."""
     zipped = path.suffix.lower() == ".gz"
     return gzip.compress(content, compresslevel=3, mtime=0) if zipped else content
 
@@ -74,6 +76,7 @@ class Target:
             raise ValueError(f"cannot write {self.path}: {problem}")
 
     def new_table(self, names: list[str], columns: list[Any], header: bool = True) -> bytes:
+        """Return a new file that holds these Arrow columns."""
         self.check(names, columns, len(columns[0]))
         if self.kind == "parquet":
             content = parquet_bytes(pa.Table.from_arrays(columns, _distinct(names)))
@@ -92,7 +95,7 @@ class Target:
 
 
 class Rewrite:
-    """Writes a sheet back with changes: as the same file if the target allows, or else anew.
+    """A writer of a sheet with changes: as the same file if the target allows, or else anew.
 
     `numbers` are the values of its numeric columns, for a target that has types.
     """
@@ -101,9 +104,8 @@ class Rewrite:
         grid, self._sheet = sheet.grid, sheet
         self.target = target = Target(path, "text" if grid.kind == "sparse" else grid.kind)
         tabs = grid.facts.get("separator") == "\t"
-        renamed = (target.suffix == ".tsv" and not tabs) or (
-            tabs and (sheet.source.suffix, target.suffix) == (".tsv", ".csv")
-        )
+        tsv_to_csv = (sheet.source.suffix, target.suffix) == (".tsv", ".csv")
+        renamed = tsv_to_csv if tabs else target.suffix == ".tsv"
         self.in_place = target.kind == grid.kind and not renamed
         if self.in_place:
             if target.suffix in _KINDS and grid.has_macros != (target.suffix == ".xlsm"):
@@ -117,11 +119,11 @@ class Rewrite:
         target.check(sheet.names, self._columns, len(sheet))
 
     def content(self, changes: list[Change]) -> bytes:
+        """Return the output's bytes, with the changes made."""
         sheet = self._sheet
         if self.in_place:
-            return packed(
-                self.target.path, sheet.grid.edited(sheet.body, sheet.layout.header, changes)
-            )
+            edited = sheet.grid.edited(sheet.body, sheet.layout.header, changes)
+            return packed(self.target.path, edited)
         names, columns = list(sheet.names), list(self._columns)
         for change in changes:
             if change.title is None:
@@ -134,7 +136,7 @@ class Rewrite:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """Readers of Parquet refuse a name that occurs twice."""
+    """Number any repeated names, since readers of Parquet refuse a name that occurs twice."""
     firsts = {name: at for at, name in reversed(list(enumerate(names)))}
     return [name if firsts[name] == at else f"{name} ({at + 1})" for at, name in enumerate(names)]
 
@@ -142,9 +144,8 @@ def _distinct(names: list[str]) -> list[str]:
 def _rows(columns: list[Any]) -> Iterator[tuple[Any, ...]]:
     length = max(1, _BLOCK_CELLS // len(columns))
     for start in range(0, len(columns[0]), length):
-        yield from zip(
-            *(column.slice(start, length).to_pylist() for column in columns), strict=True
-        )
+        block = [column.slice(start, length) for column in columns]
+        yield from zip(*(column.to_pylist() for column in block), strict=True)
 
 
 def _workbook(names: list[str] | None, columns: list[Any]) -> bytes:
@@ -171,7 +172,7 @@ def _workbook(names: list[str] | None, columns: list[Any]) -> bytes:
 
 
 def _is_excel_number(cell: Any) -> bool:
-    """Excel keeps fifteen digits, which would corrupt a long id."""
+    """Return whether to write a number as one. Excel's fifteen digits would corrupt a long id."""
     if isinstance(cell, int):
         return abs(cell) < _EXCEL_WHOLE
     return isinstance(cell, float | Decimal) and math.isfinite(cell)

@@ -17,7 +17,7 @@ def _draft_beside(target: Path) -> Path:
 
 
 def _is_stream(path: Location) -> bool:
-    """A pipe or a device, which cannot be replaced."""
+    """Return whether the path is a pipe or a device, which cannot be replaced."""
     return Path(path).exists() and not Path(path).is_file()
 
 
@@ -59,6 +59,7 @@ class Drafts:
 
     @contextmanager
     def open(self, path: Location) -> Iterator[BinaryIO]:
+        """Yield a stream to a draft of `path`, or to `path` itself if it is a pipe or a device."""
         check_writable(path)
         try:
             if _is_stream(path):
@@ -81,5 +82,6 @@ class Drafts:
 
 @contextmanager
 def whole_file(path: Location) -> Iterator[BinaryIO]:
+    """Yield a stream whose contents replace `path` only if the block finishes."""
     with Drafts() as drafts, drafts.open(path) as stream:
         yield stream

@@ -25,7 +25,7 @@ def _reading(source: Source) -> Iterator[None]:
 
 
 def _check_header(stream: IO[bytes], size: int, source: Source) -> None:
-    """NumPy allocates whatever a header asks for, before it finds the data missing."""
+    """Check an array's size first, as NumPy allocates whatever a header asks for."""
     with _reading(source):
         first = npy.read_magic(stream) == (1, 0)
         shape, _, kind = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
@@ -35,7 +35,7 @@ def _check_header(stream: IO[bytes], size: int, source: Source) -> None:
 
 
 def check_arrays(source: Source) -> None:
-    """Of an .npz file, before anything loads it."""
+    """Check the size of each array in an .npz file, before anything loads it."""
     with source.archive() as archive:
         for entry in archive.infolist():
             with archive.open(entry) as stream:
@@ -49,7 +49,7 @@ def read_array(source: Source) -> NDArray[Any]:
 
 
 def read_arrays(source: Source, wanted: Iterable[str]) -> tuple[dict[str, Any], list[str]]:
-    """Those of the `wanted` arrays that an .npz file has, and the names of all."""
+    """Return those of the `wanted` arrays that an .npz file has, and the names of all."""
     if source.kind != "npz":
         raise ValueError(f"{source.name} is not an .npz file")
     check_arrays(source)

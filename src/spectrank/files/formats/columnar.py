@@ -16,6 +16,8 @@ _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}
 
 
 class ParquetGrid(Grid):
+    """A Parquet file, whose schema gives the columns' names and types."""
+
     kind, description = "parquet", "Parquet"
 
     def __init__(self, source: Source) -> None:
@@ -48,6 +50,7 @@ class ParquetGrid(Grid):
 
 
 def _read(source: Source) -> tuple[Any, str]:
+    """Return the table and its compression codec, having checked the limits first."""
     limits, name = source.limits, source.name
     about = pq.read_metadata(pa.BufferReader(source.data))
     limits.check(name, columns=about.num_columns, cells=about.num_rows * about.num_columns)
@@ -73,7 +76,7 @@ def parquet_bytes(table: Any, codec: str = "SNAPPY") -> bytes:
 
 
 def changed(cells: Any, change: Change) -> Any:
-    """A column with the change made, in its own type unless that cannot hold the new values."""
+    """Return the changed column, in its own type unless that cannot hold the new values."""
     kind, where = cells.type, np.zeros(len(cells), bool)
     where[change.positions] = True
     if is_text(kind):
@@ -89,7 +92,7 @@ def changed(cells: Any, change: Change) -> Any:
 
 
 def type_bounds(kind: Any) -> tuple[float, float]:
-    """What a column of this type can hold."""
+    """Return the least and the greatest number that a column of this type can hold."""
     if not pa.types.is_integer(kind):
         return -np.inf, np.inf
     ends = np.iinfo(f"{'i' if pa.types.is_signed_integer(kind) else 'u'}{kind.byte_width}")

@@ -20,7 +20,8 @@ from .grid import Body, Change, Grid, flags, spliced
 
 _QUOTE, _CR, _LF = b'"\r\n'
 _LINE_END = r"\r\n|\r|\n"
-_MOST_RAGGED, _MOST_BLOCK_BYTES = 100, 1 << 30
+_MOST_RAGGED = 100  # More rows of the wrong width cannot be mere notes, so parsing stops.
+_MOST_BLOCK_BYTES = 1 << 30  # Arrow's block sizes and string offsets are 32-bit integers.
 
 
 class _Edit(NamedTuple):
@@ -34,6 +35,8 @@ class _Edit(NamedTuple):
 
 
 class DelimitedGrid(Grid):
+    """A text file of separated cells, with its bytes kept so that an edit changes no others."""
+
     kind = "text"
 
     def __init__(self, source: Source, reading: Reading) -> None:
@@ -55,15 +58,14 @@ class DelimitedGrid(Grid):
         self._head_texts = [text.encode() for _, text in head]
         self._extra_lines: dict[int, int] = {}
         self.facts = {"format": "text", "encoding": dialect.encoding, "separator": separator}
-        self.description = (
-            f"{dialect.encoding} text with {SEPARATORS.get(separator, repr(separator))}"
-        )
+        separators = SEPARATORS.get(separator, repr(separator))
+        self.description = f"{dialect.encoding} text with {separators}"
 
     def _check_length(self, length: int, row: int) -> None:
         self._limits.check(f"{self._name}, row {row + 1},", field=length)
 
     def _padded(self, width: int) -> bytes:
-        """With separators at the end of each short row that follows a full one."""
+        """Return the bytes with separators added to each short row that follows a full one."""
         parts, started = [], False
         separator = self.dialect.separator + " " * self.dialect.spaced
         added = 0
@@ -77,7 +79,7 @@ class DelimitedGrid(Grid):
 
     @cached_property
     def _bytes(self) -> NDArray[np.uint8]:
-        """As the parser sees them: ended, and with any space before a quote moved inside it."""
+        """Return the bytes to parse: ended, and with any space before a quote moved inside it."""
         data = self._data if self._data.endswith(b"\n") else self._data + b"\n"
         if self.dialect.spaced:
             separator = self.dialect.separator.encode()
@@ -157,7 +159,7 @@ class DelimitedGrid(Grid):
         return self._line_starts.take(rows + shifts[np.searchsorted(tall, rows)], mode="clip")
 
     def _spans(self, body: Body) -> Iterator[tuple[Integers, Integers, NDArray[np.bool_]]]:
-        """For each column, where its cells start and end in the bytes, and which are quoted."""
+        """Yield, for each column, its cells' starts and ends in the bytes, and which are quoted."""
         starts = self._starts(body.rows)
         for column in body.columns:
             quoted = self._bytes.take(starts, mode="clip") == _QUOTE
@@ -168,7 +170,7 @@ class DelimitedGrid(Grid):
             starts = ends + 1
 
     def _check_quotes(self, body: Body) -> None:
-        """A stray quote would silently swallow the rows up to the next one."""
+        """Refuse a stray quote, which would silently swallow the rows up to the next one."""
         firsts = self._bytes.take(self._starts(body.rows), mode="clip")
         body = body.only((firsts != _CR) & (firsts != _LF))
         wrong = np.zeros(len(body.rows), bool)

@@ -20,12 +20,12 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 
 _NEITHER = "latin-1"  # It decodes any bytes, so it stands for "none of the others".
 _HINT = re.compile(r'"?sep=(.)"?[\r\n]', re.IGNORECASE)
-_LEAST_HEAD_BYTES = 1 << 22
+_LEAST_HEAD_BYTES = 1 << 22  # The separator is judged from the first 4 MiB or more, not all.
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """`spaced` says that a space follows each separator."""
+    """The conventions of a text file. `spaced` says that a space follows each separator."""
 
     separator: str = ","
     spaced: bool = False
@@ -33,12 +33,13 @@ class Dialect:
     byte_order_mark: bytes = b""
 
     def encoded(self, utf8: bytes) -> bytes:
+        """Convert UTF-8 content back to the file's own encoding and byte-order mark."""
         same = self.encoding == "utf-8"
         return self.byte_order_mark + (utf8 if same else utf8.decode().encode(self.encoding))
 
 
 def decoded(source: Source, encoding: str | None) -> tuple[bytes, Dialect]:
-    """The content as UTF-8, with no byte-order mark, and what it takes to write it back."""
+    """Return the content as UTF-8 with no byte-order mark, and what it takes to write it back."""
     if encoding is None:
         found = UnicodeDammit(source.data, user_encodings=["utf-8", "windows-1252", _NEITHER])
         text, encoding = found.unicode_markup or "", found.original_encoding or _NEITHER
@@ -58,7 +59,7 @@ def decoded(source: Source, encoding: str | None) -> tuple[bytes, Dialect]:
 
 
 def records(text: str, dialect: Dialect) -> Generator[tuple[list[str], str]]:
-    """Each row's cells, and its own text with the line end."""
+    """Yield each row's cells, and its own text with the line end."""
     lines: list[str] = []
 
     def remembered() -> Iterator[str]:
@@ -68,10 +69,8 @@ def records(text: str, dialect: Dialect) -> Generator[tuple[list[str], str]]:
 
     before = csv.field_size_limit(max(len(text), 1))  # The limit is checked with a better message.
     try:
-        rows = csv.reader(
-            remembered(), delimiter=dialect.separator, skipinitialspace=dialect.spaced
-        )
-        for cells in rows:
+        separator, spaced = dialect.separator, dialect.spaced
+        for cells in csv.reader(remembered(), delimiter=separator, skipinitialspace=spaced):
             yield cells, "".join(lines)
             lines.clear()
     finally:
@@ -79,6 +78,7 @@ def records(text: str, dialect: Dialect) -> Generator[tuple[list[str], str]]:
 
 
 def head_records(data: bytes, dialect: Dialect, reading: Reading) -> list[tuple[list[str], str]]:
+    """Return the first `records`, without a last one that may have been cut short."""
     limits, count = reading.limits, HEAD_ROWS + (reading.first_row or 0)
     size = max(_LEAST_HEAD_BYTES, 80 * limits.columns, 8 * limits.field, 1000 * count)
     with closing(records(data[:size].decode(errors="ignore"), dialect)) as rows:
@@ -88,7 +88,7 @@ def head_records(data: bytes, dialect: Dialect, reading: Reading) -> list[tuple[
 
 
 def find_separator(data: bytes, source: Source, reading: Reading) -> tuple[str, bool]:
-    """The separator that splits the most rows alike, and whether a space always follows it."""
+    """Return the separator that splits the most rows alike, and whether a space follows it."""
     hint = _HINT.match(data[:9].decode("ascii", "ignore"))
     stated = reading.separator or (hint and hint[1])
     fallback = "\t" if source.suffix == ".tsv" else ","
@@ -114,6 +114,5 @@ def find_separator(data: bytes, source: Source, reading: Reading) -> tuple[str, 
 
 def _is_spaced(rows: list[tuple[list[str], str]], separator: str) -> bool:
     counts = [(text.count(separator + " "), len(cells)) for cells, text in rows]
-    return all(count >= width - 2 for count, width in counts) and all(
-        count >= width - 1 for count, width in counts[:1]
-    )
+    first_is_spaced = all(count >= width - 1 for count, width in counts[:1])
+    return first_is_spaced and all(count >= width - 2 for count, width in counts)

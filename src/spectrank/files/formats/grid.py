@@ -1,4 +1,4 @@
-"""What each file format offers: its rows as they stand, and itself with some cells changed."""
+"""The interface of a file format: its rows as they stand, and itself with some cells changed."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ...checks import Floats, Integers
 from ..numbers.precision import Precision
 
-HEAD_ROWS = 200
+HEAD_ROWS = 200  # Rows examined to find the layout: room for titles, and a sample of the data.
 
 
 class Change(NamedTuple):
@@ -26,7 +26,7 @@ class Change(NamedTuple):
     title: str | None = None
 
     def texts(self) -> Any:
-        """The values as their column would show them, with an empty cell for NaN."""
+        """Return the values as their column would show them, with an empty cell for NaN."""
         if self.precision.places is not None:
             return pa.array(self.precision.texts(self.values), pa.large_string())
         shortest = as_text(pa.array(self.values))
@@ -36,12 +36,12 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Body:
-    """Arrow arrays, and the row of the file, from 0, that each position in them came from."""
+    """The data's columns as Arrow arrays, and the file's row, from 0, for each position in them."""
 
     columns: list[Any]
     rows: Integers
     ragged: dict[int, list[str]] = field(default_factory=dict)
-    """The cells of the rows that have too few or too many."""
+    """These are the cells, by row, of the rows that have too few or too many."""
 
     def only(self, kept: NDArray[np.bool_]) -> "Body":
         if kept.all():
@@ -51,31 +51,35 @@ class Body:
 
 
 class Grid(ABC):
-    """`head` holds the first rows as text, or is empty if the format gives the `names` itself."""
+    """A file's cells, before the table among them is found.
+
+    `head` holds the first rows as text, or is empty if the format gives the `names` itself.
+    """
 
     kind: str
     head: Sequence[list[str]] = ()
     names: Sequence[str] = ()
     facts: dict[str, Any]
-    """How it was read, for the JSON summary."""
+    """These say how it was read, for the JSON summary."""
     description: str
     index: Collection[str] = ()
-    """The names of the columns that the file itself declares to be ids."""
+    """These name the columns that the file itself declares to be ids."""
     has_macros = False
 
     @abstractmethod
     def body(self, first: int, width: int) -> Body:
-        """The rows from `first` on."""
+        """Return the rows from `first` on."""
 
     @abstractmethod
     def edited(self, body: Body, header: int | None, changes: list[Change]) -> bytes:
-        """The whole file, with the changes made. `header` is the row that takes new titles."""
+        """Return the whole file with the changes made. Row `header` takes any new titles."""
 
     def formulas(self, column: int, rows: Integers) -> NDArray[np.bool_]:
+        """Return which of these cells hold formulas."""
         return np.zeros(len(rows), bool)
 
     def locked(self, column: int, rows: Integers) -> NDArray[np.bool_]:
-        """The cells that must not be overwritten, even if they show nothing."""
+        """Return the cells that must not be overwritten, even if they show nothing."""
         return self.formulas(column, rows)
 
 
@@ -84,18 +88,19 @@ def is_text(kind: Any) -> bool:
 
 
 def flags(booleans: Any) -> NDArray[np.bool_]:
+    """Convert Arrow booleans to NumPy's, with False for a null."""
     return np.asarray(booleans.fill_null(False))
 
 
 def as_text(cells: Any) -> Any:
-    """Each cell as text, which is empty for a null or a NaN."""
+    """Return each cell as text, which is empty for a null or a NaN."""
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), pa.scalar(None, cells.type), cells)
     return (cells if is_text(cells.type) else pc.cast(cells, pa.large_string())).fill_null("")
 
 
 def spliced(data: bytes, starts: Integers, ends: Integers, pieces: Any) -> bytes:
-    """`data`, with each span replaced by its piece. Pieces at one place keep their order."""
+    """Return `data` with each span replaced by its piece. Pieces at one place keep their order."""
     order = np.argsort(starts + ends, kind="stable")  # The spans do not overlap.
     cuts = np.concatenate([[0], np.column_stack([starts[order], ends[order]]).ravel(), [len(data)]])
     buffers = [None, pa.py_buffer(cuts.astype(np.int64)), pa.py_buffer(data)]

@@ -80,7 +80,7 @@ def _market(source: Source) -> Any:
 
 
 def _check_lines(source: Source, indexed: bool, whole: bool) -> None:
-    """SciPy stops at the first character that it does not expect, and would read 3,5 as 3."""
+    """Refuse a malformed entry. SciPy stops at an unexpected character, and reads 3,5 as 3."""
     start = _PREAMBLE.match(source.data)
     entry = rb"\d++[ \t]++\d++[ \t]++" * indexed + (rb"[-+]?\d++" if whole else _REAL)
     bad_line = re.compile(rb"\n(?![ \t]*+(?:%s)?[ \t\r]*+(?:\n|\Z))(.{0,60})" % entry)

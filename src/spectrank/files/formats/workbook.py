@@ -41,6 +41,8 @@ _STALE = (
 
 
 class WorkbookGrid(Grid):
+    """One sheet of an .xlsx or .xlsm workbook."""
+
     kind = "xlsx"
 
     def __init__(self, source: Source, reading: Reading) -> None:
@@ -54,9 +56,8 @@ class WorkbookGrid(Grid):
             raise damaged(source.name, error) from None
         others = [other for other in sheets if other != name]
         self.facts = {"format": "xlsx", "sheet": name}
-        self.description = f"sheet {name!r}" + (
-            f" (--sheet takes {listing(others)} instead)" if others and not reading.sheet else ""
-        )
+        hint = f" (--sheet takes {listing(others)} instead)" if others and not reading.sheet else ""
+        self.description = f"sheet {name!r}{hint}"
 
     def _choose(self, archive: zipfile.ZipFile, sheets: dict[str, str], reading: Reading) -> str:
         """Load the named sheet, or else the first that is more than a cover or a page of notes."""
@@ -134,7 +135,7 @@ class WorkbookGrid(Grid):
 
 
 def _sheets(archive: zipfile.ZipFile, hidden: bool) -> Iterator[tuple[str, str]]:
-    """Each worksheet's name, and its part of the archive."""
+    """Yield each worksheet's name, and its part of the archive."""
     parts = {
         link.get("Id"): posixpath.normpath(posixpath.join("/xl", link.attrib["Target"]))[1:]
         for link in ElementTree.fromstring(archive.read(_LINKS))
@@ -147,7 +148,7 @@ def _sheets(archive: zipfile.ZipFile, hidden: bool) -> Iterator[tuple[str, str]]
 
 
 def _recalculating(book: bytes) -> bytes:
-    """Marked so that the formulas, which may depend on a filled cell, are worked out on opening."""
+    """Mark the workbook to recalculate on opening, since formulas may depend on a filled cell."""
     book = re.sub(rb' fullCalcOnLoad="\w+"', b"", book)
     if _CALCULATION.search(book):
         return _CALCULATION.sub(rb'<\1 fullCalcOnLoad="1"', book)
@@ -162,7 +163,7 @@ def _text(cell: Any) -> str:
 
 
 def _mixed(cells: list[Any], decimal: str | None) -> Any:
-    """As text. The true numbers take the decimal mark of those that were typed as text."""
+    """Return the cells as text. Numbers take the decimal mark of those that were typed as text."""
     typed = list(islice((cell for cell in cells if isinstance(cell, str) and cell), SAMPLE))
     mark = "," if (decimal or decimal_evidence(typed)) == "," else "."
 
@@ -176,7 +177,7 @@ def _mixed(cells: list[Any], decimal: str | None) -> Any:
 
 
 def _typed(cells: list[Any], decimal: str | None) -> Any:
-    """An array of the cells' one type, or of text if they have several."""
+    """Return an array of the cells' one type, or of text if they have several."""
     present = [None if cell == "" else cell for cell in cells]
     kinds = set(map(type, present)) - {type(None)}
     if kinds <= {str}:

@@ -1,4 +1,4 @@
-"""Where the cells of a worksheet lie in its XML, so that some can change and no other byte does."""
+"""The places of a worksheet's cells in its XML, so that some can change and no other byte does."""
 
 import re
 from array import array
@@ -15,7 +15,8 @@ from ...checks import Integers
 from ..limits import Limits
 from .grid import spliced
 
-_WIDEST, _NEIGHBOURS = 1 << 14, 10
+_WIDEST = 1 << 14  # Excel's limit on columns.
+_NEIGHBOURS = 10  # New cells whose surroundings vote on a style. A few show a column's habit.
 _DIGITS = "0123456789"
 _CELL = re.compile(rb"<[^>]*?/>|<([\w:]+).*?</\1\s*>", re.DOTALL)
 _STYLE = re.compile(rb"""<[^>]*?\ss=["'](\d+)""")
@@ -41,7 +42,7 @@ def _place(reference: str) -> tuple[int, int]:
 
 
 class Worksheet:
-    """A cell's key is its row times the widest that a sheet can be, plus its column."""
+    """An index of the cells in a sheet's XML. A cell's key is row * `_WIDEST` + column."""
 
     def __init__(self, xml: bytes, name: str, limits: Limits) -> None:
         self._xml, self._prefix = xml, ""
@@ -82,9 +83,8 @@ class Worksheet:
         except ValueError as error:  # A reference that is no number.
             raise expat.ExpatError(error) from None
         self._keys, self._starts, self._formulas = map(np.array, (keys, starts, formulas))
-        if (np.diff(self._keys) <= 0).any() or not xml.lstrip(b"\xef\xbb\xbf \r\n").startswith(
-            b"<"
-        ):
+        is_utf8 = xml.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<")
+        if (np.diff(self._keys) <= 0).any() or not is_utf8:
             raise expat.ExpatError("its cells are out of order, or not in UTF-8")
         rows, columns = np.divmod(np.array(valued), _WIDEST)
         self.shape = int(rows.max(initial=-1)) + 1, int(columns.max(initial=-1)) + 1
@@ -104,11 +104,11 @@ class Worksheet:
         return "".join(map(bytes.decode, _VALUE.findall(self._element(index)[0])))
 
     def errors(self) -> dict[tuple[int, int], str]:
-        """The text of each error value, such as #N/A, by row and column."""
+        """Return the text of each error value, such as #N/A, by row and column."""
         return {divmod(int(self._keys[at]), _WIDEST): self._value(at) for at in self._errors}
 
     def shared_bytes(self, lengths: list[int], limit: int) -> int:
-        """A bound on what shared strings of these `lengths` come to. Past `limit` it is exact."""
+        """Bound the total size of shared strings of these `lengths`. Past `limit` it is exact."""
         if (most := max(lengths, default=0) * len(self._shared)) <= limit:
             return most
         return sum(lengths[int(self._value(at) or 0)] for at in self._shared)
@@ -118,7 +118,7 @@ class Worksheet:
         return np.isin(rows, own // _WIDEST)
 
     def covered(self, column: int, rows: Integers) -> NDArray[np.bool_]:
-        """The cells under a merged cell or an array formula. `rows` ascend."""
+        """Return the cells under a merged cell or an array formula. `rows` ascend."""
         covered = np.zeros(len(rows), bool)
         for top, left, bottom, right in self._merged:
             if left <= column <= right:
@@ -127,16 +127,14 @@ class Worksheet:
         return covered
 
     def edited(self, cells: list[tuple[int, Integers, list[float] | list[str]]]) -> bytes:
-        """With new contents at some rows of some columns. Each of those rows has a cell already."""
+        """Return the XML with new contents in some cells. Each of their rows has a cell already."""
         spans, pieces, tag = [], [], self._prefix
         for column, rows, contents in sorted(cells, key=lambda item: item[0]):
             keys, usual = rows * _WIDEST + column, self._usual_style(column, rows)
             after = np.searchsorted(self._keys, keys)
             following = np.where(after < len(self._keys), self._keys.take(after, mode="clip"), -1)
-            places = rows, keys, after, following
-            for row, key, at, found, content in zip(
-                *(a.tolist() for a in places), contents, strict=True
-            ):
+            places = (each.tolist() for each in (rows, keys, after, following))
+            for row, key, at, found, content in zip(*places, contents, strict=True):
                 style = usual
                 if found == key:
                     span, style = self._element(at).span(), self._style(at) or usual
@@ -149,9 +147,8 @@ class Worksheet:
                     kind = ' t="inlineStr"'
                     inner = f"<{tag}is><{tag}t>{escape(content)}</{tag}t></{tag}is>"
                 spans.append(span)
-                pieces.append(
-                    f'<{tag}c r="{_letters(column)}{row + 1}"{style}{kind}>{inner}</{tag}c>'
-                )
+                reference = f"{_letters(column)}{row + 1}"
+                pieces.append(f'<{tag}c r="{reference}"{style}{kind}>{inner}</{tag}c>')
         starts, ends = np.array(spans, int).reshape(-1, 2).T
         xml = spliced(self._xml, starts, ends, pa.array(pieces, pa.large_string()))
         widened = any(column >= self.shape[1] for column, _, _ in cells)
@@ -162,7 +159,7 @@ class Worksheet:
         return f' s="{int(match[1])}"' if match else ""
 
     def _usual_style(self, column: int, rows: Integers) -> str:
-        """So that a new cell shows its number as its neighbours in the column do."""
+        """Return the commonest style nearby, so that a new cell looks like its neighbours."""
         near = np.unique(rows[:_NEIGHBOURS, None] + np.arange(-5, 6)) * _WIDEST + column
         found = np.searchsorted(self._keys, near).clip(max=len(self._keys) - 1)
         return mode([*map(self._style, found[self._keys[found] == near])] or [""])

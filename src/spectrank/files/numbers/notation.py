@@ -1,4 +1,4 @@
-"""How people write a number: marks, signs, currencies and units."""
+"""The ways in which people write a number: marks, signs, currencies and units."""
 
 import re
 from dataclasses import dataclass
@@ -44,6 +44,7 @@ class Written(NamedTuple):
 
 
 def read_number(text: str, decimal: str) -> Written | None:
+    """Parse a number with this decimal mark, or return None if the text is not one."""
     if not (match := _PATTERNS[decimal].fullmatch(text.translate(_NARROW))):
         return None
     before, prefix, within, whole, group, fraction, exponent, suffix, after = match.groups("")
@@ -52,13 +53,12 @@ def read_number(text: str, decimal: str) -> Written | None:
         return None
     size = float(f"{whole.replace(group, '')}.{fraction}{exponent}")
     signs = (before + within, after) if sign in _NEGATIVES else None
-    return Written(
-        -size if signs else size, (prefix, suffix), signs, group, len(fraction), exponent[:1]
-    )
+    value = -size if signs else size
+    return Written(value, (prefix, suffix), signs, group, len(fraction), exponent[:1])
 
 
 def read_either_way(text: str) -> Written | None:
-    """For telling numbers from words, before the decimal mark is known."""
+    """Parse with either decimal mark, to tell numbers from words before the mark is known."""
     return read_number(text, ".") or read_number(text, ",")
 
 
@@ -87,16 +87,12 @@ class Notation:
         )
 
     def dressed(self, texts: list[str]) -> list[str]:
-        """From Python's way of writing numbers, with commas between any thousands."""
+        """Rewrite numbers in this notation, from Python's with commas between any thousands."""
         if self.decimal != "." or self.thousands not in ("", ","):
             marks = {ord("."): self.decimal, ord(","): self.thousands}
             texts = [text.translate(marks) for text in texts]
         if (self.unit, self.signs) == (Notation.unit, Notation.signs):
             return texts
         (prefix, suffix), (before, after) = self.unit, self.signs
-        return [
-            before + prefix + text[1:] + suffix + after
-            if text[0] == "-"
-            else prefix + text + suffix
-            for text in texts
-        ]
+        head, tail = before + prefix, suffix + after
+        return [head + t[1:] + tail if t[0] == "-" else prefix + t + suffix for t in texts]

@@ -15,7 +15,7 @@ from ...checks import Floats
 from ..formats.grid import flags, is_text
 from .notation import Notation, read_number
 
-SAMPLE = 300
+SAMPLE = 300  # Cells read one by one in Python to learn a column's notation, so only a few.
 _SIMPLE = r"(?i)^[+-]?((\d+{0}?\d*|{0}\d+)(e[+-]?\d+)?|inf|infinity)$"
 
 _EITHER_WAY = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")
@@ -23,14 +23,17 @@ _EITHER_WAY = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")
 
 @dataclass(frozen=True, eq=False)
 class Parsed:
-    """`values` is NaN at the gaps and at the `words`. `spellings` counts how gaps are shown."""
+    """A column read as numbers.
+
+    `values` is NaN at the gaps and at the `words`. `spellings` counts how gaps are shown.
+    """
 
     values: Floats
     words: NDArray[np.bool_]
     spellings: Counter[str]
     notation: Notation
     plain: bool = False
-    """Whether each number is short, with no leading zero, no exponent, no grouping and no unit."""
+    """This says that each number is short, with no leading zero, exponent, grouping or unit."""
 
 
 def is_numeric(kind: Any) -> bool:
@@ -38,7 +41,7 @@ def is_numeric(kind: Any) -> bool:
 
 
 def sample(cells: Any, gaps: frozenset[str]) -> list[str]:
-    """Cells from all along a column of text, other than gaps."""
+    """Return cells from all along a column of text, other than gaps."""
     present = np.flatnonzero(flags(pc.not_equal(cells, "")))
     if len(present) > SAMPLE:  # An even stride could fall in step with the data.
         present = present[np.random.default_rng(0).choice(len(present), SAMPLE, replace=False)]
@@ -47,7 +50,7 @@ def sample(cells: Any, gaps: frozenset[str]) -> list[str]:
 
 
 def decimal_evidence(texts: list[str]) -> str | None:
-    """The decimal mark that cells show: "." or ","; "?" if, like 1,234, they allow both."""
+    """Return the decimal mark that cells show, or None: "?" if, like 1,234, they allow both."""
     votes: Counter[str] = Counter()
     for text in texts:
         if "." in text or "," in text:
@@ -68,6 +71,7 @@ def _both_marks(texts: list[str]) -> bool:
 
 
 def parse(cells: Any, decimal: str, gaps: frozenset[str]) -> Parsed:
+    """Read a column of text or numbers, taking the spellings in `gaps` as missing."""
     if is_text(cells.type):
         parsed = _parse_text(pc.utf8_trim_whitespace(cells.fill_null("")), decimal, gaps)
     else:
@@ -83,7 +87,7 @@ def _codes(gaps: frozenset[str], decimal: str) -> dict[str, float]:
 
 
 def _without_codes(parsed: Parsed, gaps: frozenset[str]) -> Parsed:
-    """A code such as -999 is a gap however it is written."""
+    """Turn a code such as -999 into a gap, however it is written."""
     for word, code in _codes(gaps, parsed.notation.decimal).items():
         if (coded := parsed.values == code).any():
             parsed.spellings[word] += int(coded.sum())
@@ -98,15 +102,13 @@ def _is_gap(text: Any, gaps: frozenset[str]) -> Any:
 def parse_plain(
     columns: list[Any], decimal: str | None, gaps: frozenset[str]
 ) -> list[Parsed | None]:
-    """Columns of text, all at once, which is far quicker when they are many and short.
+    """Parse columns of text all at once, which is far quicker when they are many and short.
 
     One that holds anything but gaps and plain numbers gives None. With no `decimal` mark, only
     whole numbers are plain.
     """
-    text, shape = (
-        pc.ascii_trim_whitespace(pa.concat_arrays(columns).fill_null("")),
-        (len(columns), -1),
-    )
+    text = pc.ascii_trim_whitespace(pa.concat_arrays(columns).fill_null(""))
+    shape = len(columns), -1
     fraction, mark = rf"([{decimal}]\d+)?" if decimal else "", decimal or "."
     is_number = pc.match_substring_regex(text, rf"^-?(0|[1-9]\d{{0,14}}){fraction}$")
     others = np.flatnonzero(~flags(is_number))
@@ -132,11 +134,10 @@ def parse_plain(
 
     def parsed(at: int) -> Parsed:
         notation = Notation(mark, places=int(most[at]) if most[at] == least[at] else None)
-        return Parsed(values[at], np.zeros(values.shape[1], bool), spellings[at], notation, True)
+        words = np.zeros(values.shape[1], bool)
+        return _without_codes(Parsed(values[at], words, spellings[at], notation, True), gaps)
 
-    return [
-        None if at in spoilt else _without_codes(parsed(at), gaps) for at in range(len(columns))
-    ]
+    return [None if at in spoilt else parsed(at) for at in range(len(columns))]
 
 
 def _parse_text(text: Any, decimal: str, gaps: frozenset[str]) -> Parsed:
@@ -169,7 +170,7 @@ def _value(cell: str, decimal: str, unit: tuple[str, str], three_places: bool) -
 
 
 def _simple_values(text: Any, decimal: str) -> Floats:
-    """The numbers with no more than a sign, a decimal mark and an exponent. The rest is NaN."""
+    """Parse numbers with no more than a sign, a decimal mark and an exponent. The rest is NaN."""
     if decimal == ".":
         try:
             return np.array(pc.cast(text, pa.float64()))

@@ -9,12 +9,19 @@ import numpy as np
 from ...checks import Floats
 from .notation import Notation
 
-_SAMPLE, _USUAL, _MOST, _MOST_PLACES = 50, 0.9, 0.7, 290
+_SAMPLE = 50  # Distinct values examined. Each goes through `Decimal`, which is slow.
+# The quantile of decimal places to follow, and the share of values that makes a habit. Both are
+# under 1, so that the odd computed cell does not decide.
+_USUAL, _MOST = 0.9, 0.7
+_MOST_PLACES = 290  # Ten to this power stays short of float64's limit, about 1e308.
 
 
 @dataclass(frozen=True)
 class Precision:
-    """Round to `places` after the mark, or to `digits` in all if that is coarser. None is exact."""
+    """A rule for rounding: to `places` after the mark, or to `digits` in all if that is coarser.
+
+    With `places` None, values are kept exact.
+    """
 
     notation: Notation
     places: int | None = None
@@ -22,6 +29,7 @@ class Precision:
 
     @classmethod
     def of(cls, values: Floats, notation: Notation, places: int | None = None) -> "Precision":
+        """Infer a column's precision from its values, unless `places` is given."""
         if places is not None:
             return cls(replace(notation, places=places, exponent=""), places)
         distinct = np.unique(values[~np.isnan(values)])
@@ -35,9 +43,8 @@ class Precision:
         lengths = [len(shape.digits) for shape in shapes]
         places, digits = max(depths[math.ceil(_USUAL * (len(depths) - 1))], 0), max(lengths)
         # Numbers cut to so many digits have more places the smaller they are.
-        by_digits = digits >= 3 and lengths.count(digits) > _MOST * len(shapes) > depths.count(
-            places
-        )
+        most = _MOST * len(shapes)
+        by_digits = digits >= 3 and lengths.count(digits) > most > depths.count(places)
         if notation.exponent or by_digits:
             return cls(notation, depths[-1] if places else 0, digits)
         return cls(notation, places)
@@ -50,7 +57,7 @@ class Precision:
         return places
 
     def rounded(self, values: Floats, bounds: tuple[float, float], way: int = 0) -> Floats:
-        """To the nearest step, or down (-1) or up (1), and never past a bound."""
+        """Round to the nearest step, or down (-1) or up (1), and never past a bound."""
         if self.places is None:
             return values
         places = self._places(values)
@@ -64,7 +71,7 @@ class Precision:
         return np.where(kept, values, exact) + 0.0
 
     def texts(self, values: Floats) -> list[str]:
-        """Of values that are already rounded."""
+        """Format values that are already rounded."""
         notation, items = self.notation, values.tolist()
         grouping = "," if notation.thousands else ""
         if notation.exponent:
@@ -78,7 +85,7 @@ class Precision:
 
 
 def _fits(values: Floats, places: int) -> bool:
-    """Whether fixed places show the values exactly, and without invented digits."""
+    """Return whether fixed places show the values exactly, and without invented digits."""
     if places > 15 or np.abs(values).max(initial=0) >= 1e15:
         return False
     return bool((np.abs(values.round(places) - values) <= 1e-14 * np.abs(values)).all())
