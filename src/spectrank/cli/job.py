@@ -21,13 +21,15 @@ from .terminal import progress, say
 
 @dataclass
 class Notes:
-    """`lines` are the summary for people, and `facts` the one for programs."""
+    """A command's summary, as `lines` for people and as `facts` for programs."""
 
     lines: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
 
 
 class Job(Notes):
+    """One run of a command, which reads its inputs, drafts its outputs and gathers its summary."""
+
     def __init__(self, run: Run, limits: Limits, drafts: Drafts) -> None:
         super().__init__(facts={"version": __version__, "seconds": {}})
         self.standard_output = b""
@@ -50,14 +52,14 @@ class Job(Notes):
         self._claimed.append(output)
 
     def claim_main(self, output: Path | None, keep: Iterable[Path | None] = ()) -> Path:
-        """With no name, it goes to standard output, unless that is a terminal."""
+        """Claim and return the main output: by default standard output, unless a terminal."""
         if output is None and sys.stdout.isatty():
             raise ValueError("name the output with -o, or pass -o - to print it")
         self.claim(output := output or STANDARD_STREAM, keep)
         return output
 
     def protect(self, inputs: Iterable[Path]) -> None:
-        """From the summary's file. `read` does this itself."""
+        """Refuse a summary file that would overwrite one of `inputs`. `read` does this itself."""
         if self._json:
             _protect(self._json, inputs)
 
@@ -70,6 +72,7 @@ class Job(Notes):
             return Source.read(path, self._limits)
 
     def write(self, path: Path, content: bytes) -> None:
+        """Draft an output, which appears only when the whole command succeeds."""
         self.facts.setdefault("outputs", []).append(str(path))
         if path == STANDARD_STREAM:
             self.standard_output = content
@@ -85,6 +88,7 @@ class Job(Notes):
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
+        """Add the block's duration to the seconds recorded for `stage`."""
         started, seconds = time.perf_counter(), self.facts["seconds"]
         yield
         seconds[stage] = round(seconds.get(stage, 0) + time.perf_counter() - started, 3)
@@ -106,6 +110,7 @@ def _protect(output: Path, inputs: Iterable[Path | None]) -> None:
 
 @contextmanager
 def started(run: Run, limits: Limits) -> Iterator[Job]:
+    """Yield a job. If the block finishes, publish its outputs and print its summary."""
     with Drafts() as drafts:
         job = Job(run, limits, drafts)
         with ExitStack() as stack, warnings.catch_warnings(record=True) as caught:

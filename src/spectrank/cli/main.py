@@ -110,9 +110,8 @@ def evaluate(
         from .request import Request
 
         job.claim(output, keep=[data])
-        request = Request(
-            "auto", seed, max_rank, device, bounds or [], ignore or [], use or [], columns
-        )
+        ignore, use = ignore or [], use or []
+        request = Request("auto", seed, max_rank, device, bounds or [], ignore, use, columns)
         evaluate_methods(job, job.read(data), reading, request, penalty, log, output)
 
 

@@ -57,6 +57,8 @@ PairColumns = Annotated[
 
 
 class Run(NamedTuple):
+    """The options that every command has: its threads, and how it reports."""
+
     threads: int | None
     quiet: bool
     json: Path | None
@@ -71,6 +73,8 @@ def _run(
 
 
 class Cluster(NamedTuple):
+    """The options that choose a Dask cluster: a scheduler to join, or workers to start."""
+
     scheduler: str | None
     workers: int | None
 
@@ -128,16 +132,11 @@ def _reading(
     )
 
 
-_GROUPS: dict[type, Callable[..., Any]] = {
-    Run: _run,
-    Cluster: _cluster,
-    Limits: _limits,
-    Reading: _reading,
-}
+_GROUPS: dict[type, Any] = {Run: _run, Cluster: _cluster, Limits: _limits, Reading: _reading}
 
 
 def grouped(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, with each parameter of a group's type replaced by that group's options."""
+    """Wrap `function`, with each parameter of a group's type replaced by that group's options."""
     own = inspect.signature(function).parameters
     groups = {
         name: grouped(_GROUPS[parameter.annotation])

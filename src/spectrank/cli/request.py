@@ -1,4 +1,4 @@
-"""What the options ask for: the model's settings, and the files that `fill` writes."""
+"""The options once parsed: the model's settings, and the files that `fill` writes."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,6 +16,8 @@ OPEN: Span = -math.inf, math.inf
 
 @dataclass(frozen=True)
 class Request:
+    """The model's settings and the choice of columns, as given on the command line."""
+
     penalty: str
     seed: int
     max_rank: int | None
@@ -29,7 +31,7 @@ class Request:
         device_namespace(self.device)  # Before a large file is read.
 
     def spans(self) -> dict[str, Span]:
-        """The bounds by column, with those for every column under the empty name."""
+        """Return the bounds by column, with those for every column under the empty name."""
         spans = {}
         for text in self.bounds:
             name, _, span = text.rpartition("=")
@@ -45,7 +47,7 @@ class Request:
         return spans
 
     def span(self, what: str) -> Span:
-        """For data that have no columns of their own."""
+        """Return the one pair of bounds for data, called `what`, that have no columns to name."""
         spans = self.spans()
         if self.ignore or self.use or spans.keys() - {""}:
             raise ValueError(
@@ -92,7 +94,11 @@ class FillOutputs:
     def write(
         self, job: Job, model: Any, data: Any, filled: Any, content: Callable[..., bytes]
     ) -> None:
-        """`content` makes a file from values, and the way to round them: -1, 0 or 1."""
+        """Write the fills, and any intervals and imputations.
+
+        `content` makes a file from values and the way to round them: down (-1), to the nearest (0)
+        or up (1).
+        """
 
         def save(path: Path, values: Any, way: int = 0) -> None:
             with job.timing("write"):
@@ -101,17 +107,14 @@ class FillOutputs:
 
         save(self.main, filled)
         if self.level:
-            for each in zip(
-                self.ends, model.transform_interval(data, self.level), (-1, 1), strict=True
-            ):
-                save(*each)
-            job.lines.append(
-                f"wrote {100 * self.level:g}% intervals to {self.ends[0]} and {self.ends[1]}"
-            )
+            low, high = model.transform_interval(data, self.level)
+            low_path, high_path = self.ends
+            save(low_path, low, -1)
+            save(high_path, high, 1)
+            job.lines.append(f"wrote {100 * self.level:g}% intervals to {low_path} and {high_path}")
         for number, path in enumerate(self.draws):
             # One at a time, to bound the memory, and with seeds that no other --seed shares.
             save(path, model.sample(data, 1, (model.random_state << 32) + number)[0])
         if self.draws:
-            job.lines.append(
-                f"wrote {len(self.draws):,} random imputations, from {self.draws[0]} on"
-            )
+            count, first = len(self.draws), self.draws[0]
+            job.lines.append(f"wrote {count:,} random imputations, from {first} on")

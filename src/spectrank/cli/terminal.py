@@ -1,4 +1,4 @@
-"""What a command prints on standard error: progress, and one-line messages."""
+"""A command's output on standard error: progress, and one-line messages."""
 
 import logging
 import sys
@@ -10,16 +10,17 @@ import typer
 
 from ..errors import ClusterError, DeviceError
 
-_SECONDS_BETWEEN_LINES = 5
+_SECONDS_BETWEEN_LINES = 5  # Often enough to show life, without flooding a log file.
 
 
 def say(message: str) -> None:
-    """One line, with any control characters from the user's text made visible."""
+    """Print one line, with any control characters from the user's text made visible."""
     print("".join(c if c.isprintable() else repr(c)[1:-1] for c in message), file=sys.stderr)
 
 
 @contextmanager
 def one_line_errors() -> Iterator[None]:
+    """Turn an expected error into one printed line and exit status 2."""
     try:
         yield
     except BrokenPipeError:  # The reader has all that it wants, as `head` does.
@@ -42,9 +43,8 @@ class _Progress(logging.Handler):
 
         super().__init__()
         console = Console(stderr=True)
-        self._status = (
-            stack.enter_context(console.status("reading")) if console.is_terminal else None
-        )
+        is_live = console.is_terminal
+        self._status = stack.enter_context(console.status("reading")) if is_live else None
         self._stage, self._started, self._due = "starting", time.monotonic(), _SECONDS_BETWEEN_LINES
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -63,6 +63,7 @@ class _Progress(logging.Handler):
 
 @contextmanager
 def progress() -> Iterator[None]:
+    """Show the library's log as progress while the block runs."""
     with ExitStack() as stack:
         log, handler = logging.getLogger("spectrank"), _Progress(stack)
         stack.callback(log.setLevel, log.level)

@@ -1,4 +1,4 @@
-"""`fill`: a table or an array in, and the same one out with its gaps filled."""
+"""The `fill` command, which writes a table or an array back with its gaps filled."""
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from ..summary import note_model, spelled_gaps, write_page
 def fill_table(
     job: Job, source: Source, reading: Reading, request: Request, outputs: FillOutputs
 ) -> None:
+    """Fit a table's numeric columns, and write it back with their gaps filled."""
     with job.timing("read"):
         sheet = Sheet.read(source, reading, wide=True)
         table = WideTable.of(job, sheet, request)
@@ -39,14 +40,11 @@ def fill_table(
                 plans.append((index, at, gaps, precision))
 
     def content(numbers: Floats, way: int) -> bytes:
-        return rewrite.content(
-            [
-                Change(
-                    at, gaps, precision.rounded(numbers[gaps, k], table.spans[k], way), precision
-                )
-                for k, at, gaps, precision in plans
-            ]
-        )
+        changes = []
+        for k, at, gaps, precision in plans:
+            fills = precision.rounded(numbers[gaps, k], table.spans[k], way)
+            changes.append(Change(at, gaps, fills, precision))
+        return rewrite.content(changes)
 
     count = sum(len(gaps) for _, _, gaps, _ in plans)
     spellings = spelled_gaps(job, table.columns.values())
@@ -61,11 +59,10 @@ def fill_table(
 
 
 def fill_tensor(job: Job, source: Source, request: Request, outputs: FillOutputs) -> None:
+    """Fit a .npy array, and write it back with its gaps filled."""
     target, imputer = Target(outputs.main, "npy"), tensor_imputer(request)
     if target.kind != "npy":
-        raise ValueError(
-            f"an array is written as .npy, but the output is named {outputs.main.name}"
-        )
+        raise ValueError(f"an array is written as .npy, but the output is named {target.path.name}")
     if outputs.draws or outputs.decimals is not None:
         raise ValueError("--imputations and --decimals apply to a table, not a .npy array")
     array = read_array(source)

@@ -1,4 +1,4 @@
-"""`predict`: a saved log's values for some pairs of ids."""
+"""The `predict` command, which gives a saved log model's values for some pairs of ids."""
 
 from pathlib import Path
 
@@ -30,6 +30,7 @@ def predict_pairs(
     names: tuple[str, ...] | None,
     level: float | None,
 ) -> None:
+    """Write the pairs with a column of predictions and, given a `level`, the intervals' ends."""
     check_interval(level)
     with job.timing("read"):
         sheet, columns = pair_columns(Sheet.read(source, reading), model, names)
@@ -43,12 +44,9 @@ def predict_pairs(
     with job.timing("write"):
         decimal = reading.decimal or ("," if sheet.decimal_marks == {","} else ".")
         exact, every = Precision(Notation(decimal)), np.arange(len(sheet))
-        content = rewrite.content(
-            [
-                Change(len(sheet.names) + k, every, values, exact, title)
-                for k, (title, values) in enumerate(zip(titles, answers, strict=True))
-            ]
-        )
+        added = enumerate(zip(titles, answers, strict=True), len(sheet.names))
+        changes = [Change(at, every, values, exact, title) for at, (title, values) in added]
+        content = rewrite.content(changes)
     job.write(output, content)
     note_reading(job, sheet)
     row, col = (sheet.names[at] for at in columns)

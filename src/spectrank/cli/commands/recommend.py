@@ -1,4 +1,4 @@
-"""`recommend`: the best columns for each row of a saved log."""
+"""The `recommend` command, which gives the best columns for each row of a saved log model."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from .predict import PREDICTION
 
 
 def _listed_ids(job: Job, path: Path, reading: Reading, name: str, axis: Vocabulary) -> list[Any]:
-    """The distinct ids in the column called `name`, or else in the first."""
+    """Return the distinct ids in the column called `name`, or else in the first."""
     sheet = Sheet.read(job.read(path), reading)
     at = (sheet.find(name) or leading_columns(sheet, ["id"]))[0]
     note_reading(job, sheet := with_header_settled(sheet, [(at, axis)], [name]))
@@ -29,7 +29,7 @@ def _listed_ids(job: Job, path: Path, reading: Reading, name: str, axis: Vocabul
 
 
 def _id_column(ids: list[Any]) -> Any:
-    """In their own type, if they share one."""
+    """Return the ids as an Arrow array: in their own type if they share one, or else as text."""
     small = all(not isinstance(item, int) or abs(item) < 2**63 for item in ids)
     if len(set(map(type, ids))) == 1 and small:
         return pa.array(ids)
@@ -48,7 +48,7 @@ class Lists(NamedTuple):
 def _seen_pairs(
     job: Job, model: MatrixCompletion, reading: Reading, lists: Lists, rows: list[Any]
 ) -> NDArray[Any]:
-    """Those of `rows` alone, so that the log may be larger than the memory."""
+    """Return the seen pairs of `rows` alone, so that the log may be larger than the memory."""
     wanted, kept = set(rows), []
     for path in lists.seen:
         sheet = Sheet.read(job.read(path), reading)
@@ -70,6 +70,7 @@ def recommend_columns(
     lists: Lists,
     exclude_seen: bool,
 ) -> None:
+    """Write each row's `n` best columns, with their ranks and predictions."""
     if lists.pair_columns and not lists.seen:
         raise ValueError("--columns names the columns of --seen, which was not given")
     if lists.seen and not exclude_seen:
@@ -80,9 +81,10 @@ def recommend_columns(
             "as --seen, or pass --include-seen"
         )
     target, names = Target(output), list(getattr(model, "feature_names_in_", ("row", "column")))
+    paths = lists.rows, lists.candidates
     rows, candidates = (
         axis.ids if path is None else _listed_ids(job, path, reading, name, axis)
-        for path, name, axis in zip(lists[:2], names, vocabularies(model), strict=True)
+        for path, name, axis in zip(paths, names, vocabularies(model), strict=True)
     )
     seen = _seen_pairs(job, model, reading, lists, rows) if lists.seen else None
     rankings = model.recommend(rows, n, candidates=candidates, exclude_seen=exclude_seen, seen=seen)

@@ -1,4 +1,4 @@
-"""`recover`: measurements in an .npz file, and the matrix that gave them."""
+"""The `recover` command, which finds the matrix that gave the measurements in an .npz file."""
 
 import io
 from pathlib import Path
@@ -69,23 +69,19 @@ def recover_matrix(
     real: bool,
     exact: bool,
 ) -> None:
+    """Fit the measurements, or match them if `exact`, and write the matrix."""
     target = None if format_suffix(output) == ".npz" else Target(output)
     op, y = _read(source, {"real": real} | ({"domain": domain} if domain else {}))
     if target and target.kind != "npy" and not real and (op.is_complex or np.iscomplexobj(y)):
         raise ValueError("a complex matrix cannot be written as a table; use .npy, or pass --real")
-    job.lines.append(
-        f"recovered a {op.shape[0]:,} x {op.shape[1]:,} matrix from {op.size:,} measurements"
-    )
+    shape = f"{op.shape[0]:,} x {op.shape[1]:,}"
+    job.lines.append(f"recovered a {shape} matrix from {op.size:,} measurements")
     with job.timing("fit"):
         result = _exactly(op, y, model) if exact else model.fit(op, y).result_
     if exact:
-        rank, residual = result.estimate.rank, result.residual
+        rank, residual, converged = result.estimate.rank, result.residual, bool(result.converged)
         job.lines.append(f"rank {rank}, relative residual {residual:.1e}")
-        job.facts["model"] = {
-            "rank": rank,
-            "residual": residual,
-            "converged": bool(result.converged),
-        }
+        job.facts["model"] = {"rank": rank, "residual": residual, "converged": converged}
     else:
         note_model(job, model)
     job.write(output, _content(result.estimate, output, target))

@@ -1,1 +1,1 @@
-"""What a sheet is taken for: a table, a log in one file or several, or pairs of ids."""
+"""The readings of a sheet: as a table, a log in one file or several, or pairs of ids."""

@@ -20,24 +20,25 @@ from .roles import log_columns, named_columns, warn_of_codes
 
 
 def _ids(sheet: Sheet, column: int) -> NDArray[Any]:
-    """Text, unless the format declares a type. Equal ids share one object."""
+    """Return a column's ids: as text, unless the format has types. Equal ids share one object."""
     typed = bool(sheet.grid.names)
     distinct, codes = sheet.ids(column, typed)
     if not typed:
         distinct, firsts = list(map(tidy, distinct)), dict[str, str]()
         for item in distinct:
             if (first := firsts.setdefault(loose(item), item)) != item:
-                place = f"column {sheet.names[column]!r}"
-                warn(
-                    f"{place} has both {first!r} and {item!r}, which count as two ids", UserWarning
-                )
+                problem = f"has both {first!r} and {item!r}, which count as two ids"
+                warn(f"column {sheet.names[column]!r} {problem}", UserWarning)
                 break
     return Vocabulary(distinct, sheet.names[column]).to_array()[codes]
 
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """`names` are those of the row id, the column id and the value."""
+    """The observed cells of a log: (n, 2) `pairs` of ids, and their n `values`.
+
+    `names` are the titles of the row id, the column id and the value.
+    """
 
     names: list[str]
     pairs: NDArray[Any]
@@ -61,9 +62,8 @@ class Log:
         warn_of_codes(names[2], parsed.values)
         note_reading(job, sheet, [parsed])
         if skipped := len(observed) - int(np.count_nonzero(observed)):
-            job.lines.append(
-                f"skipped {counted(skipped, 'line')} with no value: {spelled_gaps(job, [parsed])}"
-            )
+            spellings = spelled_gaps(job, [parsed])
+            job.lines.append(f"skipped {counted(skipped, 'line')} with no value: {spellings}")
         job.facts |= {"columns": names, "values": len(observed) - skipped, "skipped": skipped}
         kept = sheet.only(observed)
         pairs = np.column_stack([_ids(kept, row), _ids(kept, col)])
@@ -71,6 +71,7 @@ class Log:
 
 
 def completion(request: Request) -> MatrixCompletion:
+    """Return the unfitted estimator that the options ask for."""
     span = request.span("a log")
     bounds = None if span == OPEN else span
     return MatrixCompletion(

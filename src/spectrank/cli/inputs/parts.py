@@ -14,12 +14,12 @@ from ..request import Request
 from ..summary import note_reading
 from .log import Log
 
-_MOST_REMARKS = 5
+_MOST_REMARKS = 5  # Remarks on single files in the summary, which many files would swamp.
 
 
 @dataclass
 class Part:
-    """What was found in a file. `pair` is its first, whose ids have the types of all the rest."""
+    """The findings in one file. `pair` is its first, whose ids have the types of all the rest."""
 
     name: str
     format: str
@@ -40,7 +40,7 @@ class Part:
 def read_part(
     source: Source, reading: Reading, request: Request, is_alone: bool
 ) -> tuple[Part, Log | None]:
-    """One file among several may have no observations, and then gives no log."""
+    """Read one file. One among several may have no observations, and then gives no log."""
     with collected_warnings() as caught:
         sheet = Sheet.read(source, reading)
         has_names = sheet.has_header and sheet.grid.kind != "sparse"
@@ -54,7 +54,7 @@ def read_part(
 
 
 def check_alike(first: Part, part: Part) -> None:
-    """For two parts that have observations."""
+    """Refuse two parts, both with observations, whose columns or kinds of id differ."""
     if part.columns != first.columns:
         raise ValueError(
             f"{first.name} has the columns {listing(first.columns)}, but {part.name} has "
@@ -69,7 +69,7 @@ def check_alike(first: Part, part: Part) -> None:
 
 
 def note_parts(notes: Notes, parts: list[Part]) -> Part:
-    """Sum them up, and give the first that has observations."""
+    """Add the parts' summary to `notes`, and return the first part that has observations."""
     if not (filled := [part for part in parts if part.size]):
         raise ValueError(f"none of the {len(parts):,} files has an observation")
     for part in filled:
@@ -90,9 +90,8 @@ def _note_several(notes: Notes, parts: list[Part]) -> None:
     facts, spellings = [part.notes.facts for part in parts], Counter[str]()
     for own in facts:
         spellings.update(own.get("gap_spellings", {}))
-    notes.facts |= {
-        total: sum(own.get(total, 0) for own in facts) for total in ("values", "skipped")
-    }
+    for total in "values", "skipped":
+        notes.facts[total] = sum(own.get(total, 0) for own in facts)
     notes.facts |= {"inputs": [own["input"] for own in facts], "gap_spellings": dict(spellings)}
     rows = counted(sum(own["input"]["rows"] for own in facts), "row")
     formats = "; ".join(dict.fromkeys(part.format for part in parts))

@@ -1,4 +1,4 @@
-"""What each column is for: ids, text, or numbers to model."""
+"""The role of each column: ids, text, or numbers to model."""
 
 import re
 from collections import defaultdict
@@ -24,7 +24,7 @@ _ROW_WORDS = {"user", "userid", "customer", "row", "person", "subject"}
 _TIME_WORDS = {"time", "timestamp", "date", "datetime", "ts"}
 _DATE_NAME = re.compile(r"(?<!\bto )\b(date|datetime|timestamp)$")  # Not sales to date.
 _CODES = [sign * (10**digits - 1) for digits in range(2, 7) for sign in (-1, 1)]
-_FEWEST_COUNTED = 10
+_FEWEST_COUNTED = 10  # Fewer values could count up, or lie far from a code, by chance.
 _FIRST_DAY = 10_000  # Dates stored as serial numbers, as 20240131 or as seconds all lie above it.
 
 
@@ -48,13 +48,14 @@ def _counts_rows(values: Floats) -> bool:
 
 @dataclass(frozen=True)
 class Roles:
-    """`left` lists the columns that are not modelled, under the reason why."""
+    """A table's columns, by position: the `modelled` ones, and those `left` alone, by reason."""
 
     modelled: dict[int, Parsed]
     left: dict[str, list[int]]
 
 
 def table_roles(sheet: Sheet, ignore: Sequence[str], use: Sequence[str]) -> Roles:
+    """Decide which columns to model, obeying the names in `ignore` and `use`."""
     ignored, used = set(map(sheet.position, ignore)), set(map(sheet.position, use))
     for at in ignored & used:
         raise ValueError(f"column {sheet.names[at]!r} is given to both --use and --ignore")
@@ -82,7 +83,7 @@ def table_roles(sheet: Sheet, ignore: Sequence[str], use: Sequence[str]) -> Role
 
 
 def _warn_of_totals(sheet: Sheet, columns: list[Floats]) -> None:
-    """For a row of totals whose label the layout did not know."""
+    """Warn of a last row of totals whose label the layout did not know."""
     if len(sheet) < 5 or sheet.reading.last_row:
         return
     lasts, sums = np.array([(values[-1], np.nansum(values[:-1])) for values in columns]).T
@@ -93,7 +94,7 @@ def _warn_of_totals(sheet: Sheet, columns: list[Floats]) -> None:
 
 
 def _role(sheet: Sheet, at: int, plain: Parsed | None) -> Parsed | str:
-    """The column's numbers, or why it is left alone."""
+    """Return the column's numbers, or why it is left alone."""
     name, cells = sheet.names[at], sheet.columns[at]
     if name in sheet.grid.index:
         return "ids"
@@ -119,7 +120,7 @@ def _role(sheet: Sheet, at: int, plain: Parsed | None) -> Parsed | str:
 
 
 def _is_id(sheet: Sheet, at: int, parsed: Parsed) -> bool:
-    """For a column of whole numbers."""
+    """Return whether a column of whole numbers holds ids."""
     name, values = sheet.names[at], parsed.values
     texts, complete = [] if parsed.plain else sheet.sample(at), not np.isnan(values).any()
     padded = any(re.fullmatch(r"0\d+", text) for text in texts)
@@ -133,18 +134,16 @@ def _is_id(sheet: Sheet, at: int, parsed: Parsed) -> bool:
 
 
 def warn_of_codes(name: str, values: Floats) -> None:
-    """Of a value such as -999 that lies far from all the others."""
+    """Warn of a value such as -999 that lies far from all the others."""
     for end in {np.fmin.reduce(values), np.fmax.reduce(values)}.intersection(_CODES):
         rest = values[~np.isnan(values) & (values != end)]
         if len(rest) >= _FEWEST_COUNTED and np.abs(rest - end).min() > 2 * np.ptp(rest) > 0:
-            warn(
-                f"column {name!r} holds {end:g}, far from its other values; if that marks a gap, "
-                f"pass --missing {end:g}",
-                UserWarning,
-            )
+            problem = f"column {name!r} holds {end:g}, far from its other values"
+            warn(f"{problem}; if that marks a gap, pass --missing {end:g}", UserWarning)
 
 
 def named_columns(sheet: Sheet, names: Sequence[str]) -> list[int]:
+    """Return the positions of the columns given to --columns."""
     positions = list(map(sheet.position, names))
     if len(set(positions)) < len(names):
         raise ValueError(f"--columns names a column twice: {' '.join(names)}")
@@ -152,26 +151,26 @@ def named_columns(sheet: Sheet, names: Sequence[str]) -> list[int]:
 
 
 def leading_columns(sheet: Sheet, roles: list[str]) -> list[int]:
-    """The columns, from the first that is not the unnamed index that pandas and R write."""
+    """Return the columns' positions, less any unnamed index such as pandas and R write."""
     spare = len(sheet.names) - len(roles)
     if spare < 0:
         raise ValueError(
             f"{sheet.name} needs {len(roles)} columns ({', '.join(roles)}), but read as "
             f"{sheet.grid.description} it has only {listing(sheet.names)}"
         )
-    unnamed = (
-        sheet.has_header and sheet.names[0] in ("1", "Unnamed: 0") and sheet.names[1:2] != ["2"]
-    )
-    return list(range(bool(spare and unnamed), len(sheet.names)))
+    unnamed = sheet.names[0] in ("1", "Unnamed: 0") and sheet.names[1:2] != ["2"]
+    return list(range(bool(spare and sheet.has_header and unnamed), len(sheet.names)))
 
 
 def log_columns(sheet: Sheet) -> list[int]:
-    """Row id, column id and value: the first three, unless their names say that they are not."""
+    """Return the positions of the row id, the column id and the value.
+
+    They are the first three, unless their names say that they are not.
+    """
     columns = leading_columns(sheet, ["row id", "column id", "value"])
     words = {at: set(_words(sheet.names[at])) for at in columns}
-    values = [
-        at for at in columns if words[at] & _VALUE_WORDS and not _named_as_id(sheet.names[at])
-    ]
+    hinted = [at for at in columns if words[at] & _VALUE_WORDS]
+    values = [at for at in hinted if not _named_as_id(sheet.names[at])]
     third, is_word = columns[2], _is_all_words(sheet, columns[2])
     unfit = is_word or _named_as_id(sheet.names[third]) or words[third] & (_ROW_WORDS | _TIME_WORDS)
     if third in values or (not (values and values[0] < third) and not unfit):

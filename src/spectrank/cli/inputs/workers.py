@@ -25,7 +25,7 @@ _TYPES = {0: "category", 1: "category", 2: "float64"}  # Numbered, so as not to 
 
 
 def _categorical(column: Any) -> Any:
-    """Each id keeps its type. Dask would turn a column of objects into text."""
+    """Encode ids so that each keeps its type. Dask would turn a column of objects into text."""
     codes, ids = pd.factorize(column)
     return pd.Categorical.from_codes(codes, pd.Index(ids, dtype=ids.dtype))
 
@@ -47,7 +47,7 @@ def _read(path: Path, name: str, reading: Reading, request: Request, is_alone: b
 def read_on_workers(
     cluster: Cluster, files: list[Path], reading: Reading, request: Request
 ) -> Iterator[tuple[list[Part], Any]]:
-    """The cluster and the frame last as long as the block."""
+    """Yield the files' parts and their frame. It and the cluster last as long as the block."""
     address, count = cluster
     opened = clients.local_cluster(count) if count else clients.joined(str(address))
     with opened as client, clients.driving(client):
