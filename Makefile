@@ -5,7 +5,7 @@ PARALLEL := -n 2 --dist worksteal
 # uv installs no bytecode, so without a cache each process that a test starts would compile SciPy.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lint test test-all test-oldest docs bench-files bench bench-accuracy bench-sensing bench-tensors bench-cluster paper-berhu paper-mirror
+.PHONY: demo lint test test-oldest docs bench-files bench bench-accuracy bench-sensing bench-tensors bench-cluster paper-berhu paper-mirror
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -16,9 +16,6 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 
 test: lint
-	$(BIN)/pytest -q $(PARALLEL) -m "not slow"
-
-test-all: lint
 	$(BIN)/pytest -q $(PARALLEL)
 
 # With the oldest version that pyproject.toml allows of each dependency. TESTS picks some tests.

@@ -134,5 +134,5 @@ class CusparseTerm:
         pairs = zip(entries, reversed(entries), strict=True)
         self.sides = [Side(own, len(other.indptr) - 1, width, algorithm) for own, other in pairs]
 
-    def solve_rows(self, side, *arguments):
-        return self.sides[side].solve(*arguments)
+    def solve_rows(self, side, basis, factor, step, gradient):
+        return self.sides[side].solve(basis, factor, *step, gradient)

@@ -21,7 +21,7 @@ from spectrank.solvers.convex.working_penalty import WorkingPenalty
 from spectrank.spectra.rescaled import Rescaled
 
 SHAPE, ENTRIES, RANK, NOISE = (480_000, 18_000), 100_000_000, 64, 0.1
-PUSH = OverRelaxation().push
+SETTINGS = OverRelaxation().settings
 TARGET_SECONDS, TARGET_RATIO = 0.060, 3
 
 
@@ -38,7 +38,7 @@ def timed_sweep(term, data, penalty):
         start = padded(left, np.float32), s, padded(right, np.float32)
         on_host(start[2][0])  # Waits for the card, as the end of a sweep does.
         with serial_blas():
-            taken, swept = timed(lambda: sweep(term, *start, working, PUSH))  # noqa: B023
+            taken, swept = timed(lambda: sweep(term, *start, working, SETTINGS))  # noqa: B023
         seconds.append(taken)
     return statistics.median(seconds[1:]), swept
 
@@ -66,7 +66,7 @@ def compare_sweeps(problem, penalty, devices):
         if device == "cuda":
             peers = dict(peer_sweeps(problem, data, penalty, swept))
             times |= peers
-    gathered = 2 * (1 + PUSH.steps) * len(problem.y) * RANK * 4
+    gathered = 2 * (1 + SETTINGS.steps) * len(problem.y) * RANK * 4
     title = f"A sweep at rank {RANK}, which gathers {gathered / 1e9:.3g} GB"
     table(title, "with", "ms", "gathered, GB/s")
     for name, seconds in times.items():

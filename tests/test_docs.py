@@ -49,14 +49,7 @@ def commands_in(pages):
 
 
 @pytest.mark.usefixtures("folder")
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, marks=pytest.mark.slow) if page in ("index.md", "report.md") else page
-        for page in sorted(WITHOUT_DASK)
-        if blocks(page, "python")
-    ],
-)
+@pytest.mark.parametrize("page", [page for page in sorted(WITHOUT_DASK) if blocks(page, "python")])
 def test_examples_run(page, request):
     if page == "gpu.md":
         request.getfixturevalue("simulated")
@@ -68,7 +61,6 @@ def test_commands_name_real_options():
         assert "Usage" in invoke(f"{command} --help").stdout
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("folder")
 def test_commands_run_and_say_what_is_shown():
     shown = "".join(blocks(page, "text") for page in PAGES)
@@ -79,7 +71,6 @@ def test_commands_run_and_say_what_is_shown():
 
 
 @pytest.mark.usefixtures("folder")
-@pytest.mark.slow
 def test_the_cluster_page_runs(monkeypatch):
     cluster = pytest.importorskip("distributed").LocalCluster
     quick = {"processes": False, "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}

@@ -12,6 +12,8 @@ EXACT_INTEGERS = 2**53  # Beyond it, a float cannot hold every whole number.
 
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+Array = NDArray[Any]
 Numbers = NDArray[Any]
 """An array of real or complex numbers."""
 
@@ -57,13 +59,13 @@ def choice(name: str, value: object, options: Collection[str]) -> str:
     return value
 
 
-def first_place(name: str, where: NDArray[np.bool_]) -> tuple[str, tuple[Any, ...]]:
+def first_place(name: str, where: Mask) -> tuple[str, tuple[Any, ...]]:
     """Return the first True in `where`, as text and as an index."""
     at = np.unravel_index(np.argmax(where), where.shape)
     return f"{name}[{', '.join(map(str, at))}]", at
 
 
-def _unmasked(name: str, values: ArrayLike, dimensions: int = 1) -> NDArray[Any]:
+def _unmasked(name: str, values: ArrayLike, dimensions: int = 1) -> Array:
     array = np.asarray(values)
     if array.ndim != dimensions:
         wanted = {1: "one", 2: "two", 3: "three"}.get(dimensions, dimensions)
@@ -137,7 +139,7 @@ def tensor_shape(shape: Any) -> tuple[int, ...]:
     return tuple(whole(f"shape[{mode}]", length, 1) for mode, length in enumerate(shape))
 
 
-def mask(name: str, values: ArrayLike, dimensions: int) -> NDArray[np.bool_]:
+def mask(name: str, values: ArrayLike, dimensions: int) -> Mask:
     """Return a Boolean copy of `values`, which may be written as 0 and 1."""
     array = finite_array(name, values, dimensions, real=True)
     stray = (array != 0) & (array != 1)

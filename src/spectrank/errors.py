@@ -1,6 +1,7 @@
-"""The library's own errors and warnings."""
+"""The library's own errors, warnings and log."""
 
 import inspect
+import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from .wording import listing
+
+logger = logging.getLogger("spectrank")
 
 _PACKAGE = str(Path(__file__).parent)
 
@@ -33,18 +36,13 @@ class Located(Exception):
     _template: str | None = None
 
     @classmethod
-    def at(
-        cls,
-        template: str,
-        *,
-        rows: Sequence[int] = (),
-        columns: Sequence[int] = (),
-        names: Sequence[Any] = (),
-    ) -> Self:
-        """Make one from a `template` in which "{rows}" and "{columns}" stand for the place."""
-        made = cls(
-            template.format(rows=listing(rows), columns=listing([names[k] for k in columns]))
-        )
+    def at(cls, template: str, names: Sequence[Any], rows: Any = (), columns: Any = ()) -> Self:
+        """Make one from a `template` in which "{rows}" and "{columns}" stand for the place.
+
+        `names` are those of all the numeric columns.
+        """
+        named = [names[k] for k in columns]
+        made = cls(template.format(rows=listing(rows), columns=listing(named)))
         made._template, made.rows, made.columns = template, rows, columns
         return made
 

@@ -60,7 +60,6 @@ def scores(command):
     return {row[0]: float(row[1]) for row in rows}
 
 
-@pytest.mark.slow
 def test_evaluate_a_table():
     write("in.csv", gappy_table()[0])
     found = scores("in.csv")
@@ -85,7 +84,6 @@ def test_evaluate_a_log_and_an_array():
     assert next(iter(scores("in.npy --penalty auto"))) == "auto"
 
 
-@pytest.mark.slow
 def test_every_fit_can_write_a_report():
     pairs, values = ratings_log()[:2]
     write("log.csv", [[*pair, value] for pair, value in zip(pairs, values, strict=True)])

@@ -125,7 +125,6 @@ def boastful_array(path):
 
 
 @posix
-@pytest.mark.slow
 def test_a_runaway_file_is_refused_under_a_cap_on_memory_and_time():
     cases = {
         gzip_bomb: "--max-bytes",

@@ -53,7 +53,6 @@ def test_each_file_has_its_own_dialect_and_remarks(whole):
     assert_array_equal(sr.load("model.npz").predict(NEW.astype(str)), expected)
 
 
-@pytest.mark.slow
 def test_a_report_on_several_files_names_no_folder():
     LOG[:1].assign(rating=float("nan")).to_parquet("ratings/d.parquet")
     run(f"{FIT} ratings --report page.html")

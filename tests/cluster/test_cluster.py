@@ -114,7 +114,7 @@ def test_the_gap_bounds_what_a_dense_certificate_finds():
     [
         {"penalty": sr.Berhu(40, 150)},
         {"penalty": sr.ElasticNet(40, 0.1), "refit": True},
-        pytest.param({"penalty": "auto", "max_rank": 2, "tol": 1e-2}, marks=pytest.mark.slow),
+        ({"penalty": "auto", "max_rank": 2, "tol": 1e-2}),
     ],
     ids=["berhu", "refit", "learned"],
 )
@@ -243,7 +243,7 @@ def test_refusals():
     ("penalty", "moment"),
     [
         (sr.Trace(40), "shuffling"),
-        pytest.param(sr.Trace(40), "iteration 3", marks=pytest.mark.slow),
+        (sr.Trace(40), "iteration 3"),
         ("auto", "iteration 3"),
     ],
     ids=str,

@@ -10,7 +10,7 @@ from spectrank.kernels.arrays import on_host, to_device, to_device_of
 from spectrank.kernels.cells import values_at
 from spectrank.kernels.devices import device_namespace
 from spectrank.kernels.linalg import padded
-from spectrank.kernels.sparse import CompressedRows
+from spectrank.kernels.sparse import CompressedRows, RidgeStep
 
 # Around every edge of a vector, a tile, a warp's stride and a segment.
 LENGTHS = [0, 1, 2, 3, 4, 5, 7, 8, 9, 64, 65, 95, 96, 97, 250, 512, 513, 0, 1700]
@@ -100,7 +100,7 @@ def test_ridge_takes_steps_of_conjugate_gradients(case, dtype, width, relaxation
     scale, weights = np.linspace(1, 2, width, dtype=dtype), np.linspace(20, 30, width, dtype=dtype)
     factor, alone, gradient = (case.block(left) for _ in range(3))
     settings, basis, start = (scale, weights, relaxation, steps), case.block(right), left * scale
-    squares, fall, observed = matrix.ridge(basis, factor, *settings, gradient)
+    squares, fall, observed = matrix.ridge(basis, factor, RidgeStep(*settings), gradient)
     factor, gradient, expected_fall = on_host(factor), on_host(gradient), 0
     for row in range(len(left)):
         G, values = right[cols[rows == row]].astype(float), y[rows == row]
@@ -114,5 +114,5 @@ def test_ridge_takes_steps_of_conjugate_gradients(case, dtype, width, relaxation
     assert squares == pytest.approx(np.sum((y - (start[rows] * right[cols]).sum(1)) ** 2), rel=1e-5)
     assert_allclose(observed, np.sum((factor[rows] * right[cols]) ** 2, axis=0), rtol=1e-4)
     if steps < 30:
-        matrix.ridge(basis, alone, *settings, None)
+        matrix.ridge(basis, alone, RidgeStep(*settings), None)
         assert_allclose(on_host(alone), factor, atol=atol / 100)

@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import __version__
 from ..errors import CellError, Located
-from ..files.limits import Limits
+from ..files.reading import Reading
 from ..files.source import STANDARD_STREAM, Source
 from ..storage.atomic import Drafts, check_writable
 from .options import Run
@@ -30,12 +30,12 @@ class Notes:
 class Job(Notes):
     """One run of a command, which reads its inputs, drafts its outputs and gathers its summary."""
 
-    def __init__(self, run: Run, limits: Limits, drafts: Drafts) -> None:
+    def __init__(self, run: Run, reading: Reading, drafts: Drafts) -> None:
         super().__init__(facts={"version": __version__, "seconds": {}})
         self.standard_output = b""
         self.labels: tuple[list[int], list[str]] | None = None
         """These are the sheet's row numbers and column names for the table being modelled."""
-        self._limits, self._drafts, self._json = limits, drafts, run.json
+        self.reading, self._drafts, self._json = reading, drafts, run.json
         self._claimed: list[Path] = []
         self._has_read_standard_input = False
         self.claim(run.json)
@@ -69,7 +69,7 @@ class Job(Notes):
         self._has_read_standard_input |= path == STANDARD_STREAM
         self.protect([path])
         with self.timing("read"):
-            return Source.read(path, self._limits)
+            return Source.read(path, self.reading.limits)
 
     def write(self, path: Path, content: bytes) -> None:
         """Draft an output, which appears only when the whole command succeeds."""
@@ -109,10 +109,10 @@ def _protect(output: Path, inputs: Iterable[Path | None]) -> None:
 
 
 @contextmanager
-def started(run: Run, limits: Limits) -> Iterator[Job]:
+def started(run: Run, reading: Reading) -> Iterator[Job]:
     """Yield a job. If the block finishes, publish its outputs and print its summary."""
     with Drafts() as drafts:
-        job = Job(run, limits, drafts)
+        job = Job(run, reading, drafts)
         with ExitStack() as stack, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             if run.threads is not None:

@@ -69,7 +69,7 @@ def fill(
     reading: Reading,
 ) -> None:
     """Fill the gaps in a table or an array. Nothing else changes."""
-    with started(run, reading.limits) as job:
+    with started(run, reading) as job:
         from .commands.fill import fill_table, fill_tensor
         from .request import FillOutputs, Request
 
@@ -79,7 +79,7 @@ def fill(
         if source.kind == "npy":
             fill_tensor(job, source, request, outputs)
         else:
-            fill_table(job, source, reading, request, outputs)
+            fill_table(job, source, request, outputs)
 
 
 @_command
@@ -105,14 +105,14 @@ def evaluate(
     reading: Reading,
 ) -> None:
     """Hide some observed cells, and compare the methods with simple baselines."""
-    with started(run, reading.limits) as job:
+    with started(run, reading) as job:
         from .commands.evaluate import evaluate_methods
         from .request import Request
 
         job.claim(output, keep=[data])
         ignore, use = ignore or [], use or []
         request = Request("auto", seed, max_rank, device, bounds or [], ignore, use, columns)
-        evaluate_methods(job, job.read(data), reading, request, penalty, log, output)
+        evaluate_methods(job, job.read(data), request, penalty, log, output)
 
 
 @_command
@@ -139,7 +139,7 @@ def fit(
     reading: Reading,
 ) -> None:
     """Fit a model to a log of observed cells, and save it."""
-    with started(run, reading.limits) as job:
+    with started(run, reading) as job:
         from ..files.folders import listed_files
         from .commands.fit import FitOutputs, fit_log
         from .request import Request
@@ -148,7 +148,7 @@ def fit(
         outputs = FitOutputs(job.claim_main(output, keep=files), report, checkpoint)
         job.claim(report, keep=files)
         request = Request(penalty, seed, max_rank, device, bounds or [], columns=columns)
-        fit_log(job, files, reading, request, outputs, cluster)
+        fit_log(job, files, request, outputs, cluster)
 
 
 @_command
@@ -167,13 +167,13 @@ def predict(
     reading: Reading,
 ) -> None:
     """Write the pairs with a "prediction" column added."""
-    with started(run, reading.limits) as job:
+    with started(run, reading) as job:
         from .commands.predict import predict_pairs
         from .inputs.pairs import load_log
 
         output = job.claim_main(output, keep=[model])
         fitted = load_log(job.read(model), unseen)
-        predict_pairs(job, fitted, job.read(pairs), reading, output, columns, interval)
+        predict_pairs(job, fitted, job.read(pairs), output, columns, interval)
 
 
 @_command
@@ -202,7 +202,7 @@ def recommend(
     reading: Reading,
 ) -> None:
     """Write the columns with the highest predictions for each row."""
-    with started(run, reading.limits) as job:
+    with started(run, reading) as job:
         from ..files.folders import listed_files
         from .commands.recommend import Lists, recommend_columns
         from .inputs.pairs import load_log
@@ -210,7 +210,7 @@ def recommend(
         lists = Lists(rows, candidates, listed_files(seen or []), columns)
         output = job.claim_main(output, keep=[model, rows, candidates, *lists.seen])
         fitted = load_log(job.read(model), unseen, device)
-        recommend_columns(job, fitted, reading, output, n, lists, not include_seen)
+        recommend_columns(job, fitted, output, n, lists, not include_seen)
 
 
 @_command
@@ -229,7 +229,7 @@ def recover(
     limits: Limits,
 ) -> None:
     """Recover W from y[i] = sum(conj(A[i]) * W), and write it as an array or a table."""
-    with started(run, limits) as job:
+    with started(run, Reading(limits=limits)) as job:
         from ..estimators.regression.trace_regression import TraceRegressor
         from .commands.recover import recover_matrix
 

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -59,43 +60,29 @@ PairColumns = Annotated[
 class Run(NamedTuple):
     """The options that every command has: its threads, and how it reports."""
 
-    threads: int | None
-    quiet: bool
-    json: Path | None
+    threads: Annotated[int | None, Option(help="By default, one for each core.")] = None
+    json: Annotated[Path | None, Option(help="Also write the summary to this file, or -.")] = None
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")] = False
 
 
-def _run(
-    threads: Annotated[int | None, Option(help="By default, one for each core.")] = None,
-    json: Annotated[Path | None, Option(help="Also write the summary to this file, or -.")] = None,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
-) -> Run:
-    return Run(threads, quiet, json)
-
-
-class Cluster(NamedTuple):
+@dataclass(frozen=True)
+class Cluster:
     """The options that choose a Dask cluster: a scheduler to join, or workers to start."""
 
-    scheduler: str | None
-    workers: int | None
-
-    @property
-    def is_wanted(self) -> bool:
-        return self != (None, None)
-
-
-def _cluster(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Fit on this Dask cluster: tcp://host:8786.")
-    ] = None,
+    ] = None
     workers: Annotated[
         int | None, Option(min=1, max=256, help="Fit on this many Dask workers, started here.")
-    ] = None,
-) -> Cluster:
-    if scheduler is not None and workers:
-        raise ValueError("--scheduler joins a cluster and --workers starts one; pass one of them")
-    if scheduler is not None and not scheduler.strip():
-        raise ValueError("--scheduler is empty; it takes an address such as tcp://host:8786")
-    return Cluster(scheduler, workers)
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.scheduler is not None and self.workers:
+            raise ValueError(
+                "--scheduler joins a cluster and --workers starts one; pass one of them"
+            )
+        if self.scheduler is not None and not self.scheduler.strip():
+            raise ValueError("--scheduler is empty; it takes an address such as tcp://host:8786")
 
 
 def _limits(
@@ -132,7 +119,7 @@ def _reading(
     )
 
 
-_GROUPS: dict[type, Any] = {Run: _run, Cluster: _cluster, Limits: _limits, Reading: _reading}
+_GROUPS: dict[type, Any] = {Run: Run, Cluster: Cluster, Limits: _limits, Reading: _reading}
 
 
 def grouped(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -147,7 +134,7 @@ def grouped(function: Callable[..., Any]) -> Callable[..., Any]:
     parameters = [parameter for name, parameter in own.items() if name not in groups]
     parameters += [parameter for group in members.values() for parameter in group.values()]
 
-    @functools.wraps(function)
+    @functools.wraps(function, updated=())
     def spread(**options: Any) -> Any:
         for name, group in groups.items():
             options[name] = group(**{member: options.pop(member) for member in members[name]})

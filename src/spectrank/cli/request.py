@@ -30,6 +30,11 @@ class Request:
     def __post_init__(self) -> None:
         device_namespace(self.device)  # Before a large file is read.
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """These are the arguments that every estimator takes."""
+        return {"penalty": self.penalty, "random_state": self.seed, "device": self.device}
+
     def spans(self) -> dict[str, Span]:
         """Return the bounds by column, with those for every column under the empty name."""
         spans = {}

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 import typer
 
-from ..errors import ClusterError, DeviceError
+from ..errors import ClusterError, DeviceError, logger
 
 _SECONDS_BETWEEN_LINES = 5  # Often enough to show life, without flooding a log file.
 
@@ -65,7 +65,7 @@ class _Progress(logging.Handler):
 def progress() -> Iterator[None]:
     """Show the library's log as progress while the block runs."""
     with ExitStack() as stack:
-        log, handler = logging.getLogger("spectrank"), _Progress(stack)
+        log, handler = logger, _Progress(stack)
         stack.callback(log.setLevel, log.level)
         stack.callback(log.removeHandler, handler)
         log.setLevel(logging.DEBUG)

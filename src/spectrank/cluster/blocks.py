@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from ..checks import Floats, Integers, Numbers
+from ..checks import Floats, Integers, Mask, Numbers
 from ..kernels.cpu import index_loops
 from ..kernels.linalg import aligned_empty, inner
 from ..kernels.sparse import CompressedRows, PosteriorStep, RidgeStep
@@ -45,7 +45,7 @@ def apply(block: Block, function: Callable[[Cells], Any]) -> Any:
     return function(block.cells())
 
 
-def where(block: Block, keep: Callable[[Cells], NDArray[np.bool_]]) -> Block:
+def where(block: Block, keep: Callable[[Cells], Mask]) -> Block:
     """Return the entries that `keep` selects, with their `indptr` as the note."""
     kept = np.flatnonzero(keep(block.cells()))
     indptr = kept.searchsorted(block.indptr)
@@ -98,17 +98,12 @@ def first_columns(block: Block) -> Integers:
 
 
 def ridge(
-    block: Block,
-    factor: Floats,
-    basis: Floats,
-    step: RidgeStep,
-    with_gradient: bool,
-    with_gram: bool,
+    block: Block, factor: Floats, basis: Floats, step: RidgeStep, gradient: bool, gram: bool
 ) -> tuple[Any, ...]:
-    """Return the ridge sums and Gram matrix as one tuple, then the gradient and the new factor."""
-    gradient = aligned_empty(len(factor), factor.shape[1], factor.dtype) if with_gradient else None
-    sums = block.ridge(basis, factor, *step, gradient)
-    return (*sums, inner(factor, factor, True) if with_gram else 0), gradient, factor
+    """Return the ridge sums with any `gram` matrix, then any `gradient`, then the new factor."""
+    out = aligned_empty(len(factor), factor.shape[1], factor.dtype) if gradient else None
+    sums = block.ridge(basis, factor, step, out)
+    return (*sums, inner(factor, factor, True) if gram else 0), out, factor
 
 
 def posterior(
@@ -117,4 +112,4 @@ def posterior(
     """Return the kernel's sums, then its four outputs. `shift` is these rows' `prior_shift`."""
     moments = np.zeros((len(means), others.shape[1]), others.dtype)
     out = means, weights, np.empty_like(weights), moments
-    return block.posterior(others, *step._replace(prior_shift=shift), out), *out
+    return block.posterior(others, step._replace(prior_shift=shift), out), *out

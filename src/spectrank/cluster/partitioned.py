@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..checks import Floats, Integers
+from ..checks import Floats, Integers, Mask
 from ..operators.terms.entries import EntriesTerm, Occupied
 from ..operators.terms.observed import Cells, Links, Observed
 from . import blocks
@@ -31,7 +30,7 @@ class Partitioned(Observed):
     def reduced(self, function: Callable[[Cells], T], merge: Callable[[list[T]], T]) -> T:
         return merged(self._client, self._sides[0].occupied().submit(blocks.apply, function), merge)
 
-    def where(self, keep: Callable[[Cells], NDArray[np.bool_]]) -> Observed:
+    def where(self, keep: Callable[[Cells], Mask]) -> Observed:
         return Partitioned(*(side.where(keep) for side in self._sides))
 
     def valued(self, values: Callable[[Cells], Floats]) -> Observed:

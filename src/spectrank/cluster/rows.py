@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 from distributed import Future
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from ..checks import Floats, Integers
+from ..checks import Floats, Integers, Mask
 from ..kernels.linalg import aligned_empty
 from ..kernels.sparse import PosteriorStep, RidgeStep, RidgeSums
 from ..operators.terms.observed import Cells
@@ -89,7 +89,7 @@ class PartitionedRows:
         sizes = np.diff(self.indptr[self.edges])
         return replace(self, blocks={slot: b for slot, b in self.blocks.items() if sizes[slot]})
 
-    def where(self, keep: Callable[[Cells], NDArray[np.bool_]]) -> Self:
+    def where(self, keep: Callable[[Cells], Mask]) -> Self:
         kept = self._holding(self.submit(blocks.where, keep), self.dtype)
         lengths = map(np.diff, kept.gather(blocks.note))
         return replace(kept, indptr=np.concatenate([[0], *lengths]).cumsum())
@@ -137,11 +137,10 @@ class PartitionedRows:
     def product_gram(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:
         return _totals(self.gather(Block.product_gram, right, split=[left]))
 
-    def ridge(self, basis: Floats, factor: Any, *arguments: Any) -> RidgeSums:
-        *settings, gradient = arguments
+    def ridge(self, basis: Floats, factor: Any, step: RidgeStep, gradient: Any) -> RidgeSums:
         stays = isinstance(factor, RemoteFactor)
         wanted = gradient is not None, stays
-        futures = self.submit(blocks.ridge, basis, RidgeStep(*settings), *wanted, split=[factor])
+        futures = self.submit(blocks.ridge, basis, step, *wanted, split=[factor])
         if not stays:
             return _totals(self._write_back(self.pool.gather(futures), (gradient, factor)))[:3]
         answers = self.pool.all_but_last(futures)
@@ -149,9 +148,7 @@ class PartitionedRows:
         factor.overwrite(futures, gram, 1 + factor.age * factor.is_usable)
         return rss, fall, observed
 
-    def posterior(self, others: Floats, *arguments: Any) -> tuple[Floats, float]:
-        *settings, out = arguments
-        step = PosteriorStep(*settings)
+    def posterior(self, others: Floats, step: PosteriorStep, out: Any) -> tuple[Floats, float]:
         # Each block is sent only its own rows of the shift, the means and the weights.
         split, common = [step.prior_shift, *out[:2]], step._replace(prior_shift=np.empty(0))
         futures = self.submit(blocks.posterior, others, common, split=split)

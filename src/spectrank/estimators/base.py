@@ -1,16 +1,15 @@
 """What the estimators share: settings, the tuned fit, and its record."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning as ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning as ConvergenceWarning  # A public name.
 
 from .. import checks
-from ..errors import warn_unconverged
+from ..errors import logger, warn_unconverged
 from ..kernels.devices import device_namespace
 from ..lowrank import LowRank
 from ..result import Result
@@ -23,9 +22,7 @@ from .penalised.measured import Measured
 from .penalised.stopping import MAPS, sized_map, stopped_early
 from .penalised.trials import CrossValidation
 from .penalised.tuning import FAMILIES, Choice, choose
-from .selection.scores import NOTHING_HELD_OUT, HeldOut
-
-_logger = logging.getLogger(__name__)
+from .selection import NOTHING_HELD_OUT, HeldOut
 
 LEARNED = "learned"
 
@@ -45,7 +42,7 @@ class SpectralEstimator(BaseEstimator):
     tol: float
     max_iter: int | None
     device: str
-    result_: Result
+    result_: Any
 
     def __getstate__(self) -> dict[str, Any]:
         from .saved.state import to_pickled  # It imports every estimator.
@@ -115,11 +112,14 @@ class SpectralEstimator(BaseEstimator):
     ) -> None:
         self.penalty_, self.max_rank_, self.result_ = penalty, max_rank, result
         self.validation_rmse_ = held_out.rmse
-        if penalty == LEARNED and self._stopped_short:
-            warn_unconverged(
-                f"learning stopped after {result.n_iter} iterations, before it had settled; raise "
-                "max_iter or tol"
-            )
+        self._warn_if_unsettled("iterations", "max_iter or tol")
+
+    def _warn_if_unsettled(self, steps: str, remedy: str) -> None:
+        """Warn of a learned fit that neither converged nor was stopped early on purpose."""
+        on_purpose = getattr(self.result_, "best_iter", None) is not None
+        if self.penalty_ == LEARNED and not (self.converged_ or on_purpose):
+            stop = f"learning stopped after {self.n_iter_} {steps}, before it had settled"
+            warn_unconverged(f"{stop}; raise {remedy}")
 
     def _fit_penalised(
         self, data: Measured, options: FitOptions, choice: Choice | None = None
@@ -143,13 +143,13 @@ class SpectralEstimator(BaseEstimator):
             return path.solve(final, self.max_iter, stage=stage), path.shrunk
 
         def score(options: FitOptions) -> HeldOut:
-            _logger.info("scoring on held-out values, for the intervals")
+            logger.info("scoring on held-out values, for the intervals")
             folds = CrossValidation(data, options)
             if folds.size and shrunk.rank:
                 return folds.trial("given", chosen.penalty, chosen.max_rank).held_out
             return folds.zero_trial().held_out
 
-        _logger.info("fitting all %d values", data.size)
+        logger.info("fitting all %d values", data.size)
         result, shrunk = options.stage.run("solve", solve)
         warn_if_unconverged(result, final)
         held_out = chosen.held_out or NOTHING_HELD_OUT
@@ -157,11 +157,6 @@ class SpectralEstimator(BaseEstimator):
             held_out = options.in_stage("score", score)
         self._record(chosen.penalty, chosen.max_rank, result, held_out)
         return shrunk, held_out
-
-    @property
-    def _stopped_short(self) -> bool:
-        """This says whether the fit neither converged nor was stopped early on purpose."""
-        return not self.converged_ and getattr(self.result_, "best_iter", None) is None
 
     @property
     def model_(self) -> str:

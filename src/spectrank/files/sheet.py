@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from ..checks import Integers
+from ..checks import Integers, Mask
 from ..wording import listing
 from .formats.columnar import ParquetGrid
 from .formats.delimited import DelimitedGrid
@@ -98,7 +97,7 @@ class Sheet:
     def __len__(self) -> int:
         return len(self.body.rows)
 
-    def only(self, kept: NDArray[np.bool_]) -> "Sheet":
+    def only(self, kept: Mask) -> "Sheet":
         return replace(self, body=self.body.only(kept))
 
     def find(self, name: str) -> list[int]:

@@ -68,8 +68,8 @@ class Rows(Protocol):
     def residual(self, left: Floats, right: Floats, dtype: DTypeLike) -> tuple[Self, Floats]: ...
     def squared_residual(self, left: Floats, right: Floats) -> float: ...
     def product_gram(self, left: Floats, right: Floats) -> tuple[Floats, Floats]: ...
-    def ridge(self, basis: Floats, factor: Floats, *arguments: Any) -> RidgeSums: ...
-    def posterior(self, others: Floats, *arguments: Any) -> tuple[Floats, float]: ...
+    def ridge(self, basis: Floats, factor: Floats, step: RidgeStep, gradient: Any) -> RidgeSums: ...
+    def posterior(self, others: Floats, step: PosteriorStep, out: Any) -> tuple[Floats, float]: ...
 
 
 Pair = tuple[Rows, Rows]
@@ -147,22 +147,14 @@ class CompressedRows:
         nowhere = namespace(self.values).empty(0, np.float32)
         return float(_kernels(nowhere).residual(self, left, right, nowhere)[0])
 
-    def ridge(self, basis: Floats, factor: Floats, *arguments: Any) -> RidgeSums:
-        """Run `row_loops.ridge_rows` on every row.
-
-        `arguments` are the fields of a `RidgeStep`, then the gradient to write, or None.
-        """
-        *settings, gradient = arguments
+    def ridge(self, basis: Floats, factor: Floats, step: RidgeStep, gradient: Any) -> RidgeSums:
+        """Run `row_loops.ridge_rows` on every row, and write `gradient` unless it is None."""
         out = factor[:0] if gradient is None else gradient
-        return _kernels(basis).ridge(self, basis, factor, RidgeStep(*settings), out)
+        return _kernels(basis).ridge(self, basis, factor, step, out)
 
-    def posterior(self, others: Floats, *arguments: Any) -> tuple[Floats, float]:
-        """Run `posterior_loops.posterior_rows` on every row.
-
-        `arguments` are the fields of a `PosteriorStep`, then the four outputs in one tuple.
-        """
-        *settings, out = arguments
-        return _kernels(others).posterior(self, others, PosteriorStep(*settings), out)
+    def posterior(self, others: Floats, step: PosteriorStep, out: Any) -> tuple[Floats, float]:
+        """Run `posterior_loops.posterior_rows` on every row. `out` holds its four outputs."""
+        return _kernels(others).posterior(self, others, step, out)
 
     def product_gram(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:
         """Return P.T @ P and values @ P, for P = left[rows] * right[cols]."""

@@ -11,20 +11,3 @@ from .rank_one import RankOne
 from .terms.choice import data_term
 from .terms.sensing import SensingTerm
 from .terms.term import DataTerm, Residual, RowSolve, SeparableTerm
-
-__all__ = [
-    "DataTerm",
-    "Dense",
-    "Entries",
-    "Fourier",
-    "Linear",
-    "MultiTask",
-    "Operator",
-    "Pauli",
-    "RankOne",
-    "Residual",
-    "RowSolve",
-    "SensingTerm",
-    "SeparableTerm",
-    "data_term",
-]

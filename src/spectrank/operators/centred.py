@@ -1,9 +1,8 @@
 """Measurements less their group's mean, which removes unpenalised intercepts from a problem."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..checks import Integers, Numbers
+from ..checks import Integers, Mask, Numbers
 from ..kernels.arrays import summed_at
 from .operator import Operator, Wrapper
 
@@ -16,9 +15,7 @@ class Centred(Wrapper):
 
     device_arrays = ("_groups", "_weights")
 
-    def __init__(
-        self, base: Operator, groups: Integers, count: int, basis: NDArray[np.bool_]
-    ) -> None:
+    def __init__(self, base: Operator, groups: Integers, count: int, basis: Mask) -> None:
         super().__init__(base)
         self._groups, self._count = groups, count
         sizes = np.maximum(np.bincount(groups[basis], minlength=count), 1)
@@ -34,11 +31,8 @@ class Centred(Wrapper):
     def centred(self, y: Numbers) -> Numbers:
         """Return `y` less its groups' means, and exactly zero if each group is constant."""
         residuals = self._after(self._after(y))
-        return (
-            residuals
-            if np.abs(residuals).max() > 1e-15 * np.abs(y).max()
-            else np.zeros_like(residuals)
-        )
+        is_rounding = not np.abs(residuals).max() > 1e-15 * np.abs(y).max()
+        return np.zeros_like(residuals) if is_rounding else residuals
 
     def backward(self, r: Numbers) -> Numbers:
         sums = summed_at(self._groups, r, self._count)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .. import checks
-from ..checks import Floats, Integers, Numbers
+from ..checks import Floats, Integers, Mask, Numbers
 from ..kernels.arrays import summed_at
 from ..lowrank import LowRank, at_cells
 from .operator import Operator
@@ -93,7 +93,7 @@ class Entries(Operator):
     def spectral_norms(self) -> Floats:
         return np.ones(self.size)
 
-    def subset(self, keep: NDArray[np.bool_]) -> "Entries":
+    def subset(self, keep: Mask) -> "Entries":
         return Entries._unfolded(self.rows[keep], self.cols[keep], self.shape, self.domain)
 
     def shuffled_parts(self, count: int, seed: int) -> Integers:

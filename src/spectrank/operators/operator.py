@@ -6,10 +6,10 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .. import checks
-from ..checks import Floats, Integers, Numbers
+from ..checks import Floats, Integers, Mask, Numbers
 from ..kernels.arrays import Namespace, namespace, on_host, to_device
 from ..kernels.devices import device_namespace, require_memory
 from ..lowrank import LowRank, factors_to_device
@@ -94,7 +94,7 @@ class Operator(ABC):
         picks = (np.eye(1, self.size, at)[0] for at in range(self.size))
         return np.array([np.linalg.norm(self.backward(pick), 2) for pick in picks])
 
-    def subset(self, keep: NDArray[np.bool_]) -> "Operator":
+    def subset(self, keep: Mask) -> "Operator":
         """Return the operator that makes only the measurements marked in `keep`."""
         return _Subset(self, keep)
 
@@ -156,7 +156,7 @@ class _Subset(Wrapper):
 
     device_arrays = ("_kept",)
 
-    def __init__(self, base: Operator, keep: NDArray[np.bool_]) -> None:
+    def __init__(self, base: Operator, keep: Mask) -> None:
         super().__init__(base)
         self._kept = np.flatnonzero(keep)
         self.size = len(self._kept)

@@ -1,21 +1,18 @@
 """Hiding observed cells from a fresh fit, and measuring how well it finds them again."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
-from ..checks import Floats, Integers
-from ..estimators.selection.scores import HeldOut
+from ..checks import Floats, Integers, Mask
+from ..errors import logger
+from ..estimators.selection import HeldOut
 from .cells import NO_GAPS, NO_PROBES, TestableCells, cells_of, without_fallback_warnings
-
-_logger = logging.getLogger(__name__)
 
 LEVELS, LEVEL = (0.5, 0.8, 0.9, 0.95), 0.9
 _MAP_SHAPE = 200, 100  # About as many blocks as the page's picture can show.
@@ -46,7 +43,7 @@ class Assessment:
     actual: Floats
     predicted: Floats
     baseline: Floats
-    covered: dict[float, NDArray[np.bool_]]
+    covered: dict[float, Mask]
     baseline_name: str
     units: Floats
     means: Floats
@@ -101,7 +98,7 @@ class Assessment:
         return self.column_gaps if by_gaps else self.tested
 
     @cached_property
-    def relevant(self) -> NDArray[np.bool_]:
+    def relevant(self) -> Mask:
         """This marks the hidden cells in columns that have gaps, or all of them if none has."""
         return self.weights[self.columns] > 0
 
@@ -172,7 +169,7 @@ def _rounds(cells: TestableCells, model: Any) -> _Rounds:
     answers, gaps, probes = [np.empty((3 + 2 * len(LEVELS), 0))], NO_GAPS, [NO_PROBES]
     with without_fallback_warnings():
         for number, fold in enumerate(folds, 1):
-            _logger.info("testing on hidden cells, round %d of %d", number, len(folds))
+            logger.info("testing on hidden cells, round %d of %d", number, len(folds))
             fitted = cells.fit(model, fold)
             means = cells.means(fold, cells.cols, cells.shape[1]), cells.means(fold, None, 0)
             ends = (cells.predictions(fitted, fold, level) for level in LEVELS)

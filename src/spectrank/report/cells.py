@@ -9,16 +9,15 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone
 
-from ..checks import Floats, Integers
+from ..checks import Array, Floats, Integers
 from ..errors import FallbackWarning
 from ..estimators.columns.frames import Table, moments
 from ..estimators.columns.ids import Vocabulary
 from ..estimators.log.completion import MatrixCompletion
 from ..estimators.log.observations import observations
-from ..estimators.selection.holdout import report_folds
+from ..estimators.selection import report_folds
 from ..estimators.table.imputer import LowRankImputer
 from ..estimators.tensor.arrays import GappyArray
 from ..estimators.tensor.imputer import TensorImputer
@@ -181,7 +180,7 @@ class LogCells(TestableCells):
         self.units, self._features = np.ones(self.shape[1]), features or {}
         self._ids = [np.array(axis.ids, object) for axis in (by_row, by_col)]
 
-    def _pairs(self, chosen: NDArray[Any]) -> NDArray[Any]:
+    def _pairs(self, chosen: Array) -> Array:
         rows, cols = self.rows[chosen], self.cols[chosen]
         if self._features:  # They are listed by id. Otherwise positions are quicker.
             return np.column_stack([self._ids[0][rows], self._ids[1][cols]])

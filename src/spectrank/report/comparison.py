@@ -1,6 +1,5 @@
 """Several methods and simple baselines, scored on the same hidden cells."""
 
-import logging
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,14 +8,13 @@ import numpy as np
 from scipy import ndimage
 
 from ..checks import Floats, Integers
+from ..errors import logger
 from ..estimators.log.biases import fit_biases
-from ..estimators.selection.scores import HeldOut
+from ..estimators.selection import HeldOut
 from ..operators.entries import Entries
 from ..operators.terms.observed import InMemory
 from .assessment import LEVEL
 from .cells import TestableCells, without_fallback_warnings
-
-_logger = logging.getLogger(__name__)
 
 
 class Score(NamedTuple):
@@ -71,15 +69,14 @@ def compare(cells: TestableCells, models: dict[str, Any], seed: int) -> tuple[li
         for name, guess in _baselines(cells).items()
     ]
     for name, model in models.items():
-        _logger.info("trying %s", name)
+        logger.info("trying %s", name)
         rounds, seconds = [], []
         with without_fallback_warnings():
             for fold in folds:
                 started, fitted = time.perf_counter(), cells.fit(model, fold)
                 seconds.append(time.perf_counter() - started)
-                rounds.append(
-                    np.vstack([cells.predictions(fitted, fold, k) for k in (None, LEVEL)])
-                )
+                answers = [cells.predictions(fitted, fold, level) for level in (None, LEVEL)]
+                rounds.append(np.vstack(answers))
         predictions, low, high = np.hstack(rounds)
         coverage = float(np.mean((low <= actual) & (actual <= high)))
         scores.append(Score(name, *errors(predictions), coverage, min(seconds)))

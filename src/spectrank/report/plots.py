@@ -95,9 +95,8 @@ def plot_errors(assessment: Assessment, ax: Axes | None = None) -> Axes:
     ax.barh(places, ratios[columns], 0.7, color=BLUE)
     ax.axvline(1, color=ORANGE, linestyle="--")
     ax.set_yticks(places, [shown(test.column_labels[at]) for at in columns], parse_math=False)
-    ax.set(
-        xlim=(0, max(1.05, min(expected[columns].max() * 1.02, 2))), ylim=(-0.6, len(places) - 0.4)
-    )
+    longest = max(1.05, min(expected[columns].max() * 1.02, 2))
+    ax.set(xlim=(0, longest), ylim=(-0.6, len(places) - 0.4))
     ax.set_xlabel(f"error, as a share of the {test.baseline_name}'s")
     ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
     return ax
@@ -130,11 +129,8 @@ def plot_coverage(assessment: Assessment, ax: Axes | None = None) -> Axes:
     ax.fill_between(levels, levels - chance, levels + chance, color=PALE, label="range of chance")
     ax.plot(levels, levels, "--", color=ORANGE, label="as claimed")
     ax.plot(levels, shares, "o-", color=BLUE, label="measured")
-    ax.set(
-        xlabel="level of the interval",
-        ylabel="hidden values within it",
-        xticks=np.arange(5, 11) / 10,
-    )
+    ax.set(xlabel="level of the interval", ylabel="hidden values within it")
+    ax.set_xticks(np.arange(5, 11) / 10)
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter(PercentFormatter(1, 0))
     ax.legend(frameon=False)
@@ -143,9 +139,8 @@ def plot_coverage(assessment: Assessment, ax: Axes | None = None) -> Axes:
 
 def plot_spectrum(fit: Any, ax: Axes | None = None) -> Axes:
     """Plot the singular values of a fitted estimator or a `Result`, by mode for a tensor."""
-    estimate = getattr(fit, "tucker_", None) or getattr(
-        getattr(fit, "result_", fit), "estimate", None
-    )
+    result = getattr(fit, "result_", fit)
+    estimate = getattr(fit, "tucker_", None) or getattr(result, "estimate", None)
     if not isinstance(estimate, LowRank | Tucker):
         raise TypeError(f"plot_spectrum takes a fitted estimator or a Result, got {fit!r}")
     ax = _axes(ax)

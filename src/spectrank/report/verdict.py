@@ -132,9 +132,8 @@ def judge(test: Assessment, converged: bool) -> Verdict:
     if not converged:
         reasons.append("The fit stopped before it had converged.")
     if column_count or row_count:
-        parts = [
-            counted(n, noun) for n, noun in ((column_count, "column"), (row_count, "row")) if n
-        ]
+        counts = (column_count, "column"), (row_count, "row")
+        parts = [counted(n, noun) for n, noun in counts if n]
         reasons.append(f"Distrust the {fills} in {' and '.join(parts)}.")
 
     if tested < _FEWEST_TESTED:

@@ -105,7 +105,7 @@ def solve_path(
     if len(checked(op, tensors=True).shape) > 2 or mode_weights is not None:
         path = TensorPath(op, y, mode_weights, method, device)
     else:
-        path = MatrixPath.of(op, y, method=method, random_state=random_state, device=device)
+        path = MatrixPath.of(op, y, random_state, device, method)
     for options in requests:
         path.check(options)
     if init is not None:

@@ -1,6 +1,5 @@
 """The one loop: solvers yield states, and this owns stopping, history, callbacks and failure."""
 
-import logging
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -8,11 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import checks
+from ..errors import logger
 from ..kernels.devices import device_namespace
 from ..result import Estimate, Result, Step
 from ..storage.checkpoints import NO_CHECKPOINT, Stage
-
-_logger = logging.getLogger(__name__)
 
 Callback = Callable[[Step], bool | None]
 
@@ -41,7 +39,7 @@ class State:
     conclude: Callable[[], Outcome] | None = None
     """This is valid until the next state. A solver with none keeps its own estimate."""
     step_size: float | None = None
-    validation_rmse: float | None = None
+    held_out_rmse: float | None = None
     position: Callable[[], Any] | None = None
     """This gives what a checkpoint must hold for the solver to go on from here."""
 
@@ -81,11 +79,9 @@ def drive(
                 "bring the data and the penalty's parameters to a moderate scale"
             )
         gap, rank, seconds = state.gap, state.rank, time.perf_counter() - started
-        step = Step(
-            iteration, objective, gap, rank, seconds, state.step_size, state.validation_rmse
-        )
+        step = Step(iteration, objective, gap, rank, seconds, state.step_size, state.held_out_rmse)
         history.append(step)
-        _logger.debug("iteration %d%s", iteration, f", rank {rank}" if rank else "")
+        logger.debug("iteration %d%s", iteration, f", rank {rank}" if rank else "")
         interrupted = callback is not None and bool(callback(step))
         if state.finished or interrupted or iteration == max_iter:
             break

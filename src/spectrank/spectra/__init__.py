@@ -7,16 +7,3 @@ from .ksupport import KSupport
 from .mirror import Entropy, Hypentropy, MirrorMap
 from .penalty import Penalty
 from .trace import Trace
-
-__all__ = [
-    "Berhu",
-    "ElasticNet",
-    "Entropy",
-    "Hypentropy",
-    "KSupport",
-    "MirrorMap",
-    "Penalty",
-    "Trace",
-    "berhu_to_ksupport",
-    "ksupport_to_berhu",
-]

@@ -6,7 +6,6 @@ saves its position from time to time. To resume, the fit runs again from the top
 it finds saved.
 """
 
-import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,11 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from ..errors import warn
+from ..errors import logger, warn
 from .atomic import DRAFTS, Location, check_writable, whole_file
 from .records import DAMAGE, Archive, Schema
-
-_logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -91,7 +88,7 @@ class _Folder:
             if header["format"] != _FORMAT or self._path(".finished").exists():
                 self._path("").unlink()
         if self.read(""):
-            _logger.info("resuming from %s", self._folder)
+            logger.info("resuming from %s", self._folder)
         else:
             self.clear_inside("")
             self.write("", True)

@@ -43,7 +43,7 @@ def test_the_learned_default_resumes_to_the_same_bits(tmp_path, share):
 
 @pytest.mark.parametrize(
     "penalty",
-    [pytest.param("auto", marks=pytest.mark.slow), "trace", "berhu", sr.Trace(1)],
+    ["auto", "trace", "berhu", sr.Trace(1)],
     ids=str,
 )
 def test_a_fit_survives_one_kill_after_another(tmp_path, penalty):
@@ -96,7 +96,6 @@ def test_a_card_resumes_and_so_does_the_cpu_after_it(tmp_path, card, penalty):
     assert_allclose(resumed.predict(NEW), whole.predict(NEW), atol=5e-3)
 
 
-@pytest.mark.slow
 def test_a_killed_process_resumes(tmp_path):
     script = f"""
 import os, sys

@@ -33,7 +33,6 @@ def test_auto_learns_the_rank_and_beats_the_trace_norm():
     assert rmse(auto.predict(NEW), TRUTH) < 0.8 * rmse(trace.predict(NEW), TRUTH)
 
 
-@pytest.mark.slow
 def test_noise_adds_nothing_to_the_learned_rank_of_a_small_log():
     ranks = [sr.MatrixCompletion().fit(*ratings_log(seed)[:2]).rank_ for seed in range(3, 9)]
     assert ranks == [2] * 6

@@ -68,7 +68,7 @@ SLOW = [("entropy", False), ("hypentropy", True), (sr.Hypentropy(1e-4), True)]
 @pytest.mark.parametrize(
     ("penalty", "is_complex"),
     [
-        pytest.param(*case, marks=pytest.mark.slow) if case in SLOW else case
+        *case if case in SLOW else case
         for case in product([*NAMES, "entropy", sr.Hypentropy(1e-4), sr.Trace(2)], [False, True])
     ],
     ids=str,
@@ -119,7 +119,6 @@ def test_unsupported_mirror_settings_are_refused():
         sr.MatrixCompletion("hypentropy", max_rank=2).fit(pairs, values)
 
 
-@pytest.mark.slow
 def test_auto_falls_to_ridge_on_collinear_features_with_no_shared_structure():
     rng = np.random.default_rng(0)
     mixing = np.geomspace(1, 1e-4, 12)[:, None] * rng.standard_normal((12, 12))

@@ -159,3 +159,22 @@ def test_bad_requests(fitted):
         sr.LowRankImputer(refit=True).fit(TABLE)
     with pytest.warns(sr.ConvergenceWarning, match="raise max_iter"):
         assert not sr.LowRankImputer(max_iter=1).fit(TABLE).converged_
+
+
+def test_a_mixture_has_converged_only_if_its_last_step_was_within_tol():
+    rng = np.random.default_rng(0)
+    whole = 4 * rng.standard_normal((3, 3))[rng.integers(3, size=900)] + rng.normal(size=(900, 3))
+    table = hidden(whole, 0.1)[0]
+    table = table[~np.isnan(table).all(axis=1)]
+    with pytest.warns(sr.ConvergenceWarning):
+        before = sr.LowRankImputer(max_iter=4).fit_transform(table)
+    model = sr.LowRankImputer()
+    filled = model.fit_transform(table)
+    move = np.mean(((filled - before) / model.scale_) ** 2)
+    assert "mixture" in model.model_
+    assert "factor" not in model.model_
+    assert (model.converged_, model.n_iter_, model.result_.best_iter) == (True, 5, None)
+    assert 0 < move < model.tol
+    strict = sr.LowRankImputer(tol=move / 30)
+    assert_array_equal(strict.fit_transform(table), filled)
+    assert (strict.converged_, strict.result_.best_iter) == (False, 5)

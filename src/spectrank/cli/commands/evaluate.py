@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from ...estimators.penalised.tuning import FAMILIES
 from ...files.formats.arrays import read_array
 from ...files.formats.grid import as_text
-from ...files.reading import Reading
 from ...files.sheet import Sheet
 from ...files.source import Source
 from ...files.writing import Target
@@ -47,15 +46,14 @@ def _looks_like_log(sheet: Sheet) -> bool:
 
 
 def _read(
-    job: Job, source: Source, reading: Reading, request: Request, log: bool | None
+    job: Job, source: Source, request: Request, log: bool | None
 ) -> tuple[TestableCells, Callable[[Request], Any]]:
     if source.kind == "npy":
         return ArrayCells(read_array(source)), tensor_imputer
-    sheet = Sheet.read(source, reading, wide=log is False)
+    sheet = Sheet.read(source, job.reading, wide=log is False)
     if log is None:
-        log = bool(request.columns) or (
-            not (request.ignore or request.use) and _looks_like_log(sheet)
-        )
+        named = request.ignore or request.use
+        log = bool(request.columns) or (not named and _looks_like_log(sheet))
     if not log:
         table = WideTable.of(job, sheet, request)
         return table.cells(), table.imputer
@@ -76,7 +74,6 @@ def _laid_out(scores: list[Score]) -> bytes:
 def evaluate_methods(
     job: Job,
     source: Source,
-    reading: Reading,
     request: Request,
     penalties: list[str] | None,
     log: bool | None,
@@ -84,7 +81,7 @@ def evaluate_methods(
 ) -> None:
     target = output and Target(output)
     with job.timing("read"):
-        cells, make = _read(job, source, reading, request, log)
+        cells, make = _read(job, source, request, log)
     models = {name: make(replace(request, penalty=name)) for name in penalties or FAMILIES}
     with job.timing("fit"):
         scores, hidden = compare(cells, models, request.seed)

@@ -6,7 +6,6 @@ from ...checks import Floats
 from ...files.formats.arrays import array_bytes, read_array
 from ...files.formats.grid import Change
 from ...files.numbers.precision import Precision
-from ...files.reading import Reading
 from ...files.sheet import Sheet
 from ...files.source import Source
 from ...files.writing import Rewrite, Target, packed
@@ -19,12 +18,10 @@ from ..request import FillOutputs, Request
 from ..summary import note_model, spelled_gaps, write_page
 
 
-def fill_table(
-    job: Job, source: Source, reading: Reading, request: Request, outputs: FillOutputs
-) -> None:
+def fill_table(job: Job, source: Source, request: Request, outputs: FillOutputs) -> None:
     """Fit a table's numeric columns, and write it back with their gaps filled."""
     with job.timing("read"):
-        sheet = Sheet.read(source, reading, wide=True)
+        sheet = Sheet.read(source, job.reading, wide=True)
         table = WideTable.of(job, sheet, request)
         rewrite = Rewrite(sheet, outputs.main, {at: p.values for at, p in table.columns.items()})
     imputer = table.imputer(request)

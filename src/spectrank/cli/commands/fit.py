@@ -9,7 +9,6 @@ import numpy as np
 
 from ...estimators.penalised.stopping import MAPS
 from ...files.models import write_model
-from ...files.reading import Reading
 from ...files.writing import packed
 from ...report.cells import LogCells
 from ...storage.atomic import Location
@@ -43,14 +42,12 @@ def _check_cluster(files: list[Path], request: Request, outputs: FitOutputs) -> 
         raise ValueError("a cluster fits on its workers' CPUs; leave out --device")
 
 
-def _read_here(
-    job: Job, files: list[Path], reading: Reading, request: Request
-) -> tuple[Part, Any, Any]:
+def _read_here(job: Job, files: list[Path], request: Request) -> tuple[Part, Any, Any]:
     parts, logs = [], []
     for file in files:
         source = job.read(file)
         with job.timing("read"):
-            part, log = read_part(source, reading, request, len(files) == 1)
+            part, log = read_part(source, job.reading, request, len(files) == 1)
         parts.append(part)
         logs += [log] if log else []
     first = note_parts(job, parts)
@@ -60,29 +57,23 @@ def _read_here(
 
 
 def fit_log(
-    job: Job,
-    files: list[Path],
-    reading: Reading,
-    request: Request,
-    outputs: FitOutputs,
-    cluster: Cluster,
+    job: Job, files: list[Path], request: Request, outputs: FitOutputs, cluster: Cluster
 ) -> None:
     model = completion(request)
     if outputs.checkpoint is not None:
         check_folder(outputs.checkpoint)
     with ExitStack() as stack:
-        if cluster.is_wanted:
+        if cluster.scheduler or cluster.workers:
             _check_cluster(files, request, outputs)
             job.protect(files)
             with job.timing("read"):
                 from ..inputs.workers import read_on_workers
 
-                parts, pairs = stack.enter_context(
-                    read_on_workers(cluster, files, reading, request)
-                )
+                opened = read_on_workers(cluster, files, job.reading, request)
+                parts, pairs = stack.enter_context(opened)
             first, values = note_parts(job, parts), None
         else:
-            first, pairs, values = _read_here(job, files, reading, request)
+            first, pairs, values = _read_here(job, files, request)
         with job.timing("fit"):
             model.fit(pairs, values, checkpoint=outputs.checkpoint)
     row, col, value = first.columns

@@ -8,7 +8,6 @@ from ...estimators.log.completion import MatrixCompletion
 from ...files.formats.grid import Change
 from ...files.numbers.notation import Notation
 from ...files.numbers.precision import Precision
-from ...files.reading import Reading
 from ...files.sheet import Sheet
 from ...files.source import Source
 from ...files.writing import Rewrite
@@ -25,7 +24,6 @@ def predict_pairs(
     job: Job,
     model: MatrixCompletion,
     source: Source,
-    reading: Reading,
     output: Path,
     names: tuple[str, ...] | None,
     level: float | None,
@@ -33,7 +31,7 @@ def predict_pairs(
     """Write the pairs with a column of predictions and, given a `level`, the intervals' ends."""
     check_interval(level)
     with job.timing("read"):
-        sheet, columns = pair_columns(Sheet.read(source, reading), model, names)
+        sheet, columns = pair_columns(Sheet.read(source, job.reading), model, names)
         titles = [PREDICTION, *(("low", "high") if level else ())]
         for title in filter(sheet.names.__contains__, titles):
             raise ValueError(f"{source.name} already has a {title!r} column; rename or remove it")
@@ -42,7 +40,7 @@ def predict_pairs(
     with job.timing("predict"):
         answers = [model.predict(pairs), *(model.predict_interval(pairs, level) if level else ())]
     with job.timing("write"):
-        decimal = reading.decimal or ("," if sheet.decimal_marks == {","} else ".")
+        decimal = job.reading.decimal or ("," if sheet.decimal_marks == {","} else ".")
         exact, every = Precision(Notation(decimal)), np.arange(len(sheet))
         added = enumerate(zip(titles, answers, strict=True), len(sheet.names))
         changes = [Change(at, every, values, exact, title) for at, (title, values) in added]

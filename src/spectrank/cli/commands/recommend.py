@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from ...checks import Array
 from ...estimators.columns.ids import Vocabulary
 from ...estimators.log.completion import MatrixCompletion
-from ...files.reading import Reading
 from ...files.sheet import Sheet
 from ...files.writing import Target
 from ...wording import counted
@@ -20,9 +19,9 @@ from ..summary import note_reading
 from .predict import PREDICTION
 
 
-def _listed_ids(job: Job, path: Path, reading: Reading, name: str, axis: Vocabulary) -> list[Any]:
+def _listed_ids(job: Job, path: Path, name: str, axis: Vocabulary) -> list[Any]:
     """Return the distinct ids in the column called `name`, or else in the first."""
-    sheet = Sheet.read(job.read(path), reading)
+    sheet = Sheet.read(job.read(path), job.reading)
     at = (sheet.find(name) or leading_columns(sheet, ["id"]))[0]
     note_reading(job, sheet := with_header_settled(sheet, [(at, axis)], [name]))
     return list(dict.fromkeys(known_ids(sheet, at, axis)))
@@ -45,13 +44,11 @@ class Lists(NamedTuple):
     pair_columns: tuple[str, str] | None
 
 
-def _seen_pairs(
-    job: Job, model: MatrixCompletion, reading: Reading, lists: Lists, rows: list[Any]
-) -> NDArray[Any]:
+def _seen_pairs(job: Job, model: MatrixCompletion, lists: Lists, rows: list[Any]) -> Array:
     """Return the seen pairs of `rows` alone, so that the log may be larger than the memory."""
     wanted, kept = set(rows), []
     for path in lists.seen:
-        sheet = Sheet.read(job.read(path), reading)
+        sheet = Sheet.read(job.read(path), job.reading)
         if len(sheet) or not sheet.grid.names:
             pairs = read_pairs(*pair_columns(sheet, model, lists.pair_columns), model)
             kept.append(pairs[np.fromiter(map(wanted.__contains__, pairs[:, 0]), bool, len(pairs))])
@@ -62,13 +59,7 @@ def _seen_pairs(
 
 
 def recommend_columns(
-    job: Job,
-    model: MatrixCompletion,
-    reading: Reading,
-    output: Path,
-    n: int,
-    lists: Lists,
-    exclude_seen: bool,
+    job: Job, model: MatrixCompletion, output: Path, n: int, lists: Lists, exclude_seen: bool
 ) -> None:
     """Write each row's `n` best columns, with their ranks and predictions."""
     if lists.pair_columns and not lists.seen:
@@ -83,10 +74,10 @@ def recommend_columns(
     target, names = Target(output), list(getattr(model, "feature_names_in_", ("row", "column")))
     paths = lists.rows, lists.candidates
     rows, candidates = (
-        axis.ids if path is None else _listed_ids(job, path, reading, name, axis)
+        axis.ids if path is None else _listed_ids(job, path, name, axis)
         for path, name, axis in zip(paths, names, vocabularies(model), strict=True)
     )
-    seen = _seen_pairs(job, model, reading, lists, rows) if lists.seen else None
+    seen = _seen_pairs(job, model, lists, rows) if lists.seen else None
     rankings = model.recommend(rows, n, candidates=candidates, exclude_seen=exclude_seen, seen=seen)
     lengths = [len(ranking) for ranking in rankings]
     owners = np.repeat(np.arange(len(rows)), lengths)
@@ -97,7 +88,7 @@ def recommend_columns(
         pa.array(np.concatenate([np.empty(0), *(ranking.scores for ranking in rankings)])),
     ]
     titles = [*names, "rank", PREDICTION]
-    job.write(output, target.new_table(titles, columns, reading.header is not False))
+    job.write(output, target.new_table(titles, columns, job.reading.header is not False))
     served = f"{counted(len(rows), 'id')} in {names[0]!r}"
     job.lines.append(f"wrote {counted(len(owners), 'recommendation')} for {served}")
     job.facts["recommendations"] = len(owners)

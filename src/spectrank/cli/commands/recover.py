@@ -57,7 +57,7 @@ def _exactly(op: Operator, y: Any, model: TraceRegressor) -> Result:
     if model.penalty in MAPS:
         mirror = sized_map(str(model.penalty), op, y, model.device)
         return mirror_limit(op, y, mirror, 1e-6, device=model.device)
-    return min_nuclear_norm(op, y, random_state=model.random_state, device=model.device)
+    return min_nuclear_norm(op, y, random_state=model.random_state or 0, device=model.device)
 
 
 def recover_matrix(

@@ -7,5 +7,4 @@ from ..request import Request
 def tensor_imputer(request: Request) -> TensorImputer:
     if request.max_rank is not None:
         raise ValueError("--max-rank does not apply to a .npy array")
-    bounds = request.span("a .npy array")
-    return TensorImputer(request.penalty, bounds, request.seed, device=request.device)
+    return TensorImputer(bounds=request.span("a .npy array"), **request.settings)

@@ -1,12 +1,10 @@
 """A log with one cell on each line, and the estimator for it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...checks import Floats
+from ...checks import Array, Floats
 from ...errors import warn
 from ...estimators.columns.ids import Vocabulary
 from ...estimators.log.completion import MatrixCompletion
@@ -19,7 +17,7 @@ from ..summary import note_reading, spelled_gaps
 from .roles import log_columns, named_columns, warn_of_codes
 
 
-def _ids(sheet: Sheet, column: int) -> NDArray[Any]:
+def _ids(sheet: Sheet, column: int) -> Array:
     """Return a column's ids: as text, unless the format has types. Equal ids share one object."""
     typed = bool(sheet.grid.names)
     distinct, codes = sheet.ids(column, typed)
@@ -41,7 +39,7 @@ class Log:
     """
 
     names: list[str]
-    pairs: NDArray[Any]
+    pairs: Array
     values: Floats
 
     @classmethod
@@ -74,6 +72,4 @@ def completion(request: Request) -> MatrixCompletion:
     """Return the unfitted estimator that the options ask for."""
     span = request.span("a log")
     bounds = None if span == OPEN else span
-    return MatrixCompletion(
-        request.penalty, request.seed, request.device, bounds=bounds, max_rank=request.max_rank
-    )
+    return MatrixCompletion(bounds=bounds, max_rank=request.max_rank, **request.settings)

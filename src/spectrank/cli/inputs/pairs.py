@@ -2,12 +2,13 @@
 
 import io
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ... import checks
+from ...checks import Array
 from ...estimators.columns.ids import Vocabulary
 from ...estimators.log.completion import MatrixCompletion
 from ...estimators.log.queries import UNSEEN
@@ -36,7 +37,7 @@ def _known_as(item: Any, vocabulary: Vocabulary) -> Any:
     return item if item in vocabulary else vocabulary.from_text(tidy(str(item)))
 
 
-def known_ids(sheet: Sheet, column: int, vocabulary: Vocabulary) -> NDArray[Any]:
+def known_ids(sheet: Sheet, column: int, vocabulary: Vocabulary) -> Array:
     as_text = all(isinstance(item, str) for item in vocabulary.ids)
     distinct, codes = sheet.ids(column, typed=not as_text)
     return np.array([_known_as(item, vocabulary) for item in distinct], object)[codes]
@@ -74,12 +75,9 @@ def pair_columns(
         return sheet, named_columns(sheet, names)
     roles = ["row id", "column id"]
     columns = named_columns(sheet, names) if names else leading_columns(sheet, roles)[:2]
-    return with_header_settled(
-        sheet, list(zip(columns, vocabularies(model), strict=True)), fitted
-    ), columns
+    axes = list(zip(columns, vocabularies(model), strict=True))
+    return with_header_settled(sheet, axes, fitted), columns
 
 
-def read_pairs(sheet: Sheet, columns: list[int], model: MatrixCompletion) -> NDArray[Any]:
-    return np.column_stack(
-        [known_ids(sheet, *each) for each in zip(columns, vocabularies(model), strict=True)]
-    )
+def read_pairs(sheet: Sheet, columns: list[int], model: MatrixCompletion) -> Array:
+    return np.column_stack(list(map(partial(known_ids, sheet), columns, vocabularies(model))))

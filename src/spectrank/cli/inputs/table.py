@@ -40,13 +40,7 @@ class WideTable:
 
     def imputer(self, request: Request) -> LowRankImputer:
         low, high = zip(*self.spans, strict=True)
-        return LowRankImputer(
-            request.penalty,
-            (low, high),
-            request.seed,
-            max_rank=request.max_rank,
-            device=request.device,
-        )
+        return LowRankImputer(bounds=(low, high), max_rank=request.max_rank, **request.settings)
 
     def cells(self) -> TableCells:
         names = [self.sheet.names[at] for at in self.columns]

@@ -48,7 +48,7 @@ def read_on_workers(
     cluster: Cluster, files: list[Path], reading: Reading, request: Request
 ) -> Iterator[tuple[list[Part], Any]]:
     """Yield the files' parts and their frame. It and the cluster last as long as the block."""
-    address, count = cluster
+    address, count = cluster.scheduler, cluster.workers
     opened = clients.local_cluster(count) if count else clients.joined(str(address))
     with opened as client, clients.driving(client):
         clients.check_workers(client)

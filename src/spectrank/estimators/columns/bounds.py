@@ -50,9 +50,8 @@ def support_limits(values: Floats) -> tuple[float, float]:
 
 def support_limits_of_entries(entries: Observed) -> tuple[float, float]:
     extremes = entries.extent
-    return _point_masses(
-        extremes, entries.summed(lambda cells: _counts_at(extremes, cells.values)), entries.size
-    )
+    counts = entries.summed(lambda cells: _counts_at(extremes, cells.values))
+    return _point_masses(extremes, counts, entries.size)
 
 
 def _counts_at(extremes: tuple[float, float], values: Floats) -> Integers:

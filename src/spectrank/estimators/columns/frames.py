@@ -6,10 +6,9 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
-from ...checks import EXACT_INTEGERS, Floats, Integers
+from ...checks import EXACT_INTEGERS, Floats, Integers, Mask
 from ...errors import CellError
 
 
@@ -50,13 +49,9 @@ class Table:
             positions = np.arange(X.shape[1]) if positions is None else positions
             table = cls(X[:, positions].astype(np.float64), positions, positions.tolist(), X)
         for row, column in np.argwhere(np.isinf(table.numbers))[:1].tolist():
-            raise CellError.at(
-                "the value at row {rows}, column {columns} is infinite "
-                f"({table.numbers[row, column]}); mark a gap with NaN",
-                rows=[row],
-                columns=[column],
-                names=table.names,
-            )
+            cause = f"is infinite ({table.numbers[row, column]}); mark a gap with NaN"
+            message = "the value at row {rows}, column {columns} " + cause
+            raise CellError.at(message, table.names, [row], [column])
         return table
 
     def rebuilt(self, numbers: Floats) -> Any:
@@ -91,9 +86,8 @@ def _numbers(column: nw.Series[Any]) -> Floats:
         return numbers
     values = column.drop_nulls()
     if not _is_numeric(column):
-        at, item = next(
-            pair for pair in zip(present, values.to_list(), strict=True) if not is_number(pair[1])
-        )
+        items = zip(present, values.to_list(), strict=True)
+        at, item = next(pair for pair in items if not is_number(pair[1]))
         raise TypeError(f"column {column.name!r} was numeric in the fit, but row {at} is {item!r}")
     if column.dtype.is_integer():
         _check_exact(values.to_numpy(), column.name)
@@ -109,7 +103,7 @@ def _check_exact(integers: Integers, name: Any) -> None:
         )
 
 
-def moments(numbers: Floats, gaps: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+def moments(numbers: Floats, gaps: Mask) -> tuple[Floats, Floats]:
     """Return each column's mean and standard deviation, which is exactly 0 if it is constant."""
     seen = np.count_nonzero(~gaps, axis=0) > 0
     means, scales = np.zeros(len(seen)), np.zeros(len(seen))

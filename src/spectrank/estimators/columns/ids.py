@@ -9,9 +9,8 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from numpy.typing import NDArray
 
-from ...checks import EXACT_INTEGERS, Integers
+from ...checks import EXACT_INTEGERS, Array, Integers
 
 Id = int | float | str | date
 
@@ -21,7 +20,7 @@ def is_lazy(data: Any) -> bool:
     return type(data).__module__.startswith("dask.")
 
 
-def id_columns(pairs: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+def id_columns(pairs: Any) -> tuple[Array, Array]:
     """Return the row ids and the column ids, each in its own type."""
     if is_lazy(pairs):
         raise TypeError("pairs must be in memory here, but is a Dask collection; call .compute()")
@@ -71,7 +70,7 @@ def _plain(item: Any) -> Id:
     return item
 
 
-def _distinct(ids: NDArray[Any], axis: str, name: str) -> tuple[list[Id], Integers]:
+def _distinct(ids: Array, axis: str, name: str) -> tuple[list[Id], Integers]:
     """Return the distinct ids, and each entry's index among them."""
     found: Iterable[Any]
     if ids.dtype.kind == "O":
@@ -97,9 +96,7 @@ class Vocabulary:
     axis: str
 
     @classmethod
-    def learn(
-        cls, ids: NDArray[Any], axis: str, name: str = "pairs"
-    ) -> tuple["Vocabulary", Integers]:
+    def learn(cls, ids: Array, axis: str, name: str = "pairs") -> tuple["Vocabulary", Integers]:
         distinct, codes = _distinct(ids, axis, name)
         vocabulary = cls([], axis).extended(distinct)
         return vocabulary, vocabulary._look_up(distinct)[codes]
@@ -120,7 +117,7 @@ class Vocabulary:
     def _look_up(self, distinct: list[Id]) -> Integers:
         return np.array([self._positions.get(item, -1) for item in distinct], np.int32)
 
-    def positions(self, ids: NDArray[Any], name: str = "pairs") -> Integers:
+    def positions(self, ids: Array, name: str = "pairs") -> Integers:
         """Return each id's position, or -1 if it is unseen."""
         distinct, codes = _distinct(ids, self.axis, name)
         found = self._look_up(distinct)
@@ -152,6 +149,6 @@ class Vocabulary:
     def __contains__(self, item: object) -> bool:
         return item in self._positions
 
-    def to_array(self) -> NDArray[Any]:
+    def to_array(self) -> Array:
         exact = all(type(item) is int and abs(item) < 2**63 for item in self.ids)
         return np.array(self.ids, dtype=np.int64 if exact else object)

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...checks import Floats, Integers
+from ...checks import Floats, Integers, Mask
 from ..columns.ids import Id, Vocabulary
 
 ANY_GROUP = -1  # For an id with no entries, which is cut off from nothing.
@@ -43,6 +42,6 @@ class Axis:
         return Axis(replace(self.vocabulary, ids=ids), *(items[order] for items in joined))
 
 
-def apart(row_groups: Integers, col_groups: Integers) -> NDArray[np.bool_]:
+def apart(row_groups: Integers, col_groups: Integers) -> Mask:
     """Say whether both ids have entries, and yet no chain of entries links them."""
     return (row_groups != col_groups) & (row_groups != ANY_GROUP) & (col_groups != ANY_GROUP)

@@ -104,22 +104,17 @@ def fit_biases(entries: Observed, shrinkage: tuple[float, float] | None = None) 
     equations = _BiasEquations(y)
     strengths = np.clip(shrinkage or (1.0, 1.0), *_SHRINKAGE_RANGE)
     x: Floats = np.zeros(1 + sum(entries.shape))
-    noise = 1.0
+    noise, occupied = 1.0, [n[n > 0] for n in equations.counts]
     for _ in range(0 if shrinkage else _MAX_ROUNDS):
         x = equations.solve(strengths, x, max(1e-4 * noise**0.5, 1e-13))
         mean, a, b = equations.split(x)
         rss = Biases(mean, a, b, tuple(strengths)).rss(y)
-        leverages = [
-            n[n > 0] / (n[n > 0] + strength)
-            for n, strength in zip(equations.counts, strengths, strict=True)
-        ]
+        leverages = [n / (n + strength) for n, strength in zip(occupied, strengths, strict=True)]
         dof = np.array([each.sum() - each.mean() for each in leverages])
         noise = rss / max(y.size - 1 - dof.sum(), 1)
         variances = np.array([a @ a, b @ b]) / np.maximum(dof, 1e-12)
-        previous, strengths = (
-            strengths,
-            np.clip(noise / np.maximum(variances, 1e-100), *_SHRINKAGE_RANGE),
-        )
+        previous = strengths
+        strengths = np.clip(noise / np.maximum(variances, 1e-100), *_SHRINKAGE_RANGE)
         most = np.array([n.max() for n in equations.counts])
         if np.all(np.abs(np.log(strengths / previous)) * most / (most + strengths) < _SETTLED):
             break

@@ -1,24 +1,22 @@
 """Completion of a sparse matrix that is known by raw row and column ids."""
 
-import logging
 from contextlib import ExitStack
 from copy import copy
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import validate_data
 
 from ... import checks
-from ...checks import Floats
-from ...errors import FallbackWarning, warn
+from ...checks import Array, Floats
+from ...errors import FallbackWarning, logger, warn
 from ...kernels.threads import serial_blas
 from ...operators.terms.observed import InMemory, Observed
 from ...result import Result
-from ...solvers.learned.initial_state import InitialState
 from ...solvers.options import FitOptions
 from ...spectra import MirrorMap, Penalty
 from ...storage.atomic import Location
@@ -29,8 +27,7 @@ from ..columns.bounds import NO_LIMITS, parse_bounds, support_limits_of_entries
 from ..columns.ids import Vocabulary, is_lazy
 from ..penalised.row_ridge import RowRidge
 from ..penalised.tuning import choose
-from ..selection.calibration import Calibration
-from ..selection.scores import HeldOut
+from ..selection import Calibration
 from .axis import Axis
 from .biases import Biases, fit_biases
 from .factor_posterior import FactorPosterior
@@ -40,9 +37,7 @@ from .queries import UNSEEN, CompletionQueries
 from .residual import BiasResiduals, held_out_count_components
 from .resuming import checkpointed
 from .seen import SeenCells
-from .validation import CompletionProblem, validate
-
-_logger = logging.getLogger(__name__)
+from .validation import CompletionProblem, FactorValidation, validate
 
 
 class _Estimates(NamedTuple):
@@ -57,6 +52,7 @@ class _Estimates(NamedTuple):
     calibration: Calibration
 
 
+@dataclass(repr=False, eq=False)
 class MatrixCompletion(CompletionQueries, RegressorMixin, SpectralEstimator):
     """Predicts a cell as a mean, a row bias, a column bias and a low-rank term.
 
@@ -90,30 +86,17 @@ class MatrixCompletion(CompletionQueries, RegressorMixin, SpectralEstimator):
 
     _gives_intervals = True
 
-    def __init__(
-        self,
-        penalty: str | Penalty | MirrorMap = "auto",
-        random_state: int | None = 0,
-        device: str = "cpu",
-        *,
-        biases: str | float | None = "auto",
-        unseen: str = "warn",
-        bounds: tuple[float | None, float | None] | None = None,
-        max_rank: int | None = None,
-        refit: bool = False,
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.random_state = random_state
-        self.device = device
-        self.biases = biases
-        self.unseen = unseen
-        self.bounds = bounds
-        self.max_rank = max_rank
-        self.refit = refit
-        self.tol = tol
-        self.max_iter = max_iter
+    penalty: str | Penalty | MirrorMap = "auto"
+    random_state: int | None = 0
+    device: str = "cpu"
+    _: KW_ONLY
+    biases: str | float | None = "auto"
+    unseen: str = "warn"
+    bounds: tuple[float | None, float | None] | None = None
+    max_rank: int | None = None
+    refit: bool = False
+    tol: float = 1e-4
+    max_iter: int | None = None
 
     def fit(
         self,
@@ -151,12 +134,12 @@ class MatrixCompletion(CompletionQueries, RegressorMixin, SpectralEstimator):
             if checkpoint is not None:
                 settings = self.get_params()
                 stage = stack.enter_context(checkpointed(checkpoint, settings, entries, features))
-            _logger.info("fitting the biases")
+            logger.info("fitting the biases")
             (row_groups, col_groups), biases = entries.groups(), self._biases(entries, stage)
             self._warn_of_structure(pairs, entries.shape, len(np.unique(col_groups)))
             limits = support_limits_of_entries(entries) if self._learns() else NO_LIMITS
-            problem = CompletionProblem(entries, biases, self.biases == "auto", features)
-            fit = self._estimated(problem, limits, self._options(stage))
+            problem = CompletionProblem(entries, biases, self.biases == "auto", features, limits)
+            fit = self._estimated(problem, self._options(stage))
             self.log_ = CompletionModel(
                 mean=fit.offsets.mean,
                 unit=fit.unit,
@@ -255,9 +238,7 @@ class MatrixCompletion(CompletionQueries, RegressorMixin, SpectralEstimator):
         shrinkage = None if given is None else (given, given)
         return stage.run("biases", lambda _: fit_biases(entries, shrinkage))
 
-    def _estimated(
-        self, problem: CompletionProblem, limits: tuple[float, float], options: FitOptions
-    ) -> _Estimates:
+    def _estimated(self, problem: CompletionProblem, options: FitOptions) -> _Estimates:
         """Fit the learned default or, if that was not asked for or loses to one, a penalty."""
         entries, biases = problem.entries, problem.biases
         residuals, rival = BiasResiduals(entries, biases, options.seed), None
@@ -268,32 +249,27 @@ class MatrixCompletion(CompletionQueries, RegressorMixin, SpectralEstimator):
                 rival = choose("auto", residuals, options)
             if rival is None or not validation.loses_to(rival):
                 del residuals
-                held_out = validation.held_out.clipped(*limits)
-                return self._learn(problem, validation.start, held_out, options)
+                return self._learn(problem, validation, options)
         shrunk, held_out = self._fit_penalised(residuals, options, rival)
         ridge = RowRidge.of(shrunk, self.result_, self.penalty_, residuals, self.validation_rmse_)
         estimate, unit = self.result_.estimate, problem.unit()
         rows = np.column_stack([estimate.U * estimate.s, biases.rows])
         cols = np.column_stack([estimate.Vt.T, biases.cols])
         components = held_out_count_components(entries, options.seed)
-        return _Estimates(
-            biases, unit, rows, cols, ridge, Calibration.fit(held_out, components, unit)
-        )
+        calibration = Calibration.fit(held_out, components, unit)
+        return _Estimates(biases, unit, rows, cols, ridge, calibration)
 
     def _learn(
-        self,
-        problem: CompletionProblem,
-        start: InitialState | None,
-        held_out: HeldOut,
-        options: FitOptions,
+        self, problem: CompletionProblem, validation: FactorValidation, options: FitOptions
     ) -> _Estimates:
         def learn(options: FitOptions) -> tuple[FactorPosterior, Result, float]:
-            _logger.info("learning from all %d values", problem.entries.size)
-            posterior, fit, unit = problem.fit(start, options)
+            logger.info("learning from all %d values", problem.entries.size)
+            posterior, fit, unit = problem.fit(validation.start, options)
             return posterior, fit.result, unit
 
         (posterior, result, unit), offsets = options.in_stage("learn", learn), problem.offsets
         result = replace(result, estimate=replace(result.estimate, s=unit * result.estimate.s))
+        held_out = validation.held_out.clipped(*problem.limits)
         self._record(LEARNED, self.max_rank, result, held_out)
         rows, cols = unit * posterior.rows.posterior.means, posterior.cols.posterior.means
         cols[:, -1] *= unit
@@ -310,11 +286,11 @@ class MatrixCompletion(CompletionQueries, RegressorMixin, SpectralEstimator):
         return f"factors of rank {self.rank_} with learned priors"
 
     @property
-    def row_ids_(self) -> NDArray[Any]:
+    def row_ids_(self) -> Array:
         return self.log_.rows.vocabulary.to_array()
 
     @property
-    def col_ids_(self) -> NDArray[Any]:
+    def col_ids_(self) -> Array:
         return self.log_.cols.vocabulary.to_array()
 
     @property

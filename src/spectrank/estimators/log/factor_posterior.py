@@ -77,9 +77,8 @@ class FittedSide:
         cold_means[:, :free] = prior.means([each[cold] for each in designs], len(cold))
         order = np.arange(len(counts))
         order[cold] = count + np.arange(len(cold))
-        both = side.posterior().joined(
-            Posterior.of(cold_means, prior.covariance, np.ones(len(cold)))
-        )
+        guessed = Posterior.of(cold_means, prior.covariance, np.ones(len(cold)))
+        both = side.posterior().joined(guessed)
         return cls(both.take(order), design, side.prior, side.degrees_of_freedom)
 
 

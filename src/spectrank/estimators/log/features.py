@@ -9,9 +9,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
-from ...checks import Floats
+from ...checks import Array, Floats, Mask
 from ..columns.frames import is_number, moments
 from ..columns.ids import Vocabulary
 
@@ -24,13 +23,13 @@ class Features:
     """A caller's features, as objects with None where one is missing. `name` is the argument's."""
 
     name: str
-    ids: NDArray[Any]
-    columns: dict[Any, NDArray[Any]]
+    ids: Array
+    columns: dict[Any, Array]
 
     @classmethod
     def read(cls, name: str, source: Any, id_name: Any, observed: Vocabulary) -> "Features":
         frame = nw.from_native(source, eager_only=True, pass_through=True)
-        columns: dict[Any, NDArray[Any]]
+        columns: dict[Any, Array]
         if isinstance(frame, nw.DataFrame):
             columns = {column.name: _objects(column) for column in frame.iter_columns()}
             ids = _frame_ids(nw.maybe_get_index(frame), columns, id_name, observed)
@@ -74,15 +73,13 @@ def _check_size(name: str, lines: int, width: int) -> None:
         )
 
 
-def _objects(column: nw.Series[Any]) -> NDArray[Any]:
+def _objects(column: nw.Series[Any]) -> Array:
     items = np.fromiter(column.to_list(), object, len(column))
     items[column.is_null().to_numpy().astype(bool)] = None
     return items
 
 
-def _frame_ids(
-    index: Any, columns: dict[Any, NDArray[Any]], id_name: Any, observed: Vocabulary
-) -> NDArray[Any]:
+def _frame_ids(index: Any, columns: dict[Any, Array], id_name: Any, observed: Vocabulary) -> Array:
     """Return the ids, from a pandas index or else by taking their column out of `columns`."""
     if id_name is not None and id_name in columns:
         return columns.pop(id_name)
@@ -99,13 +96,13 @@ def _frame_ids(
     return index.to_numpy()
 
 
-def _present(items: NDArray[Any]) -> NDArray[np.bool_]:
+def _present(items: Array) -> Mask:
     if items.dtype.kind != "O":
         return items == items
     return np.array([item is not None and bool(np.all(item == item)) for item in items], bool)
 
 
-def _numbers(items: NDArray[Any], place: str) -> Floats:
+def _numbers(items: Array, place: str) -> Floats:
     numbers, present = np.full(len(items), np.nan), _present(items)
     for at in np.flatnonzero(present) if items.dtype.kind not in "biuf" else ():
         if not _is_numeric(items[at]):

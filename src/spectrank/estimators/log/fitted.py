@@ -12,7 +12,7 @@ from ...kernels.sparse import CompressedRows
 from ...lowrank import LowRank
 from ..columns.ids import Vocabulary
 from ..penalised.row_ridge import RowRidge, count_components
-from ..selection.calibration import Calibration
+from ..selection import Calibration
 from .axis import ANY_GROUP, Axis, apart
 from .factor_posterior import FactorPosterior
 from .features import Encoding
@@ -94,9 +94,8 @@ class CompletionModel:
         y = values - self.mean
         if isinstance(inference, RowRidge) or not inference.rows.prior.has_bias:
             y -= self.cols.biases[cols]
-        biases = np.bincount(rows, y, count) / (
-            np.bincount(rows, minlength=count) + self.bias_shrinkage
-        )
+        counts = np.bincount(rows, minlength=count)
+        biases = np.bincount(rows, y, count) / (counts + self.bias_shrinkage)
         entries = CompressedRows.from_entries(rows, cols, y - biases[rows], 1 / self.unit, count)
         old = self.rows.vocabulary
         ids = old.ids + [item for item in new.ids if item not in old]
@@ -116,9 +115,8 @@ class CompletionModel:
         means[:, -1] += biases
         added = Axis.of(new, means, np.bincount(rows), self._groups_of(rows, cols, count))
         marks = self.seen.extended(places[rows], cols, len(ids))
-        return replace(
-            self, rows=self.rows.rearranged(ids, added, order), seen=marks, inference=inference
-        )
+        axis = self.rows.rearranged(ids, added, order)
+        return replace(self, rows=axis, seen=marks, inference=inference)
 
     def _groups_of(self, rows: Integers, cols: Integers, count: int) -> Integers:
         """Return the group of each new row's columns, if they have only one."""

@@ -1,11 +1,13 @@
 """A log in a Dask frame: its ids are counted and coded, and its pairs answered, on the workers."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
+
+from ...checks import Array
+from ...errors import logger
 
 from ...cluster import clients  # isort: skip  # It says how to install what follows.
 
@@ -15,7 +17,6 @@ import distributed
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ... import checks
 from ...checks import Floats, Integers, Numbers
@@ -24,8 +25,6 @@ from ...cluster.tasks import merged
 from ...errors import collected_warnings
 from ..columns.ids import Id, Vocabulary, id_columns, is_lazy
 from .observations import CodedEntries, in_memory
-
-_logger = logging.getLogger(__name__)
 
 _AXES = "row", "column"
 
@@ -94,7 +93,7 @@ def _in_partition(info: dict[str, Any]) -> Iterator[None]:
         raise kind(f"in partition {info['number']}, {error}") from None
 
 
-def _distinct(column: Any) -> tuple[NDArray[Any], Integers]:
+def _distinct(column: Any) -> tuple[Array, Integers]:
     """Return the ids in the form that `id_columns` gives, and each entry's index among them."""
     codes, ids = pd.factorize(column)
     return nw.from_native(pd.Series(ids, dtype=ids.dtype), series_only=True).to_numpy(), codes
@@ -123,12 +122,12 @@ def _checked(pairs: Any, values: Any, indexed: bool) -> Floats:
 class _Tally(NamedTuple):
     """Some distinct ids, with the number of entries of each and the sum of their checksums."""
 
-    ids: NDArray[Any]
+    ids: Array
     counts: Numbers
     checksums: Numbers
 
     @classmethod
-    def of(cls, ids: NDArray[Any], codes: Integers, counts: Any, sums: Floats) -> "_Tally":
+    def of(cls, ids: Array, codes: Integers, counts: Any, sums: Floats) -> "_Tally":
         return cls(ids, np.bincount(codes, counts, len(ids)), np.bincount(codes, sums, len(ids)))
 
 
@@ -155,7 +154,7 @@ _indexing = threading.Lock()  # An index builds its hash table on first use, wit
 class _Coder:
     """The map from a partition's column of ids to their positions in the vocabulary."""
 
-    def __init__(self, ids: NDArray[Any], positions: Integers) -> None:
+    def __init__(self, ids: Array, positions: Integers) -> None:
         self._ids, self._positions = pd.Index(ids, dtype=ids.dtype), positions
 
     def __call__(self, column: Any) -> Integers:
@@ -188,7 +187,7 @@ def on_workers(lazy: LazyEntries) -> Iterator[CodedEntries]:
         return
     with clients.driving(client):
         clients.check_workers(client)
-        _logger.info("reading the ids of %d partitions", lazy.pairs.npartitions)
+        logger.info("reading the ids of %d partitions", lazy.pairs.npartitions)
         counting = lazy.mapped(_tallies, meta=(None, object))
         tallies = merged(client, distributed.futures_of(client.persist(counting)), _joined)
         if not len(tallies[0].ids):
@@ -200,7 +199,7 @@ def on_workers(lazy: LazyEntries) -> Iterator[CodedEntries]:
             coders.append(_Coder(ids, positions))
             counts, sums = np.bincount(positions, counts), np.bincount(positions, sums)
             censuses.append(Census(counts.astype(np.int64), sums))
-        _logger.info("shuffling %d entries", censuses[0].counts.sum())
+        logger.info("shuffling %d entries", censuses[0].counts.sum())
         entries = shuffled(client, lazy.mapped(_coded, _once(coders), meta=COLUMNS), censuses)
         checks.summable("(min, max)", np.array(entries.extent))
         yield CodedEntries(entries, *vocabularies)
@@ -216,9 +215,8 @@ def _answers(pairs: Any, ask: Any, names: list[str], partition_info: Any = None)
 
 def answered(pairs: Any, ask: Callable[[Any], Any], names: list[str], kind: type) -> list[Any]:
     """Return a lazy series for each array that `ask` gives of a partition."""
-    meta = pairs.map_partitions(
-        lambda part: part.iloc[:, :0].assign(**dict.fromkeys(names, kind()))
-    )
+    columns = dict.fromkeys(names, kind())
+    meta = pairs.map_partitions(lambda part: part.iloc[:, :0].assign(**columns))
     frame = pairs.map_partitions(partial(_answers, names=names), _once(ask), meta=meta)
     return [frame[name] for name in names]
 

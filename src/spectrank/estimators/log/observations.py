@@ -4,18 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
 from ... import checks
-from ...checks import Floats
+from ...checks import Array, Floats
 from ...operators import Entries
 from ...operators.terms.observed import InMemory, Observed
 from ..columns.ids import Vocabulary, id_columns
 from .features import Encoding, Features
 
 
-def observations(pairs: Any, values: Any) -> tuple[NDArray[Any], NDArray[Any], Floats]:
+def observations(pairs: Any, values: Any) -> tuple[Array, Array, Floats]:
     """Return the row ids, the column ids and the values."""
     if scipy.sparse.issparse(pairs):
         if values is not None or pairs.ndim != 2:

@@ -7,17 +7,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ... import checks
-from ...checks import Floats, Integers
+from ...checks import Array, Floats, Integers, Mask
 from ...errors import FallbackWarning, warn
 from ...kernels.devices import device_namespace
 from ...wording import listing
 from ..columns.bounds import parse_bounds
 from ..columns.ids import Vocabulary, id_columns, is_lazy
-from ..selection.calibration import check_level
+from ..selection import check_level
 from .axis import Axis, apart
 from .fitted import CompletionModel, Ranked, most_similar
 from .ranking import Ranking
@@ -84,9 +83,8 @@ class CompletionQueries:
         """
         check_is_fitted(self)
         n, model = checks.whole("n", n, 1), self.log_
-        rows = self._positions(
-            model.rows.vocabulary, row_ids, "row_ids", "get a typical row's list"
-        )
+        fate = "get a typical row's list"
+        rows = self._positions(model.rows.vocabulary, row_ids, "row_ids", fate)
         cols: Integers = np.arange(len(model.cols.vocabulary.ids))
         if candidates is not None:
             cols = self._positions(model.cols.vocabulary, candidates, "candidates", "are left out")
@@ -98,10 +96,8 @@ class CompletionQueries:
         ranked = model.best_columns(rows, cols, n, skip_seen, device_namespace(self.device))
         sizes = np.where((rows < 0) & (self.unseen == "nan"), 0, n)
         low, high = parse_bounds(self.bounds, 1)
-        ranked = [
-            (at[:size], scores[:size].clip(low, high))
-            for (at, scores), size in zip(ranked, sizes, strict=True)
-        ]
+        pairs = zip(ranked, sizes, strict=True)
+        ranked = [(at[:size], scores[:size].clip(low, high)) for (at, scores), size in pairs]
         return _rankings(ranked, model.cols, row_ids)
 
     def similar_rows(self, row_ids: Any, n: int = 10) -> Any:
@@ -156,19 +152,17 @@ class CompletionQueries:
         if hasattr(self, "feature_names_in_") and hasattr(pairs, "columns"):
             validate_data(self, pairs, reset=False, skip_check_array=True)
 
-    def _locate(self, pairs: Any) -> tuple[Integers, Integers, NDArray[np.bool_]]:
+    def _locate(self, pairs: Any) -> tuple[Integers, Integers, Mask]:
         """Return positions, with -1 for an unseen id, and whether the data bear on each pair."""
         check_is_fitted(self)
         (row_ids, col_ids), model = id_columns(pairs), self.log_
         self._check_names(pairs)
-        rows, cols = (
-            model.rows.vocabulary.positions(row_ids),
-            model.cols.vocabulary.positions(col_ids),
-        )
+        rows = model.rows.vocabulary.positions(row_ids)
+        cols = model.cols.vocabulary.positions(col_ids)
         linked = ~apart(model.rows.groups[rows], model.cols.groups[cols])
         return rows, cols, (rows >= 0) & (cols >= 0) & linked
 
-    def _answerable(self, pairs: Any) -> tuple[Integers, Integers, NDArray[np.bool_]]:
+    def _answerable(self, pairs: Any) -> tuple[Integers, Integers, Mask]:
         """Return positions, and which pairs are to get NaN."""
         rows, cols, determined = self._locate(pairs)
         if not determined.all() and self.unseen not in ("ignore", "nan"):
@@ -194,7 +188,7 @@ def _is_single(ids: Any) -> bool:
     return isinstance(ids, str) or not isinstance(ids, Iterable) or getattr(ids, "ndim", 1) == 0
 
 
-def _id_vector(ids: Any, name: str) -> NDArray[Any]:
+def _id_vector(ids: Any, name: str) -> Array:
     if hasattr(ids, "__array__"):
         items = np.atleast_1d(np.asarray(ids))
     else:
@@ -220,7 +214,7 @@ def _similar(own: Axis, other: Axis, ids: Any, name: str, n: int) -> Any:
     return _rankings(most_similar(own, other, positions, checks.whole("n", n, 1)), own, ids)
 
 
-def _undetermined(pairs: Any, rows: Integers, cols: Integers, determined: NDArray[np.bool_]) -> str:
+def _undetermined(pairs: Any, rows: Integers, cols: Integers, determined: Mask) -> str:
     causes = []
     for axis, ids, found in zip(("row", "column"), id_columns(pairs), (rows, cols), strict=True):
         if unseen := list(dict.fromkeys(ids[found < 0].tolist())):

@@ -13,13 +13,12 @@ from ...operators.terms.observed import Cells, InMemory, Observed
 from ...solvers.convex.path import MatrixPath
 from ..penalised.measured import Measured, running_rss
 from ..penalised.row_ridge import count_components
-from ..selection.holdout import entry_folds
-from ..selection.scores import HeldOut
+from ..selection import HeldOut, entry_folds
 from .biases import Biases
 
 
 @dataclass(frozen=True, eq=False)
-class BiasResiduals(Measured):
+class BiasResiduals:
     """A log's entries less their biases. Each fold, split by `seed`, fits the biases again."""
 
     entries: Observed
@@ -46,7 +45,7 @@ class BiasResiduals(Measured):
         return float(self._residuals.summed(lambda cells: np.abs(cells.values).sum()))
 
     def path(self, seed: int, device: str) -> MatrixPath:
-        return MatrixPath(self._residuals.term(device), self.entries.shape, random_state=seed)
+        return MatrixPath(self._residuals.term(device), self.entries.shape, seed, "auto")
 
     def splits(self) -> Iterator[tuple[Measured, Measured]]:
         for train, rest in entry_folds(self.entries, self.seed):

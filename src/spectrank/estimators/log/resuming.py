@@ -17,7 +17,7 @@ from ...storage.atomic import Location
 from ...storage.checkpoints import Stage, recording
 from ...storage.records import Schema, Stored
 from ..penalised.tuning import Choice
-from ..selection.scores import HeldOut
+from ..selection import HeldOut
 from .biases import Biases
 from .factor_posterior import SideFeatures
 from .validation import FactorValidation
@@ -51,7 +51,5 @@ def checkpointed(
     owner = hashlib.sha256(f"{__version__} {plain} {entries.summed(_digest) % 2**64}".encode())
     for side in features:
         owner.update(str(side.shape).encode() + side.tobytes())
-    table = RECORDS | {
-        cls.__name__: Stored(cls, " ".join(cls.__match_args__)) for cls in _UNFINISHED
-    }
-    return recording(folder, owner.hexdigest(), Schema(table, on_host))
+    table = {cls.__name__: Stored(cls, " ".join(cls.__match_args__)) for cls in _UNFINISHED}
+    return recording(folder, owner.hexdigest(), Schema(RECORDS | table, on_host))

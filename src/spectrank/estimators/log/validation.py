@@ -1,6 +1,5 @@
 """Fitting the learned default with entries held out, to calibrate it and to set it a rival."""
 
-import logging
 import math
 from functools import partial
 from itertools import islice
@@ -9,23 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from ...checks import Floats
+from ...errors import logger
 from ...operators.terms.observed import Cells, Observed
 from ...solvers.learned.initial_state import InitialState
 from ...solvers.learned.rank_selection import SMALL, FactorFit
 from ...solvers.options import FitOptions
 from ..penalised.tuning import Choice
-from ..selection.holdout import entry_folds
-from ..selection.scores import HeldOut
+from ..selection import HeldOut, entry_folds
 from .biases import Biases
 from .factor_posterior import FactorPosterior, SideFeatures, learn_posterior
-
-_logger = logging.getLogger(__name__)
 
 _MOST_FOLDS = 3  # Each is a whole fit with its own search for the rank, so fewer than a penalty's.
 
 
 class CompletionProblem(NamedTuple):
-    """A log's entries, ridge biases and side features.
+    """A log's entries, ridge biases, side features and support limits.
 
     With `learn_biases` the factor model only starts from those biases. Otherwise they are fixed.
     """
@@ -34,6 +31,7 @@ class CompletionProblem(NamedTuple):
     biases: Biases
     learn_biases: bool
     features: SideFeatures
+    limits: tuple[float, float]
 
     @property
     def offsets(self) -> Biases:
@@ -80,9 +78,9 @@ def validate(problem: CompletionProblem, options: FitOptions) -> FactorValidatio
     """Fit the factor model on each fold, and score it on the rest."""
     folds: list[FactorValidation] = []
     for train, rest in islice(entry_folds(problem.entries, options.seed), _MOST_FOLDS):
-        _logger.info("learning from %d values, with the rest held out", train.size)
+        logger.info("learning from %d values, with the rest held out", train.size)
         folds.append(options.in_stage(f"fold-{len(folds)}", partial(_fold, problem, train, rest)))
-        _logger.info("learning: held-out RMSE %.4g", folds[-1].held_out.rmse)
+        logger.info("learning: held-out RMSE %.4g", folds[-1].held_out.rmse)
     start = folds[0].start if folds else None
     needs_rival = problem.entries.size < SMALL or any(fold.needs_rival for fold in folds)
     held_out = HeldOut.joined(fold.held_out for fold in folds)
@@ -98,9 +96,8 @@ def _fold(
     def scores(cells: Cells) -> Floats:
         rows, cols, actual = cells
         predicted = offsets.at(rows, cols) + unit * posterior.means(rows, cols)
-        return np.column_stack(
-            [actual, predicted, posterior.variance_components(rows, cols) * unit**2]
-        )
+        variances = posterior.variance_components(rows, cols) * unit**2
+        return np.column_stack([actual, predicted, variances])
 
     actual, predicted, *variances = rest.listed(scores).T
     held_out = HeldOut(actual, predicted, np.column_stack(variances))

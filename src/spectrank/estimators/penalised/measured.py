@@ -1,57 +1,48 @@
 """What tuning needs of the measurements: to solve for them, to split them and to predict them."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from ...checks import Floats, Numbers
+from ...checks import Floats, Mask, Numbers
 from ...lowrank import LowRank
 from ...operators import Entries, Operator
 from ...operators.operator import measured
 from ...solvers.convex.path import MatrixPath
-from ..selection.gap_patterns import Mask
-from ..selection.scores import HeldOut
+from ..selection import HeldOut
 
 
-class Measured(ABC):
+class Measured(Protocol):
     """The measurements y = A(W) + noise that a penalty is fitted to, wherever they are kept."""
 
     @property
-    @abstractmethod
     def size(self) -> int: ...
 
     @property
-    @abstractmethod
     def arrays(self) -> tuple[Operator, Numbers]:
         """These are the operator and y, for the methods that hold W whole."""
 
-    @abstractmethod
     def is_zero(self) -> bool: ...
 
-    @abstractmethod
     def gradient_bound(self) -> float:
         """Return the sum of the magnitudes in A*(y), which none of its singular values exceeds."""
 
-    @abstractmethod
     def path(self, seed: int, device: str) -> MatrixPath: ...
 
-    @abstractmethod
     def splits(self) -> Iterator[tuple["Measured", "Measured"]]:
         """Yield each fold's training measurements and its held-out ones."""
 
-    @abstractmethod
     def predicted_by(self, W: LowRank, device: str) -> HeldOut:
         """Return the measurements beside those of `W`."""
 
-    @abstractmethod
     def rss_by_rank(self, W: LowRank, device: str) -> Floats:
         """Return the residual sum of squares with `W` cut to rank 0, 1 and so on."""
 
 
 @dataclass(frozen=True, eq=False)
-class Measurements(Measured):
+class Measurements:
     """An operator and its values, in memory. `train_masks` marks each fold's training ones."""
 
     op: Operator
@@ -76,15 +67,13 @@ class Measurements(Measured):
         return float(np.abs(gradient).sum())
 
     def path(self, seed: int, device: str) -> MatrixPath:
-        return MatrixPath.of(self.op, self.y, random_state=seed, device=device)
+        return MatrixPath.of(self.op, self.y, seed, device)
 
     def splits(self) -> Iterator[tuple[Measured, Measured]]:
         for train in self.train_masks:
             op, y = self.centred_on(train) if self.centred_on else self.arrays
-            yield (
-                Measurements(op.subset(train), y[train]),
-                Measurements(op.subset(~train), y[~train]),
-            )
+            own, rest = (Measurements(op.subset(keep), y[keep]) for keep in (train, ~train))
+            yield own, rest
 
     def predicted_by(self, W: LowRank, device: str) -> HeldOut:
         return HeldOut(self.y, measured(self.op, W, device))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...lowrank import LowRank
 from ...spectra import Penalty, Trace
-from ..selection.racing import Race
+from ..selection import Race
 from .trials import CrossValidation, Trial, rank_of
 
 RATIO = 0.75  # Between neighbouring thresholds: close enough for a parabola to find the best.

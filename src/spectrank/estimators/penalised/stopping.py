@@ -1,22 +1,20 @@
 """Mirror descent as a regulariser: how long to run is learned on held-out data."""
 
-import logging
 import math
 from functools import partial
 
 import numpy as np
 
 from ...checks import Numbers
+from ...errors import logger
 from ...operators import Operator, SensingTerm
 from ...result import Result
 from ...solvers.mirror.api import MAX_ITER, mirror_flow, run
 from ...solvers.mirror.descent import Descent
 from ...solvers.options import FitOptions
 from ...spectra import Entropy, Hypentropy, MirrorMap
-from ..selection.scores import HeldOut
+from ..selection import HeldOut
 from .measured import Measured
-
-_logger = logging.getLogger(__name__)
 
 MAPS = {"hypentropy": Hypentropy, "entropy": Entropy}
 _START = 1e-10  # Of the likely Frobenius norm. So small a start makes the path favour low rank.
@@ -35,15 +33,13 @@ def stopped_early(mirror: MirrorMap, data: Measured, options: FitOptions) -> tup
     final, max_iter = flow_for(*data.arrays), options.max_iter or MAX_ITER
     horizons, records = [], []
     for train, rest in data.splits():
-        _logger.info("finding when to stop, on %d held-out values", rest.size)
+        logger.info("finding when to stop, on %d held-out values", rest.size)
         flow, (op, y) = flow_for(*train.arrays), rest.arrays
-        trial = run(
-            Descent(flow, None, options.tol, flow.data.for_other(op, y)), max_iter, quiet=True
-        )
+        descent = Descent(flow, None, options.tol, flow.data.for_other(op, y))
+        trial = run(descent, max_iter, quiet=True)
         horizons.append(sum(step.step_size or 0 for step in trial.history[: trial.best_iter]))
         records.append(HeldOut(y, op.apply(trial.estimate)))
-    _logger.info("fitting all %d values", data.size)
+    logger.info("fitting all %d values", data.size)
     horizon = float(np.median(horizons)) if horizons else math.inf
-    return run(Descent(final, None, options.tol, horizon=horizon), max_iter), HeldOut.joined(
-        records
-    )
+    result = run(Descent(final, None, options.tol, horizon=horizon), max_iter)
+    return result, HeldOut.joined(records)

@@ -1,20 +1,16 @@
 """Scoring penalties on values that the solver has not seen."""
 
-import logging
-
 import numpy as np
 
 from ...checks import Floats
+from ...errors import logger
 from ...lowrank import LowRank
 from ...operators import SensingTerm
 from ...solvers.convex.algorithm import SolveOptions
 from ...solvers.options import FitOptions
 from ...spectra import Penalty
-from ..selection.racing import Candidate
-from ..selection.scores import HeldOut
+from ..selection import Candidate, HeldOut
 from .measured import Measured
-
-_logger = logging.getLogger(__name__)
 
 _TOL, _MAX_SWEEPS, _MAX_STEPS = 2e-3, 30, 200  # Predictions settle long before the gap does.
 
@@ -60,7 +56,7 @@ class CrossValidation:
 
         held_out = self._options.stage.run(name, solved, changed=self._paths)
         trial = Candidate([path.shrunk for path in self._paths], held_out)
-        _logger.info("tuning: rank %d, held-out RMSE %.4g", rank_of(trial), trial.mse**0.5)
+        logger.info("tuning: rank %d, held-out RMSE %.4g", rank_of(trial), trial.mse**0.5)
         return trial
 
     def mse_by_rank(self, trial: Trial) -> Floats:

@@ -4,23 +4,20 @@ Every family starts from the best trace norm, which it contains, and leaves it o
 clearly lower error. Grids are relative to the data's spectrum, so units have no effect.
 """
 
-import logging
 import math
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 from ...checks import Floats
+from ...errors import logger
 from ...lowrank import LowRank
 from ...solvers.options import FitOptions
 from ...spectra import Berhu, ElasticNet, Penalty, Trace, berhu_to_ksupport
-from ..selection.holdout import PARTS
-from ..selection.scores import HeldOut
+from ..selection import PARTS, HeldOut
 from .measured import Measured
 from .search import GAIN, RATIO, PathSearch, PenaltyAt
 from .trials import CrossValidation
-
-_logger = logging.getLogger(__name__)
 
 FAMILIES = ("auto", "trace", "elastic_net", "berhu", "ksupport")
 
@@ -47,7 +44,7 @@ def _chosen(family: str, data: Measured, options: FitOptions) -> Choice:
     giving_zero, max_rank = as_member(family, 2 * data.gradient_bound() or 1.0), options.max_rank
     if data.is_zero():
         return Choice(giving_zero, max_rank)
-    _logger.info("tuning on held-out values")
+    logger.info("tuning on held-out values")
     folds = CrossValidation(data, options)
     if not folds.size:
         tau = UNVALIDATED * data.path(0, options.device).top_singular_value()
@@ -69,9 +66,8 @@ def _chosen(family: str, data: Measured, options: FitOptions) -> Choice:
     for name, penalty_at in other_paths(family, trace.tau, trace.trial.fits[0].s):
         rival = search.vary(name, penalty_at, trace)
         is_best = rival.trial.mse < best.trial.mse
-        best = (
-            rival if is_best and rival.trial.held_out.clearly_beats(trace.trial.held_out) else best
-        )
+        if is_best and rival.trial.held_out.clearly_beats(trace.trial.held_out):
+            best = rival
 
     # The noise's singular values, and so the best threshold, grow as the root of the entries.
     tau, start = best.tau * math.sqrt(PARTS / (PARTS - 1)), best.trial.fits[0]

@@ -1,29 +1,36 @@
 """What the regressors share: intercepts that the penalty leaves alone."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
 from ... import checks
-from ...checks import Integers, Numbers
+from ...checks import Integers, Mask, Numbers
 from ...operators import Operator
 from ...operators.centred import Centred
+from ...spectra import MirrorMap, Penalty
 from ..base import SpectralEstimator
 from ..penalised.measured import Measurements
 from ..penalised.tuning import choose
-from ..selection.gap_patterns import Mask
-from ..selection.holdout import measurement_folds
+from ..selection import measurement_folds
 from .ridge import ridge_choice
 
 
+@dataclass(repr=False, eq=False)
 class SensingRegressor(RegressorMixin, SpectralEstimator):
     """The base of the regressors, whose targets are linear in a low-rank `coef_`."""
 
-    fit_intercept: bool
-    coef_: Numbers
-    intercept_: Any
+    penalty: str | Penalty | MirrorMap = "auto"
+    fit_intercept: bool = True
+    random_state: int | None = 0
+    _: KW_ONLY
+    max_rank: int | None = None
+    refit: bool = False
+    tol: float = 1e-4
+    max_iter: int | None = None
+    device: str = "cpu"
 
     def _fit_groups(self, op: Operator, y: Numbers, groups: Integers, count: int) -> Numbers:
         """Fit `result_`, and return one intercept for each of `count` groups of measurements."""

@@ -1,5 +1,6 @@
 """Many linear regressions whose coefficients share a few directions."""
 
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +12,13 @@ from ... import checks
 from ...checks import Floats
 from ...errors import FallbackWarning, warn
 from ...operators import MultiTask
-from ...spectra import MirrorMap, Penalty
 from ...wording import listing
 from ..base import all_or_nothing
 from ..columns.frames import moments
 from .base import SensingRegressor
 
 
+@dataclass(repr=False, eq=False)
 class MultiTaskRegressor(SensingRegressor):
     """The regressions Y = X @ coef_.T + intercept_, with a low-rank `coef_`.
 
@@ -43,28 +44,7 @@ class MultiTaskRegressor(SensingRegressor):
         validation_rmse_: The held-out error that it was chosen on, after any scaling, or None.
     """
 
-    def __init__(
-        self,
-        penalty: str | Penalty | MirrorMap = "auto",
-        fit_intercept: bool = True,
-        random_state: int | None = 0,
-        *,
-        standardize: bool | None = None,
-        max_rank: int | None = None,
-        refit: bool = False,
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        self.penalty = penalty
-        self.fit_intercept = fit_intercept
-        self.random_state = random_state
-        self.standardize = standardize
-        self.max_rank = max_rank
-        self.refit = refit
-        self.tol = tol
-        self.max_iter = max_iter
-        self.device = device
+    standardize: bool | None = field(default=None, kw_only=True)
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from `X`, of shape (samples, features), and `y`, of shape (samples, tasks)."""
@@ -83,9 +63,8 @@ class MultiTaskRegressor(SensingRegressor):
             offsets = self._fit_groups(op, values, np.nonzero(seen)[1], Y.shape[1])
             coef = (self.result_.estimate.to_dense() / x_scale[:, None] * y_scale).T
             intercept = y_mean + offsets * y_scale - coef @ x_mean
-            self.coef_, self.intercept_ = (
-                (coef, intercept) if targets.ndim == 2 else (coef[0], intercept[0])
-            )
+            tasks: Any = slice(None) if targets.ndim == 2 else 0
+            self.coef_, self.intercept_ = coef[tasks], intercept[tasks]
         return self
 
     def _features(self, X: Any, reset: bool) -> Floats:

@@ -16,8 +16,7 @@ from ...operators.operator import on_device
 from ...spectra import ElasticNet
 from ..penalised.measured import Measurements
 from ..penalised.tuning import Choice
-from ..selection.racing import Candidate, Race
-from ..selection.scores import HeldOut
+from ..selection import Candidate, HeldOut, Race
 
 # Of the operator's squared norm: from a fit near zero down to rounding, in steps of 0.4 decades.
 _STRONGEST, _WEAKEST, _RATIO = 10.0, 1e-12, 0.4
@@ -34,9 +33,8 @@ def _solved(op: Operator, y: Numbers, mu: float, start: Numbers | None, accuracy
     W = np.zeros(op.shape, right_side.dtype) if start is None else start
 
     def multiply(w: Numbers) -> Numbers:
-        return (
-            on_host(op.backward(op.forward(to_device_of(y, w).reshape(op.shape)))).ravel() + mu * w
-        )
+        image = op.backward(op.forward(to_device_of(y, w).reshape(op.shape)))
+        return on_host(image).ravel() + mu * w
 
     matrix = LinearOperator((W.size, W.size), multiply, dtype=W.dtype)
     enough = mu * np.linalg.norm(W)

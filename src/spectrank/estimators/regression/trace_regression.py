@@ -1,5 +1,6 @@
 """Matrix sensing as a regression on matrices."""
 
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -8,11 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ...checks import Numbers
 from ...operators import Dense, Operator
-from ...spectra import MirrorMap, Penalty
 from ..base import all_or_nothing
 from .base import SensingRegressor
 
 
+@dataclass(repr=False, eq=False)
 class TraceRegressor(SensingRegressor):
     """The regression y_i = sum(conj(A[i]) * coef_) + intercept_, with a low-rank `coef_`.
 
@@ -36,28 +37,8 @@ class TraceRegressor(SensingRegressor):
         validation_rmse_: The held-out error that it was chosen on, or None.
     """
 
-    def __init__(
-        self,
-        penalty: str | Penalty | MirrorMap = "auto",
-        fit_intercept: bool = False,
-        random_state: int | None = 0,
-        *,
-        domain: str | None = None,
-        max_rank: int | None = None,
-        refit: bool = False,
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        self.penalty = penalty
-        self.fit_intercept = fit_intercept
-        self.random_state = random_state
-        self.domain = domain
-        self.max_rank = max_rank
-        self.refit = refit
-        self.tol = tol
-        self.max_iter = max_iter
-        self.device = device
+    fit_intercept: bool = False
+    domain: str | None = field(default=None, kw_only=True)
 
     def fit(self, A: ArrayLike | Operator, y: ArrayLike) -> Self:
         self._family()
@@ -87,10 +68,8 @@ class TraceRegressor(SensingRegressor):
             raise ValueError(
                 f"y has shape {np.shape(y)}, but there are {len(predicted)} measurements"
             )
-        values, weights = (
-            np.asarray(y),
-            None if sample_weight is None else np.asarray(sample_weight),
-        )
+        values = np.asarray(y)
+        weights = None if sample_weight is None else np.asarray(sample_weight)
         deviations = values - np.average(values, weights=weights)
         spread = np.average(np.abs(deviations) ** 2, weights=weights)
         error = np.average(np.abs(values - predicted) ** 2, weights=weights)

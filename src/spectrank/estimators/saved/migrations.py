@@ -1,13 +1,14 @@
 """The steps from each version of the saved format to the next. They never refer to the code."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 from ...storage.records import Record, mapped
 
-# Version 1 stored the class and field names of spectrank 0.1.0. For each of its records, this
-# gives the name in version 2, and the fields whose names changed.
-_FITTED = {
+# Version 1 stored the class and field names of spectrank 0.1.0. Version 2 writes a record's name in
+# snake case, and these are the names that changed by more than that.
+FITTED_IN_VERSION_1 = {
     **{name + "_": name for name in ("penalty", "max_rank", "validation_rmse", "result")},
     **{name + "_": name for name in ("columns", "tucker", "intercept")},
     **dict.fromkeys(("filler_", "log_", "fill_"), "model"),
@@ -15,54 +16,37 @@ _FITTED = {
     "n_features_in_": "n_features",
     "coef_": "coefficients",
 }
-_FREEDOM, _NOISE = {"freedom": "degrees_of_freedom"}, {"noise": "noise_variance"}
-VERSION_1: dict[str, tuple[str, dict[str, str]]] = {
-    "LowRankImputer": ("LowRankImputer", _FITTED),
-    "MatrixCompletion": ("MatrixCompletion", _FITTED),
-    "TensorImputer": ("TensorImputer", _FITTED),
-    "MultiTaskRegressor": ("MultiTaskRegressor", _FITTED),
-    "TraceRegressor": ("TraceRegressor", _FITTED),
-    "Trace": ("trace", {}),
-    "ElasticNet": ("elastic_net", {}),
-    "Berhu": ("berhu", {}),
-    "KSupport": ("k_support", {}),
-    "Entropy": ("entropy", {}),
-    "Hypentropy": ("hypentropy", {}),
-    "LowRank": ("low_rank", {}),
-    "Tucker": ("tucker", {}),
-    "Result": ("result", {}),
-    "Step": ("step", {}),
+_ANYWHERE = {"freedom": "degrees_of_freedom", "noise": "noise_variance", "ends": "limits"}
+_RENAMED: dict[str, tuple[str, dict[str, str]]] = {
     "Calibration": ("calibration", {"weights": "component_weights", "factors": "column_scales"}),
     "Ridge": ("row_ridge", {}),
     "Beliefs": ("posterior", {"weights": "noise_weights"}),
     "Prior": ("factor_prior", {"biased": "has_bias", "spreads": "slope_covariances"}),
     "Filler": ("table_model", {}),
-    "Columns": ("column_summary", {"ends": "limits"}),
+    "Columns": ("column_summary", {}),
     "Blend": ("ensemble", {"kinds": "candidates"}),
-    "FactorFill": ("factor_model", {"prior": "row_prior", **_FREEDOM, **_NOISE}),
+    "FactorFill": ("factor_model", {"prior": "row_prior"}),
     "MixtureFill": ("mixture_model", {"warp": "transform"}),
-    "Mixture": ("mixture", {"shares": "proportions", "centres": "means", **_FREEDOM}),
+    "Mixture": ("mixture", {"shares": "proportions", "centres": "means"}),
     "Warp": ("normalising_transform", {}),
-    "LogModel": (
-        "completion_model",
-        {"ends": "limits", "shrinkage": "bias_shrinkage", "core": "inference"},
-    ),
-    "Axis": ("axis", {}),
-    "Vocabulary": ("vocabulary", {}),
+    "LogModel": ("completion_model", {"shrinkage": "bias_shrinkage", "core": "inference"}),
     "Seen": ("seen_cells", {}),
     "Encoding": ("feature_encoding", {}),
-    "LearnedLog": ("factor_posterior", _NOISE),
-    "LearnedSide": ("fitted_side", {"beliefs": "posterior", **_FREEDOM}),
+    "LearnedLog": ("factor_posterior", {}),
+    "LearnedSide": ("fitted_side", {"beliefs": "posterior"}),
     "Design": ("prior_design", {"bases": "components"}),
     "Pattern": ("pattern_features", {}),
     "Basis": ("principal_components", {"centre": "mean", "rotation": "loadings"}),
-    "TensorFill": ("tensor_fill", {"spread": "error_scales", "ends": "limits", "steps": "n_iter"}),
+    "TensorFill": ("tensor_fill", {"spread": "error_scales", "steps": "n_iter"}),
 }
 
 
 def _from_version_1(record: Record) -> Record:
-    kind, renamed = VERSION_1[record.kind]
-    return Record(kind, {renamed.get(name, name): value for name, value in record.fields.items()})
+    kind, renamed = record.kind, FITTED_IN_VERSION_1  # An estimator keeps its public name.
+    if not kind.endswith(("Imputer", "Completion", "Regressor")):
+        kind, renamed = _RENAMED.get(kind, (re.sub(r"\B(?=[A-Z])", "_", kind).lower(), {}))
+    names = _ANYWHERE | renamed
+    return Record(kind, {names.get(name, name): value for name, value in record.fields.items()})
 
 
 _STEPS: list[Callable[[Record], Record]] = [_from_version_1]

@@ -24,7 +24,7 @@ from ..log.seen import SeenCells
 from ..penalised.row_ridge import RowRidge
 from ..regression.multitask import MultiTaskRegressor
 from ..regression.trace_regression import TraceRegressor
-from ..selection.calibration import Calibration
+from ..selection import Calibration
 from ..table.candidates import FactorModel, MixtureModel
 from ..table.ensemble import Ensemble
 from ..table.imputer import LowRankImputer

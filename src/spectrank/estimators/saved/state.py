@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...storage.records import Record, mapped
-from .migrations import VERSION, VERSION_1, check_version, migrated
+from .migrations import FITTED_IN_VERSION_1, VERSION, check_version, migrated
 from .names import ESTIMATORS, SCHEMA
 
 _TAG = "spectrank_format"
@@ -44,7 +44,7 @@ def from_pickled(model: object, state: dict[str, Any]) -> dict[str, Any]:
     if _TAG in others:
         version, fitted = others.pop(_TAG)
     else:  # 0.1.0 pickled the objects themselves, whose names are those of format version 1.
-        fields = {name: others.pop(name) for name in VERSION_1[kind][1] if name in state}
+        fields = {name: others.pop(name) for name in FITTED_IN_VERSION_1 if name in state}
         version, fitted = 1, mapped(Record(kind, fields), _version_1_record)
     check_version(version, "the pickle")
     return others | fitted_attributes(migrated(fitted, version))
@@ -52,7 +52,7 @@ def from_pickled(model: object, state: dict[str, Any]) -> dict[str, Any]:
 
 def _version_1_record(value: Any) -> Any:
     cls = type(value)
-    if not (cls.__module__.startswith("spectrank.") and cls.__name__ in VERSION_1):
+    if not cls.__module__.startswith("spectrank."):
         return value
     fields = {name: item for name, item in vars(value).items() if name[0] != "_"}  # No caches.
     return mapped(Record(cls.__name__, fields), _version_1_record)

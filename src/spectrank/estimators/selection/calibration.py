@@ -31,10 +31,8 @@ def _component_weights(components: Floats, squares: Floats) -> Floats:
     weights = np.full(components.shape[1], first)
     for _ in range(_STEPS):
         variances = components @ weights + _LEAST
-        fractions, common = (
-            components * weights / variances[:, None],
-            np.exp(np.log(weights).mean()),
-        )
+        fractions = components * weights / variances[:, None]
+        common = np.exp(np.log(weights).mean())
         wanted = _downweighted(squares / variances) @ fractions + _PRIOR_CELLS * common / weights
         weights = np.maximum(weights * wanted / (fractions.sum(axis=0) + _PRIOR_CELLS), _LEAST)
     return weights

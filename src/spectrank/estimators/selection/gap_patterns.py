@@ -4,20 +4,15 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...checks import Floats
+from ...checks import Floats, Mask
 from ...kernels.modes import along, fibres
 from ...solvers.tensor.learner import GapRuns
 
-_LEAST_IN_RUNS = (
-    0.15  # With a smaller fraction of the gaps in runs, scattered cells stand for them.
-)
+_LEAST_IN_RUNS = 0.15  # With less of the gaps in runs, scattered cells can stand for them.
 _STANDARD_ERRORS = 4  # Every mode and several lags are tested, so chance must be well excluded.
 _PRIOR_CELLS = 20  # They steady the odds of a slice that has few cells.
 _MOST_ODDS = 3.0  # Holding out more than three tenths of a thin slice would starve its fit.
-
-Mask = NDArray[np.bool_]
 
 
 def slice_counts(seen: Mask, mode: int) -> Any:

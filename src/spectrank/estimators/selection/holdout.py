@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ...checks import Floats, Integers, Numbers
+from ...checks import Floats, Integers, Mask, Numbers
 from ...kernels.modes import fibres
 from ...operators import Entries, Operator
 from ...operators.entries import cell_hashes, hashed_parts
 from ...operators.terms.observed import Cells, Observed
 from ...solvers.tensor.learner import GapRuns
-from .gap_patterns import Mask, gap_odds, slice_counts
+from .gap_patterns import gap_odds, slice_counts
 
 T = TypeVar("T")
 
@@ -104,12 +104,9 @@ def tensor_folds(seen: Mask, runs: GapRuns, seed: int) -> list[Fold]:
     scattered = fraction * (1 - runs.fraction) * gap_odds(seen)
     draws: list[Any] = [(rng.random(seen.shape, np.float32), scattered)]
     if runs.fraction:
-        shape = [
-            -(-size // runs.length) if k == mode else size for k, size in enumerate(seen.shape)
-        ]
-        by_run = rng.random(shape, np.float32).take(
-            np.arange(seen.shape[mode]) // runs.length, mode
-        )
+        shape = [-(-n // runs.length) if k == mode else n for k, n in enumerate(seen.shape)]
+        run_numbers = np.arange(seen.shape[mode]) // runs.length
+        by_run = rng.random(shape, np.float32).take(run_numbers, mode)
         draws.append((by_run, fraction * runs.fraction))
 
     def fold(part: int) -> Fold:

@@ -31,9 +31,7 @@ class HeldOut:
     def joined(cls, folds: Iterable["HeldOut"]) -> "HeldOut":
         """Put several folds' unweighted records end to end. There may be none."""
         parts = [(fold.actual, fold.predicted, fold.variances) for fold in folds]
-        actual, predicted, variances = zip(
-            *parts or [(np.empty(0), np.empty(0), None)], strict=True
-        )
+        actual, predicted, variances = zip(*parts or [(np.empty(0),) * 3], strict=True)
         joined = None if variances[0] is None else np.concatenate(variances)
         return cls(np.concatenate(actual), np.concatenate(predicted), joined)
 

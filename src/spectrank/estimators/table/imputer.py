@@ -1,6 +1,6 @@
 """Filling the gaps in a table."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,14 +17,14 @@ from ..columns.bounds import parse_bounds
 from ..columns.frames import Table
 from ..penalised.measured import Measurements
 from ..penalised.row_ridge import RowRidge, count_components
-from ..selection.calibration import Calibration, check_level
-from ..selection.holdout import table_folds
+from ..selection import Calibration, check_level, table_folds
 from .ensemble import Ensemble
 from .learning import learn_table, principal_part
 from .model import TableModel
 from .summary import ColumnSummary
 
 
+@dataclass(repr=False, eq=False)
 class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
     """Fills the gaps in an array or frame from a model of its standardised columns.
 
@@ -55,26 +55,15 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
 
     _gives_intervals = True
 
-    def __init__(
-        self,
-        penalty: str | Penalty | MirrorMap = "auto",
-        bounds: tuple[Any, Any] | None = None,
-        random_state: int | None = 0,
-        *,
-        max_rank: int | None = None,
-        refit: bool = False,
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        self.penalty = penalty
-        self.bounds = bounds
-        self.random_state = random_state
-        self.max_rank = max_rank
-        self.refit = refit
-        self.tol = tol
-        self.max_iter = max_iter
-        self.device = device
+    penalty: str | Penalty | MirrorMap = "auto"
+    bounds: tuple[Any, Any] | None = None
+    random_state: int | None = 0
+    _: KW_ONLY
+    max_rank: int | None = None
+    refit: bool = False
+    tol: float = 1e-4
+    max_iter: int | None = None
+    device: str = "cpu"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the observed cells of `X`. `y` is ignored."""
@@ -155,10 +144,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
             gaps = np.isnan(table.numbers)
             if gaps.all():
                 raise ValueError("there are no observations: every numeric cell is a gap")
-            self.columns_, columns = (
-                table.positions,
-                ColumnSummary.of(table.numbers, find_limits=learns),
-            )
+            self.columns_ = table.positions
+            columns = ColumnSummary.of(table.numbers, find_limits=learns)
             columns.warn_of_fallbacks(gaps, table.names)
             if learns:
                 return table, self._learn(columns, table.numbers)
@@ -170,9 +157,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
         rows = np.count_nonzero(~np.isnan(numbers)[:, varies], axis=1) > 0
         with serial_blas():
             table = columns.standardised(numbers)[np.ix_(rows, varies)]
-            fit = learn_table(
-                table, columns.standardised(columns.limits)[:, varies], self._options()
-            )
+            limits = columns.standardised(columns.limits)[:, varies]
+            fit = learn_table(table, limits, self._options())
             del table
             self.filler_ = TableModel(columns, fit.ensemble, fit.calibration)
             filled = self.filler_.filled(numbers, self.numeric_bounds())
@@ -192,9 +178,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
             counts.append(fold.train.sum(axis=1)[fold.held_out // width])
             cols.append(np.maximum(np.cumsum(varies) - 1, 0)[fold.held_out % width])
         components, count = count_components(np.concatenate(counts)), int(varies.sum()) or 1
-        calibration = Calibration.fit(
-            held_out, components, cols=np.concatenate(cols), columns=count
-        )
+        calibration = Calibration.fit(held_out, components, 1.0, np.concatenate(cols), count)
         self.filler_ = TableModel(columns, replace(ridge, basis=ridge.basis[varies]), calibration)
 
     def __sklearn_tags__(self) -> Any:

@@ -1,13 +1,13 @@
 """The default for tables: try several models on held-out cells, and average the best."""
 
-import logging
 import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...checks import Floats, Integers
+from ...checks import Floats, Integers, Mask
+from ...errors import logger
 from ...kernels.devices import device_namespace
 from ...kernels.gaps import row_costs
 from ...kernels.linalg import eigh
@@ -16,30 +16,14 @@ from ...result import Result
 from ...solvers.driver import State, drive
 from ...solvers.learned.mixture_em import METHOD, fit_mixture
 from ...solvers.options import FitOptions
-from ..selection.calibration import Calibration
-from ..selection.gap_patterns import Mask
-from ..selection.racing import Candidate
-from ..selection.scores import HeldOut
-from ..selection.stacking import stacked
+from ..selection import Calibration, Candidate, HeldOut, stacked
 from .candidates import MixtureModel, PreparedRows, RowModel, blocks
 from .ensemble import Ensemble, pooled_moments
-from .normalising import NormalisingTransform
-from .trials import (
-    MixtureFits,
-    TableValidation,
-    em_slowdown,
-    factor_candidate,
-    fit_factors,
-    mixture_candidates,
-)
-
-_logger = logging.getLogger(__name__)
+from .trials import MixtureFits, TableValidation, fit_factors, tried_candidates
 
 # Trials take a sample of the rows: what is quick, but enough for each column to fix a covariance.
 _TRIAL_WORK, _MOST_TRIAL_ROWS, _TRIAL_ROWS_PER_COLUMN = 4e7, 20_000, 40
 _MOST_ROW_WORK, _MOST_WORK, _MOST_COLUMNS = 2e5, 2e8, 1000  # Beyond, only factors are affordable.
-_AMPLE_ROWS_PER_COLUMN = 30  # With these a full covariance is about as sure as factors are.
-_NEARLY_EXACT = 0.01  # A squared error below which EM crawls.
 _KNOWABLE = 0.99  # The few cells that no model can know must not decide between the models.
 _REFIT_STEPS = 5  # Only a few, since the held-out error was that of a mixture stopped early.
 _PROBE_ROWS = 100  # Enough to see whether the fills still move, at a small part of a step's cost.
@@ -56,17 +40,6 @@ class TableFit(NamedTuple):
     """This is the heaviest model's run. Its estimate is None unless that model has factors."""
 
 
-def _candidates(table: Floats, folds: TableValidation, mix: bool, options: FitOptions) -> list[Any]:
-    """Try mixtures if `mix` is set, and the factor model wherever they may fall short."""
-    found: list[Candidate[Any]] = []
-    for transform in (None, NormalisingTransform.fit(table)) if mix else ():
-        found += mixture_candidates(folds, transform, options.seed)
-    train = folds.training[0].table
-    scarce = np.count_nonzero(~np.isnan(train)) < _AMPLE_ROWS_PER_COLUMN * train.shape[1] ** 2
-    crawls = em_slowdown(train) > 1 or any(each.mse < _NEARLY_EXACT for each in found)
-    return [*found, factor_candidate(folds, options)] if not found or scarce or crawls else found
-
-
 def learn_table(table: Floats, limits: Floats, options: FitOptions) -> TableFit:
     """Learn from standardised columns, none of them constant, whose fills stay within `limits`."""
     count, columns = table.shape
@@ -76,7 +49,7 @@ def learn_table(table: Floats, limits: Floats, options: FitOptions) -> TableFit:
     folds, kept = TableValidation(sample, options), []
     if folds.training and columns > 1:
         affordable = work < max(_MOST_ROW_WORK, _MOST_WORK / count) and columns <= _MOST_COLUMNS
-        found = _candidates(sample, folds, affordable and not options.max_rank, options)
+        found = tried_candidates(sample, folds, affordable and not options.max_rank, options)
         variances = min(found, key=lambda each: each.mse).held_out.variances[:, 0] + 1e-30
         scales = np.sqrt(np.minimum(np.quantile(variances, _KNOWABLE) / variances, 1))
         found.append(means := Candidate(None, folds.column_means))
@@ -109,11 +82,9 @@ def _refitted(
     The mixtures have converged if their last step moved their average fill of the `probe` by a mean
     square of at most `tol`. If not, the result marks them as stopped early.
     """
-    _logger.info("fitting all %d rows", len(table))
-    xp, steps = (
-        device_namespace(options.device),
-        min(options.max_iter or _REFIT_STEPS, _REFIT_STEPS),
-    )
+    logger.info("fitting all %d rows", len(table))
+    xp = device_namespace(options.device)
+    steps = min(options.max_iter or _REFIT_STEPS, _REFIT_STEPS)
     models, results, finished, move = list[list[RowModel]](), [], True, np.zeros(probe.table.shape)
     for (fits, _), weight in kept:
         if not isinstance(fits, MixtureFits):
@@ -127,11 +98,8 @@ def _refitted(
         # Each fold's mixture differs by its seeds, so all are kept. One component has no seeds.
         starts = fits.models[:1] if single else fits.models
         runs = [fit_mixture(rows, start.mixture, fits.shrinkage, steps) for start in starts]
-        for mixture, previous, _ in runs:
-            for each, sign in (mixture, weight), (previous, -weight):
-                move += (
-                    sign / len(runs) * each.conditional_moments(probe.after(transform), False)[0]
-                )
+        for run in runs:
+            move += weight / len(runs) * run.last_move(probe.after(transform))
         models.append([MixtureModel(run.mixture, transform) for run in runs])
         results.append(runs[0].result)
         finished &= steps == _REFIT_STEPS

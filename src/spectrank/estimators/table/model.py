@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from ...checks import Floats, Integers
 from ...kernels.threads import serial_blas
 from ..penalised.row_ridge import RowRidge
-from ..selection.calibration import Calibration
+from ..selection import Calibration
 from .candidates import blocks
 from .ensemble import Ensemble
 from .summary import ColumnSummary

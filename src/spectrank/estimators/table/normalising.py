@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from ...checks import Floats
+from ...checks import Floats, Mask
 
 _KNOTS = 33  # Even in the normal score, so the tails get as many as the middle.
 _STRENGTH = 0.5  # Full normal scores would bend the linear relations between columns too far.
@@ -56,7 +55,7 @@ class NormalisingTransform:
     def backward(self, table: Floats) -> Floats:
         return np.column_stack(list(map(_interpolated, table.T, self.images, self.knots)))
 
-    def moments(self, transformed: Floats, gaps: NDArray[np.bool_]) -> Floats:
+    def moments(self, transformed: Floats, gaps: Mask) -> Floats:
         """Return the means and variances at the gaps, from those of the `transformed` cells."""
         (nodes, weights), out = _NODES, np.zeros(transformed.shape)
         for at, column in enumerate(gaps.T):

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...checks import Floats, Integers
+from ...checks import Floats, Integers, Mask
 from ...errors import CellError, FallbackWarning, warn
 from ...operators import Entries
 from ..columns.bounds import support_limits
@@ -59,7 +58,7 @@ class ColumnSummary:
         return cls(means, scales, seen.sum(axis=0), groups, limits)
 
     @property
-    def empty(self) -> NDArray[np.bool_]:
+    def empty(self) -> Mask:
         return self.counts == 0
 
     def standardised(self, numbers: Floats) -> Floats:
@@ -68,27 +67,23 @@ class ColumnSummary:
     def check_range(self, numbers: Floats, names: list[Any]) -> None:
         far = (np.abs(numbers - self.means) / _FARTHEST > self.scales) & (self.scales > 0)
         for row, column in np.argwhere(far)[:1].tolist():
-            raise CellError.at(
+            message = (
                 f"the value at row {{rows}}, column {{columns}} is {numbers[row, column]:g}, over "
-                f"{_FARTHEST:g} standard deviations from the fitted mean; mark a gap with NaN",
-                rows=[row],
-                columns=[column],
-                names=names,
+                f"{_FARTHEST:g} standard deviations from the fitted mean; mark a gap with NaN"
             )
+            raise CellError.at(message, names, [row], [column])
 
-    def warn_of_fallbacks(self, gaps: NDArray[np.bool_], names: list[Any]) -> None:
+    def warn_of_fallbacks(self, gaps: Mask, names: list[Any]) -> None:
         """Warn of the `gaps`, of shape (rows, columns), that can only be given a mean."""
         blank = gaps.all(axis=1)
-        for axis, where, template in (
-            ("columns", self.empty & gaps.any(axis=0), _EMPTY_COLUMN),
-            ("rows", blank, _EMPTY_ROW),
-            ("rows", self.cut_off(gaps).any(axis=1) & ~blank, _CUT_OFF_ROW),
-        ):
-            if where.any():
-                place = {axis: np.flatnonzero(where).tolist()}
-                warn(FallbackWarning.at(template, names=names, **place), FallbackWarning)
+        if empty := np.flatnonzero(self.empty & gaps.any(axis=0)).tolist():
+            warn(FallbackWarning.at(_EMPTY_COLUMN, names, columns=empty), FallbackWarning)
+        if rows := np.flatnonzero(blank).tolist():
+            warn(FallbackWarning.at(_EMPTY_ROW, names, rows), FallbackWarning)
+        if rows := np.flatnonzero(self.cut_off(gaps).any(axis=1) & ~blank).tolist():
+            warn(FallbackWarning.at(_CUT_OFF_ROW, names, rows), FallbackWarning)
 
-    def cut_off(self, gaps: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def cut_off(self, gaps: Mask) -> Mask:
         """Mark the gaps that no observed cell in their row is linked to."""
         cut_off, varies = np.zeros(gaps.shape, bool), self.scales > 0
         for label in np.unique(self.groups[varies]):

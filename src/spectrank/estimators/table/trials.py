@@ -1,14 +1,14 @@
 """Fitting candidate models to a table with some cells hidden, and scoring them there."""
 
-import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...checks import Floats
+from ...errors import logger
 from ...kernels.devices import device_namespace
 from ...kernels.sparse import by_row_and_column
 from ...solvers.learned.initial_state import InitialState
@@ -16,13 +16,9 @@ from ...solvers.learned.mixture import Mixture
 from ...solvers.learned.mixture_em import Shrinkage, fit_mixture
 from ...solvers.learned.rank_selection import FactorFit, learn_factors
 from ...solvers.options import FitOptions
-from ..selection.holdout import WANTED_FOR_STACKING, table_folds
-from ..selection.racing import Candidate, Race
-from ..selection.scores import HeldOut
+from ..selection import WANTED_FOR_STACKING, Candidate, HeldOut, Race, table_folds
 from .candidates import FactorModel, MixtureModel, PreparedRows, RowModel
 from .normalising import NormalisingTransform
-
-_logger = logging.getLogger(__name__)
 
 # The shrinkage to the identity, over the rows: from strong, by half decades, to rounding.
 _FIRST_SHRINKAGE, _SHRINKAGE_RATIO, _LEAST_SHRINKAGE = 0.3, 0.3, 1e-11
@@ -34,6 +30,8 @@ _DOF = 5.0  # Tails heavy enough to discount outlying rows, and still with a fin
 _POOLING = 0.15  # Rows' worth for each column, since a larger covariance needs more support.
 _ROWS_EACH, _MOST_COMPONENTS = 8, 64  # A component with fewer rows would fit their noise.
 _MOST_INVERSION = 1 << 27  # Components x columns^3, which keeps a step's inversions under a second.
+_AMPLE_ROWS_PER_COLUMN = 30  # With these a full covariance is about as sure as factors are.
+_NEARLY_EXACT = 0.01  # A squared error below which EM crawls.
 _LEAST_COUNT = 0.1  # Of the mean count. It keeps a column's few cells from deciding everything.
 
 
@@ -63,35 +61,34 @@ class TableValidation:
         if self._folds:
             weights = (counts + _LEAST_COUNT * counts.mean()) ** -0.5
             weights /= math.sqrt(np.mean(weights[np.nonzero(seen)[1]] ** 2))
-        self.column_means = HeldOut(
-            table.take(cells), np.zeros(len(cells)), None, weights[self.cols]
-        )
+        actual = table.take(cells)
+        self.column_means = HeldOut(actual, np.zeros_like(actual), weights=weights[self.cols])
 
     def scored(self, models: Sequence[RowModel]) -> HeldOut:
         """Return the held-out predictions of one model from each fold."""
-        means, variances = np.hstack([
-            model.conditional_moments(rows, True).reshape(2, -1)[:, fold.held_out]
-            for model, rows, fold in zip(models, self.training, self._folds, strict=True)
-        ])  # fmt: skip
+        pairs = zip(models, self.training, strict=True)
+        moments = (model.conditional_moments(rows, True) for model, rows in pairs)
+        folds = zip(moments, self._folds, strict=True)
+        means, variances = np.hstack([each.reshape(2, -1)[:, f.held_out] for each, f in folds])
         held_out = replace(self.column_means, predicted=means, variances=variances[:, None])
-        _logger.info("trying %s: held-out RMSE %.4g", models[0].name, math.sqrt(held_out.mse))
+        logger.info("trying %s: held-out RMSE %.4g", models[0].name, math.sqrt(held_out.mse))
         return held_out
 
 
-def em_slowdown(table: Floats) -> int:
+def _em_slowdown(table: Floats) -> int:
     """Return a multiple for the steps of EM, which a column with few observed cells slows."""
     least_fraction = max(np.count_nonzero(~np.isnan(table), axis=0).min(), 1) / len(table)
     return min(math.ceil(0.5 / least_fraction), _MOST_SLOWDOWN)
 
 
-def mixture_candidates(
+def _mixture_candidates(
     folds: TableValidation, transform: NormalisingTransform | None, seed: int
 ) -> Iterator[Candidate[MixtureFits]]:
     """Yield a Gaussian, a Student distribution, then larger mixtures until two bring no gain."""
     from sklearn.cluster import kmeans_plusplus  # Slow to import, and only this needs it.
 
     training, table = [rows.after(transform) for rows in folds.training], folds.training[0].table
-    (count, columns), path_steps = table.shape, _PATH_STEPS * em_slowdown(table)
+    (count, columns), path_steps = table.shape, _PATH_STEPS * _em_slowdown(table)
 
     def scored(mixtures: list[Mixture], shrinkage: Shrinkage) -> Candidate[MixtureFits]:
         models = [MixtureModel(mixture, transform) for mixture in mixtures]
@@ -145,9 +142,21 @@ def fit_factors(
     return FactorModel(columns, own.prior, own.degrees_of_freedom, noise_variance), fit
 
 
-def factor_candidate(folds: TableValidation, options: FitOptions) -> Candidate[InitialState]:
+def _factor_candidate(folds: TableValidation, options: FitOptions) -> Candidate[InitialState]:
     """Try the factor model. All that is kept of its fits is where the first fold's ended."""
     fits = [fit_factors(rows.table, None, options) for rows in folds.training]
-    return Candidate(
-        fits[0][1].factorisation.position(), folds.scored([model for model, _ in fits])
-    )
+    held_out = folds.scored([model for model, _ in fits])
+    return Candidate(fits[0][1].factorisation.position(), held_out)
+
+
+def tried_candidates(
+    table: Floats, folds: TableValidation, mix: bool, options: FitOptions
+) -> list[Candidate[Any]]:
+    """Try mixtures if `mix` is set, and the factor model wherever they may fall short."""
+    found: list[Candidate[Any]] = []
+    for transform in (None, NormalisingTransform.fit(table)) if mix else ():
+        found += _mixture_candidates(folds, transform, options.seed)
+    train = folds.training[0].table
+    scarce = np.count_nonzero(~np.isnan(train)) < _AMPLE_ROWS_PER_COLUMN * train.shape[1] ** 2
+    crawls = _em_slowdown(train) > 1 or any(each.mse < _NEARLY_EXACT for each in found)
+    return [*found, _factor_candidate(folds, options)] if not found or scarce or crawls else found

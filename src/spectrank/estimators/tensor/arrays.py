@@ -10,11 +10,11 @@ import numpy as np
 from scipy.sparse import issparse
 
 from ... import checks
-from ...checks import Floats
+from ...checks import Floats, Mask
 from ...errors import FallbackWarning, warn
 from ...operators.terms.tensor import check_tensor_size
 from ...wording import listing
-from ..selection.gap_patterns import Mask, slice_counts
+from ..selection import slice_counts
 
 _FEWEST_SLICES = 3  # For their own scatter to say how far another slice may lie from their mean.
 
@@ -48,9 +48,8 @@ class GappyArray:
         hidden = np.ma.getmaskarray(array)
         if numbers.dtype.kind == "O":
             hidden = hidden | np.equal(numbers, np.array(None)) | (numbers != numbers)
-            numbers = checks.finite_array(
-                "X", np.where(hidden, 0, numbers), numbers.ndim, real=True
-            )
+            known = np.where(hidden, 0, numbers)
+            numbers = checks.finite_array("X", known, known.ndim, real=True)
         single = numbers.dtype.kind == "f" and numbers.itemsize <= 4
         numbers = numbers.astype(np.float32 if single else np.float64, copy=False)
         read = cls(X, numbers, np.ascontiguousarray(~(hidden | np.isnan(numbers))))

@@ -9,7 +9,7 @@ from ...checks import Floats
 from ...kernels.unfolding import Unfolding
 from ...solvers.tensor.compression import compressed
 from ...tucker import Tucker
-from ..selection.calibration import Calibration
+from ..selection import Calibration
 
 _ROUNDING = 1e-6  # Of the data's mean: about what float32 keeps.
 _FAINTEST = 1e-4  # Of the data's standard deviation: the learners resolve no weaker direction.

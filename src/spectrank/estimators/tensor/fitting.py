@@ -1,24 +1,19 @@
 """From a tensor with no empty slice to a fill, its error scales and its held-out predictions."""
 
-import logging
 from typing import NamedTuple
 
 import numpy as np
 
-from ...checks import Floats
+from ...checks import Floats, Mask
+from ...errors import logger
 from ...kernels.modes import along
 from ...solvers.options import FitOptions
 from ...solvers.tensor.learner import TrainingTensor
 from ..columns.bounds import support_limits
-from ..selection.calibration import Calibration
-from ..selection.gap_patterns import Mask, find_runs
-from ..selection.holdout import tensor_folds
-from ..selection.scores import HeldOut
+from ..selection import Calibration, HeldOut, find_runs, tensor_folds
 from .error_scales import error_scales, weighted_mean
 from .learning import FitSummary, WeightedFills, learn_tensor
 from .scaling import Scaling
-
-_logger = logging.getLogger(__name__)
 
 _ROUNDING = 3e-6  # Of the data's standard deviation: about what the learners resolve in float32.
 _FEWEST_HELD_OUT = 10  # In a slice. With fewer, its error is too uncertain to judge.
@@ -53,18 +48,16 @@ class TensorProblem:
         self.scaling, self.limits = Scaling.fit(numbers, seen), support_limits(numbers[seen])
         self.folds = tensor_folds(seen, self.runs, seed)
         self.cells = np.concatenate([np.empty(0, np.intp), *(f.held_out for f in self.folds)])
+        self._actual = numbers.take(self.cells).astype(float)
 
     def averaged(self, fills: WeightedFills, scaling: Scaling, values: Floats) -> ScaledFill:
         """Average and calibrate the `fills`, which like the observed `values` are scaled."""
         centre, scale = scaling.at(self.cells, values.shape)
         predicted = centre + scale * weighted_mean(fills.weights, fills.held_out)
-        held_out = HeldOut(self.numbers.take(self.cells).astype(float), predicted).clipped(
-            *self.limits
-        )
+        held_out = HeldOut(self._actual, predicted.clip(*self.limits))
         fill, unit = weighted_mean(fills.weights, fills.fills), np.where(scale, scale, 1)
-        scales, calibration = error_scales(
-            fills, fill, held_out, unit, self.cells, float(values.min())
-        )
+        floor = float(values.min())
+        scales, calibration = error_scales(fills, fill, held_out, unit, self.cells, floor)
         scales += _ROUNDING
         np.copyto(fill, values, where=self.seen)
         return ScaledFill(fill, scales, scaling, calibration, held_out, fills.summary)
@@ -74,7 +67,7 @@ class TensorProblem:
         first = self._learned_after(self.scaling, options)
         if (mode := self._swamped_mode(first)) is None:
             return first
-        _logger.info("learning again, with the slices of one mode standardised")
+        logger.info("learning again, with the slices of one mode standardised")
         second = self._learned_after(Scaling.fit(self.numbers, self.seen, mode), options)
         return self._better_slices(first, second, mode)
 

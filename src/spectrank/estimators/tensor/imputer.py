@@ -1,6 +1,7 @@
 """Filling the gaps in an array with any number of modes."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,20 +10,19 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from ...checks import Floats
-from ...errors import warn_unconverged
 from ...kernels.threads import serial_blas
 from ...solvers.tensor.path import checked_weights
-from ...spectra import MirrorMap, Penalty
+from ...spectra import Penalty
 from ..base import LEARNED, SpectralEstimator, all_or_nothing
 from ..columns.bounds import parse_bounds
-from ..penalised.stopping import MAPS
-from ..selection.calibration import check_level
+from ..selection import check_level
 from .arrays import GappyArray
 from .filling import TensorFill, principal_tucker
 from .fitting import TensorProblem
 from .penalised import fit_penalised
 
 
+@dataclass(repr=False, eq=False)
 class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Fills the gaps in an array, a masked array or an xarray `DataArray`.
 
@@ -50,26 +50,15 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
     """
 
     max_rank, refit = None, False
-    result_: Any
 
-    def __init__(
-        self,
-        penalty: str | Penalty = "auto",
-        bounds: tuple[float | None, float | None] | None = None,
-        random_state: int | None = 0,
-        *,
-        mode_weights: ArrayLike | None = None,
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        self.penalty = penalty
-        self.bounds = bounds
-        self.random_state = random_state
-        self.mode_weights = mode_weights
-        self.tol = tol
-        self.max_iter = max_iter
-        self.device = device
+    penalty: str | Penalty = "auto"
+    bounds: tuple[float | None, float | None] | None = None
+    random_state: int | None = 0
+    _: KW_ONLY
+    mode_weights: ArrayLike | None = None
+    tol: float = 1e-4
+    max_iter: int | None = None
+    device: str = "cpu"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the observed cells of `X`. `y` is ignored."""
@@ -112,7 +101,7 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
 
     @property
     def gap_(self) -> float | None:
-        return None if self.result_ is None else self.result_.gap
+        return getattr(self.result_, "gap", None)
 
     @property
     def converged_(self) -> bool:
@@ -146,7 +135,7 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
 
     def _check_settings(self, modes: int) -> None:
         family = self._family()
-        if family in MAPS or isinstance(self.penalty, MirrorMap):
+        if self._is_mirror:
             raise ValueError(f"{self.penalty} is a mirror map, which applies only to matrices")
         if family == "auto" and self.mode_weights is not None:
             raise ValueError(
@@ -166,11 +155,7 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
             # Only the observed cells carry noise into the filled array.
             noise = (self.validation_rmse_ or 0.0) * math.sqrt(array.seen.mean())
             self.tucker_ = principal_tucker(filled, noise)
-        if self.penalty_ == LEARNED and not self.converged_:
-            warn_unconverged(
-                f"learning stopped after {self.n_iter_} steps, before it had settled; raise "
-                "max_iter"
-            )
+        self._warn_if_unsettled("steps", "max_iter")
 
     def _fitted(self, array: GappyArray) -> tuple[TensorFill, float | None]:
         options = self._options()

@@ -1,6 +1,5 @@
 """The default for tensors: several learners, each stopped early, and their best average."""
 
-import logging
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...checks import Floats
-from ...errors import FallbackWarning, warn
+from ...errors import FallbackWarning, logger, warn
 from ...kernels.arrays import namespace
 from ...kernels.devices import device_namespace, require_memory
 from ...solvers.driver import State, drive
@@ -16,19 +15,11 @@ from ...solvers.options import FitOptions
 from ...solvers.tensor.annealing import AnnealedLowRank
 from ...solvers.tensor.learner import Iterate, Learner, TrainingTensor
 from ...solvers.tensor.message_passing import Kronecker, RootKronecker, Smooth
-from ..selection.holdout import Fold
-from ..selection.racing import Candidate, Race
-from ..selection.scores import HeldOut
-from ..selection.stacking import stacked
-
-_logger = logging.getLogger(__name__)
+from ..selection import Candidate, Fold, HeldOut, Race, stacked
 
 _MOST_STEPS = 2000  # A backstop. Annealing reaches its lowest threshold in 130 steps that cool.
 _GAIN = 0.996  # A smaller fall in the squared error, even over many steps, is not worth them.
-_EXACT, _NEARLY_EXACT = (
-    1e-11,
-    1e-7,
-)  # Squared errors at float32's rounding, and too small to better.
+_EXACT, _NEARLY_EXACT = 1e-11, 1e-7  # Squared errors: float32's rounding, and not worth bettering.
 _HOPELESS = 1.5  # A learner this many times behind the leader must gain by as much to go on.
 _SKEWED = 1.0  # The skewness of Poisson counts with a mean of 1. Below it, roots change little.
 _TENSORS, _TENSORS_PER_FOLD = 10, 8  # About the most that a GPU holds, beside one a mode and fold.
@@ -52,7 +43,7 @@ class WeightedFills(NamedTuple):
     summary: FitSummary
 
 
-class _FoldIterates(NamedTuple):
+class _Iterates(NamedTuple):
     """One kind of learner's iterate on each fold, after the same number of steps."""
 
     kind: type[Learner]
@@ -76,13 +67,13 @@ def learn_tensor(data: TrainingTensor, folds: list[Fold], options: FitOptions) -
     skewed = np.mean(data.values[data.seen].astype(float) ** 3) > _SKEWED
     tensors = _TENSORS + len(folds) * (_TENSORS_PER_FOLD + data.seen.ndim)
     require_memory(xp, tensors * data.values.nbytes, f"a tensor of shape {data.seen.shape}")
-    data, found = data.to_device(xp), list[Candidate[_FoldIterates]]()
+    data, found = data.to_device(xp), list[Candidate[_Iterates]]()
     summaries: dict[type[Learner], FitSummary] = {}
     # Roots come last, since their iterates cannot start another learner.
     kinds: list[type[Learner]] = [AnnealedLowRank, Smooth, Kronecker, RootKronecker]
     for kind in kinds if skewed else kinds[:-1]:
-        _logger.info("learning: %s", kind.name)
-        race = Race[_FoldIterates](_GAIN, kind.patience, cumulative=True)
+        logger.info("learning: %s", kind.name)
+        race = Race[_Iterates](_GAIN, kind.patience, cumulative=True)
         states = _validated_steps(kind, data, folds, actual, found[-1] if found else None, race)
         result = drive(states, kind.name, options.max_iter or _MOST_STEPS)
         summaries[kind] = FitSummary(kind.name, result.n_iter, result.converged)
@@ -93,7 +84,7 @@ def learn_tensor(data: TrainingTensor, folds: list[Fold], options: FitOptions) -
     kept = stacked(found, np.arange(len(actual)), options.seed)
     del found
 
-    _logger.info("taking in the held-out cells")
+    logger.info("taking in the held-out cells")
     fills, names, converged = [], [], True
     for ((kind, iterates), _), weight in kept:
         del iterates[1:]
@@ -110,8 +101,8 @@ def _validated_steps(
     data: TrainingTensor,
     folds: list[Fold],
     actual: Floats,
-    leader: Candidate[_FoldIterates] | None,
-    race: Race[_FoldIterates],
+    leader: Candidate[_Iterates] | None,
+    race: Race[_Iterates],
 ) -> Iterator[State]:
     """Step one learner on every fold together, and enter each step's iterates in the `race`."""
     xp, to_beat = namespace(data.values), leader.mse if leader else math.inf
@@ -124,7 +115,7 @@ def _validated_steps(
         predicted = [each.predicted(f.held_out) for each, f in zip(learners, folds, strict=True)]
         mse = (held_out := HeldOut(actual, np.concatenate(predicted))).mse
         race.gain = _GAIN if mse < _HOPELESS * to_beat else 1 / _HOPELESS
-        race.enter(Candidate(_FoldIterates(kind, [each.iterate for each in learners]), held_out))
+        race.enter(Candidate(_Iterates(kind, [each.iterate for each in learners]), held_out))
         finished = mse < _EXACT or (race.is_over and learners[0].may_stop(mse))
-        yield State(objective, finished=finished, validation_rmse=math.sqrt(mse))
+        yield State(objective, finished=finished, held_out_rmse=math.sqrt(mse))
         gain, last = 0.0 if last is None else 1 - mse / last, mse

@@ -1,11 +1,11 @@
 """A tensor filled under a convex penalty, which may be chosen on held-out cells."""
 
-import logging
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ...checks import Floats
+from ...checks import Floats, Mask
+from ...errors import logger
 from ...kernels.unfolding import exact_mode_values
 from ...operators import Entries
 from ...result import Result
@@ -18,14 +18,9 @@ from ...spectra import Penalty, Trace
 from ...tucker import Tucker
 from ..penalised.search import WEAKEST, PenaltyAt
 from ..penalised.tuning import UNVALIDATED, as_member, other_paths
-from ..selection.gap_patterns import Mask
-from ..selection.holdout import Fold
-from ..selection.racing import Candidate, Race
-from ..selection.scores import HeldOut
+from ..selection import NOTHING_HELD_OUT, Candidate, Fold, HeldOut, Race
 from .fitting import ScaledFill, TensorProblem
 from .learning import FitSummary, WeightedFills
-
-_logger = logging.getLogger(__name__)
 
 _TOL, _MAX_STEPS = 3e-4, 1000  # Few cells observed can take hundreds of steps to settle.
 _RATIO, _GAIN = 0.5, 0.99  # Coarser than for a matrix, since each trial holds whole tensors.
@@ -58,7 +53,7 @@ class TensorValidation:
             HeldOut(self._values.take(fold.held_out), expanded(W).take(fold.held_out))
             for W, fold in zip(estimates, self._folds, strict=True)
         )
-        _logger.info("tuning: held-out RMSE %.4g", held_out.rmse)
+        logger.info("tuning: held-out RMSE %.4g", held_out.rmse)
         return Candidate(_Tried(penalty, tau, exact_mode_values(estimates[0].core, 0)), held_out)
 
     def _descend(self, penalty_at: PenaltyAt, tau: float, top: float) -> Candidate[_Tried]:
@@ -84,28 +79,23 @@ def fit_penalised(
 ) -> tuple[Penalty, Result, ScaledFill]:
     """Fit under a penalty, or tune the family of that name. It acts on the data less their mean."""
     scaling, folds, device = problem.scaling, problem.folds, options.device
-    values, predicted = scaling.centred(problem.numbers, problem.seen), np.empty(0)
+    values, held_out = scaling.centred(problem.numbers, problem.seen), NOTHING_HELD_OUT
+    validation = TensorValidation(values, folds, weights, device)
     if isinstance(penalty, str):
         top = _path(values, problem.seen, weights, device).top_singular_value() or 1.0
-        if folds:
-            penalty, held_out = TensorValidation(values, folds, weights, device).choose(
-                penalty, top
-            )
-            predicted = held_out.predicted
-        else:
-            penalty = as_member(penalty, UNVALIDATED * top)
+        untuned = as_member(penalty, UNVALIDATED * top), held_out
+        penalty, held_out = validation.choose(penalty, top) if folds else untuned
     elif folds:
-        predicted = (
-            TensorValidation(values, folds, weights, device).trial(penalty).held_out.predicted
-        )
-    _logger.info("fitting all %d values", np.count_nonzero(problem.seen))
+        held_out = validation.trial(penalty).held_out
+    del validation  # Its solvers hold whole tensors.
+    logger.info("fitting all %d values", np.count_nonzero(problem.seen))
     final = SolveOptions(penalty, options.tol)
     result = _path(values, problem.seen, weights, device).solve(final, options.max_iter)
     warn_if_unconverged(result, final)
     fills = WeightedFills(
         weights=np.ones(1),
         fills=[scaling.standardised(expanded(cast(Tucker, result.estimate)))],
-        held_out=[scaling.at(problem.cells, values.shape).standardised(predicted)],
+        held_out=[scaling.at(problem.cells, values.shape).standardised(held_out.predicted)],
         summary=FitSummary(repr(penalty), result.n_iter, result.converged),
     )
     return penalty, result, problem.averaged(fills, scaling, scaling.standardised(values))

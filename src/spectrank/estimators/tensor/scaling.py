@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...checks import Floats, Integers
-from ..selection.gap_patterns import Mask
+from ...checks import Floats, Integers, Mask
 
 
 class Scaling(NamedTuple):

@@ -9,8 +9,8 @@ from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
-from numpy.typing import NDArray
 
+from ...checks import Array
 from ..source import Source
 
 
@@ -42,7 +42,7 @@ def check_arrays(source: Source) -> None:
                 _check_header(stream, entry.file_size, source)
 
 
-def read_array(source: Source) -> NDArray[Any]:
+def read_array(source: Source) -> Array:
     _check_header(io.BytesIO(source.data), len(source.data), source)
     with _reading(source):
         return np.load(io.BytesIO(source.data), allow_pickle=False)
@@ -59,6 +59,6 @@ def read_arrays(source: Source, wanted: Iterable[str]) -> tuple[dict[str, Any], 
         return {name: np.load(one, allow_pickle=False) for name, one in streams.items()}, [*parts]
 
 
-def array_bytes(array: NDArray[Any]) -> bytes:
+def array_bytes(array: Array) -> bytes:
     np.save(stream := io.BytesIO(), array)
     return stream.getvalue()

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from ...checks import Integers
+from ...checks import Integers, Mask
 from ..reading import Reading
 from ..source import Source
 from .dialect import SEPARATORS, decoded, find_separator, head_records, records
@@ -29,7 +29,7 @@ class _Edit(NamedTuple):
 
     starts: Integers
     ends: Integers
-    quoted: NDArray[np.bool_]
+    quoted: Mask
     texts: Any
     lead: str
 
@@ -158,7 +158,7 @@ class DelimitedGrid(Grid):
         shifts = np.cumsum([0, *map(self._extra_lines.__getitem__, tall.tolist())])
         return self._line_starts.take(rows + shifts[np.searchsorted(tall, rows)], mode="clip")
 
-    def _spans(self, body: Body) -> Iterator[tuple[Integers, Integers, NDArray[np.bool_]]]:
+    def _spans(self, body: Body) -> Iterator[tuple[Integers, Integers, Mask]]:
         """Yield, for each column, its cells' starts and ends in the bytes, and which are quoted."""
         starts = self._starts(body.rows)
         for column in body.columns:

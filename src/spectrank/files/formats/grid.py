@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from ...checks import Floats, Integers
+from ...checks import Floats, Integers, Mask
 from ..numbers.precision import Precision
 
 HEAD_ROWS = 200  # Rows examined to find the layout: room for titles, and a sample of the data.
@@ -43,7 +42,7 @@ class Body:
     ragged: dict[int, list[str]] = field(default_factory=dict)
     """These are the cells, by row, of the rows that have too few or too many."""
 
-    def only(self, kept: NDArray[np.bool_]) -> "Body":
+    def only(self, kept: Mask) -> "Body":
         if kept.all():
             return self
         mask = pa.array(kept)
@@ -74,11 +73,11 @@ class Grid(ABC):
     def edited(self, body: Body, header: int | None, changes: list[Change]) -> bytes:
         """Return the whole file with the changes made. Row `header` takes any new titles."""
 
-    def formulas(self, column: int, rows: Integers) -> NDArray[np.bool_]:
+    def formulas(self, column: int, rows: Integers) -> Mask:
         """Return which of these cells hold formulas."""
         return np.zeros(len(rows), bool)
 
-    def locked(self, column: int, rows: Integers) -> NDArray[np.bool_]:
+    def locked(self, column: int, rows: Integers) -> Mask:
         """Return the cells that must not be overwritten, even if they show nothing."""
         return self.formulas(column, rows)
 
@@ -87,7 +86,7 @@ def is_text(kind: Any) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
-def flags(booleans: Any) -> NDArray[np.bool_]:
+def flags(booleans: Any) -> Mask:
     """Convert Arrow booleans to NumPy's, with False for a null."""
     return np.asarray(booleans.fill_null(False))
 

@@ -14,10 +14,9 @@ from xml.parsers.expat import ExpatError
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineWorkbook
 
-from ...checks import EXACT_INTEGERS, Integers
+from ...checks import EXACT_INTEGERS, Integers, Mask
 from ...errors import warn
 from ...wording import listing
 from ..numbers.notation import Notation, read_number
@@ -103,10 +102,10 @@ class WorkbookGrid(Grid):
             self._source.limits.check(self._source.name, field=longest)
         return Body(arrays, first + np.arange(len(rows)))
 
-    def formulas(self, column: int, rows: Integers) -> NDArray[np.bool_]:
+    def formulas(self, column: int, rows: Integers) -> Mask:
         return self._cells.formulas(column, rows)
 
-    def locked(self, column: int, rows: Integers) -> NDArray[np.bool_]:
+    def locked(self, column: int, rows: Integers) -> Mask:
         return self.formulas(column, rows) | self._cells.covered(column, rows)
 
     def edited(self, body: Body, header: int | None, changes: list[Change]) -> bytes:

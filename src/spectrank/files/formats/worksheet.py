@@ -9,9 +9,8 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from ...checks import Integers
+from ...checks import Integers, Mask
 from ..limits import Limits
 from .grid import spliced
 
@@ -113,11 +112,11 @@ class Worksheet:
             return most
         return sum(lengths[int(self._value(at) or 0)] for at in self._shared)
 
-    def formulas(self, column: int, rows: Integers) -> NDArray[np.bool_]:
+    def formulas(self, column: int, rows: Integers) -> Mask:
         own = self._formulas[self._formulas % _WIDEST == column]
         return np.isin(rows, own // _WIDEST)
 
-    def covered(self, column: int, rows: Integers) -> NDArray[np.bool_]:
+    def covered(self, column: int, rows: Integers) -> Mask:
         """Return the cells under a merged cell or an array formula. `rows` ascend."""
         covered = np.zeros(len(rows), bool)
         for top, left, bottom, right in self._merged:

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from ...checks import Floats
+from ...checks import Floats, Mask
 from ..formats.grid import flags, is_text
 from .notation import Notation, read_number
 
@@ -29,7 +28,7 @@ class Parsed:
     """
 
     values: Floats
-    words: NDArray[np.bool_]
+    words: Mask
     spellings: Counter[str]
     notation: Notation
     plain: bool = False

@@ -11,7 +11,7 @@ from ...checks import Floats, Integers, Numbers
 from ...kernels.arrays import namespace, on_host, to_device
 from ...kernels.devices import device_namespace, require_memory
 from ...kernels.linalg import padded
-from ...kernels.sparse import SORTING_BYTES, Pair, Rows, by_row_and_column, count_keys
+from ...kernels.sparse import SORTING_BYTES, Pair, RidgeStep, Rows, by_row_and_column, count_keys
 from ...lowrank import LowRank, factors_to_device
 from .term import Residual, RowSolve, SeparableTerm
 
@@ -120,20 +120,11 @@ class EntriesTerm(SeparableTerm):
         return self._exact[0].held(left)
 
     def solve_rows(
-        self,
-        side: int,
-        basis: Floats,
-        factor: Floats,
-        scale: Floats,
-        weights: Floats,
-        relaxation: float,
-        steps: int,
-        gradient: Floats | None = None,
+        self, side: int, basis: Floats, factor: Floats, step: RidgeStep, gradient: Floats | None
     ) -> RowSolve:
         if self._working[side].dtype != basis.dtype:
             self._working = self._exact[0].astype(basis.dtype), self._exact[1].astype(basis.dtype)
-        rows = self._working[side]
-        return RowSolve(*rows.ridge(basis, factor, scale, weights, relaxation, steps, gradient))
+        return RowSolve(*self._working[side].ridge(basis, factor, step, gradient))
 
     def loss(self, left: Floats, right: Floats) -> float:
         left, right = padded(left, np.float64), padded(right, np.float64)

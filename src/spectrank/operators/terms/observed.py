@@ -6,10 +6,9 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from ...checks import Floats, Integers
+from ...checks import Floats, Integers, Mask
 from ...kernels.devices import device_namespace
 from ...kernels.sparse import Pair, by_row_and_column
 from ..entries import Entries
@@ -27,7 +26,7 @@ class Cells(NamedTuple):
     cols: Integers
     values: Floats
 
-    def take(self, which: Integers | NDArray[np.bool_]) -> "Cells":
+    def take(self, which: Integers | Mask) -> "Cells":
         """Return the cells that an index or a mask selects."""
         return Cells(self.rows[which], self.cols[which], self.values[which])
 
@@ -51,7 +50,7 @@ class Observed(ABC):
         """Apply `function` to non-empty groups of whole rows, in order, and merge the results."""
 
     @abstractmethod
-    def where(self, keep: Callable[[Cells], NDArray[np.bool_]]) -> "Observed":
+    def where(self, keep: Callable[[Cells], Mask]) -> "Observed":
         """Return the cells that `keep` marks, of which there must be at least one."""
 
     @abstractmethod
@@ -132,7 +131,7 @@ class InMemory(Observed):
     def reduced(self, function: Callable[[Cells], T], merge: Callable[[list[T]], T]) -> T:
         return function(self._cells)
 
-    def where(self, keep: Callable[[Cells], NDArray[np.bool_]]) -> Observed:
+    def where(self, keep: Callable[[Cells], Mask]) -> Observed:
         kept = keep(self._cells)
         return InMemory(self.op.subset(kept), self.values[kept])
 

@@ -122,7 +122,7 @@ class SensingTerm(DataTerm):
         """Return the sizes of signed values, with 0 for a negative one if the domain is "psd"."""
         return np.maximum(values, 0) if self.domain == "psd" else np.abs(values)
 
-    def pull(self, matrix: Numbers) -> Floats:
+    def dual_spectrum(self, matrix: Numbers) -> Floats:
         """Return the dual spectrum for a conjugate: the `strengths` of `matrix`, descending."""
         values = eigenvalues(matrix) if self.hermitian else svd(matrix, compute_uv=False)
         return np.sort(self.strengths(values))[::-1]

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from ...checks import Floats, Numbers
 from ...kernels.arrays import Namespace
+from ...kernels.sparse import RidgeStep
 from ...lowrank import LowRank, as_product
 
 
@@ -117,19 +118,12 @@ class SeparableTerm(DataTerm):
 
     @abstractmethod
     def solve_rows(
-        self,
-        side: int,
-        basis: Floats,
-        factor: Floats,
-        scale: Floats,
-        weights: Floats,
-        relaxation: float,
-        steps: int,
-        gradient: Floats | None = None,
+        self, side: int, basis: Floats, factor: Floats, step: RidgeStep, gradient: Floats | None
     ) -> RowSolve:
-        """Overwrite `factor` with B, an improvement on `factor * scale` for a ridge problem.
+        """Overwrite `factor` with B, which improves on `factor * step.scale` in a ridge problem.
 
-        The problem is |r|^2 + sum(weights * B**2), at W = B @ basis.T on side 0 and its transpose
-        on side 1. The move is `steps` of conjugate gradients times `relaxation`. `gradient`
-        receives the new R @ basis (side 0) or R.T @ basis (side 1). All blocks are padded.
+        The problem is |r|^2 + sum(step.weights * B**2), at W = B @ basis.T on side 0 and its
+        transpose on side 1. The move is `step.steps` of conjugate gradients times its relaxation.
+        Any `gradient` receives the new R @ basis (side 0) or R.T @ basis (side 1). All blocks are
+        padded.
         """

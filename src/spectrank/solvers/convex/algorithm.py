@@ -104,9 +104,8 @@ class Algorithm(ABC, Generic[Term]):
             certified = found.gap is not None and found.gap <= tol
             gap = None if at_limit and not certified else found.gap
             estimate = self.data.from_working(found.estimate)
-            return Outcome(
-                estimate, found.objective * self.data.unit**2, gap, certified or finished
-            )
+            objective = found.objective * self.data.unit**2
+            return Outcome(estimate, objective, gap, certified or finished)
 
         wait, failures, previous_gap = 0, 0, math.inf
         for objective, local_gap, rank in self.iterate(penalty, tol, rank_limit):

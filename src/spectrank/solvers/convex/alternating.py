@@ -77,7 +77,7 @@ class Alternating(FactoredAlgorithm):
         cold = self._rank == 0
         working.begin_below(0.0 if cold else self._threshold, self._s)
         while True:
-            settings = _POWER_STEP if cold else self._over_relaxation.push
+            settings = _POWER_STEP if cold else self._over_relaxation.settings
             swept = sweep(self.data, self._left, self._s, self._right, working, settings)
             objective = swept.loss + penalty.value(swept.s)
             local_gap, lag = self._local_gap(swept, objective), self._lag(swept, objective)

@@ -67,7 +67,7 @@ class DenseProximal(Algorithm[SensingTerm]):
         fitted = data.forward(current)
         figures = self._figures(penalty, fitted, data.y - fitted)
         slope = data.backward(data.y - fitted)
-        sigma = data.pull(slope)
+        sigma = data.dual_spectrum(slope)
         gap = relative_gap(penalty, figures, sigma + _ROUNDING * sigma[0])
         missing = None
         if gap > tol and not insist:
@@ -87,7 +87,7 @@ class DenseProximal(Algorithm[SensingTerm]):
             dual = data.y - fitted_ahead
             slope = data.backward(dual)
             if not started:
-                started, top = True, self._threshold or data.pull(slope)[0]
+                started, top = True, self._threshold or data.dual_spectrum(slope)[0]
                 working.begin_below(top, self._current.s)
             previous, fitted_before = W, fitted
             W, fitted, move = self._step_from(ahead, fitted_ahead, slope, working, rank_limit)

@@ -28,7 +28,7 @@ class OverRelaxation:
         self._falls: list[float] = []
 
     @property
-    def push(self) -> SweepSettings:
+    def settings(self) -> SweepSettings:
         """The settings for the next sweep."""
         return SweepSettings(self.relaxation, round(2 / math.sqrt(2 - self.relaxation)))
 

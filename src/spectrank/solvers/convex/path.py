@@ -2,7 +2,7 @@
 
 import json
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,31 +37,19 @@ class MatrixPath:
     """One problem, solved under one penalty after another, each from where the last ended."""
 
     def __init__(
-        self,
-        data: SeparableTerm | SensingTerm,
-        shape: tuple[int, int],
-        method: str = "auto",
-        random_state: int = 0,
+        self, data: SeparableTerm | SensingTerm, shape: tuple[int, int], seed: int, method: str
     ) -> None:
         self.data, self._shape, self._method = data, shape, method
-        self._rng = np.random.default_rng(random_state)
+        self._rng = np.random.default_rng(seed)
         self._algorithm: Algorithm[Any] | None = None
         self.shrunk = LowRank.zeros(shape)
         """This is where the last solve ended, before any refit."""
 
     @classmethod
-    def of(
-        cls,
-        op: Operator,
-        y: ArrayLike,
-        *,
-        method: str = "auto",
-        random_state: int = 0,
-        device: str = "cpu",
-    ) -> "MatrixPath":
+    def of(cls, op: Operator, y: ArrayLike, seed: int, device: str, method: str = "auto") -> Self:
         checks.choice("method", method, METHODS)
-        seed = checks.whole("random_state", random_state, 0)
-        return cls(data_term(op, y, device), op.shape, method, seed)
+        seed = checks.whole("random_state", seed, 0)
+        return cls(data_term(op, y, device), op.shape, seed, method)
 
     def position(self) -> tuple[Any, ...]:
         """Return all that the next solve starts from, for a checkpoint."""
@@ -94,7 +82,9 @@ class MatrixPath:
     def top_singular_value(self) -> float:
         """Return that of A*(y), from below: about the least trace-norm weight that gives zero."""
         if isinstance(self.data, SensingTerm):
-            return float(self.data.pull(self.data.backward(self.data.y))[0]) * self.data.unit
+            return (
+                float(self.data.dual_spectrum(self.data.backward(self.data.y))[0]) * self.data.unit
+            )
         zero = factors_to_device(LowRank.zeros(self.data.shape), self.data.xp)
         with serial_blas():
             spectrum = BoundedSpectrum(self.data.residual(zero.U, zero.Vt.T, np.float32), zero.Vt.T)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...checks import Floats
 from ...kernels.linalg import aligned_empty, combine, factor_qr, gram_singular_values, inner, svd
+from ...kernels.sparse import RidgeStep
 from ...operators import SeparableTerm
 from .over_relaxation import SweepSettings
 from .working_penalty import WorkingPenalty
@@ -57,23 +58,23 @@ def sweep(
     threshold = min(max(working.threshold, eps * data.norm), data.norm / eps)
     negligible = eps * min(threshold, data.norm**2 / threshold)
 
-    def sizes_and_weights(s: Floats) -> tuple[Floats, Floats]:
+    def ridge_step(s: Floats) -> RidgeStep:
         sizes, weights = np.zeros(left.shape[1]), np.ones(left.shape[1])
         sizes[:width] = np.maximum(s, negligible)
         weights[:width] = working.ridge_weights(sizes[:width])
-        return sizes.astype(left.dtype), weights.astype(left.dtype)
+        return RidgeStep(sizes.astype(left.dtype), weights.astype(left.dtype), relaxation, steps)
 
     relaxation, steps = settings
     left = data.held(left)
-    rows = data.solve_rows(0, right, left, *sizes_and_weights(s), relaxation, steps)
+    rows = data.solve_rows(0, right, left, ridge_step(s), None)
     # Where it is cheap, extra precision keeps the iterate independent of how rows are partitioned.
     base, mixing, upper = factor_qr(left, width, widened=data.size >= 16 * len(left))
     a, s, bt = svd(upper)
     left, right = combine(base, mixing @ a), combine(right, bt.T)
 
-    sizes, weights = sizes_and_weights(s)
+    sizes, weights, *_ = step = ridge_step(s)
     gradient = aligned_empty(right.shape[0], right.shape[1], right.dtype, data.xp)
-    cols = data.solve_rows(1, left, right, sizes, weights, relaxation, steps, gradient)
+    cols = data.solve_rows(1, left, right, step, gradient)
     base, mixing, core = factor_qr(right, width)
 
     # The new loss follows from how much the ridge objective fell, with no pass over the data.

@@ -21,7 +21,7 @@ def multiplier_states(
     op: Operator, y: Floats, tol: float, seed: int, device: str
 ) -> Iterator[State]:
     """Solve with a fixed weight, add the residual to the data, and repeat (Hestenes, 1969)."""
-    path = MatrixPath.of(op, y, random_state=seed, device=device)
+    path = MatrixPath.of(op, y, seed, device)
     size = float(np.linalg.norm(y)) or 1.0
     penalty = Trace(_WEIGHT_FRACTION * path.top_singular_value() or 1.0)
     target, misfit = y, 1.0
@@ -35,5 +35,5 @@ def multiplier_states(
         ending = partial(Outcome, estimate, norm, None, finished, misfit)
         yield State(norm, None, estimate.rank, finished, ending)
         target = target + residual
-        path = MatrixPath.of(op, target, random_state=seed, device=device)
+        path = MatrixPath.of(op, target, seed, device)
         path.restart(estimate)

@@ -87,7 +87,7 @@ class Splitting:
 
     def _gap(self, X: LowRank, fitted: Floats, mu: Floats) -> float:
         data, norm = self._data, float(X.s.sum())
-        top = float(data.pull(data.backward(mu))[0]) * (1 + 1e-14)
+        top = float(data.dual_spectrum(data.backward(mu))[0]) * (1 + 1e-14)
         # X fits y only to within the tolerance, so the gap must hold for its own values too.
         least = min(self._bound(mu, values, top) for values in (data.y, fitted))
         return min(max(1 - least / norm, 0.0), 1.0) if norm else 0.0
@@ -95,7 +95,7 @@ class Splitting:
     def _is_inconsistent(self, X: LowRank, change: Floats) -> bool:
         data = self._data
         slope = data.backward(change)
-        top = max(float(data.pull(slope)[0]), 1e-14 * math.sqrt(squared_norm(slope)))
+        top = max(float(data.dual_spectrum(slope)[0]), 1e-14 * math.sqrt(squared_norm(slope)))
         plausible = max(float(X.s.sum()), data.norm / math.sqrt(data.mean_square))
         return self._bound(change, data.y, top) > _IMPLAUSIBLE * plausible
 
@@ -114,7 +114,7 @@ class Splitting:
         data, y, tol = self._data, self._data.y, self._tol
         mu, before = self._whitener.solve(y), np.zeros_like(y)
         Z = data.backward(mu)
-        threshold = _BALANCE * float(data.pull(Z)[0]) or 1.0
+        threshold = _BALANCE * float(data.dual_spectrum(Z)[0]) or 1.0
         cells = Z.view(float).size
         memory = min(_MEMORY, _MOST_REMEMBERED // cells + 1)
         anderson = Anderson(memory, cells + 2 * len(y), cells, data.xp)

@@ -109,9 +109,8 @@ class FactorPrior:
         whiten, intercept = np.linalg.inv(root), np.zeros(size)
         if self.has_bias:
             intercept[-1] = whiten[-1] @ on_host(means.mean(axis=0)) * root[-1, -1]
-        residuals = means - replace(self, intercept=intercept).means(
-            designs, count, namespace(means)
-        )
+        shifted = replace(self, intercept=intercept)
+        residuals = means - shifted.means(designs, count, namespace(means))
         slopes, slope_covariances, energy = [], [], 0.0
         for design, old, T in zip(designs, self.slopes, self.slope_covariances, strict=True):
             # In these axes both covariances are diagonal, so each slope is a scalar problem.
@@ -119,9 +118,8 @@ class FactorPrior:
             prior_variances, back = np.maximum(prior_variances, _LEAST_VARIANCE), (root @ axes).T
             sums_of_squares = column_dots(design, design)[:, None]
             variances = prior_variances / (sums_of_squares * prior_variances + 1)
-            fitted = (
-                (inner(design, residuals) + sums_of_squares * old) @ whiten.T @ axes * variances
-            )
+            cross = inner(design, residuals) + sums_of_squares * old
+            fitted = cross @ whiten.T @ axes * variances
             slopes.append(new := fitted @ back)
             residuals -= combine(design, new - old)[:, :size]
             added = (back.T * (sums_of_squares * variances).sum(axis=0)) @ back

@@ -79,10 +79,8 @@ class Mixture:
         log_densities, dof = self.log_densities(rows, distances, log_dets), self.degrees_of_freedom
         responsibilities = softmax(log_densities, axis=0)
         responsibilities[responsibilities < NEGLIGIBLE] = 0
-        responsibilities, scales = (
-            responsibilities / responsibilities.sum(axis=0),
-            np.ones_like(wanted),
-        )
+        responsibilities /= responsibilities.sum(axis=0)
+        scales = np.ones_like(wanted)
         if math.isfinite(dof):
             scales = (dof + np.where(responsibilities > 0, distances, 0)) / (dof + rows.observed)
         return responsibilities, scales, log_densities

@@ -38,6 +38,11 @@ class MixtureFit(NamedTuple):
     previous: Mixture
     result: Result
 
+    def last_move(self, rows: RowsByPattern) -> Floats:
+        """Return how far the last step moved each cell's fill, in the shape of the table."""
+        before = self.previous.conditional_moments(rows, False)[0]
+        return self.mixture.conditional_moments(rows, False)[0] - before
+
 
 def fit_mixture(
     blocks: list[RowsByPattern],

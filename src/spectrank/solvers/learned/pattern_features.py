@@ -50,8 +50,7 @@ class PatternFeatures:
     def __call__(self, entries: Rows) -> Floats:
         """Return each row's features, of shape (rows, 1 + directions)."""
         counts, width = np.diff(entries.indptr).astype(float), self.projection.shape[1]
-        sums = entries.indicator().multiply(
-            padded(to_device_of(counts, self.projection), np.float32)
-        )
+        projection = padded(to_device_of(counts, self.projection), np.float32)
+        sums = entries.indicator().multiply(projection)
         coordinates = sums[:, :width] / np.sqrt(np.maximum(counts, 1))[:, None]
         return np.hstack([self.log_counts(counts), coordinates])

@@ -1,19 +1,17 @@
 """Selecting the rank: offer new directions for as long as the evidence keeps some of them."""
 
-import logging
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from ...checks import Floats
+from ...errors import logger
 from ...kernels.sparse import Pair
 from ...result import Result
 from ..driver import drive, interrupted_run
 from ..options import FitOptions
 from .initial_state import Designs, InitialState
 from .variational import VariationalFactorisation
-
-_logger = logging.getLogger(__name__)
 
 SMALL = 40_000  # Entries. Below this, sweeps are cheap and too wide a start loses real directions.
 _MAX_SWEEPS = 1000  # At one rank. It is a backstop, as fits usually settle in tens.
@@ -73,7 +71,7 @@ def learn_factors(
         if best is not None and len(strengths) <= before and result.objective >= best.objective:
             break
         best, start = result, pruned.to_device_of(entries[0])
-        _logger.info("learning: %d of %d directions are in use", start.rank, width)
+        logger.info("learning: %d of %d directions are in use", start.rank, width)
         if start.rank == width and strengths.min() > _WORTH_WIDENING:
             width = 2 * width + 2 if width >= _WIDE or not small else width + _STEP
         else:

@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from ...checks import Floats
 from ...kernels.arrays import namespace, on_host, times
-from ...kernels.sparse import Rows
+from ...kernels.sparse import PosteriorStep, Rows
 from .factor_prior import FactorPrior
 from .posterior import Posterior, packed_zeros
 
@@ -38,17 +38,15 @@ class SideParameters:
 class SideUpdate:
     """One side's working arrays, which each E step and M step overwrites.
 
-    `entries` are grouped by this side, and `designs` are the regressors of its prior.
+    `entries` are grouped by this side, and `designs` are the regressors of its prior. `rss` is each
+    row's expected residual sum of squares, weighted by the other side's noise weights.
     """
 
     def __init__(self, entries: Rows, designs: list[Floats], start: SideParameters) -> None:
         self.entries, self.designs, self.prior = entries, designs, start.prior
         self.means, self.noise_weights = start.means.copy(), start.noise_weights.copy()
         self.degrees_of_freedom = start.degrees_of_freedom
-        self.counts, self.squared_errors = (
-            np.diff(entries.indptr),
-            np.zeros_like(self.noise_weights),
-        )
+        self.counts, self.rss = np.diff(entries.indptr), np.zeros_like(self.noise_weights)
         rank, self._xp = self.means.shape[1] - 1, namespace(self.means)
         self.packed, self._split = packed_zeros(len(self.means), rank, entries.dtype, self._xp)
 
@@ -66,12 +64,12 @@ class SideUpdate:
         precision, lower = self.prior.precision(_ABSENT_BIAS), np.tril_indices(size)
         shifts = times(self.prior.means(self.designs, len(self.means), self._xp), precision[:free])
         self.packed = self.entries.held(self.packed)
-        prior = self._split, precision[lower], shifts
-        noise = float(noise_variance), float(self.degrees_of_freedom)
-        out = self.means, self.noise_weights, self.squared_errors, self.packed
-        triangle, log_det = self.entries.posterior(
-            packed, noise_weights, *prior, *noise, relaxation, out
+        noise, dof = float(noise_variance), float(self.degrees_of_freedom)
+        step = PosteriorStep(
+            noise_weights, self._split, precision[lower], shifts, noise, dof, relaxation
         )
+        out = self.means, self.noise_weights, self.rss, self.packed
+        triangle, log_det = self.entries.posterior(packed, step, out)
         total = np.empty((size, size))
         total[lower] = total.T[lower] = triangle
         self.summed_covariance = total[:free, :free]
@@ -94,7 +92,7 @@ class SideUpdate:
         """Take a step up the marginal likelihood of the rows' residuals, which is Student's."""
         some = slice(None, None, 1 + len(self.counts) // _DOF_ROWS)
         n = on_host(self.counts[some]) / 2
-        rates = on_host(self.squared_errors[some]) / (2 * noise_variance)
+        rates = on_host(self.rss[some]) / (2 * noise_variance)
         tried = np.clip(self.degrees_of_freedom * _DOF_STEPS, *_DOF_RANGE)
         a = tried / 2
         log_likelihoods = gammaln(a + n) - gammaln(a) + a * np.log(a) - (a + n) * np.log(a + rates)
@@ -112,16 +110,17 @@ def folded_in(
     entries: Rows,
     designs: list[Floats],
     prior: FactorPrior,
-    degrees_of_freedom: float,
+    dof: float,
     other: Posterior,
-    noise_variance: float,
+    noise: float,
 ) -> Posterior:
-    """Return the posteriors of new rows, with the `other` side and the priors held as fitted."""
+    """Return the posteriors of new rows, with the `other` side and the priors held as fitted.
+
+    `dof` are the noise weights' degrees of freedom, and `noise` is the noise variance.
+    """
     count, packed = len(entries.indptr) - 1, other.packed(float)
     zeros = np.zeros((count, other.rank + 1))
-    side = SideUpdate(
-        entries, designs, SideParameters(zeros, prior, np.ones(count), degrees_of_freedom)
-    )
+    side = SideUpdate(entries, designs, SideParameters(zeros, prior, np.ones(count), dof))
     for _ in range(_FOLD_IN_STEPS):
-        side.e_step(packed, other.noise_weights, noise_variance, 1.0)
+        side.e_step(packed, other.noise_weights, noise, 1.0)
     return side.posterior()

@@ -83,9 +83,8 @@ class VariationalFactorisation:
             roots.append(axes * np.sqrt(np.maximum(variances, 0)))
         left, sizes, right = svd(roots[0].T @ roots[1])
         # Over all the entries, a direction must also be worth one parameter (Schwarz, 1978).
-        used = (
-            sizes**2 > max(_LEAST_SIGNAL, math.log(self._size) / self._size) * self.noise_variance
-        )
+        least = max(_LEAST_SIGNAL, math.log(self._size) / self._size)
+        used = sizes**2 > least * self.noise_variance
         scale = sizes[used] ** -0.5
         return sizes[used], [roots[1] @ right[used].T * scale, roots[0] @ left[:, used] * scale]
 
@@ -103,7 +102,7 @@ class VariationalFactorisation:
         for side, other in ((self.rows, self.cols), (self.cols, self.rows)):
             side.e_step(other.packed, other.noise_weights, self.noise_variance, relaxation)
             energy += side.m_step(self.noise_variance, fix_variances)
-        rss = float(self.cols.noise_weights @ self.cols.squared_errors)
+        rss = float(self.cols.noise_weights @ self.cols.rss)
         if not fix_variances:
             self.noise_variance = max(rss / self._size, LEAST_NOISE)
         noise = self.noise_variance

@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ... import checks
+from ...checks import Mask
 from ...errors import warn_unconverged
 from ...kernels.threads import blas_threads
 from ...operators import Entries, Operator
@@ -78,7 +79,7 @@ def run(
     return result
 
 
-def _held_out(op: Operator, validation: Any, seed: int) -> NDArray[np.bool_]:
+def _held_out(op: Operator, validation: Any, seed: int) -> Mask:
     """Return the mask of held-out measurements, from a mask or a fraction."""
     if np.ndim(validation):
         held = checks.mask("validation", op.per_measurement("validation", validation), 1)

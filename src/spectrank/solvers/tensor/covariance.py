@@ -155,9 +155,8 @@ class TensorCovariance:
         """Update the `multipliers`, and leave the modes as they are."""
         squares = _block_sums(np.square(scores, out=scores))
         ratios = (squares + _BLOCK_PRIOR) / (_block_sums(dof) + _BLOCK_PRIOR)
-        return replace(
-            self, multipliers=ratios if self.multipliers is None else self.multipliers * ratios
-        )
+        multipliers = ratios if self.multipliers is None else self.multipliers * ratios
+        return replace(self, multipliers=multipliers)
 
 
 def _outer(left: Floats, right: Floats) -> Floats:

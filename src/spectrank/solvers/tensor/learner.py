@@ -7,9 +7,8 @@ from itertools import count
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...checks import Floats
+from ...checks import Floats, Mask
 from ...kernels.arrays import Namespace, on_host, to_device
 from ..driver import State, drive
 
@@ -30,7 +29,7 @@ class TrainingTensor:
     """A learner's data: float32 `values` with a variance near 1, to be read only where `seen`."""
 
     values: Floats
-    seen: NDArray[np.bool_]
+    seen: Mask
     runs: GapRuns
 
     @cached_property
