@@ -62,15 +62,9 @@ def test_empty_and_constant_tasks(penalty):
     assert_allclose(predicted[:, 1], 7)
 
 
-SLOW = [("entropy", False), ("hypentropy", True), (sr.Hypentropy(1e-4), True)]
-
-
 @pytest.mark.parametrize(
     ("penalty", "is_complex"),
-    [
-        *case if case in SLOW else case
-        for case in product([*NAMES, "entropy", sr.Hypentropy(1e-4), sr.Trace(2)], [False, True])
-    ],
+    list(product([*NAMES, "entropy", sr.Hypentropy(1e-4), sr.Trace(2)], [False, True])),
     ids=str,
 )
 def test_trace_regression_recovers_and_saves(penalty, is_complex, tmp_path):
