@@ -91,7 +91,7 @@ def test_with_no_client_the_frame_is_fitted_here():
 
 
 def test_without_dask_the_error_says_what_to_install(monkeypatch):
-    for name in "cluster.clients", "cli.workers":
+    for name in "cluster.clients", "cli.inputs.workers":
         monkeypatch.delitem(sys.modules, f"spectrank.{name}", raising=False)
     monkeypatch.delattr("spectrank.cluster.clients", raising=False)
     monkeypatch.setitem(sys.modules, "distributed", None)

@@ -30,15 +30,15 @@ class Operator(ABC):
     shape: tuple[Any, ...]
     size: int
     domain = "general"
-    """Where solvers look for W: among "general", "hermitian" or "psd" matrices."""
+    """Solvers look for W among "general", "hermitian" or "psd" matrices."""
     is_complex = False
-    """Whether a real W can give complex measurements."""
+    """This says whether a real W can give complex measurements."""
     real = False
-    """Whether W is known to be real, even where the measurements are not."""
+    """This says whether W is known to be real, even where the measurements are not."""
     self_adjoint = False
-    """Whether every Hermitian W gives real measurements."""
+    """This says whether every Hermitian W gives real measurements."""
     device_arrays: tuple[str, ...] | None = None
-    """For `device="cuda"`: the names of the arrays that `forward` and `backward` use.
+    """These name the arrays that `forward` and `backward` use, for `device="cuda"`.
 
     A copy of the operator gets them as CuPy arrays, and is then given CuPy arrays to work on. None
     means that the operator runs only on the CPU.

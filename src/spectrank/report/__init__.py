@@ -1,1 +1,1 @@
-"""Whether a fill can be trusted: tests on hidden cells, plots, and the HTML page."""
+"""This says whether a fill can be trusted: tests on hidden cells, plots, and the HTML page."""

@@ -14,14 +14,14 @@ from ..errors import logger
 from ..estimators.selection import HeldOut
 from .cells import NO_GAPS, NO_PROBES, TestableCells, cells_of, without_fallback_warnings
 
-LEVELS, LEVEL = (0.5, 0.8, 0.9, 0.95), 0.9
+LEVELS, LEVEL = (0.5, 0.8, 0.9, 0.95), 0.9  # The usual levels, and the intervals' default.
 _MAP_SHAPE = 200, 100  # About as many blocks as the page's picture can show.
 _HARDER = 1.25  # Below this, a difference in hardness is noise.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Assessment:
-    """How well a model fills cells that were hidden from it. `assess` makes one.
+    """The record of how well a model fills hidden cells. `assess` makes one.
 
     For an array, rows and columns are the slices along its first and last modes.
 
@@ -152,7 +152,7 @@ def _ratios(parts: Any, wholes: Any) -> Floats:
 
 
 class _Rounds(NamedTuple):
-    """What the fresh fits said of the hidden cells and, in the first round, of the real gaps."""
+    """The fresh fits' predictions of the hidden cells and, in the first round, of the real gaps."""
 
     hidden: Integers
     held_out: HeldOut

@@ -61,7 +61,7 @@ def compare(cells: TestableCells, models: dict[str, Any], seed: int) -> tuple[li
     actual, units = cells.values[hidden], cells.units[cells.cols[hidden]]
 
     def errors(predictions: Floats) -> tuple[float, float]:
-        held_out = HeldOut(actual, predictions, weights=1 / units)
+        held_out = HeldOut(actual, predictions, scales=1 / units)
         return held_out.mse**0.5, held_out.mae
 
     scores = [

@@ -30,11 +30,11 @@ class Outcome:
 
 @dataclass(frozen=True)
 class State:
-    """What a solver yields after each iteration. `finished` says that its stopping rule is met."""
+    """A solver's figures after one iteration. `finished` says that its stopping rule is met."""
 
     objective: float
     gap: float | None = None
-    rank: int = 0
+    rank: int | None = None
     finished: bool = False
     conclude: Callable[[], Outcome] | None = None
     """This is valid until the next state. A solver with none keeps its own estimate."""
@@ -78,10 +78,10 @@ def drive(
                 f"the objective is {objective} at iteration {iteration} of the {method} route; "
                 "bring the data and the penalty's parameters to a moderate scale"
             )
-        gap, rank, seconds = state.gap, state.rank, time.perf_counter() - started
+        gap, rank, seconds = state.gap, state.rank or 0, time.perf_counter() - started
         step = Step(iteration, objective, gap, rank, seconds, state.step_size, state.held_out_rmse)
         history.append(step)
-        logger.debug("iteration %d%s", iteration, f", rank {rank}" if rank else "")
+        logger.debug("iteration %d%s", iteration, "" if state.rank is None else f", rank {rank}")
         interrupted = callback is not None and bool(callback(step))
         if state.finished or interrupted or iteration == max_iter:
             break

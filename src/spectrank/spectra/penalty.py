@@ -42,7 +42,7 @@ class Penalty(ABC):
 
     @property
     def has_ridge_weights(self) -> bool:
-        """Whether the penalty is concave in the squares of `s`, as alternating ridge needs."""
+        """This says whether it is concave in the squares of `s`, as alternating ridge needs."""
         return False
 
     def ridge_weights(self, s: ArrayLike) -> Floats:

@@ -73,8 +73,8 @@ def test_small_gains_add_up_only_in_a_cumulative_race(cumulative, idle):
 def test_stacking_weighs_independent_errors_by_their_precision():
     errors = np.random.default_rng(0).standard_normal((3, 20_000)) * [[2], [1], [30]]
     candidates = [Candidate(at, HeldOut(0 * each, each)) for at, each in enumerate(errors)]
-    kept = stacked(candidates, np.arange(20_000), 0)
+    kept = stacked(candidates[:-1], candidates[-1], np.arange(20_000), 0)
     assert [candidate.fits for candidate, _ in kept] == [1, 0]
     assert_allclose([weight for _, weight in kept], [0.8, 0.2], atol=0.01)
     twin = Candidate("baseline", HeldOut(0 * errors[1], errors[1]))
-    assert stacked([candidates[1], twin], np.arange(20_000), 0) == [(twin, 1.0)]
+    assert stacked([candidates[1]], twin, np.arange(20_000), 0) == [(twin, 1.0)]

@@ -62,7 +62,7 @@ def test_a_step_of_em_is_the_textbook_one(device, rows, columns, share, seed):
     moves = means - means.mean(axis=0)
     scatter = moves.T @ moves + covariances.sum(axis=0) + 3 * np.eye(columns)
     assert_allclose(after.means[0], means.mean(axis=0), atol=1e-9)
-    assert_allclose(after.covariances[0], scatter / (rows + 3), atol=1e-9)
+    assert_allclose(after.scale_matrices[0], scatter / (rows + 3), atol=1e-9)
 
 
 def test_student_mixture_against_scipy_and_its_own_draws(device):

@@ -23,7 +23,7 @@ from ..summary import note_model, write_page
 
 
 class FitOutputs(NamedTuple):
-    """Where `fit` writes."""
+    """The paths that `fit` writes to."""
 
     model: Path
     report: Path | None

@@ -96,7 +96,7 @@ def fit_biases(entries: Observed, shrinkage: tuple[float, float] | None = None) 
     """Fit ridge offsets. With no `shrinkage` given, it is learned by empirical Bayes.
 
     The shrinkage is the noise variance over the offsets' variance, and each variance is a sum of
-    squares over its effective degrees of dof (MacKay, 1992).
+    squares over its effective degrees of freedom (MacKay, 1992).
     """
     centre = float(entries.summed(lambda cells: cells.values.sum())) / entries.size
     scale = max(abs(end - centre) for end in entries.extent) or 1.0

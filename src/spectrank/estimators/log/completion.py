@@ -67,7 +67,8 @@ class MatrixCompletion(CompletionQueries, RegressorMixin, SpectralEstimator):
         unseen: For a pair that the data cannot determine: predict from the mean and the known
             biases and "warn", do so and "ignore" it, give "nan", or raise an "error".
         bounds: `(low, high)` for predictions and intervals, with None for an open side.
-        max_rank, refit, tol, max_iter: As in `solve`.
+        max_rank, refit, tol, max_iter: As in `solve`, under a penalty. Under "auto" there is no
+            `refit`, `tol` is a sweep's gain in nats an entry, and `max_iter` is for each rank.
 
     Attributes:
         result_: The solver's `Result` for the low-rank term, over `row_ids_` and `col_ids_`.

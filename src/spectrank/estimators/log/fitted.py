@@ -30,7 +30,7 @@ class CompletionModel:
         unit: The size, in the data's units, of one unit of `inference` and `calibration`.
         rows, cols: Each id's factors and bias, in the data's units.
         limits: The support limits of the values, which no prediction passes, or infinities.
-        bias_shrinkage: That of a new row's bias, where it is fitted before the factors.
+        bias_shrinkage: The ridge weight on a new row's bias, if that is fitted before its factors.
         inference: What gives the variances and the factors of new rows.
         row_encoding: How new rows' side features become numbers.
     """

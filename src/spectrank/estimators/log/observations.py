@@ -65,6 +65,7 @@ class DescribedIds(NamedTuple):
     vocabulary: Vocabulary
     encoding: Encoding
     numbers: Floats
+    """These are the encoded features, of shape (ids, features)."""
 
 
 def described(

@@ -1,4 +1,4 @@
-"""Fitting the learned default with entries held out, to calibrate it and to set it a rival."""
+"""Fitting the learned default with entries held out, to calibrate it and judge a trace norm by."""
 
 import math
 from functools import partial
@@ -56,7 +56,7 @@ class CompletionProblem(NamedTuple):
 
 
 class FactorValidation(NamedTuple):
-    """What the folds showed of the factor model.
+    """The factor model's results on the folds.
 
     Attributes:
         held_out: Its predictions and their two components of variance, in the data's units.

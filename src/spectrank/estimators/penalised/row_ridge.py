@@ -54,17 +54,17 @@ def coefficients(rows: Floats, basis: Floats, weights: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class RowRidge:
-    """A penalised fit, in the form that fills any row: (b * gains) @ basis.T.
+    """A penalised fit, in the form that fills any row: (b * refit_ratios) @ basis.T.
 
     Attributes:
         basis: The right singular vectors V, of shape (columns, rank).
-        weights: The ridge weight of each direction.
-        gains: What a refit multiplied each direction by, or ones.
+        ridges: The ridge weight of each direction.
+        refit_ratios: What a refit multiplied each direction by, or ones.
     """
 
     basis: Floats
-    weights: Floats
-    gains: Floats
+    ridges: Floats
+    refit_ratios: Floats
 
     @classmethod
     def of(
@@ -90,7 +90,7 @@ class RowRidge:
     def conditional_means(self, table: Floats) -> Floats:
         if not self.basis.size:
             return np.zeros(table.shape)
-        return (coefficients(table, self.basis, self.weights) * self.gains) @ self.basis.T
+        return (coefficients(table, self.basis, self.ridges) * self.refit_ratios) @ self.basis.T
 
     def variance_components(self, table: Floats) -> Floats:
         """Return each cell's `count_components`, of shape (rows, columns, 2)."""
@@ -101,10 +101,10 @@ class RowRidge:
         return rng.standard_normal((count, *table.shape))
 
     def of_entries(self, cols: Integers, values: Floats) -> Floats:
-        """Return b * gains, for one sparse row."""
+        """Return b * refit_ratios, for one sparse row."""
         local = self.basis[cols]
-        system = local.T @ local + np.diag(np.maximum(self.weights, _LEAST_WEIGHT))
-        return np.linalg.solve(system, values @ local) * self.gains
+        system = local.T @ local + np.diag(np.maximum(self.ridges, _LEAST_WEIGHT))
+        return np.linalg.solve(system, values @ local) * self.refit_ratios
 
 
 def count_components(*counts: Integers) -> Floats:

@@ -65,7 +65,7 @@ RECORDS = {
     ),
     "step": Stored(Step, "iteration objective gap rank seconds step_size validation_rmse"),
     "calibration": Stored(Calibration, "component_weights column_scales quantiles"),
-    "row_ridge": Stored(RowRidge, "basis weights gains"),
+    "row_ridge": Stored(RowRidge, "basis", weights="ridges", gains="refit_ratios"),
     "posterior": Stored(Posterior, "moments noise_weights"),
     "factor_prior": Stored(FactorPrior, "has_bias covariance intercept slopes slope_covariances"),
     # Tables.
@@ -74,7 +74,9 @@ RECORDS = {
     "ensemble": Stored(Ensemble, "candidates weights"),
     "factor_model": Stored(FactorModel, "columns row_prior degrees_of_freedom noise_variance"),
     "mixture_model": Stored(MixtureModel, "mixture transform"),
-    "mixture": Stored(Mixture, "proportions means covariances degrees_of_freedom"),
+    "mixture": Stored(
+        Mixture, "proportions means degrees_of_freedom", covariances="scale_matrices"
+    ),
     "normalising_transform": Stored(NormalisingTransform, "knots images"),
     # Logs.
     "completion_model": Stored(

@@ -102,7 +102,7 @@ def _fitted_side(record: Record, count: int, rank: int, others: int) -> None:
     _factor_prior(record["prior"], rank, widths)
 
 
-def _logger(fitted: Record) -> None:
+def _log(fitted: Record) -> None:
     model, estimate = fitted["model"], fitted["result"]["estimate"]
     rows, cols = (len(model[side]["vocabulary"]["ids"]) for side in ("rows", "cols"))
     rank, inference, seen = model["rows"]["factors"].shape[1], model["inference"], model["seen"]
@@ -138,7 +138,7 @@ def _trace_regression(fitted: Record) -> None:
 
 _CHECKS = {
     "LowRankImputer": _table,
-    "MatrixCompletion": _logger,
+    "MatrixCompletion": _log,
     "TensorImputer": _tensor,
     "MultiTaskRegressor": _multi_task,
     "TraceRegressor": _trace_regression,

@@ -52,7 +52,7 @@ def from_pickled(model: object, state: dict[str, Any]) -> dict[str, Any]:
 
 def _version_1_record(value: Any) -> Any:
     cls = type(value)
-    if not cls.__module__.startswith("spectrank."):
+    if cls is Record or not cls.__module__.startswith("spectrank."):
         return value
     fields = {name: item for name, item in vars(value).items() if name[0] != "_"}  # No caches.
     return mapped(Record(cls.__name__, fields), _version_1_record)

@@ -44,6 +44,7 @@ class Calibration:
 
     The cell's error scale is sqrt(components @ `component_weights`) times its item of
     `column_scales`. `quantiles` are those of |error| / scale on held-out cells, at even levels.
+    A tensor's slices along one mode take the place of columns.
     """
 
     component_weights: Floats

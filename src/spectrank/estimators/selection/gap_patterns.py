@@ -47,7 +47,7 @@ def find_runs(seen: Mask) -> GapRuns:
 
 
 def gap_odds(seen: Mask) -> Floats:
-    """Return how many gaps each observed cell stands for, over the average. Thin slices lead."""
+    """Return each cell's odds of being a gap, from its slices' rates, over the average odds."""
     odds, overall = np.ones(seen.shape, np.float32), seen.mean()
     for mode, length in enumerate(seen.shape):
         counts = slice_counts(seen, mode)

@@ -9,7 +9,10 @@ T = TypeVar("T")
 
 
 class Candidate(NamedTuple, Generic[T]):
-    """A model as it was fitted on the folds, with its predictions of what they held out."""
+    """A model as it was fitted on the folds, with its predictions of what they held out.
+
+    `fits` is whatever the caller needs to refit it.
+    """
 
     fits: T
     held_out: HeldOut
@@ -20,22 +23,22 @@ class Candidate(NamedTuple, Generic[T]):
 
 
 class Race(Generic[T]):
-    """The best of a series of candidates, and whether it is time to stop trying more.
+    """Early stopping over a series of candidates: the best, and whether to stop trying more.
 
-    A candidate counts as progress if its error is under `gain` times the lowest so far or, if
+    A candidate counts as progress if its error is under `ratio` times the lowest so far or, if
     `cumulative`, times that of the last one that counted. `patience` that do not, in a row, end it.
     """
 
     best: Candidate[T]
 
-    def __init__(self, gain: float, patience: float, cumulative: bool = False) -> None:
-        self.gain, self.patience, self._cumulative = gain, patience, cumulative
+    def __init__(self, ratio: float, patience: float, cumulative: bool = False) -> None:
+        self.ratio, self.patience, self._cumulative = ratio, patience, cumulative
         self.lowest = self._to_beat = math.inf
         self.idle = 0
 
     def enter(self, candidate: Candidate[T]) -> Candidate[T]:
         """Take note of the next candidate, and return it."""
-        self.idle = 0 if candidate.mse < self.gain * self._to_beat else self.idle + 1
+        self.idle = 0 if candidate.mse < self.ratio * self._to_beat else self.idle + 1
         if candidate.mse < self.lowest or not hasattr(self, "best"):
             self.best, self.lowest = candidate, candidate.mse
         if not (self._cumulative and self.idle):

@@ -19,17 +19,17 @@ class HeldOut:
         actual: The values, of shape (values,).
         predicted: The model's prediction of each.
         variances: Its predictive variance for each, of shape (values, components), if it has any.
-        weights: What each residual is multiplied by in `mse` and `mae`.
+        scales: What each residual is multiplied by in `mse` and `mae`, but not in `rmse`.
     """
 
     actual: Numbers
     predicted: Numbers
     variances: Any = None
-    weights: Floats | float = 1.0
+    scales: Floats | float = 1.0
 
     @classmethod
     def joined(cls, folds: Iterable["HeldOut"]) -> "HeldOut":
-        """Put several folds' unweighted records end to end. There may be none."""
+        """Put several folds' unscaled records end to end. There may be none."""
         parts = [(fold.actual, fold.predicted, fold.variances) for fold in folds]
         actual, predicted, variances = zip(*parts or [(np.empty(0),) * 3], strict=True)
         joined = None if variances[0] is None else np.concatenate(variances)
@@ -56,17 +56,17 @@ class HeldOut:
 
     @cached_property
     def mse(self) -> float:
-        """This is the mean of the squared, weighted residuals, by which candidates are raced."""
-        return float(np.mean(np.abs(self.residuals * self.weights) ** 2))
+        """This is the mean of the squared, scaled residuals, by which candidates are raced."""
+        return float(np.mean(np.abs(self.residuals * self.scales) ** 2))
 
     @property
     def mae(self) -> float:
-        """This is the mean absolute weighted residual."""
-        return float(np.mean(np.abs(self.residuals * self.weights)))
+        """This is the mean absolute scaled residual."""
+        return float(np.mean(np.abs(self.residuals * self.scales)))
 
     @property
     def rmse(self) -> float | None:
-        """This is the unweighted root-mean-square error, or None if nothing was held out."""
+        """This is the unscaled root-mean-square error, or None if nothing was held out."""
         return math.sqrt(self.squared_errors.mean()) if len(self) else None
 
     def clearly_beats(self, other: "HeldOut") -> bool:

@@ -12,7 +12,7 @@ from .scores import HeldOut
 
 T = TypeVar("T")
 
-# Resampling 32 groups of rows, not the cells, needs only small Gram matrices. The mean of 24
+# Resampling 32 groups of clusters, not the cells, needs only small Gram matrices. The mean of 24
 # resamples has a fifth of the noise of one.
 _GROUPS, _RESAMPLES = 32, 24
 _NEGLIGIBLE = 0.04  # A lighter candidate would cost a whole refit, and barely move the average.
@@ -31,16 +31,21 @@ def _least_error(gram: Floats) -> Floats:
 
 
 def stacked(
-    candidates: Sequence[Candidate[T]], rows: Integers, seed: int, scales: Floats | float = 1.0
+    others: Sequence[Candidate[T]],
+    baseline: Candidate[T],
+    clusters: Integers,
+    seed: int,
+    scales: Floats | float = 1.0,
 ) -> list[tuple[Candidate[T], float]]:
     """Return the candidates worth averaging, each with its weight, heaviest first.
 
-    The last candidate stands alone unless the average clearly beats it. `rows` labels the held-out
-    values that are not independent, and `scales` multiplies their residuals. The weights are
-    averaged over a Bayesian bootstrap of the rows (Rubin, 1981), or they would fit the noise.
+    The `baseline` stands alone unless the average clearly beats it. Held-out values that are not
+    independent share a label in `clusters`, and `scales` multiplies their residuals. The weights
+    are averaged over a Bayesian bootstrap of the clusters (Rubin, 1981), or they would fit noise.
     """
+    candidates = [*others, baseline]
     residuals = np.array([each.held_out.residuals for each in candidates]) * scales
-    groups, zeros = rows % _GROUPS, np.zeros(len(rows))
+    groups, zeros = clusters % _GROUPS, np.zeros(len(clusters))
     grams = np.array([(part := residuals[:, groups == at]) @ part.T for at in range(_GROUPS)])
     resampled = np.random.default_rng(seed).exponential(size=(_RESAMPLES, _GROUPS))
     totals, kept = np.tensordot(resampled, grams, 1), np.ones(len(candidates), bool)
@@ -52,6 +57,6 @@ def stacked(
         # Similar models share their weight, so the lighter half goes first.
         kept &= ~slight | (weights > np.median(weights[slight]))
     if not HeldOut(zeros, weights @ residuals).clearly_beats(HeldOut(zeros, residuals[-1])):
-        return [(candidates[-1], 1.0)]
+        return [(baseline, 1.0)]
     order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
     return [(candidates[at], float(weights[at])) for at in order]

@@ -47,7 +47,7 @@ class MixtureModel:
     transform: NormalisingTransform | None
 
     def conditional_moments(self, rows: PreparedRows, with_variance: bool) -> Floats:
-        """Return each gap's mean, and its variance if asked, of shape (1 or 2, rows, columns)."""
+        """Return each gap's mean, and its variance at least if asked, along a first axis."""
         if self.transform is None:
             return self.mixture.conditional_moments(rows.after(None), with_variance)
         moments = self.mixture.conditional_moments(rows.after(self.transform), True)
@@ -76,8 +76,8 @@ class FactorModel:
     Attributes:
         columns: The posterior of each column's loadings, mean and noise level.
         row_prior: The prior on a row's factors.
-        degrees_of_freedom: Those of the prior on a row's noise weight.
-        noise_variance: That of a cell whose row and column have noise weights of 1.
+        degrees_of_freedom: How many cells the gamma prior on a row's noise weight is worth.
+        noise_variance: The noise's variance where the row's and column's noise weights are 1.
     """
 
     columns: Posterior

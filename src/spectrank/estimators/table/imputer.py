@@ -39,7 +39,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
         bounds: `(low, high)` for fills, intervals and samples. Each side is None, a number, or one
             for each column.
         random_state: Seeds the held-out split and the solver.
-        max_rank, refit, tol, max_iter, device: As in `solve`.
+        max_rank, refit, tol, max_iter, device: As in `solve`, under a penalty. Under "auto" there
+            is no `refit`, and docs/default.md says what `tol` and `max_iter` mean for each model.
 
     Attributes:
         result_: The solver's `Result` for the standardised numeric columns. `rank_`, `gap_`,
@@ -90,7 +91,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
         return table.rebuilt(low), table.rebuilt(high)
 
     def sample(self, X: Any, n: int = 1, random_state: int | None = None) -> Any:
-        """Return `n` copies of `X` with random values in its gaps, for multiple imputation.
+        """Return `n` copies of `X` with its gaps drawn from the one fitted model.
 
         An array gives one of shape (n, rows, columns), and a frame gives a list of frames. The
         seed is the estimator's, unless `random_state` is given.

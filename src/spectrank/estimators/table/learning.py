@@ -22,9 +22,11 @@ from .ensemble import Ensemble, pooled_moments
 from .trials import MixtureFits, TableValidation, fit_factors, tried_candidates
 
 # Trials take a sample of the rows: what is quick, but enough for each column to fix a covariance.
+# Work is in multiplications for one step of EM, by `row_costs`.
 _TRIAL_WORK, _MOST_TRIAL_ROWS, _TRIAL_ROWS_PER_COLUMN = 4e7, 20_000, 40
 _MOST_ROW_WORK, _MOST_WORK, _MOST_COLUMNS = 2e5, 2e8, 1000  # Beyond, only factors are affordable.
-_KNOWABLE = 0.99  # The few cells that no model can know must not decide between the models.
+# Cells whose variance is past this quantile count for less, as no model can know them.
+_VARIANCE_QUANTILE = 0.99
 _REFIT_STEPS = 5  # Only a few, since the held-out error was that of a mixture stopped early.
 _PROBE_ROWS = 100  # Enough to see whether the fills still move, at a small part of a step's cost.
 
@@ -51,9 +53,9 @@ def learn_table(table: Floats, limits: Floats, options: FitOptions) -> TableFit:
         affordable = work < max(_MOST_ROW_WORK, _MOST_WORK / count) and columns <= _MOST_COLUMNS
         found = tried_candidates(sample, folds, affordable and not options.max_rank, options)
         variances = min(found, key=lambda each: each.mse).held_out.variances[:, 0] + 1e-30
-        scales = np.sqrt(np.minimum(np.quantile(variances, _KNOWABLE) / variances, 1))
-        found.append(means := Candidate(None, folds.column_means))
-        weighted = stacked(found, folds.rows, options.seed, folds.column_means.weights * scales)
+        scales = np.sqrt(np.minimum(np.quantile(variances, _VARIANCE_QUANTILE) / variances, 1))
+        means = Candidate(None, folds.column_means)
+        weighted = stacked(found, means, folds.rows, options.seed, means.held_out.scales * scales)
         kept = [(each, weight) for each, weight in weighted if each is not means]
 
     weights = np.array([weight for _, weight in kept])

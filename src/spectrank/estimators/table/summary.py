@@ -31,9 +31,9 @@ class ColumnSummary:
     """The training table's columns. Each array has an item for each, and `limits` has two.
 
     Attributes:
-        means: The mean of its observed cells.
-        scales: Their standard deviation. A constant or empty column has 0, and no model sees it.
-        counts: Their number.
+        means: The mean of each column's observed cells.
+        scales: Their standard deviation: 0 for a constant or empty column, which no model sees.
+        counts: How many of each column's cells are observed.
         groups: A label that columns share if some chain of rows links them.
         limits: The low and the high limit of its support, or infinities, of shape (2, columns).
     """

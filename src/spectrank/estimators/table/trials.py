@@ -27,7 +27,7 @@ _MIXTURE_STEPS = 8  # Enough to move the components apart. Stopping there also r
 _MOST_SLOWDOWN = 6  # Where EM would crawl more than this, the factor model is the better tool.
 _GAIN = 0.995  # A smaller fall in the held-out error is not worth a costlier model.
 _DOF = 5.0  # Tails heavy enough to discount outlying rows, and still with a finite kurtosis.
-_POOLING = 0.15  # Rows' worth for each column, since a larger covariance needs more support.
+_POOLED_ROWS = 0.15  # Rows' worth for each column, since a larger covariance needs more support.
 _ROWS_EACH, _MOST_COMPONENTS = 8, 64  # A component with fewer rows would fit their noise.
 _MOST_INVERSION = 1 << 27  # Components x columns^3, which keeps a step's inversions under a second.
 _AMPLE_ROWS_PER_COLUMN = 30  # With these a full covariance is about as sure as factors are.
@@ -57,12 +57,12 @@ class TableValidation:
         self.training = [PreparedRows(np.where(f.train, table, np.nan), xp) for f in self._folds]
         cells = np.concatenate([np.empty(0, int), *(fold.held_out for fold in self._folds)])
         self.rows, self.cols = np.divmod(cells, table.shape[1])
-        counts, weights = seen.sum(axis=0), np.ones(table.shape[1])
+        counts, scales = seen.sum(axis=0), np.ones(table.shape[1])
         if self._folds:
-            weights = (counts + _LEAST_COUNT * counts.mean()) ** -0.5
-            weights /= math.sqrt(np.mean(weights[np.nonzero(seen)[1]] ** 2))
+            scales = (counts + _LEAST_COUNT * counts.mean()) ** -0.5
+            scales /= math.sqrt(np.mean(scales[np.nonzero(seen)[1]] ** 2))
         actual = table.take(cells)
-        self.column_means = HeldOut(actual, np.zeros_like(actual), weights=weights[self.cols])
+        self.column_means = HeldOut(actual, np.zeros_like(actual), scales=scales[self.cols])
 
     def scored(self, models: Sequence[RowModel]) -> HeldOut:
         """Return the held-out predictions of one model from each fold."""
@@ -76,7 +76,7 @@ class TableValidation:
 
 
 def _em_slowdown(table: Floats) -> int:
-    """Return a multiple for the steps of EM, which a column with few observed cells slows."""
+    """Return a multiple for the steps of EM, which slows once a column is under half observed."""
     least_fraction = max(np.count_nonzero(~np.isnan(table), axis=0).min(), 1) / len(table)
     return min(math.ceil(0.5 / least_fraction), _MOST_SLOWDOWN)
 
@@ -104,7 +104,7 @@ def _mixture_candidates(
         filled = np.tanh(whole.conditional_moments(rows, False)[0][rows.order] / 3)  # No outliers.
         centres = kmeans_plusplus(filled, size, random_state=state)[0]
         nearness, same = centres @ filled.T - np.sum(centres**2, axis=1)[:, None] / 2, [0] * size
-        start = Mixture(np.ones(size) / size, whole.means[same], whole.covariances[same], _DOF)
+        start = Mixture(np.ones(size) / size, whole.means[same], whole.scale_matrices[same], _DOF)
         return fit_mixture([rows], start, shrinkage, _MIXTURE_STEPS, [nearness]).mixture
 
     path, strength = Race[MixtureFits](_GAIN, patience=1), max(_FIRST_SHRINKAGE * count, columns)
@@ -118,7 +118,7 @@ def _mixture_candidates(
 
     sizes, size, gaussian = Race[MixtureFits](_GAIN, patience=2), 2, path.best.fits
     yield sizes.enter(path.best)
-    shrinkage = replace(gaussian.shrinkage, to_pooled=_POOLING * columns + 1)
+    shrinkage = replace(gaussian.shrinkage, to_pooled=_POOLED_ROWS * columns + 1)
     starts = [replace(model.mixture, degrees_of_freedom=_DOF) for model in gaussian.models]
     yield scored(students := advanced(starts, shrinkage), shrinkage)
     most = min(_MOST_COMPONENTS, _MOST_INVERSION / columns**3, count / max(_ROWS_EACH, columns / 2))

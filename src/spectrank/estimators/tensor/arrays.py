@@ -82,7 +82,7 @@ class GappyArray:
 
     @property
     def varying_modes(self) -> list[int]:
-        """These have more than one occupied slice, or make up two modes where there are two."""
+        """These are the modes with several occupied slices, and others if that leaves under two."""
         single = [np.count_nonzero(slices) == 1 for slices in self.occupied]
         return sorted(np.argsort(single, kind="stable")[: max(2, single.count(False))].tolist())
 

@@ -44,23 +44,23 @@ def _most_uneven_mode(squares: Floats, cells: Integers, shape: tuple[int, ...]) 
 
 
 def error_scales(
-    fills: WeightedFills, mean: Floats, scores: HeldOut, unit: Floats, cells: Integers, low: float
+    fills: WeightedFills, mean: Floats, held_out: HeldOut, unit: Floats, cells: Integers, low: float
 ) -> tuple[Floats, Calibration]:
     """Return the error scale of the fills' `mean` in every cell, and the calibration behind it.
 
-    `scores` has that mean's predictions of the `cells`, in which one of the fills' units is
+    `held_out` has that mean's predictions of the `cells`, in which one of the fills' units is
     `unit`. `low` is the least observed value, in the fills' units.
     """
     shape, weights = mean.shape, fills.weights
     at_cells = weighted_mean(weights, fills.held_out)
     components = np.column_stack(list(_components(weights, fills.held_out, at_cells, low)))
-    calibration, mode = Calibration.fit(scores, components, unit), None
+    calibration, mode = Calibration.fit(held_out, components, unit), None
     if len(cells):
         variances = components @ calibration.component_weights
-        mode = _most_uneven_mode(scores.squared_errors / unit**2 / variances, cells, shape)
+        mode = _most_uneven_mode(held_out.squared_errors / unit**2 / variances, cells, shape)
     if mode is not None:
         slices = np.unravel_index(cells, shape)[mode]
-        calibration = Calibration.fit(scores, components, unit, slices, shape[mode])
+        calibration = Calibration.fit(held_out, components, unit, slices, shape[mode])
     scales, everywhere = np.zeros_like(mean), _components(weights, fills.fills, mean, low)
     for weight in calibration.component_weights.tolist():
         scales += weight * next(everywhere)

@@ -26,7 +26,7 @@ _TENSORS, _TENSORS_PER_FOLD = 10, 8  # About the most that a GPU holds, beside o
 
 
 class FitSummary(NamedTuple):
-    """What was fitted, in words; its number of steps; and whether it met its stopping rule."""
+    """A fit's description, its number of steps, and whether it met its stopping rule."""
 
     description: str
     n_iter: int
@@ -70,8 +70,8 @@ def learn_tensor(data: TrainingTensor, folds: list[Fold], options: FitOptions) -
     data, found = data.to_device(xp), list[Candidate[_Iterates]]()
     summaries: dict[type[Learner], FitSummary] = {}
     # Roots come last, since their iterates cannot start another learner.
-    kinds: list[type[Learner]] = [AnnealedLowRank, Smooth, Kronecker, RootKronecker]
-    for kind in kinds if skewed else kinds[:-1]:
+    kinds: list[type[Learner]] = [AnnealedLowRank, Smooth, Kronecker]
+    for kind in kinds + ([RootKronecker] if skewed else []):
         logger.info("learning: %s", kind.name)
         race = Race[_Iterates](_GAIN, kind.patience, cumulative=True)
         states = _validated_steps(kind, data, folds, actual, found[-1] if found else None, race)
@@ -81,7 +81,7 @@ def learn_tensor(data: TrainingTensor, folds: list[Fold], options: FitOptions) -
         del race, states
         if found[-1].mse < _NEARLY_EXACT:
             break
-    kept = stacked(found, np.arange(len(actual)), options.seed)
+    kept = stacked(found[:-1], found[-1], np.arange(len(actual)), options.seed)
     del found
 
     logger.info("taking in the held-out cells")
@@ -109,13 +109,13 @@ def _validated_steps(
     learners = [kind(TrainingTensor(data.values, f.train, data.runs).to_device(xp)) for f in folds]
     for at, learner in enumerate(learners):
         learner.start(leader.fits.iterates[at].estimate if leader else None, to_beat)
-    last, gain, race.patience = None, 0.0, learners[0].patience
+    last, improvement, race.patience = None, 0.0, learners[0].patience
     while True:
-        objective = sum(learner.step(gain) for learner in learners) / len(learners)
+        objective = sum(learner.step(improvement) for learner in learners) / len(learners)
         predicted = [each.predicted(f.held_out) for each, f in zip(learners, folds, strict=True)]
         mse = (held_out := HeldOut(actual, np.concatenate(predicted))).mse
-        race.gain = _GAIN if mse < _HOPELESS * to_beat else 1 / _HOPELESS
+        race.ratio = _GAIN if mse < _HOPELESS * to_beat else 1 / _HOPELESS
         race.enter(Candidate(_Iterates(kind, [each.iterate for each in learners]), held_out))
         finished = mse < _EXACT or (race.is_over and learners[0].may_stop(mse))
         yield State(objective, finished=finished, held_out_rmse=math.sqrt(mse))
-        gain, last = 0.0 if last is None else 1 - mse / last, mse
+        improvement, last = 0.0 if last is None else 1 - mse / last, mse

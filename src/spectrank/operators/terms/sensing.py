@@ -142,7 +142,7 @@ class SensingTerm(DataTerm):
 
     @property
     def can_stack(self) -> bool:
-        """Whether `stack` and its Gram matrix are small enough to form."""
+        """This says whether `stack` and its Gram matrix are small enough to form."""
         return len(self.y) * self.cells <= _MOST_STACKED and len(self.y) ** 2 <= _MOST_STACKED
 
     @cached_property
@@ -156,7 +156,7 @@ class SensingTerm(DataTerm):
 
     @property
     def product_cost(self) -> float:
-        """Roughly the multiply-adds, at a matrix product's speed, of `forward` and `backward`."""
+        """This is about the cost of `forward` and `backward`, in BLAS multiply-adds."""
         stored = self.op.matrices()
         return 1e6 + 100 * self.cells + (0 if stored is None else 16 * stored.size)
 

@@ -69,11 +69,11 @@ class DataTerm(ABC):
     norm: float
     """The Euclidean norm of y, in working units."""
     blas_threads = 1
-    """How many threads BLAS should have while a solver works on it."""
+    """BLAS should have this many threads while a solver works on it."""
 
     @property
     def fits_exactly(self) -> bool:
-        """Whether exactly one matrix is known to match y, so that no penalty is needed."""
+        """This says whether exactly one matrix is known to match y, with no penalty."""
         return False
 
     @abstractmethod

@@ -28,7 +28,7 @@ class SolveOptions(NamedTuple):
     max_rank: int | None = None
     refit: bool = False
     proof: bool = True
-    """Whether to certify. Tuning does without, and stops on the local gap."""
+    """This says whether to certify. Tuning does without, and stops on the local gap."""
 
 
 def check_settings(tol: float, max_rank: int | None, refit: bool, max_iter: int | None) -> None:

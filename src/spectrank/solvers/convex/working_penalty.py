@@ -41,7 +41,7 @@ class WorkingPenalty:
 
     @property
     def has_arrived(self) -> bool:
-        """Whether the boost has fallen to its final value."""
+        """This says whether the boost has fallen to its final value."""
         return self.boost <= self._final_boost
 
     def begin_below(self, level: float, s: Floats) -> None:

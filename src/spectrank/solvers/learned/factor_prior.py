@@ -14,7 +14,7 @@ from ...kernels.linalg import column_dots, combine, eigh, inner
 
 _MOST_COMPONENTS = 256  # Each sweep costs ids x components x rank, which this keeps minor.
 _INITIAL_FRACTION = 0.5  # Of the variance, put down to a group of features before any evidence.
-_POOLING = 0.3  # A few dozen slopes cannot fix their own covariance, so it leans on the factors'.
+_SHRINKAGE = 0.3  # A few dozen slopes cannot fix their covariance, so it leans on the factors'.
 _LEAST_VARIANCE = 1e-14  # Near float64's rounding at unit size; it keeps covariances invertible.
 
 
@@ -128,7 +128,7 @@ class FactorPrior:
             energy += np.sum(second_moments - 1 - np.log(variances / prior_variances)) / 2
             if jitter is not None and new.size:
                 own = (fitted.T @ fitted + np.diag(variances.sum(axis=0))) / len(new)
-                pooled = (1 - _POOLING) * own + _POOLING * np.trace(own) / size * np.eye(size)
+                pooled = (1 - _SHRINKAGE) * own + _SHRINKAGE * np.trace(own) / size * np.eye(size)
                 T = back.T @ pooled @ back
             slope_covariances.append(T)
         scatter, covariance = inner(residuals, residuals) + summed_covariance, self.covariance

@@ -24,13 +24,13 @@ class Mixture:
     Attributes:
         proportions: The mixing proportions, of shape (components,).
         means: The components' means, of shape (components, columns).
-        covariances: Their scale matrices, of shape (components, columns, columns).
+        scale_matrices: A Gaussian's covariances, of shape (components, columns, columns).
         degrees_of_freedom: The same for every component. Infinity makes them Gaussian.
     """
 
     proportions: Floats
     means: Floats
-    covariances: Floats
+    scale_matrices: Floats
     degrees_of_freedom: float
 
     @classmethod
@@ -39,11 +39,11 @@ class Mixture:
 
     @cached_property
     def _inverses(self) -> tuple[Floats, Floats]:
-        return padded_precisions(self.covariances)
+        return padded_precisions(self.scale_matrices)
 
     @property
     def precisions(self) -> Floats:
-        """These are the inverses of the covariances, padded for the kernels."""
+        """These are the inverses of the scale matrices, padded for the kernels."""
         return self._inverses[0]
 
     @property
@@ -69,9 +69,9 @@ class Mixture:
     def e_step(
         self, rows: RowsByPattern, wanted: Floats | None = None
     ) -> tuple[Floats, Floats, Floats]:
-        """Return the responsibilities, the Student scales and the `log_densities`.
+        """Return the responsibilities, the rows' scales and the `log_densities`.
 
-        A Student scale multiplies a row's covariance: a row far from the mean is less sure. Only
+        A row's scale is 1 / E[u], for Student's latent precision u: a far row is less sure. Only
         the pairs of component and row that are non-zero in `wanted` are considered.
         """
         wanted = np.ones((len(self.means), len(rows.values))) if wanted is None else wanted
@@ -112,7 +112,7 @@ class Mixture:
         if math.isfinite(self.degrees_of_freedom):
             dof = self.degrees_of_freedom + rows.unsorted(rows.observed)
             scale = scale * dof / rng.chisquare(dof)
-        for members, covariance in zip(chosen.T, self.covariances, strict=True):
+        for members, covariance in zip(chosen.T, self.scale_matrices, strict=True):
             noise[members] = noise[members] @ np.linalg.cholesky(covariance).T
         noise *= np.sqrt(scale)[:, None]
         rows = RowsByPattern(table - noise)

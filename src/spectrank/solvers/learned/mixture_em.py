@@ -14,8 +14,8 @@ from .mixture import NEGLIGIBLE, Mixture
 
 METHOD = "expectation-maximisation"
 
-# A row is next scored under its 3 likeliest components, and any within 10 nats of the best. The
-# rest are too far behind to win it in one step, and skipping them saves most of the work.
+# For the rest of a run, a row keeps its 3 likeliest components and any within 10 nats of the best
+# (at first, units of affinity). The others would hardly win it back, and are most of the work.
 _CONTENDERS, _CONTENDER_NATS = 3, 10.0
 _LEAST_VARIANCE = 1e-11  # Of a standardised column. It keeps exact data's covariance invertible.
 
@@ -72,32 +72,33 @@ def em_steps(
     """Yield the mixture after each step, with the negative log likelihood before that step.
 
     `blocks` are the table's rows. If each has `affinities`, of shape (components, rows), the first
-    step gives every row wholly to the component for which that is greatest.
+    step gives every row wholly to the component for which that is greatest, and they stand in for
+    the log densities in that step's loss.
     """
     contenders: list[Floats | None] = [None] * len(blocks)
     while True:
         counts, masses, loss = np.zeros(len(mixture.means)), np.zeros(len(mixture.means)), 0.0
-        sums, products = np.zeros(mixture.means.shape), np.zeros(mixture.covariances.shape)
+        sums, products = np.zeros(mixture.means.shape), np.zeros(mixture.scale_matrices.shape)
         weights: Floats
         responsibilities: Floats
         for at, rows in enumerate(blocks):
             weights = responsibilities = np.ones((1, len(rows.values)))
             if affinities is not None:
-                scores = affinities[at]
-                is_best = scores.argmax(axis=0) == np.arange(len(scores))[:, None]
+                log_joint = affinities[at]
+                is_best = log_joint.argmax(axis=0) == np.arange(len(log_joint))[:, None]
                 weights = responsibilities = is_best * 1.0
             elif not mixture.is_gaussian:
                 wanted = None if (marks := contenders[at]) is None else marks.astype(float)
-                responsibilities, scales, scores = mixture.e_step(rows, wanted)
+                responsibilities, scales, log_joint = mixture.e_step(rows, wanted)
                 weights = responsibilities / scales
             first, second, distances, log_dets = rows.statistics(
                 mixture.means, mixture.precisions, weights, responsibilities
             )
             if mixture.is_gaussian:
-                scores = mixture.log_densities(rows, distances, log_dets)
-            best, third = scores.max(axis=0), np.sort(scores, axis=0)[-_CONTENDERS:][0]
-            contenders[at] = scores >= np.minimum(best - _CONTENDER_NATS, third)
-            loss -= float(np.sum(best + np.log(np.exp(scores - best).sum(axis=0))))
+                log_joint = mixture.log_densities(rows, distances, log_dets)
+            best, third = log_joint.max(axis=0), np.sort(log_joint, axis=0)[-_CONTENDERS:][0]
+            contenders[at] = log_joint >= np.minimum(best - _CONTENDER_NATS, third)
+            loss -= float(np.sum(best + np.log(np.exp(log_joint - best).sum(axis=0))))
             counts, masses = counts + responsibilities.sum(axis=1), masses + weights.sum(axis=1)
             sums, products = sums + first, products + second
         mixture, affinities = _m_step(mixture, shrinkage, counts, masses, sums, products), None
@@ -109,7 +110,7 @@ def _m_step(
 ) -> Mixture:
     """Return the best mixture for the expected sufficient statistics about the `old` means.
 
-    `counts` sums each component's responsibilities, and `masses` those over the Student scales.
+    `counts` sums each component's responsibilities, and `masses` those over the rows' scales.
     """
     moves = sums / (masses[:, None] + NEGLIGIBLE * (len(counts) > 1))
     scatters, identity = products - sums[:, :, None] * moves[:, None], np.eye(sums.shape[1])

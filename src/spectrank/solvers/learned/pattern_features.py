@@ -10,7 +10,7 @@ from ...kernels.linalg import padded
 from ...kernels.sparse import Pair, Rows
 from .initial_state import leading_right_vectors
 
-_MOST_DIRECTIONS = 48  # Six whole vectors. Later directions cost as much, and are mostly noise.
+_MOST_DIRECTIONS = 48  # Six SIMD vectors. Later directions cost as much, and are mostly noise.
 _IDS_PER_DIRECTION = 8  # So that each slope of the prior has several ids to be learned from.
 
 

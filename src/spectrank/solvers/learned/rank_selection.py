@@ -15,10 +15,10 @@ from .variational import VariationalFactorisation
 
 SMALL = 40_000  # Entries. Below this, sweeps are cheap and too wide a start loses real directions.
 _MAX_SWEEPS = 1000  # At one rank. It is a backstop, as fits usually settle in tens.
-# With the bias and the constant, these widths fill whole vectors.
+# With the bias and the constant, these widths fill whole SIMD vectors.
 _NARROW, _WIDE, _WIDEST = 6, 14, 126
 _STEP = 4  # Directions offered at a time to small data, since more at once collapse together.
-_WORTH_WIDENING = 3e-3  # If the weakest direction's signal-to-noise is less, the next is no use.
+_WORTH_WIDENING = 3e-3  # Large data stop widening at a direction with less signal-to-noise.
 _SWEEP_ITEMS, _STATE_ITEMS = 1 << 31, 1 << 28  # About a second a sweep, and 1 GB of moments.
 
 
@@ -28,7 +28,7 @@ class FactorFit(NamedTuple):
     factorisation: VariationalFactorisation
     result: Result
     at_rank_limit: bool
-    """This says whether the data would have borne more directions than were affordable."""
+    """This says whether the rank is the highest that the data's size affords."""
 
 
 def _affordable_rank(entries: int, ids: int) -> int:
@@ -60,14 +60,14 @@ def learn_factors(
         return result, model.signal_to_noise(), model.pruned()
 
     if start.rank:
-        width = start.rank + _STEP * small
-    else:
+        width = start.rank + (_STEP if small else 0)
+    else:  # With under 4 entries an id, even large data cannot bear a wide start.
         width = _NARROW if small or size < 4 * sum(shape) else _WIDE
     best: Result | None = None
     while (width := min(width, most)) > (before := start.rank):
         name = f"rank-{before}-to-{width}"
         result, strengths, pruned = options.in_stage(name, partial(offer, start, width))
-        # The bound charges too much for a direction, so one that survives is kept regardless.
+        # The evidence lower bound over-penalises rank, so any direction that survives is kept.
         if best is not None and len(strengths) <= before and result.objective >= best.objective:
             break
         best, start = result, pruned.to_device_of(entries[0])
@@ -75,7 +75,7 @@ def learn_factors(
         if start.rank == width and strengths.min() > _WORTH_WIDENING:
             width = 2 * width + 2 if width >= _WIDE or not small else width + _STEP
         else:
-            width = start.rank + _STEP * (small and start.rank > before)
+            width = start.rank + (_STEP if small and start.rank > before else 0)
     final = fit(start, start.rank, options)
     return final if best is None else final._replace(result=_continued(best, final.result))
 

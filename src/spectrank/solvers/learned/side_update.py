@@ -78,11 +78,13 @@ class SideUpdate:
 
     def m_step(self, noise_variance: float, fix_variances: bool) -> float:
         """Update the priors, and return this side's part of the free energy."""
+        # Well above rounding, which the covariance's inverse amplifies, and far below any signal.
         jitter = None if fix_variances else float(np.finfo(self.packed.dtype).eps) ** 0.6
         means = self.means[:, : len(self.summed_covariance)]
         self.prior, energy = self.prior.m_step(self.designs, means, self.summed_covariance, jitter)
         n, w, dof = self.counts, self.noise_weights, self.degrees_of_freedom
         log_w = np.log(w)
+        # This is the noise weights' part, with Stirling's formula for their gamma functions.
         energy += float(np.sum(dof * (w - log_w - 1) - n * log_w + np.log1p(n / dof))) / 2
         if not fix_variances:
             self._update_degrees_of_freedom(noise_variance)

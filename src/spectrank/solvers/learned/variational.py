@@ -48,7 +48,7 @@ class VariationalFactorisation:
     ) -> None:
         self._entries, self._designs, self._size = entries, designs, entries[0].size
         self._warm_up = _WARM_UP_SWEEPS if rank > start.rank else 1
-        self._counters = math.inf, 0, 0
+        self._counters = math.inf, 0, 0  # The least energy, the idle sweeps and all the sweeps.
         if saved:
             start, packed, self._counters = saved
             self._begin(start.to_device_of(entries[0]), packed.dtype)
@@ -116,7 +116,7 @@ class VariationalFactorisation:
             return self.position(), self.cols.packed, (least, idle, sweeps)
 
         def conclude() -> Outcome:
-            return Outcome(self.estimate(), energy, None, idle >= 2)
+            return Outcome(self.estimate(), energy, gap=None, converged=idle >= 2)
 
         while True:
             if self.cols.packed.dtype == np.float32 and not self._single_precision_suffices():
@@ -124,7 +124,8 @@ class VariationalFactorisation:
             energy, sweeps = self._sweep(sweeps < self._warm_up), sweeps + 1
             gained = sweeps <= self._warm_up + 1 or least - energy > tol * entries
             least, idle = min(least, energy), 0 if gained else idle + 1
-            yield State(energy, None, self.position().rank, idle >= 2, conclude, position=saved)
+            rank = self.position().rank
+            yield State(energy, rank=rank, finished=idle >= 2, conclude=conclude, position=saved)
 
     def estimate(self) -> LowRank:
         """Return the product of the factors' posterior means, without the biases, on the host."""

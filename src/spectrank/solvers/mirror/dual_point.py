@@ -29,7 +29,7 @@ class DualPoint:
 
     @property
     def overflows(self) -> bool:
-        """Whether X would be too large. Check it before anything that exponentiates."""
+        """This says whether X would be too large. Check it before exponentiating."""
         return not self.top < self._mirror.dual(LARGEST)
 
     @cached_property

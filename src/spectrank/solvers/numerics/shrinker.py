@@ -30,7 +30,7 @@ class Shrinker:
         self._data, self._rng = data, rng
         self._block, self._width = directions, directions.shape[1] + 2 * _SPARE
         self.crowded = False
-        """Whether the last result may lack directions for want of room."""
+        """This says whether the last result may lack directions for want of room."""
 
     def widen(self, kept: Numbers, directions: Numbers) -> None:
         """Start the next call from the right singular directions `kept` and `directions`."""

@@ -43,9 +43,9 @@ class AnnealedLowRank(Learner):
         W = np.where(self._data.seen, self._data.values, iterate.estimate)
         self.iterate = Iterate(W, iterate.state)
 
-    def step(self, gain: float | None) -> float:
+    def step(self, improvement: float | None) -> float:
         (W, (threshold, offset)), data = self.iterate, self._data
-        if gain is not None and gain < _WORTH_WAITING * self._pace:
+        if improvement is not None and improvement < _WORTH_WAITING * self._pace:
             threshold = max(threshold * _COOLING, self._lowest)
         copy, total = np.empty_like(W), np.zeros_like(W)
         for mode, multiplier in zip(self._modes, self._multipliers, strict=True):
@@ -69,7 +69,8 @@ class AnnealedLowRank(Learner):
         return squared_norm(residuals) / (data.fraction_seen * W.size)
 
     def may_stop(self, mse: float) -> bool:
-        # What is left to find stays under the threshold until that has fallen to its size.
+        # What is left to find has a squared norm of about mse * fraction * count in the filled
+        # tensor, and stays hidden until the threshold has fallen to that.
         threshold, fraction = self.iterate.state[0], self._data.fraction_seen
         count = fraction * self._data.seen.size
         return threshold <= self._lowest or threshold**2 < mse * count * fraction

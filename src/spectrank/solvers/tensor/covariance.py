@@ -2,8 +2,8 @@
 
 Its variances are fitted by the fixed point of MacKay (1992). Take coefficients c = signal + noise,
 with prior variances L and noise variances v. Each has the score sqrt(L) c / (L + v), and the
-effective degrees of dof (`dof`) L / (L + v). A variance grows by the ratio of the squared
-scores to the degrees of dof, both summed over the coefficients that share it.
+effective degrees of freedom (`dof`) L / (L + v). A variance grows by the ratio of the squared
+scores to the degrees of freedom, both summed over the coefficients that share it.
 """
 
 import math
@@ -44,7 +44,7 @@ class ModeCovariance:
     basis: Floats | None
     """It has a row for each direction. None stands for cosines, applied by the fast transform."""
     stationary: Floats | None = None
-    """Once the basis is free, this is the covariance that it is shrunk towards."""
+    """Once the basis is free, this is the (length, length) covariance that it is shrunk towards."""
 
     @classmethod
     def white(cls, length: int) -> "ModeCovariance":
@@ -69,13 +69,13 @@ class ModeCovariance:
         ratios = np.repeat(sums[0] / sums[1], np.diff(starts, append=len(squares)))
         return replace(self, variances=_floored(self.variances * ratios))
 
-    def with_basis_refitted(self, squares: Floats, dof: Floats) -> "ModeCovariance":
-        """Update the whole covariance. Here `squares` is the scores' Gram matrix."""
+    def with_basis_refitted(self, gram: Floats, dof: Floats) -> "ModeCovariance":
+        """Update the whole covariance, from the scores' `gram` matrix along this mode."""
         basis, stationary = self.directions, self.stationary
         if stationary is None:
             stationary = basis.T * self.variances @ basis
         shrinkage, deviations = _SHRINKAGE * len(dof), np.sqrt(self.variances)
-        scatter = squares * np.outer(deviations, deviations)
+        scatter = gram * np.outer(deviations, deviations)
         scatter += shrinkage * basis @ stationary @ basis.T
         counts = np.sqrt(dof + shrinkage)
         variances, rotation = eigh(scatter / np.outer(counts, counts))

@@ -14,7 +14,7 @@ from ..driver import State, drive
 
 
 class GapRuns(NamedTuple):
-    """How far a tensor's gaps come in runs, as when a sensor is down or a whole pixel is lost.
+    """The runs in a tensor's gaps, as when a sensor is down or a whole pixel is lost.
 
     A `fraction` of all the gaps lie in runs along `mode`, of about this `length`.
     """
@@ -68,11 +68,11 @@ class Learner(ABC):
         """Start from the best `estimate` so far, if any, which has this mean squared error."""
 
     @abstractmethod
-    def step(self, gain: float | None) -> float:
+    def step(self, improvement: float | None) -> float:
         """Take a step, and return the mean squared residual at the observed cells.
 
-        `gain` is the fraction of the held-out error that the last step removed. With None, the step
-        keeps the model's complexity fixed.
+        `improvement` is the fraction of the held-out error that the last step removed. With None,
+        the step keeps the model's complexity fixed.
         """
 
     @abstractmethod

@@ -1,9 +1,9 @@
 """The posterior mean under a learned Gaussian prior, by orthogonal approximate message passing.
 
 The observed cells are summed up as pseudo-data: a whole tensor with noise in every cell, which the
-prior denoises (Ma and Ping, 2017). Each side is sent only what it did not already know. So the
-residuals at observed cells are those of leave-one-out, and they measure the noise. See
-docs/mathematics.md.
+prior denoises (Ma and Ping, 2017). The messages are extrinsic: each side is sent only what it did
+not already know. So the residuals at observed cells are those of leave-one-out, and they measure
+the noise. See docs/mathematics.md.
 """
 
 from abc import abstractmethod
@@ -26,7 +26,7 @@ _ROUNDING = 1e-12  # A variance at about float32's rounding, so that none is eve
 
 
 class _Parameters(NamedTuple):
-    """What message passing has learned at an iterate."""
+    """The prior and the noise that message passing has learned at an iterate."""
 
     prior: TensorCovariance
     noise_variances: Floats
@@ -75,48 +75,49 @@ class _MessagePassing(Learner):
         coefficients = prior.transform(self._pseudo_data.copy())
         gains = prior.variances(namespace(coefficients))
         gains += _ROUNDING**2  # Subnormal numbers are slow.
-        scores = gains + along(noise, self._data.runs.mode, gains)
-        gains /= scores
+        totals = gains + along(noise, self._data.runs.mode, gains)
+        gains /= totals
         if not scored:
             return coefficients, None, gains
-        np.sqrt(np.divide(gains, scores, out=scores), out=scores)
+        scores = np.sqrt(np.divide(gains, totals, out=totals), out=totals)
         scores *= coefficients
         return coefficients, scores, gains
 
-    def step(self, gain: float | None) -> float:
-        prior, noise, last_mse = self.iterate.state
-        (mode, _, in_runs), seen = self._data.runs, self._data.fraction_seen
-        fibre_count = self._pseudo_data.size // len(noise)
-        estimate, scores, gains = self._wiener_filter(prior, noise, scored=gain is not None)
-        new_prior = prior if gain is None else self._refitted(prior, scores, gains)
+    def step(self, improvement: float | None) -> float:
+        (prior, noise, last_mse), refits = self.iterate.state, improvement is not None
+        (mode, _, run_fraction), fraction_seen = self._data.runs, self._data.fraction_seen
+        fibres = self._pseudo_data.size // len(noise)
+        coefficients, scores, gains = self._wiener_filter(prior, noise, scored=refits)
+        new_prior = self._refitted(prior, scores, gains) if refits else prior
         del scores
 
         # Take out each cell's leverage on its own estimate. Where gaps are whole fibres, each
         # direction along them is a problem of its own.
-        leverage = mode_sums(gains, mode) / fibre_count
-        leverage = in_runs * leverage + (1 - in_runs) * leverage.mean()
-        leverage = np.minimum(leverage, (1 - _MARGIN) * seen)
+        leverage = mode_sums(gains, mode) / fibres
+        leverage = run_fraction * leverage + (1 - run_fraction) * leverage.mean()
+        leverage = np.minimum(leverage, (1 - _MARGIN) * fraction_seen)
         gains -= along(leverage, mode, gains)
         gains /= along(1 - leverage, mode, gains)
-        estimate *= gains
+        coefficients *= gains
         del gains
-        estimate = prior.transform(estimate, inverse=True)
+        estimate = prior.transform(coefficients, inverse=True)
+        del coefficients
 
         residuals = self._residuals(estimate)
-        rotated = prior.modes[mode].transform(residuals.copy(), mode) if in_runs else residuals
-        mean_squares = mode_sums(np.square(rotated), mode) / (fibre_count * seen) + _ROUNDING
+        rotated = prior.modes[mode].transform(residuals.copy(), mode) if run_fraction else residuals
+        mean_squares = mode_sums(np.square(rotated), mode) / (fibres * fraction_seen) + _ROUNDING
         del rotated
         if not (mse := float(mean_squares.mean())) < self._worst_mse:
-            return last_mse  # The iterate stands, and its lack of gains ends the run.
-        mean_squares = mean_squares if in_runs else np.full(len(mean_squares), mse)
+            return last_mse  # The last good iterate stands, and validation ends the run there.
+        mean_squares = mean_squares if run_fraction else np.full(len(mean_squares), mse)
         variances = np.minimum(noise * leverage / (1 - leverage), (1 - _MARGIN) * mean_squares)
-        noise = noise + _DAMPING * (mean_squares / seen - variances - noise)
+        noise = noise + _DAMPING * (mean_squares / fraction_seen - variances - noise)
         old, new = prior.modes[mode], new_prior.modes[mode]
-        if in_runs and old.basis is not new.basis:
+        if run_fraction and old.basis is not new.basis:
             noise = np.square(new.directions @ old.directions.T) @ noise
         self.iterate = Iterate(estimate, _Parameters(new_prior, noise, mse))
 
-        residuals /= seen
+        residuals /= fraction_seen
         residuals += estimate
         residuals *= _DAMPING
         self._pseudo_data *= 1 - _DAMPING
