@@ -73,7 +73,7 @@ class HeldOut:
         """Say whether the error is lower by over one standard error of the paired difference."""
         ours, theirs = self.squared_errors, other.squared_errors
         gains = (theirs - ours) / (max(ours.max(), theirs.max()) or 1)
-        return bool(gains.mean() > gains.std() / math.sqrt(len(gains)))
+        return bool(gains.mean() > max(gains.std() / math.sqrt(len(gains)), 1e-14))  # Or rounding.
 
 
 NOTHING_HELD_OUT = HeldOut.joined([])
