@@ -14,7 +14,7 @@ TREES = {
 LAYERS = [
     *("former_modules", "__init__", "wording", "errors", "checks", "storage", "kernels"),
     *("lowrank", "tucker", "result", "spectra", "operators", "contracts", "solvers", "theory"),
-    *("cluster", "estimators", "files", "report", "cli", "__main__"),
+    *("pooling", "cluster", "estimators", "files", "report", "cli", "__main__"),
 ]
 
 

@@ -22,11 +22,14 @@ from .operators import MultiTask as MultiTask
 from .operators import Operator as Operator
 from .operators import Pauli as Pauli
 from .operators import RankOne as RankOne
+from .pooling import Pooled as Pooled
+from .pooling import pool as pool
 from .report.assessment import Assessment as Assessment
 from .report.assessment import assess as assess
 from .report.page import write_report as write_report
 from .report.plots import plot_convergence as plot_convergence
 from .report.plots import plot_coverage as plot_coverage
+from .report.plots import plot_draws as plot_draws
 from .report.plots import plot_errors as plot_errors
 from .report.plots import plot_gaps as plot_gaps
 from .report.plots import plot_predictions as plot_predictions

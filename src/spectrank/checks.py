@@ -45,6 +45,13 @@ def whole(name: str, value: object, low: int) -> int:
     return int(value)
 
 
+def level(value: object) -> float:
+    """Return the level of an interval, which must lie between 0 and 1."""
+    if not 0 < (found := number("level", value, 0)) < 1:
+        raise ValueError(f"level must lie between 0 and 1, as in 0.9 for 90%; got {value!r}")
+    return found
+
+
 def flag(name: str, value: object) -> bool:
     """Return `value`, which must be True or False, as a bool."""
     if not isinstance(value, bool | np.bool_):

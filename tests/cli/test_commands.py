@@ -112,6 +112,7 @@ def test_progress_is_shown_on_long_work(monkeypatch):
         ("fill in.csv -o out --bounds a=0:", "a,b\nx,2\n", "'a', which is not modelled"),
         ("fill in.csv -o out --interval 90", "a,b\n1,2\n", "as in 0.9 for 90%"),
         ("fill in.csv -o - --imputations 2", "a,b\n1,2\n", "name the first with -o"),
+        ("fill in.csv -o out.csv --long all.csv", "a,b\n1,2\n", "say how many with --imputations"),
         ("fill in.csv -o out --report out", "a,b\n1,2\n", "two outputs would go to out"),
         ("fill in.csv -o out --report in.csv", "a,b\n1,2\n", "would overwrite the input"),
         ("fill in.csv -o out --json in.csv", "a,b\n1,2\n", "would overwrite the input"),

@@ -93,3 +93,23 @@ def test_every_fit_can_write_a_report():
         assert facts(f"{command} -o out --report r.html")["report"]["verdict"] == "yes"
         assert "are much better than the" in Path("r.html").read_text("utf-8")
     assert (np.load("out-low") <= np.load("out-high")).all()
+
+
+def test_imputations_in_one_long_file():
+    rows = [
+        [f"p{k}", f"{k % 7 + k / 4:.2f}", "" if k % 5 == 0 else f"${k * 100 + k % 3:,}"]
+        for k in range(30)
+    ]
+    write("in.csv", [["name", "x", "pay"], *rows])
+    assert facts("fill in.csv -o out.csv --imputations 2 --long all.csv")["outputs"][1:] == [
+        "all.csv"
+    ]
+    header, *body = read("all.csv")
+    assert header == [".imp", ".id", "name", "x", "pay"]
+    assert [row[:3] for row in body] == [
+        [f"{m}", f"{k + 1}", f"p{k}"] for m in range(3) for k in range(30)
+    ]
+    pay = np.array([float(row[4] or "nan") for row in body]).reshape(3, 30)
+    assert np.isnan(pay).sum(axis=1).tolist() == [6, 0, 0]
+    assert (pay[:, 11] == 1102).all()
+    assert (pay[1] != pay[2]).any()

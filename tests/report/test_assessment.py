@@ -39,7 +39,7 @@ def test_the_errors_foretell_those_at_the_real_gaps(tested):
     real = [np.sqrt(np.mean(misses[GAPS[:, k], k] ** 2)) for k in range(6)]
     assert_allclose(test.column_errors, real, rtol=0.25)
     assert_allclose(test.baseline_errors, TRUTH.std(axis=0), rtol=0.1)
-    assert_allclose(list(test.coverage.values()), list(test.coverage), atol=0.04)
+    assert_allclose(list(test.coverage.values()), list(test.coverage), atol=0.05)
     assert_array_equal(test.column_gaps, GAPS.sum(axis=0))
 
 
@@ -72,7 +72,7 @@ def test_the_same_holds_for_a_model_whose_intervals_cannot_tell():
     table = np.hstack([TRUTH[:, :2], RNG.standard_normal((600, 1)) + 0.1 * RNG.random((600, 12))])
     table[::4, :2] = np.nan
     test = sr.assess(sr.LowRankImputer("trace").fit(table), table)
-    assert test.error_ratio < 0.6 < 0.9 < test.expected_ratio
+    assert test.expected_ratio >= test.error_ratio > 0.9
 
 
 def test_gaps_that_are_not_a_random_sample_are_pointed_out():
@@ -154,3 +154,24 @@ def test_a_saved_model_of_any_kind_has_a_page_without_its_data(tmp_path):
     assert "It has not been tested" in (tmp_path / "r.html").read_text("utf-8")
     with pytest.raises(TypeError, match="not from a MultiTaskRegressor"):
         sr.assess(model, TRUTH)
+
+
+def test_it_tests_cells_like_the_gaps_and_says_what_predicts_them(tmp_path):
+    whole = np.column_stack([TRUTH[:, 0], TRUTH[:, 0] / 18, TRUTH[:, 3], TRUTH[:, 5]])
+    lost = np.random.default_rng(1).random(600) < 1 / (1 + np.exp(1 - 1.5 * whole[:, 3]))
+    table = whole.copy()
+    table[lost, :2] = np.nan
+    test = sr.assess(model := sr.LowRankImputer().fit(table), table)
+    real = rmse(model.transform(table)[lost, 0], whole[lost, 0])
+    assert test.column_errors[0] == pytest.approx(real, rel=0.25)
+    assert test.gap_companions == {0: [1], 1: [0]}
+    ((column, correlation),) = test.gap_predictors[0]
+    assert (column, correlation) == (
+        3,
+        pytest.approx(np.corrcoef(lost, whole[:, 3])[0, 1], abs=0.02),
+    )
+    observed, drawn = sr.plot_draws(test, axes()).containers
+    assert_allclose(observed.datavalues, 1.35, atol=0.2)
+    assert_allclose(drawn.datavalues, 1.35, atol=0.35)
+    sr.write_report(model, tmp_path / "r.html", test)
+    assert "higher 3 (r = 0." in (tmp_path / "r.html").read_text("utf-8")

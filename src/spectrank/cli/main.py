@@ -57,6 +57,10 @@ def fill(
     imputations: Annotated[
         int, Option(min=0, help="Also write OUTPUT-1, OUTPUT-2 and so on, with random fills.")
     ] = 0,
+    long: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write the imputations to one file instead, for R's mice."),
+    ] = None,
     decimals: Annotated[
         int | None, Option(min=0, max=15, help="For fills. By default, as in each column.")
     ] = None,
@@ -73,7 +77,7 @@ def fill(
         from .commands.fill import fill_table, fill_tensor
         from .request import FillOutputs, Request
 
-        outputs = FillOutputs(job, table, output, report, interval, imputations, decimals)
+        outputs = FillOutputs(job, table, output, report, interval, imputations, long, decimals)
         request = Request(penalty, seed, max_rank, device, bounds or [], ignore or [], use or [])
         source = job.read(table)
         if source.kind == "npy":

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..files.source import STANDARD_STREAM, format_suffix
+from ..files.writing import Target
 from ..kernels.devices import device_namespace
 from .job import Job
 
@@ -77,14 +78,18 @@ class FillOutputs:
         report: Path | None,
         level: float | None,
         imputations: int,
+        long: Path | None,
         decimals: int | None,
     ) -> None:
         check_interval(level)
+        if long and not imputations:
+            raise ValueError("--long holds the imputations; say how many with --imputations")
+        self.imputations, self.long = imputations, long and Target(long)
         self.main, self.report = job.claim_main(output), report
         self.level, self.decimals = level, decimals
         self.ends = [self._beside(tag) for tag in ("low", "high") if level]
-        self.draws = [self._beside(str(number + 1)) for number in range(imputations)]
-        for path in report, *self.ends, *self.draws:
+        self.draws = [self._beside(str(number + 1)) for number in range(0 if long else imputations)]
+        for path in report, long, *self.ends, *self.draws:
             job.claim(path, keep=[source])
 
     def _beside(self, tag: str) -> Path:
@@ -99,7 +104,7 @@ class FillOutputs:
     def write(
         self, job: Job, model: Any, data: Any, filled: Any, content: Callable[..., bytes]
     ) -> None:
-        """Write the fills, and any intervals and imputations.
+        """Write the fills, any intervals, and any imputations that have files of their own.
 
         `content` makes a file from values and the way to round them: down (-1), to the nearest (0)
         or up (1).
@@ -117,9 +122,10 @@ class FillOutputs:
             save(low_path, low, -1)
             save(high_path, high, 1)
             job.lines.append(f"wrote {100 * self.level:g}% intervals to {low_path} and {high_path}")
-        for number, path in enumerate(self.draws):
-            # One at a time, to bound the memory, and with seeds that no other --seed shares.
-            save(path, model.sample(data, 1, (model.random_state << 32) + number)[0])
         if self.draws:
+            for path, drawn in zip(
+                self.draws, model.iter_samples(data, len(self.draws)), strict=True
+            ):
+                save(path, drawn)
             count, first = len(self.draws), self.draws[0]
             job.lines.append(f"wrote {count:,} random imputations, from {first} on")

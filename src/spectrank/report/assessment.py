@@ -1,7 +1,7 @@
 """Hiding observed cells from a fresh fit, and measuring how well it finds them again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..checks import Floats, Integers, Mask
 from ..errors import logger
-from ..estimators.selection import HeldOut
-from .cells import NO_GAPS, NO_PROBES, TestableCells, cells_of, without_fallback_warnings
+from ..estimators.selection import HeldOut, Missingness
+from .cells import NO_GAPS, TestableCells, cells_of, without_fallback_warnings
 
 LEVELS, LEVEL = (0.5, 0.8, 0.9, 0.95), 0.9  # The usual levels, and the intervals' default.
+QUANTILES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 _MAP_SHAPE = 200, 100  # About as many blocks as the page's picture can show.
 _HARDER = 1.25  # Below this, a difference in hardness is noise.
 
@@ -53,11 +54,19 @@ class Assessment:
     observed_map: Floats
     """This is the share observed in blocks of rows and columns. A log's fullest come first."""
     hardness: Floats
-    """This says how many times harder each column's real gaps are than its hidden cells."""
+    """This says how many times wider a column's intervals are at real gaps than hidden cells."""
     shifts: Floats
     """This is each column's mean fill less its observed mean, in standard deviations."""
     row_doubts: Floats
     """This says how many times wider than usual each row's intervals are, if they are wide."""
+    hidden_on: str = "scattered"
+    """This is where the real gaps' copies were hidden: "other rows", "other columns" or "runs"."""
+    gap_predictors: dict[int, list[tuple[int, float]]] = field(default_factory=dict)
+    """For a table's column, these have values that correlate with its gaps, strongest first."""
+    gap_companions: dict[int, list[int]] = field(default_factory=dict)
+    """For a table's column, these tend to have gaps in the same rows. All are positions."""
+    quantiles: Floats | None = None
+    """These are a table's observed and drawn values at 5, 25, 50, 75 and 95%: (2, columns, 5)."""
 
     def __repr__(self) -> str:
         return f"Assessment({len(self.actual):,} hidden cells, error ratio {self.error_ratio:.2f})"
@@ -93,8 +102,10 @@ class Assessment:
 
     @cached_property
     def weights(self) -> Integers:
-        """Columns count by their gaps, since those are what is filled."""
-        by_gaps = self.kind != "log" and self.column_gaps.any()
+        """Columns count by their gaps, since those are filled, unless others stood in for them."""
+        by_gaps = (
+            self.kind != "log" and self.hidden_on != "other columns" and self.column_gaps.any()
+        )
         return self.column_gaps if by_gaps else self.tested
 
     @cached_property
@@ -131,8 +142,8 @@ class Assessment:
 def assess(model: Any, data: Any, values: Any = None, **features: Any) -> Assessment:
     """Test a fitted model's settings on its data, by hiding some cells from a fresh fit.
 
-    A tenth of the observed cells are hidden, or fewer in large data. Small data take up to five
-    rounds. They play no part in tuning or in calibrating the intervals, so the test is fair.
+    Up to a tenth of the observed cells are hidden, in the shape of the real gaps. Small data take
+    up to five rounds. They play no part in tuning or calibration, so the test is fair.
 
     Args:
         model: A fitted `LowRankImputer`, `MatrixCompletion` or `TensorImputer`. It is not changed.
@@ -160,13 +171,13 @@ class _Rounds(NamedTuple):
     overall_mean: HeldOut
     intervals: dict[float, Floats]
     gaps: tuple[Any, ...]
-    probes: tuple[Integers, Floats]
+    drawn: Floats | None
 
 
 def _rounds(cells: TestableCells, model: Any) -> _Rounds:
     folds = cells.folds(model.random_state if isinstance(model.random_state, int) else 0)
     hidden = np.concatenate([np.empty(0, int), *folds])
-    answers, gaps, probes = [np.empty((3 + 2 * len(LEVELS), 0))], NO_GAPS, [NO_PROBES]
+    answers, gaps, drawn = [np.empty((3 + 2 * len(LEVELS), 0))], NO_GAPS, None
     with without_fallback_warnings():
         for number, fold in enumerate(folds, 1):
             logger.info("testing on hidden cells, round %d of %d", number, len(folds))
@@ -174,21 +185,38 @@ def _rounds(cells: TestableCells, model: Any) -> _Rounds:
             means = cells.means(fold, cells.cols, cells.shape[1]), cells.means(fold, None, 0)
             ends = (cells.predictions(fitted, fold, level) for level in LEVELS)
             answers.append(np.vstack([cells.predictions(fitted, fold), *means, *ends]))
-            probes.append(cells.among_gaps(fitted, fold))
-            gaps = cells.at_gaps(fitted, fold, LEVEL) if number == 1 else gaps
-    joined, (cols, squares) = np.hstack(answers), zip(*probes, strict=True)
+            if number == 1:
+                gaps, drawn = cells.at_gaps(fitted, fold, LEVEL), cells.drawn(fitted, fold)
+    joined = np.hstack(answers)
     ours, by_column, overall = (HeldOut(cells.values[hidden], each) for each in joined[:3])
     intervals: dict[float, Any] = dict(zip(LEVELS, np.split(joined[3:], len(LEVELS)), strict=True))
-    probed = np.concatenate(cols), np.hstack(squares)
-    return _Rounds(hidden, ours, by_column, overall, intervals, gaps, probed)
+    return _Rounds(hidden, ours, by_column, overall, intervals, gaps, drawn)
 
 
-def _measured_hardness(cols: Integers, squares: Floats, width: int) -> Floats:
-    """Return the errors among real gaps over their controls, where that is not chance."""
-    among, control = (_means(cols, each, width) for each in squares)
-    scatter = _means(cols, (squares[0] - squares[1] - (among - control)[cols]) ** 2, width)
-    chance = 2 * np.sqrt(_ratios(scatter, np.bincount(cols, minlength=width) - 1))
-    return np.where(among - control > chance, np.sqrt(_ratios(among, control)), np.nan)
+def _gap_causes(
+    found: Missingness | None,
+) -> tuple[dict[int, list[tuple[int, float]]], dict[int, list[int]]]:
+    """Return an assessment's `gap_predictors` and `gap_companions`."""
+    predictors, companions = {}, {}
+    for at, column in enumerate(found.columns.tolist() if found else ()):
+        assert found
+        correlations = found.correlations[at]
+        order = np.argsort(-np.abs(correlations), kind="stable")[: np.count_nonzero(correlations)]
+        if len(order):
+            predictors[column] = [(k, float(correlations[k])) for k in order.tolist()]
+        if found.together[at].any():
+            companions[column] = found.columns[found.together[at]].tolist()
+    return predictors, companions
+
+
+def _quantiles(cols: Integers, values: Floats, width: int) -> Floats:
+    """Return each column's `QUANTILES`, or NaN if it has no values."""
+    counts, ordered = (
+        np.bincount(cols, minlength=width)[:, None],
+        values[np.lexsort((values, cols))],
+    )
+    places = np.cumsum(counts, axis=0) - counts + np.rint((counts - 1) * QUANTILES).astype(int)
+    return np.append(ordered, np.nan)[np.where(counts, places, -1)]
 
 
 def assess_cells(cells: TestableCells, model: Any) -> Assessment:
@@ -200,15 +228,19 @@ def assess_cells(cells: TestableCells, model: Any) -> Assessment:
     centres = _means(cells.cols, cells.values, width)
     deviations = (cells.values - centres[cells.cols]) / units[cells.cols]
     spreads = np.sqrt(_means(cells.cols, deviations**2, width))
-    gap_rows, gap_cols, low, high = rounds.gaps
+    gap_rows, gap_cols, fills, low, high = rounds.gaps
     gap_widths = (high - low) / units[gap_cols]
     own_widths = np.diff(rounds.intervals[LEVEL], axis=0)[0] / units[cols]
     usual = np.sqrt(_means(cols, own_widths**2, width))
     wider = _ratios(np.sqrt(_means(gap_cols, gap_widths**2, width)), usual)
-    moves = ((low + high) / 2 - centres[gap_cols]) / units[gap_cols]
+    moves = (fills - centres[gap_cols]) / units[gap_cols]
     narrow = gap_widths < ndtri((1 + LEVEL) / 2) * spreads[gap_cols]  # Half the mean's interval.
     widenings = np.where(narrow, 1, _ratios(gap_widths, usual[gap_cols]))
     counts = np.bincount(cells.rows, minlength=height), np.bincount(cells.cols, minlength=width)
+    (predictors, companions), quantiles = _gap_causes(cells.missingness()), None
+    if rounds.drawn is not None:
+        pairs = (cells.cols, cells.values), (gap_cols, rounds.drawn)
+        quantiles = np.array([_quantiles(places, values, width) for places, values in pairs])
     return Assessment(
         kind=cells.kind,
         row_labels=cells.row_labels,
@@ -225,9 +257,13 @@ def assess_cells(cells: TestableCells, model: Any) -> Assessment:
         column_counts=counts[1],
         depth=cells.depth,
         observed_map=_observed_map(cells, counts),
-        hardness=np.fmax(wider, _measured_hardness(*rounds.probes, width)),
+        hardness=wider,
         shifts=_ratios(_means(gap_cols, moves, width), spreads),
         row_doubts=_means(gap_rows[~np.isnan(widenings)], widenings[~np.isnan(widenings)], height),
+        hidden_on=cells.hidden_on,
+        gap_predictors=predictors,
+        gap_companions=companions,
+        quantiles=quantiles,
     )
 
 

@@ -17,15 +17,18 @@ from ..estimators.columns.frames import Table, moments
 from ..estimators.columns.ids import Vocabulary
 from ..estimators.log.completion import MatrixCompletion
 from ..estimators.log.observations import observations
-from ..estimators.selection import report_folds
+from ..estimators.selection import (
+    Fold,
+    Missingness,
+    report_folds,
+    table_report_folds,
+    tensor_report_folds,
+)
 from ..estimators.table.imputer import LowRankImputer
 from ..estimators.tensor.arrays import GappyArray
 from ..estimators.tensor.imputer import TensorImputer
 
-_PROBED_CELLS = 1 << 21  # The rows that are filled again for `among_gaps` then take 16 MB.
-
-NO_GAPS = np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0)
-NO_PROBES: tuple[Integers, Floats] = np.empty(0, int), np.empty((2, 0))
+NO_GAPS = np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0), np.empty(0)
 
 
 class TestableCells(ABC):
@@ -43,6 +46,8 @@ class TestableCells(ABC):
     units: Floats
     """Each column's errors are divided by its item of these, before they are pooled."""
     depth = 1
+    hidden_on = "scattered"
+    """`folds` sets this to "other rows", "other columns" or "runs" if it copies the real gaps."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -57,19 +62,19 @@ class TestableCells(ABC):
         """Return the `hidden` cells' fills or, at a `level`, the two ends of their intervals."""
 
     def at_gaps(self, fitted: Any, hidden: Integers, level: float) -> tuple[Any, ...]:
-        """Return the real gaps' rows, columns and interval ends. A log has too many, so none."""
+        """Return the real gaps' rows, columns, fills and interval ends. A log's are too many."""
         return NO_GAPS
 
-    def among_gaps(self, fitted: Any, hidden: Integers) -> tuple[Integers, Floats]:
-        """Return some hidden cells' columns, and two squared errors each with more left out.
+    def missingness(self) -> Missingness | None:
+        """Return what a table's gaps depend on."""
+        return None
 
-        For the first, the cell's row also loses the gaps of a row that has a real gap in its
-        column. The second is the control: it loses those of a row that has a value there.
-        """
-        return NO_PROBES
+    def drawn(self, fitted: Any, hidden: Integers) -> Floats | None:
+        """Return one imputation of a table's real gaps, in the order of `at_gaps`."""
+        return None
 
     def folds(self, seed: int) -> list[Integers]:
-        """Return disjoint sets of the cells, to be hidden in turn."""
+        """Return sets of the cells, to be hidden in turn."""
         return report_folds(len(self.values), self.shape[1], seed)
 
     def means(self, hidden: Integers, groups: Integers | None, count: int) -> Floats:
@@ -96,6 +101,9 @@ class _DenseCells(TestableCells):
         width = self._numbers.shape[-1]
         return (flat // (self.depth * width)).astype(np.int32), (flat % width).astype(np.int32)
 
+    def _positions(self, folds: list[Fold]) -> list[Integers]:
+        return [self._seen.searchsorted(fold.held_out) for fold in folds]
+
     def _without(self, hidden: Integers) -> Floats:
         numbers = self._numbers.copy()
         numbers.flat[self._seen[hidden]] = np.nan
@@ -115,7 +123,8 @@ class _DenseCells(TestableCells):
 
     def at_gaps(self, fitted: Any, hidden: Integers, level: float) -> tuple[Any, ...]:
         gaps = np.flatnonzero(np.isnan(self._numbers))
-        return *self._places(gaps), *self._answers(fitted, self._without(hidden), level)[:, gaps]
+        answers = (self._answers(fitted, self._without(hidden), each) for each in (None, level))
+        return *self._places(gaps), *np.vstack([each[..., gaps] for each in answers])
 
 
 class TableCells(_DenseCells):
@@ -126,8 +135,12 @@ class TableCells(_DenseCells):
     def __init__(self, numbers: Floats, rows: Sequence[Any], columns: Sequence[Any]) -> None:
         super().__init__(numbers)
         self.row_labels, self.column_labels = rows, columns
-        scales = moments(numbers, np.isnan(numbers))[1]
+        self._means, scales = moments(numbers, np.isnan(numbers))
         self.units = np.where(scales > 0, scales, 1)
+
+    @property
+    def _standardised(self) -> Floats:
+        return (self._numbers - self._means) / self.units
 
     def predictions(self, fitted: Any, hidden: Integers, level: float | None = None) -> Floats:
         rows, places = np.unique(self.rows[hidden], return_inverse=True)  # Rows are filled alone.
@@ -136,21 +149,17 @@ class TableCells(_DenseCells):
         flat = np.ravel_multi_index((places, self.cols[hidden]), numbers.shape)
         return self._answers(fitted, numbers, level)[..., flat]
 
-    def among_gaps(self, fitted: Any, hidden: Integers) -> tuple[Integers, Floats]:
-        rng, gaps = np.random.default_rng(0), np.isnan(self._numbers)
-        counts, most = gaps.sum(axis=0), 1 + _PROBED_CELLS // self.shape[1]
-        cells = rng.permutation(hidden[counts[self.cols[hidden]] > 0])[:most]
-        if not len(cells):
-            return NO_PROBES
-        cols, own = self.cols[cells], self._without(hidden)[self.rows[cells]]
-        observed_last = np.argsort(~gaps, axis=0, kind="stable")
-        squares = []
-        for low, high in (0, counts[cols]), (counts[cols], len(gaps)):
-            donors = observed_last[rng.integers(low, high), cols]
-            filled = np.asarray(fitted.transform(np.where(gaps[donors], np.nan, own)))
-            residuals = filled[np.arange(len(cells)), cols] - self.values[cells]
-            squares.append((residuals / self.units[cols]) ** 2)
-        return cols, np.array(squares)
+    def folds(self, seed: int) -> list[Integers]:
+        if (copied := table_report_folds(self._standardised, seed)) is None:
+            return super().folds(seed)
+        self.hidden_on = copied.kind
+        return self._positions(copied.folds)
+
+    def missingness(self) -> Missingness:
+        return Missingness.of(self._standardised)
+
+    def drawn(self, fitted: Any, hidden: Integers) -> Floats:
+        return fitted.sample(self._without(hidden))[0][np.isnan(self._numbers)]
 
 
 class ArrayCells(_DenseCells):
@@ -165,6 +174,12 @@ class ArrayCells(_DenseCells):
         self.row_labels = range(self._numbers.shape[0])
         self.column_labels = range(self._numbers.shape[-1])
         self.units = np.ones(self.shape[1])
+
+    def folds(self, seed: int) -> list[Integers]:
+        if not (folds := tensor_report_folds(~np.isnan(self._numbers), seed)):
+            return super().folds(seed)
+        self.hidden_on = "runs"
+        return self._positions(folds)
 
 
 class LogCells(TestableCells):

@@ -42,13 +42,18 @@ def _figure(value: float) -> str:
 
 
 def _tested_parts(test: Assessment, converged: bool) -> dict[str, Any]:
-    columns = plots.chief_columns(test)
+    columns, drawn = plots.chief_columns(test), len(plots.drawn_columns(test))
+    caused = sorted(
+        {*test.gap_predictors, *test.gap_companions}, key=lambda at: -test.column_gaps[at]
+    )
     return {
         "verdict": judge(test, converged),
         "columns": np.sort(columns).tolist(),
         "more_columns": np.count_nonzero(test.tested) > len(columns),
         "gaps": _picture(plots.plot_gaps, test, _WIDE, 4),
         "errors": _picture(plots.plot_errors, test, _WIDE, 1.3 + 0.24 * len(columns)),
+        "caused": sorted(caused[: plots.MOST_COLUMNS]),
+        "draws": drawn and _picture(plots.plot_draws, test, _WIDE, 1.2 + 0.36 * drawn),
         "predictions": _picture(plots.plot_predictions, test, _HALF),
         "coverage": _picture(plots.plot_coverage, test, _HALF),
     }

@@ -137,6 +137,34 @@ def plot_coverage(assessment: Assessment, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def drawn_columns(test: Assessment) -> Integers:
+    """Return a table's columns with the most gaps, of those with observed and drawn values."""
+    if test.quantiles is None:
+        return np.empty(0, int)
+    known = np.flatnonzero(~np.isnan(test.quantiles).any(axis=(0, 2)))
+    return np.sort(known[np.argsort(-test.column_gaps[known], kind="stable")[:MOST_COLUMNS]])
+
+
+def plot_draws(assessment: Assessment, ax: Axes | None = None) -> Axes:
+    """Plot each column's observed values beside one imputation of its gaps, for a table."""
+    test, ax = _checked(assessment), _axes(ax)
+    if test.quantiles is None or not len(columns := drawn_columns(test)):
+        return _blank(ax, "There are no gaps to draw.")
+    places, centres = np.arange(len(columns)), test.means[columns, None]
+    both = (test.quantiles[:, columns] - centres) / test.units[columns, None]
+    styles = ("observed", BLUE, places - 0.17), ("drawn", ORANGE, places + 0.17)
+    for quantiles, (label, colour, heights) in zip(both, styles, strict=True):
+        lowest, low, median, high, highest = quantiles.T
+        ax.hlines(heights, lowest, highest, colour, linewidth=1)
+        ax.barh(heights, high - low, 0.26, low, color=colour, label=label)
+        ax.plot(median, heights, "o", color="white", markeredgecolor=colour, markersize=5)
+    ax.set_yticks(places, [shown(test.column_labels[at]) for at in columns], parse_math=False)
+    ax.set(xlabel="standard deviations from the observed mean", ylim=(len(places) - 0.4, -0.6))
+    ax.use_sticky_edges = False
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0, frameon=False)
+    return ax
+
+
 def plot_spectrum(fit: Any, ax: Axes | None = None) -> Axes:
     """Plot the singular values of a fitted estimator or a `Result`, by mode for a tensor."""
     result = getattr(fit, "result_", fit)

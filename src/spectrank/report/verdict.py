@@ -70,7 +70,12 @@ def _column_caveats(test: Assessment) -> tuple[list[Caveat], Integers]:
         if blind[at] and column_ratios(test, test.column_errors)[at] < _USELESS:
             return "its gaps come with gaps in the columns that would predict it"
         if blind[at]:
-            return f"its fills are little or no better than the {test.baseline_name}"
+            cause = (
+                "its gaps come with gaps in other columns, and "
+                if at in test.gap_companions
+                else ""
+            )
+            return f"{cause}its fills are little or no better than the {test.baseline_name}"
         if leaky[at]:
             return f"its {LEVEL:.0%} intervals held only {hits[at]:.0%} of its hidden values"
         side = "above" if test.shifts[at] > 0 else "below"
@@ -129,6 +134,8 @@ def judge(test: Assessment, converged: bool) -> Verdict:
             f"Its {LEVEL:.0%} intervals held {share:.0%} of the hidden values"
             + (", so they are too narrow." if leaky else ".")
         )
+    if test.hidden_on != "scattered":
+        reasons.append("The gaps are not scattered at random, so the hidden values copied them.")
     if not converged:
         reasons.append("The fit stopped before it had converged.")
     if column_count or row_count:

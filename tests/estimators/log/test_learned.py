@@ -245,3 +245,14 @@ def test_any_log_gets_finite_answers(entries, features, biases):
     assert np.isfinite([low, high]).all()
     assert ((low <= found) & (found <= high)).all()
     assert pairs[0][1] not in model.recommend(9)
+
+
+def test_a_refit_does_not_lose_a_weak_direction(monkeypatch):
+    monkeypatch.setattr("spectrank.estimators.log.validation._MOST_FOLDS", 1)
+    monkeypatch.setattr("spectrank.estimators.log.validation.SMALL", 0)  # No rival, for speed.
+    rng = np.random.default_rng(2)
+    U, V = (np.linalg.qr(rng.standard_normal((300, 5)))[0] for _ in range(2))
+    pairs = np.column_stack(np.divmod(cells := rng.permutation(90_000)[:9000], 300))
+    values = (U * np.logspace(3, 0, 5) @ V.T).take(cells)
+    model = sr.MatrixCompletion().fit(pairs[:5950], values[:5950])
+    assert np.std(model.predict(pairs[5950:]) - values[5950:]) < 1e-6

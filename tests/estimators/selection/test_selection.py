@@ -24,7 +24,7 @@ def with_error(name, rmse):
 def test_each_fold_splits_the_observed_cells(rows, columns, fraction, seed):
     seen = np.random.default_rng(seed).random((rows, columns)) < fraction
     seen[0, 0] = True
-    by_table = holdout.table_folds(seen, seed)
+    by_table = holdout.scattered_folds(seen, seed)
     for train, held_out in by_table + holdout.tensor_folds(seen, find_runs(seen), seed):
         assert train.any()
         assert len(held_out)
@@ -78,3 +78,41 @@ def test_stacking_weighs_independent_errors_by_their_precision():
     assert_allclose([weight for _, weight in kept], [0.8, 0.2], atol=0.01)
     twin = Candidate("baseline", HeldOut(0 * errors[1], errors[1]))
     assert stacked([candidates[1]], twin, np.arange(20_000), 0) == [(twin, 1.0)]
+
+
+@given(st.integers(3, 90), st.integers(2, 12), st.sampled_from("rsd"), st.integers(0, 99))
+def test_folds_hold_out_only_observed_cells_whatever_the_gaps(rows, columns, pattern, seed):
+    table = np.random.default_rng(seed).standard_normal((rows, columns))
+    lost = {"r": np.arange(rows) > 0.6 * rows, "s": np.arange(rows) % 3 == 0, "d": table[:, -1] > 0}
+    table[lost[pattern], : 1 + seed % (columns - 1)] = np.nan
+    for train, held_out in holdout.table_folds(table, seed).folds:
+        assert_array_equal(
+            np.sort([*np.flatnonzero(train), *held_out]), np.flatnonzero(table == table)
+        )
+
+
+def test_held_out_cells_copy_the_pattern_and_the_rows_of_the_real_gaps():
+    rng = np.random.default_rng(0)
+    table = rng.standard_normal((1500, 5))
+    lost = rng.random(1500) < 1 / (1 + np.exp(1.2 - 1.5 * table[:, 4]))
+    table[lost, :2] = np.nan
+    folds, kind = holdout.table_folds(table, 0)
+    hidden = np.array([~fold.train & ~np.isnan(table) for fold in folds])
+    assert kind == "other rows"
+    assert_array_equal(hidden[..., 0], hidden[..., 1])
+    drivers = table[np.nonzero(hidden[..., 0])[1], 4]
+    assert drivers.mean() == pytest.approx(table[lost, 4].mean(), abs=0.15)
+
+
+def test_a_panels_trailing_block_is_copied_to_other_series():
+    table = np.random.default_rng(0).standard_normal((31, 38))
+    table[-12:, 0] = np.nan
+    folds, kind = holdout.table_folds(table, 0)
+    rows = np.concatenate([fold.held_out for fold in folds]) // 38
+    assert (kind, set(rows)) == ("other columns", set(range(19, 31)))
+
+
+def test_scattered_gaps_are_taken_for_scattered():
+    rng = np.random.default_rng(0)
+    tables = np.where(rng.random((50, 200, 8)) < 0.2, np.nan, rng.standard_normal((50, 200, 8)))
+    assert sum(holdout.table_folds(table, 0).kind == "scattered" for table in tables) >= 48

@@ -6,6 +6,7 @@ from tensors import error_in_gaps, gappy, low_rank
 import spectrank as sr
 from spectrank.estimators.selection.gap_patterns import find_runs
 from spectrank.estimators.selection.holdout import tensor_folds
+from spectrank.report.verdict import judge
 from spectrank.solvers.tensor.covariance import TensorCovariance
 from spectrank.solvers.tensor.learner import GapRuns, TrainingTensor
 from spectrank.solvers.tensor.message_passing import Kronecker
@@ -129,3 +130,28 @@ def test_a_long_mode_has_the_same_cosines_without_a_matrix():
     coefficients = long.transform(tensor.copy(), 1)
     np.testing.assert_allclose(coefficients[:, 3], tensor @ cosine)
     np.testing.assert_allclose(long.transform(coefficients, 1, inverse=True), tensor, atol=1e-12)
+
+
+def test_blocks_that_share_only_one_mode_fall_back_to_the_mean():
+    rng = np.random.default_rng(0)
+    whole = np.einsum("ia,ja,ka", *(rng.standard_normal((n, 2)) for n in (20, 20, 10)))
+    array = whole.copy()
+    array[:10, 10:] = array[10:, :10] = np.nan
+    gaps = np.isnan(array)
+    with pytest.warns(sr.FallbackWarning, match="disconnected groups.* 2,000 gaps"):
+        low, high = (imputer := sr.TensorImputer().fit(array)).transform_interval(array)
+    assert (imputer.is_determined(array) == ~gaps).all()
+    assert np.mean((high - low)[gaps]) > 3 * np.nanstd(array)
+    assert ((low <= whole) & (whole <= high))[gaps].mean() > 0.8
+    assert judge(sr.assess(imputer, array), converged=True).grade != "yes"
+
+
+def test_lost_days_get_each_sensors_own_width():
+    rng = np.random.default_rng(0)
+    days = rng.standard_normal((5, 200, 1)) + 0.3 * rng.standard_normal((5, 200, 24))
+    whole = days * (scales := np.array([1, 1, 2, 3, 5]))[:, None, None]
+    lost = np.broadcast_to(rng.random((5, 200, 1)) < 0.25, whole.shape)
+    array = np.where(lost, np.nan, whole)
+    low, high = sr.TensorImputer().fit(array).transform_interval(array)
+    widths = np.mean(high - low, axis=(1, 2), where=lost)
+    assert widths == pytest.approx(2 * 1.645 * 1.09**0.5 * scales, rel=0.35)

@@ -8,6 +8,7 @@ from ...files.formats.grid import Change
 from ...files.numbers.precision import Precision
 from ...files.sheet import Sheet
 from ...files.source import Source
+from ...files.stacked import check_stackable, stacked_bytes
 from ...files.writing import Rewrite, Target, packed
 from ...report.cells import ArrayCells
 from ...wording import counted
@@ -24,6 +25,8 @@ def fill_table(job: Job, source: Source, request: Request, outputs: FillOutputs)
         sheet = Sheet.read(source, job.reading, wide=True)
         table = WideTable.of(job, sheet, request)
         rewrite = Rewrite(sheet, outputs.main, {at: p.values for at, p in table.columns.items()})
+    if outputs.long:
+        check_stackable(outputs.long, sheet, outputs.imputations)
     imputer = table.imputer(request)
     with job.timing("fit"):
         filled = imputer.fit_transform(table.numbers)
@@ -43,6 +46,11 @@ def fill_table(job: Job, source: Source, request: Request, outputs: FillOutputs)
             changes.append(Change(at, gaps, fills, precision))
         return rewrite.content(changes)
 
+    def rounded(numbers: Floats) -> Floats:
+        for k, _, gaps, precision in plans:
+            numbers[gaps, k] = precision.rounded(numbers[gaps, k], table.spans[k])
+        return numbers
+
     count = sum(len(gaps) for _, _, gaps, _ in plans)
     spellings = spelled_gaps(job, table.columns.values())
     job.lines.append(f"filled {counted(count, 'gap')}" + (f": {spellings}" if count else ""))
@@ -51,6 +59,15 @@ def fill_table(job: Job, source: Source, request: Request, outputs: FillOutputs)
         job.lines[-1] += f"; {locked:,} more hold a formula or are merged, and stay as they are"
     note_model(job, imputer, " standard deviations")
     outputs.write(job, imputer, table.numbers, filled, content)
+    if long := outputs.long:
+        copies = [
+            table.numbers,
+            *map(rounded, imputer.iter_samples(table.numbers, outputs.imputations)),
+        ]
+        job.write(long.path, stacked_bytes(long, sheet, list(table.columns), copies))
+        job.lines.append(
+            f"wrote {counted(outputs.imputations, 'random imputation')} to {long.path}"
+        )
     if outputs.report:
         write_page(job, outputs.report, sheet.name, imputer, table.cells())
 
@@ -60,7 +77,7 @@ def fill_tensor(job: Job, source: Source, request: Request, outputs: FillOutputs
     target, imputer = Target(outputs.main, "npy"), tensor_imputer(request)
     if target.kind != "npy":
         raise ValueError(f"an array is written as .npy, but the output is named {target.path.name}")
-    if outputs.draws or outputs.decimals is not None:
+    if outputs.imputations or outputs.decimals is not None:
         raise ValueError("--imputations and --decimals apply to a table, not a .npy array")
     array = read_array(source)
     with job.timing("fit"):

@@ -16,7 +16,6 @@ from ...checks import Array, Floats
 from ...errors import FallbackWarning, logger, warn
 from ...kernels.threads import serial_blas
 from ...operators.terms.observed import InMemory, Observed
-from ...result import Result
 from ...solvers.options import FitOptions
 from ...spectra import MirrorMap, Penalty
 from ...storage.atomic import Location
@@ -37,7 +36,7 @@ from .queries import UNSEEN, CompletionQueries
 from .residual import BiasResiduals, held_out_count_components
 from .resuming import checkpointed
 from .seen import SeenCells
-from .validation import CompletionProblem, FactorValidation, validate
+from .validation import CompletionProblem, FactorValidation, refitted, validate
 
 
 class _Estimates(NamedTuple):
@@ -263,12 +262,10 @@ class MatrixCompletion(CompletionQueries, RegressorMixin, SpectralEstimator):
     def _learn(
         self, problem: CompletionProblem, validation: FactorValidation, options: FitOptions
     ) -> _Estimates:
-        def learn(options: FitOptions) -> tuple[FactorPosterior, Result, float]:
-            logger.info("learning from all %d values", problem.entries.size)
-            posterior, fit, unit = problem.fit(validation.start, options)
-            return posterior, fit.result, unit
-
-        (posterior, result, unit), offsets = options.in_stage("learn", learn), problem.offsets
+        (posterior, result, unit, setback), offsets = (
+            refitted(problem, validation, options),
+            problem.offsets,
+        )
         result = replace(result, estimate=replace(result.estimate, s=unit * result.estimate.s))
         held_out = validation.held_out.clipped(*problem.limits)
         self._record(LEARNED, self.max_rank, result, held_out)
@@ -278,6 +275,7 @@ class MatrixCompletion(CompletionQueries, RegressorMixin, SpectralEstimator):
             side[: len(biases), -1] += biases
         components = held_out.variances / unit**2 if held_out else np.empty((0, 2))
         calibration = Calibration.fit(held_out, components, unit)
+        calibration = calibration.after_refit(*setback) if setback else calibration
         return _Estimates(offsets, unit, rows, cols, posterior, calibration)
 
     @property

@@ -16,7 +16,6 @@ from ...kernels.devices import device_namespace
 from ...wording import listing
 from ..columns.bounds import parse_bounds
 from ..columns.ids import Vocabulary, id_columns, is_lazy
-from ..selection import check_level
 from .axis import Axis, apart
 from .fitted import CompletionModel, Ranked, most_similar
 from .ranking import Ranking
@@ -45,7 +44,7 @@ class CompletionQueries:
 
     def predict_interval(self, pairs: Any, level: float = 0.9) -> tuple[Any, Any]:
         """Return `(low, high)`, between which a pair's value lies with probability `level`."""
-        level = check_level(level)
+        level = checks.level(level)
         if is_lazy(pairs):
             return self._lazily(pairs, "predict_interval", ["low", "high"], float, level=level)
         rows, cols, blank = self._answerable(pairs)

@@ -1,6 +1,7 @@
-"""Fitting the learned default with entries held out, to calibrate it and judge a trace norm by."""
+"""Fitting the learned default with entries held out, and checking its refit against that."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -10,15 +11,17 @@ import numpy as np
 from ...checks import Floats
 from ...errors import logger
 from ...operators.terms.observed import Cells, Observed
+from ...result import Result
 from ...solvers.learned.initial_state import InitialState
 from ...solvers.learned.rank_selection import SMALL, FactorFit
 from ...solvers.options import FitOptions
 from ..penalised.tuning import Choice
-from ..selection import HeldOut, entry_folds
+from ..selection import HeldOut, entry_folds, is_setback
 from .biases import Biases
 from .factor_posterior import FactorPosterior, SideFeatures, learn_posterior
 
 _MOST_FOLDS = 3  # Each is a whole fit with its own search for the rank, so fewer than a penalty's.
+_NOISIER = 4  # A refit whose noise has grown less than this is spared a pass over the entries.
 
 
 class CompletionProblem(NamedTuple):
@@ -102,3 +105,49 @@ def _fold(
     actual, predicted, *variances = rest.listed(scores).T
     held_out = HeldOut(actual, predicted, np.column_stack(variances))
     return FactorValidation(held_out, fit.factorisation.position(), fit.at_rank_limit)
+
+
+class Refit(NamedTuple):
+    """The factor model as fitted to all the entries, in multiples of `unit`."""
+
+    posterior: FactorPosterior
+    result: Result
+    unit: float
+    setback: tuple[float, float] | None
+    """If it is far worse than the validated fit, these are that one's squared error and its own."""
+
+
+def refitted(
+    problem: CompletionProblem, validation: FactorValidation, options: FitOptions
+) -> Refit:
+    """Go on from the first fold's fit with all the entries, and check that nothing was lost.
+
+    Offering new directions can lose a weak one that the fold had found, so then it tries without.
+    """
+    start = validation.start
+
+    def learn(options: FitOptions) -> tuple[FactorPosterior, Result, float]:
+        logger.info("learning from all %d values", problem.entries.size)
+        posterior, fit, unit = problem.fit(start, options)
+        return posterior, fit.result, unit
+
+    def checked(name: str, options: FitOptions) -> Refit:
+        posterior, result, unit = options.in_stage(name, learn)
+        if start is None or posterior.noise_variance < _NOISIER * start.noise_variance:
+            return Refit(posterior, result, unit, None)
+
+        def rss(cells: Cells) -> float:
+            residuals = problem.offsets.residuals(cells) / unit
+            return float(np.sum((residuals - posterior.means(cells.rows, cells.cols)) ** 2))
+
+        errors = (
+            validation.held_out.mse / unit**2,
+            problem.entries.summed(rss) / problem.entries.size,
+        )
+        return Refit(posterior, result, unit, errors if is_setback(*errors) else None)
+
+    first = checked("learn", options)
+    if first.setback is None or start is None or not start.rank:
+        return first
+    second = checked("learn-again", replace(options, max_rank=start.rank))
+    return first if second.setback and second.setback > first.setback else second

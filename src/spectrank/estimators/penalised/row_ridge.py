@@ -92,13 +92,13 @@ class RowRidge:
             return np.zeros(table.shape)
         return (coefficients(table, self.basis, self.ridges) * self.refit_ratios) @ self.basis.T
 
-    def variance_components(self, table: Floats) -> Floats:
+    def variance_components(self, table: Floats, counts: Integers) -> Floats:
         """Return each cell's `count_components`, of shape (rows, columns, 2)."""
         components = count_components(np.count_nonzero(~np.isnan(table), axis=1))
         return np.broadcast_to(components[:, None], (*table.shape, components.shape[1]))
 
-    def standardised_draws(self, table: Floats, count: int, rng: np.random.Generator) -> Floats:
-        return rng.standard_normal((count, *table.shape))
+    def standardised_draws(self, table: Floats, rng: np.random.Generator) -> Floats:
+        return rng.standard_normal(table.shape)
 
     def of_entries(self, cols: Integers, values: Floats) -> Floats:
         """Return b * refit_ratios, for one sparse row."""

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ...storage.records import Record, mapped
 
 # Version 1 stored the class and field names of spectrank 0.1.0. Version 2 writes a record's name in
@@ -46,7 +48,13 @@ def _from_version_1(record: Record) -> Record:
     if not kind.endswith(("Imputer", "Completion", "Regressor")):
         kind, renamed = _RENAMED.get(kind, (re.sub(r"\B(?=[A-Z])", "_", kind).lower(), {}))
     names = _ANYWHERE | renamed
-    return Record(kind, {names.get(name, name): value for name, value in record.fields.items()})
+    fields = {names.get(name, name): value for name, value in record.fields.items()}
+    if kind == "table_model" and fields["model"].kind == "ensemble":
+        # Its intervals had only the first of three components of variance.
+        old = fields["calibration"].fields
+        weights = np.append(old["component_weights"], [0, 0])
+        fields["calibration"] = Record("calibration", old | {"component_weights": weights})
+    return Record(kind, fields)
 
 
 _STEPS: list[Callable[[Record], Record]] = [_from_version_1]

@@ -64,13 +64,15 @@ RECORDS = {
         Result, "estimate objective gap converged n_iter history method residual best_iter trouble"
     ),
     "step": Stored(Step, "iteration objective gap rank seconds step_size validation_rmse"),
-    "calibration": Stored(Calibration, "component_weights column_scales quantiles"),
+    "calibration": Stored(
+        Calibration, "component_weights column_scales quantiles skews tested_variances"
+    ),
     "row_ridge": Stored(RowRidge, "basis", weights="ridges", gains="refit_ratios"),
     "posterior": Stored(Posterior, "moments noise_weights"),
     "factor_prior": Stored(FactorPrior, "has_bias covariance intercept slopes slope_covariances"),
     # Tables.
     "table_model": Stored(TableModel, "columns model calibration"),
-    "column_summary": Stored(ColumnSummary, "means scales counts groups limits"),
+    "column_summary": Stored(ColumnSummary, "means scales counts groups limits whole"),
     "ensemble": Stored(Ensemble, "candidates weights"),
     "factor_model": Stored(FactorModel, "columns row_prior degrees_of_freedom noise_variance"),
     "mixture_model": Stored(MixtureModel, "mixture transform"),

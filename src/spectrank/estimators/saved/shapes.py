@@ -21,6 +21,11 @@ def _expect(record: Record, **shapes: tuple[int | None, ...]) -> None:
         _same(f"{record.kind}.{name}", np.shape(record[name]), shape)
 
 
+def _optional(record: Record, length: int, *names: str) -> None:
+    """Check the lengths of vectors that may be absent, or one value for all."""
+    _expect(record, **{name: (length,) for name in names if np.ndim(record.fields.get(name, 0))})
+
+
 def _same(name: str, found: tuple[int, ...], wanted: tuple[int | None, ...]) -> None:
     pairs = zip(found, wanted, strict=False)
     if len(found) != len(wanted) or any(length not in (own, None) for own, length in pairs):
@@ -40,6 +45,7 @@ def _estimate(fitted: Record, rows: int | None, cols: int) -> None:
 
 def _calibration(record: Record, components: int | None, columns: int | None) -> None:
     _expect(record, component_weights=(components,), column_scales=(columns,), quantiles=(None,))
+    _optional(record, len(record["column_scales"]), "skews", "tested_variances")
 
 
 def _row_ridge(record: Record, columns: int) -> None:
@@ -81,8 +87,9 @@ def _table(fitted: Record) -> None:
     _estimate(fitted, None, count)
     each = (count,)
     _expect(table["columns"], means=each, scales=each, counts=each, groups=each, limits=(2, count))
+    _optional(table["columns"], count, "whole")
     model, varying = table["model"], int(np.count_nonzero(table["columns"]["scales"] > 0))
-    _calibration(table["calibration"], 2 if model.kind == "row_ridge" else 1, varying or None)
+    _calibration(table["calibration"], 2 if model.kind == "row_ridge" else 3, varying or None)
     if model.kind == "row_ridge":
         _row_ridge(model, varying)
         return

@@ -4,19 +4,26 @@ This follows normalised conformal prediction (Lei et al., 2018), but the scale i
 held-out cells as the quantiles, so the coverage is approximate and not guaranteed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
-from ... import checks
 from ...checks import Floats, Integers
+from ...errors import warn_unconverged
 from .scores import HeldOut
 
 _STEPS, _MOST_CELLS = 40, 100_000  # Ample for the fixed point of a few weights.
 _MOST_QUANTILES = 1000  # They resolve a level to 0.1%, and keep a saved model small.
 _DOF = 4.0  # Errors are taken for Student's, so that a few outliers do not set the scale.
 _PRIOR_CELLS = 10.0  # A weight or a column with fewer held-out cells stays near the others.
+_SKEW_CELLS, _SKEW_CLIP = (
+    20.0,
+    4.0,
+)  # A skew needs more cells than a scale, and no one error sets it.
+_TESTED = 0.95  # Past this quantile of a column's variances, too few cells were held out to judge.
+_ALIKE = 10.0  # A gap with more times the median variance is of another kind than most of those.
+_SETBACK = 30.0  # A refit has seen the cells, so chance cannot raise its squared error this much.
 _LEAST, _ROUNDING = 1e-24, 1e-10  # A variance and a width that are rounding, at a variance of 1.
 
 
@@ -38,6 +45,17 @@ def _component_weights(components: Floats, squares: Floats) -> Floats:
     return weights
 
 
+def _skews(errors: Floats, cols: Integers, columns: int) -> tuple[Floats, Floats]:
+    """Return how far each column's standardised errors lean upwards, between -1 and 1.
+
+    That compares the two sides' semideviations. Also returns, for each cell, that of the others.
+    """
+    sides = np.clip([errors, -errors], 0, _SKEW_CLIP) ** 2
+    sums = np.array([np.bincount(cols, side, columns) for side in sides]) + _SKEW_CELLS / 2
+    (up, down), (others_up, others_down) = np.sqrt(sums), np.sqrt(sums[:, cols] - sides)
+    return (up - down) / (up + down), (others_up - others_down) / (others_up + others_down)
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """The map from a cell's components of variance to the half-width of its interval.
@@ -45,11 +63,16 @@ class Calibration:
     The cell's error scale is sqrt(components @ `component_weights`) times its item of
     `column_scales`. `quantiles` are those of |error| / scale on held-out cells, at even levels.
     A tensor's slices along one mode take the place of columns.
+
+    In a table, an interval reaches 1 + `skews` half-widths up, and 1 - `skews` down. The first
+    component is the model's own variance, and its excess over `tested_variances` is never shrunk.
     """
 
     component_weights: Floats
     column_scales: Floats
     quantiles: Floats
+    skews: Floats | float = 0.0
+    tested_variances: Floats | None = None
 
     @classmethod
     def fit(
@@ -59,11 +82,12 @@ class Calibration:
         unit: Floats | float = 1.0,
         cols: Integers | None = None,
         columns: int = 1,
+        skewed: bool = False,
     ) -> "Calibration":
         """Learn from held-out errors, measured in `unit`, and their `components` of variance.
 
-        Given each one's column in `cols`, each of the `columns` gets a scale of its own. With
-        nothing held out, half the errors are taken to exceed the data's spread.
+        Given each one's column in `cols`, each of the `columns` gets a scale of its own, and if
+        `skewed` a skew. With nothing held out, half the errors are taken to exceed the spread.
         """
         if not len(held_out):
             return cls(np.ones(components.shape[1]), np.ones(columns), np.ones(1))
@@ -71,6 +95,7 @@ class Calibration:
         some = slice(None, None, 1 + len(squares) // _MOST_CELLS)
         weights = _component_weights(components[some], squares[some])
         squares, ratios = squares / (components @ weights + _LEAST), np.ones(columns)
+        skews: Floats | float = 0.0
         if cols is not None:
             counts = np.bincount(cols, minlength=columns) + _PRIOR_CELLS
             for _ in range(_STEPS // 4):
@@ -79,14 +104,46 @@ class Calibration:
                 ratios = sums / counts
             # A cell must not count in the scale that it is judged by.
             squares = squares * (counts[cols] - 1) / (sums[cols] - own)
+            if skewed:
+                signs = -np.sign(held_out.residuals)
+                skews, others = _skews(signs * np.sqrt(squares), cols, columns)
+                squares /= (1 + signs * others) ** 2
         count = min(len(squares), _MOST_QUANTILES)
         levels = np.arange(1, count + 1) / (count + 1)
-        return cls(weights, np.sqrt(ratios), np.quantile(squares**0.5, levels, method="weibull"))
+        quantiles = np.quantile(squares**0.5, levels, method="weibull")
+        return cls(weights, np.sqrt(ratios), quantiles, skews)
+
+    def tested_on(self, variances: Floats, cols: Integers) -> "Calibration":
+        """Record the model's own `variances` at the held-out cells, which lie in `cols`."""
+        counts, order = (
+            np.bincount(cols, minlength=len(self.column_scales)),
+            np.lexsort((variances, cols)),
+        )
+        places = (np.cumsum(counts) - counts + np.outer([0.5, _TESTED], counts - 1)).astype(int)
+        medians, highs = np.append(variances[order], 0)[np.where(counts, places, -1)]
+        return replace(self, tested_variances=np.minimum(highs, _ALIKE * medians))
+
+    def after_refit(self, validated_mse: float, refitted_mse: float) -> "Calibration":
+        """Warn, and widen the intervals, if the final fit is far worse than the validated one."""
+        if not is_setback(validated_mse, refitted_mse):
+            return self
+        ratio = (refitted_mse / max(validated_mse, _LEAST)) ** 0.5
+        warn_unconverged(
+            f"the final fit's error is about {ratio:.2g} times that of the validated fit, so "
+            "validation_rmse_ is too low and the intervals are widened; try another random_state"
+        )
+        return replace(self, column_scales=ratio * self.column_scales)
 
     def half_widths(self, components: Floats, level: float) -> Floats:
         """Return half-widths, for `components` of shape (..., columns, components)."""
         scales = np.sqrt(components @ self.component_weights)
-        return self.quantile(level) * self.column_scales * scales + _ROUNDING
+        half_widths = self.quantile(level) * self.column_scales * scales
+        if self.tested_variances is not None:
+            variances = components[..., 0]
+            untested = np.maximum(1 - self.tested_variances / (variances + _LEAST), 0)
+            shortfall = np.maximum(ndtri((1 + level) / 2) ** 2 * variances - half_widths**2, 0)
+            half_widths = np.sqrt(half_widths**2 + untested * shortfall)
+        return half_widths + _ROUNDING
 
     def quantile(self, level: float) -> float:
         """Return the half-width of an interval at this level, in units of a cell's error scale."""
@@ -96,7 +153,6 @@ class Calibration:
         return float(np.interp(level, levels, np.append(0, self.quantiles)) * tail)
 
 
-def check_level(level: object) -> float:
-    if not 0 < (value := checks.number("level", level, 0)) < 1:
-        raise ValueError(f"level must lie between 0 and 1, as in 0.9 for 90%; got {level!r}")
-    return value
+def is_setback(validated_mse: float, refitted_mse: float) -> bool:
+    """Say whether a refit is far worse than its validated fit, on data with a variance near 1."""
+    return refitted_mse > _SETBACK * validated_mse + _ROUNDING

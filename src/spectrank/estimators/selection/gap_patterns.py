@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...checks import Floats, Mask
+from ...checks import Floats, Integers, Mask
 from ...kernels.modes import along, fibres
 from ...solvers.tensor.learner import GapRuns
 
@@ -44,6 +44,15 @@ def find_runs(seen: Mask) -> GapRuns:
     while lag < seen.shape[mode] and in_runs(mode, lag) > fractions[mode] / 2:
         lag *= 2
     return GapRuns(mode, min(3 * lag // 2, seen.shape[mode]), fractions[mode])
+
+
+def run_labels(cells: Integers, shape: tuple[int, ...], runs: GapRuns) -> Integers:
+    """Number the runs that held-out `cells` lie in. The errors within one are not independent."""
+    if not runs.fraction:
+        return np.arange(len(cells))
+    places = list(np.unravel_index(cells, shape))
+    places[runs.mode] = places[runs.mode] // runs.length
+    return np.unique(np.ravel_multi_index(places, shape), return_inverse=True)[1]
 
 
 def gap_odds(seen: Mask) -> Floats:

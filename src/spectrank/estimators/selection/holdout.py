@@ -1,7 +1,7 @@
 """Which observed values are held out. Every fit, and the report, takes its folds from here."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from ...operators import Entries, Operator
 from ...operators.entries import cell_hashes, hashed_parts
 from ...operators.terms.observed import Cells, Observed
 from ...solvers.tensor.learner import GapRuns
-from .gap_patterns import gap_odds, slice_counts
+from .donors import on_earlier_rows, on_matched_rows
+from .gap_patterns import find_runs, gap_odds, slice_counts
+from .missingness import Missingness
 
 T = TypeVar("T")
 
@@ -23,6 +25,13 @@ WANTED_FOR_STACKING = 20_000  # Weights between similar models hang on much smal
 # Scoring more than these in a log, a tensor or the report would cost time, and decide nothing.
 _MOST_SCORED, _MOST_IN_TENSOR, _AMPLE_IN_REPORT = 200_000, 100_000, 20_000
 _AMPLE_IN_COLUMN = 100  # The report also judges each column, and this gives its error to 7%.
+_WANTED_RUNS = 350  # A run's cells err together, so it is runs that steady a slice's error.
+_WANTED_ROWS = 600  # A row's density rests on all its cells, so it is a steady score.
+_REPORT_SEED = 1 << 32  # Added to a fit's seed, it keeps the report's split apart from the fit's.
+_TINY = 60  # Observed cells. Half of so few could not tell a pattern from chance.
+_FEWEST_COPIED = 10  # Fewer copies of the gaps would say less than scattered cells do.
+_BARELY = 0.02  # Of a column's cells: a fifth of what a scattered fold would hold out.
+_FEWEST_SERIES, _PANEL_SHAPE = 8, 3  # A panel has columns to spare, and few rows for each.
 _MOST_TENSOR_CELLS = 1 << 20  # Of all the folds together, since each holds whole tensors.
 
 
@@ -57,16 +66,87 @@ def measurement_folds(op: Operator, seed: int, wanted: int = _WANTED) -> list[Fo
     return [Fold(parts != part, np.flatnonzero(parts == part)) for part in chosen]
 
 
-def table_folds(seen: Mask, seed: int, wanted: int = _WANTED) -> list[Fold]:
+class TableFolds(NamedTuple):
+    """A table's folds, and how their cells were chosen."""
+
+    folds: list[Fold]
+    kind: Literal["scattered", "every cell", "other rows", "other columns"]
+    """The last two have the real gaps' patterns, copied onto other rows or onto other columns."""
+
+
+def table_folds(table: Floats, seed: int, wanted: int = _WANTED) -> TableFolds:
+    """Split the observed cells of standardised columns, so that those held out are like gaps."""
+    seen = ~np.isnan(table)
+    if np.count_nonzero(seen) <= _TINY:
+        return TableFolds(_every_cell(seen, seed), "every cell")
+    return _copied_gaps(table, seed, wanted) or TableFolds(
+        scattered_folds(seen, seed, wanted), "scattered"
+    )
+
+
+def scattered_folds(seen: Mask, seed: int, wanted: int = _WANTED) -> list[Fold]:
     """Split a table's `seen` cells, by a hash of each one's row and column numbers."""
-    if not seen.any():
-        return []
     cells, folds = np.flatnonzero(seen), []
     for fold in measurement_folds(Entries.from_mask(seen), seed, wanted):
         train = np.zeros(seen.shape, bool)
         train[seen] = fold.train
         folds.append(Fold(train, cells[fold.held_out]))
     return folds
+
+
+def _every_cell(seen: Mask, seed: int) -> list[Fold]:
+    """Hold out each cell in turn, with few others from its row or column, as in a Latin square."""
+    rng = np.random.default_rng(seed)
+    parts = np.add.outer(*map(rng.permutation, seen.shape)) % PARTS
+    folds = []
+    for part in range(PARTS):
+        train = seen & (parts != part)
+        train |= seen & ~(train.any(axis=1, keepdims=True) & train.any(axis=0))
+        folds.append(Fold(train, np.flatnonzero(seen & ~train)))
+    return [fold for fold in folds if len(fold.held_out)]
+
+
+def _copied_gaps(table: Floats, seed: int, wanted: int, top_up: bool = True) -> TableFolds | None:
+    """Hold out copies of the real gaps, or return None if scattered cells would do as well.
+
+    With `top_up`, columns that the copies barely touch are tested at scattered cells in other rows.
+    """
+    missingness, rng = Missingness.of(table), np.random.default_rng(seed)
+    if missingness.is_scattered:
+        return None
+    (rows, columns), seen = table.shape, ~np.isnan(table)
+    # In a panel with times as rows, a series is too short to spare its own end.
+    panel = missingness.in_runs and columns >= _FEWEST_SERIES and rows <= _PANEL_SHAPE * columns
+    copies: Iterator[Mask]
+    if panel:
+        copies = map(np.transpose, on_matched_rows(table.T, np.zeros(rows), 1 / PARTS, rng))
+    elif missingness.in_runs:
+        copies = on_earlier_rows(~seen, 1 / PARTS, rng)
+    else:
+        # The fourth power favours the columns that drive the gaps over those that go with them.
+        relevance = np.max(missingness.correlations**4, axis=0)
+        copies = on_matched_rows(table, relevance, 1 / PARTS, rng)
+    parts = rng.integers(PARTS, size=seen.shape, dtype=np.int8)
+
+    def fold(part: int, hidden: Mask) -> Fold:
+        if top_up and not panel and hidden.any():
+            untouched = hidden.sum(axis=0) < _BARELY * seen.sum(axis=0)
+            hidden = hidden | (parts == part) & seen & untouched & ~hidden.any(
+                axis=1, keepdims=True
+            )
+        return Fold(seen & ~hidden, np.flatnonzero(hidden))
+
+    folds = _enough(map(fold, range(PARTS), copies), lambda fold: len(fold.held_out), wanted)
+    if sum(len(fold.held_out) for fold in folds) < _FEWEST_COPIED:
+        return None
+    return TableFolds(folds, "other columns" if panel else "other rows")
+
+
+def row_folds(count: int, seed: int) -> list[Fold]:
+    """Split a table's rows, for judging a model of their whole distribution."""
+    parts = np.random.default_rng(seed).permutation(count) % _MOST_FOLDS
+    chosen = _parts_to_hold_out(np.bincount(parts), _WANTED_ROWS)
+    return [Fold(parts != part, np.flatnonzero(parts == part)) for part in chosen]
 
 
 def entry_folds(entries: Observed, seed: int) -> Iterator[tuple[Observed, Observed]]:
@@ -119,7 +199,8 @@ def tensor_folds(seen: Mask, runs: GapRuns, seed: int) -> list[Fold]:
         return Fold(train, np.flatnonzero(seen & ~train))
 
     folds, most = map(fold, range(PARTS)), _MOST_TENSOR_CELLS // seen.size
-    return _enough(folds, lambda fold: len(fold.held_out), _WANTED_IN_TENSOR, most)
+    wanted = max(_WANTED_IN_TENSOR, int(_WANTED_RUNS * runs.length * runs.fraction))
+    return _enough(folds, lambda fold: len(fold.held_out), wanted, most)
 
 
 def report_folds(count: int, columns: int, seed: int) -> list[Integers]:
@@ -128,3 +209,16 @@ def report_folds(count: int, columns: int, seed: int) -> list[Integers]:
     folds = len(_enough([size] * PARTS, int, _WANTED_IN_REPORT))
     rng = np.random.default_rng([seed, 1])  # Apart from the split that the fit is tuned on.
     return list(np.sort(rng.choice(count, (folds, size), replace=False)))
+
+
+def table_report_folds(table: Floats, seed: int) -> TableFolds | None:
+    """Return copies of a table's real gaps for the report to hide, unless those are scattered."""
+    if np.count_nonzero(~np.isnan(table)) <= _TINY:
+        return None
+    return _copied_gaps(table, seed + _REPORT_SEED, _WANTED_IN_REPORT, top_up=False)
+
+
+def tensor_report_folds(seen: Mask, seed: int) -> list[Fold]:
+    """Return runs of a tensor's cells for the report to hide, if its real gaps lie in runs."""
+    runs = find_runs(seen)
+    return tensor_folds(seen, runs, seed + _REPORT_SEED) if runs.fraction else []

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...checks import Floats
+from ...checks import Floats, Integers
 from .candidates import PreparedRows, RowModel
 
 
@@ -22,6 +22,15 @@ def pooled_moments(moments: list[Any], weights: Floats, shape: tuple[int, ...]) 
     for (means, variances), weight in zip(moments, weights, strict=True):
         variance += weight * (variances + (means - mean) ** 2)
     return out
+
+
+def variance_components(variances: Floats, leverages: Floats) -> Floats:
+    """Return what an error's variance may grow with, along a last axis.
+
+    That is the model's variance; its square, so that hard gaps and easy ones can be corrected
+    apart; and the variance times the row's leverage, which is large where a fill extrapolates.
+    """
+    return np.stack([variances, variances * np.minimum(variances, 1), variances * leverages], -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,26 +56,26 @@ class Ensemble:
             means += weight * fit.conditional_moments(rows, False)[0]
         return means
 
-    def variance_components(self, table: Floats) -> Floats:
-        """Return each gap's predictive variance as its only component, along a third axis."""
+    def variance_components(self, table: Floats, counts: Integers) -> Floats:
+        """Return each gap's `variance_components`. The columns were fitted on `counts` cells."""
         rows = PreparedRows(table)
         moments = [
             np.mean([fit.conditional_moments(rows, True) for fit in fits], axis=0)
             for fits in self.candidates
         ]
-        return pooled_moments(moments, self.weights, table.shape)[1, ..., None]
+        leverages = np.nansum(table**2, axis=1, keepdims=True) / counts
+        return variance_components(pooled_moments(moments, self.weights, table.shape)[1], leverages)
 
-    def standardised_draws(self, table: Floats, count: int, rng: np.random.Generator) -> Floats:
-        """Draw the gaps `count` times, with mean 0 and variance 1. A row comes from one model."""
-        out, prepared = rng.standard_normal((count, *table.shape)), PreparedRows(table)
-        uniforms = rng.random((count, len(table)))
+    def standardised_draws(self, table: Floats, rng: np.random.Generator) -> Floats:
+        """Draw the gaps once, with mean 0 and variance 1. A row comes from one model."""
+        out, uniforms = rng.standard_normal(table.shape), rng.random(len(table))
         for fit, weight in self._weighted_fits():
-            draws, rows = np.nonzero((uniforms >= 0) & (uniforms < weight))
+            chosen = (uniforms >= 0) & (uniforms < weight)
             uniforms -= weight
-            if len(rows):
-                means, variances = fit.conditional_moments(prepared, True)[:, rows]
+            if len(rows := table[chosen]):
+                means, variances = fit.conditional_moments(PreparedRows(rows), True)
                 deviations = np.sqrt(np.where(variances > 0, variances, np.inf))
-                out[draws, rows] = (fit.draws(table[rows], rng) - means) / deviations
+                out[chosen] = (fit.draws(rows, rng) - means) / deviations
         return out
 
     @property

@@ -1,5 +1,6 @@
 """Filling the gaps in a table."""
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
@@ -17,10 +18,11 @@ from ..columns.bounds import parse_bounds
 from ..columns.frames import Table
 from ..penalised.measured import Measurements
 from ..penalised.row_ridge import RowRidge, count_components
-from ..selection import Calibration, check_level, table_folds
+from ..selection import Calibration, table_folds
 from .ensemble import Ensemble
 from .learning import learn_table, principal_part
 from .model import TableModel
+from .sampling import imputations
 from .summary import ColumnSummary
 
 
@@ -86,22 +88,28 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
 
         An observed cell has its own value in both.
         """
-        level, table = check_level(level), self._read(X)
+        level, table = checks.level(level), self._read(X)
         low, high = self.filler_.intervals(table.numbers, self.numeric_bounds(), level)
         return table.rebuilt(low), table.rebuilt(high)
 
     def sample(self, X: Any, n: int = 1, random_state: int | None = None) -> Any:
-        """Return `n` copies of `X` with its gaps drawn from the one fitted model.
+        """Return `n` multiple imputations of `X`, each from its own draw of the parameters.
 
         An array gives one of shape (n, rows, columns), and a frame gives a list of frames. The
-        seed is the estimator's, unless `random_state` is given.
+        seed is the estimator's, unless `random_state` is given, so a second call repeats the draws.
+        For an analysis, pass the table that was fitted, and combine the results with `pool`.
         """
+        tables = list(self.iter_samples(X, n, random_state))
+        return np.stack(tables) if isinstance(tables[0], np.ndarray) else tables
+
+    def iter_samples(self, X: Any, n: int, random_state: int | None = None) -> Iterator[Any]:
+        """Return the imputations of `sample` one at a time, which bounds the memory."""
         n, table = checks.whole("n", n, 1), self._read(X)
-        seed = self._seed() if random_state is None else random_state
-        rng = np.random.default_rng(checks.whole("random_state", seed, 0))
-        draws = self.filler_.samples(table.numbers, self.numeric_bounds(), n, rng)
-        tables = [table.rebuilt(draw) for draw in draws]
-        return np.stack(tables) if isinstance(table.source, np.ndarray) else tables
+        seed = (
+            self._seed() if random_state is None else checks.whole("random_state", random_state, 0)
+        )
+        refits, bounds = self.penalty_ == LEARNED and not self.max_rank_, self.numeric_bounds()
+        return map(table.rebuilt, imputations(self.filler_, table.numbers, bounds, n, seed, refits))
 
     @property
     def mean_(self) -> Floats:
@@ -170,7 +178,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
     def _solve(self, columns: ColumnSummary, table: Floats) -> None:
         varies, options = columns.scales > 0, self._options()
         seen = ~np.isnan(table) & (varies | ~varies.any())
-        folds = table_folds(seen, options.seed)
+        folds, kind = table_folds(np.where(seen, table, np.nan), options.seed)
         data = Measurements(Entries.from_mask(seen), table[seen], [f.train[seen] for f in folds])
         shrunk, held_out = self._fit_penalised(data, options)
         ridge = RowRidge.of(shrunk, self.result_, self.penalty_, data, self.validation_rmse_)
@@ -179,7 +187,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
             counts.append(fold.train.sum(axis=1)[fold.held_out // width])
             cols.append(np.maximum(np.cumsum(varies) - 1, 0)[fold.held_out % width])
         components, count = count_components(np.concatenate(counts)), int(varies.sum()) or 1
-        calibration = Calibration.fit(held_out, components, 1.0, np.concatenate(cols), count)
+        own = None if kind == "other columns" else np.concatenate(cols)
+        calibration = Calibration.fit(held_out, components, 1.0, own, count, skewed=True)
         self.filler_ = TableModel(columns, replace(ridge, basis=ridge.basis[varies]), calibration)
 
     def __sklearn_tags__(self) -> Any:

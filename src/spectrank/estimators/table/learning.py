@@ -18,7 +18,7 @@ from ...solvers.learned.mixture_em import METHOD, fit_mixture
 from ...solvers.options import FitOptions
 from ..selection import Calibration, Candidate, HeldOut, stacked
 from .candidates import MixtureModel, PreparedRows, RowModel, blocks
-from .ensemble import Ensemble, pooled_moments
+from .ensemble import Ensemble, pooled_moments, variance_components
 from .trials import MixtureFits, TableValidation, fit_factors, tried_candidates
 
 # Trials take a sample of the rows: what is quick, but enough for each column to fix a covariance.
@@ -28,6 +28,7 @@ _MOST_ROW_WORK, _MOST_WORK, _MOST_COLUMNS = 2e5, 2e8, 1000  # Beyond, only facto
 # Cells whose variance is past this quantile count for less, as no model can know them.
 _VARIANCE_QUANTILE = 0.99
 _REFIT_STEPS = 5  # Only a few, since the held-out error was that of a mixture stopped early.
+_LEAST_NATS = 1.5  # Noise seldom gets odds of 4.5 to 1 on cells that the fit has not seen.
 _PROBE_ROWS = 100  # Enough to see whether the fills still move, at a small part of a step's cost.
 
 
@@ -42,34 +43,65 @@ class TableFit(NamedTuple):
     """This is the heaviest model's run. Its estimate is None unless that model has factors."""
 
 
+def _row_work(table: Floats) -> float:
+    costs = row_costs(np.isnan(table).sum(axis=1), table.shape[1])
+    return float(costs.mean()) if len(table) else 1.0
+
+
+def affords_mixtures(table: Floats) -> bool:
+    """Say whether models with a full covariance are quick enough to fit to this table."""
+    most = max(_MOST_ROW_WORK, _MOST_WORK / len(table))
+    return table.shape[1] <= _MOST_COLUMNS and _row_work(table) < most
+
+
 def learn_table(table: Floats, limits: Floats, options: FitOptions) -> TableFit:
     """Learn from standardised columns, none of them constant, whose fills stay within `limits`."""
     count, columns = table.shape
-    work = float(row_costs(np.isnan(table).sum(axis=1), columns).mean()) if count else 1.0
-    wanted = max(min(int(_TRIAL_WORK / work), _MOST_TRIAL_ROWS), _TRIAL_ROWS_PER_COLUMN * columns)
+    quick = min(int(_TRIAL_WORK / _row_work(table)), _MOST_TRIAL_ROWS)
+    wanted = max(quick, _TRIAL_ROWS_PER_COLUMN * columns)
     sample = table[np.sort(np.random.default_rng(options.seed).permutation(count)[:wanted])]
     folds, kept = TableValidation(sample, options), []
     if folds.training and columns > 1:
-        affordable = work < max(_MOST_ROW_WORK, _MOST_WORK / count) and columns <= _MOST_COLUMNS
-        found = tried_candidates(sample, folds, affordable and not options.max_rank, options)
+        mix = affords_mixtures(table) and not options.max_rank
+        found = tried_candidates(sample, folds, mix, options)
         variances = min(found, key=lambda each: each.mse).held_out.variances[:, 0] + 1e-30
         scales = np.sqrt(np.minimum(np.quantile(variances, _VARIANCE_QUANTILE) / variances, 1))
         means = Candidate(None, folds.column_means)
         weighted = stacked(found, means, folds.rows, options.seed, means.held_out.scales * scales)
         kept = [(each, weight) for each, weight in weighted if each is not means]
+        if folds.kind == "every cell":
+            kept = [(found[0], 1.0)] if _has_evidence(found[0].held_out, means.held_out) else []
 
     weights = np.array([weight for _, weight in kept])
     moments = [(each.held_out.predicted, each.held_out.variances[:, 0]) for each, _ in kept]
     mean, variance = pooled_moments(moments, weights, folds.cols.shape)
-    held_out = HeldOut(folds.column_means.actual, mean).clipped(*limits[:, folds.cols])
-    calibration = Calibration.fit(held_out, variance[:, None], cols=folds.cols, columns=columns)
+    held_out = HeldOut(folds.column_means.actual, mean).clipped(*folds.in_fold_units(limits))
+    counts = np.count_nonzero(~np.isnan(table), axis=0)
+    components = variance_components(variance, folds.distances / counts[folds.cols])
+    # Columns that stand in for another must not each explain their errors by a scale of their own.
+    cols = None if folds.kind == "other columns" else folds.cols
+    calibration = Calibration.fit(held_out, components, 1.0, cols, columns, skewed=True)
+    calibration = calibration.tested_on(variance, folds.cols)
     if not kept:
         loss = float(np.nansum(table**2 + math.log(2 * math.pi))) / 2
         result = drive([State(loss, finished=True)], METHOD, 1)
         return TableFit(Ensemble([], weights), calibration, held_out, folds.cols, result)
     probe = folds.training[0].table[:: 1 + len(sample) // _PROBE_ROWS]
     ensemble, result = _refitted(kept, table, len(sample) == count, PreparedRows(probe), options)
+    if folds.kind != "other columns":  # Those folds have units of their own.
+        rows, cells = folds.first_rows(sample, _PROBE_ROWS)
+        validated = HeldOut(held_out.actual[: len(cells)], mean[: len(cells)])
+        refitted = HeldOut(validated.actual, ensemble.conditional_means(rows).take(cells))
+        calibration = calibration.after_refit(max(validated.mse, held_out.mse), refitted.mse)
     return TableFit(ensemble, calibration, held_out, folds.cols, result)
+
+
+def _has_evidence(model: HeldOut, means: HeldOut) -> bool:
+    """Say whether a model beats the means by its pseudo-Bayes factor (Geisser and Eddy, 1979).
+
+    A relation between two cells is scored at both, so each counts as half.
+    """
+    return model.mse < means.mse * math.exp(-4 * _LEAST_NATS / len(model))
 
 
 def _refitted(

@@ -1,4 +1,4 @@
-"""Fills, intervals and samples in the caller's units, from a model of the standardised columns."""
+"""Fills and intervals in the caller's units, from a model of the standardised columns."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from ...checks import Floats, Integers
 from ...kernels.threads import serial_blas
+from ..columns.bounds import NO_LIMITS
 from ..penalised.row_ridge import RowRidge
 from ..selection import Calibration
 from .candidates import blocks
@@ -40,7 +41,7 @@ class TableModel:
         columns, fills = self.columns, np.zeros(known.shape)
         fills[:, columns.scales > 0] = self.model.conditional_means(scaled)
         fills[columns.cut_off(np.isnan(known))] = 0
-        return self._confined(columns.means + columns.scales * fills, known, bounds)
+        return self.confined(columns.means + columns.scales * fills, known, bounds)
 
     def _half_widths(self, known: Floats, scaled: Floats, level: float) -> Floats:
         """Return half the width of each gap's interval. With no model, it is Gaussian."""
@@ -48,11 +49,12 @@ class TableModel:
         marginal = ndtri((1 + level) / 2) * columns.standard_deviations()
         half_widths = np.tile(marginal, (len(known), 1))
         if varies.any():
-            own = self.calibration.half_widths(self.model.variance_components(scaled), level)
+            components = self.model.variance_components(scaled, columns.counts[varies])
+            own = self.calibration.half_widths(components, level)
             half_widths[:, varies] = own * columns.scales[varies]
         return np.where(columns.cut_off(np.isnan(known)), marginal, half_widths)
 
-    def _confined(self, values: Floats, known: Floats, bounds: Floats) -> Floats:
+    def confined(self, values: Floats, known: Floats, bounds: Floats) -> Floats:
         """Put `values` in the gaps, within the bounds and any limits that the row keeps to."""
         low, high = self.columns.limits
         breaks = ((known < low) | (known > high)).any(axis=1, keepdims=True)
@@ -67,22 +69,20 @@ class TableModel:
 
     def intervals(self, numbers: Floats, bounds: Floats, level: float) -> Floats:
         """Return the low and the high end of each cell's interval, of shape (2, rows, columns)."""
-        out = np.stack([numbers, numbers])
+        out, skews = np.stack([numbers, numbers]), np.zeros(numbers.shape[1])
+        skews[self.columns.scales > 0] = self.calibration.skews
         for rows, known, scaled in self._gappy(numbers, 8):
             half_widths = self._half_widths(known, scaled, level)
-            values = self._centres(known, scaled, bounds) + np.stack([-half_widths, half_widths])
-            out[:, rows] = self._confined(values, known, bounds)
+            leans = np.where(self.columns.cut_off(np.isnan(known)), 0, skews)
+            reaches = half_widths * np.stack([leans - 1, leans + 1])
+            values = self._centres(known, scaled, bounds) + reaches
+            out[:, rows] = self.confined(values, known, bounds)
         return out
 
-    def samples(
-        self, numbers: Floats, bounds: Floats, count: int, rng: np.random.Generator
-    ) -> Floats:
-        """Return `count` draws, which the model shapes and the 90% intervals scale."""
-        samples = np.tile(numbers, (count, 1, 1))
-        for rows, known, scaled in self._gappy(numbers, max(count, 8)):
-            draws = rng.standard_normal((count, *known.shape))
-            draws[..., self.columns.scales > 0] = self.model.standardised_draws(scaled, count, rng)
-            deviations = self._half_widths(known, scaled, 0.9) / ndtri(0.95)
-            values = self._centres(known, scaled, bounds) + deviations * draws
-            samples[:, rows] = self._confined(values, known, bounds)
-        return samples
+    def centres_and_deviations(self, numbers: Floats) -> Floats:
+        """Return each gap's fill, without bounds, and the deviation that its interval implies."""
+        out = np.stack([numbers, np.zeros(numbers.shape)])
+        for rows, known, scaled in self._gappy(numbers, 8):
+            out[0, rows] = self._centres(known, scaled, np.array(NO_LIMITS))
+            out[1, rows] = self._half_widths(known, scaled, 0.9) / ndtri(0.95)
+        return out

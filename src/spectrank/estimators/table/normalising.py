@@ -9,6 +9,7 @@ from ...checks import Floats, Mask
 
 _KNOTS = 33  # Even in the normal score, so the tails get as many as the middle.
 _STRENGTH = 0.5  # Full normal scores would bend the linear relations between columns too far.
+_STEP = 0.02  # A slope is taken over this much each way, so that near ties cannot make it huge.
 _NODES = np.array([-(3**0.5), 0, 3**0.5]), np.array([1, 4, 1]) / 6  # Three-point Gauss-Hermite.
 
 
@@ -32,17 +33,22 @@ class NormalisingTransform:
     images: list[Floats]
 
     @classmethod
-    def fit(cls, table: Floats) -> "NormalisingTransform":
+    def fit(
+        cls, table: Floats, strengths: Floats | float = _STRENGTH, count: int = _KNOTS
+    ) -> "NormalisingTransform":
+        """Fit up to `count` knots. The normal scores get a weight of `strengths` in each column."""
         all_knots, all_images = [], []
-        for column in table.T:
+        for column, strength in zip(
+            table.T, np.broadcast_to(strengths, table.shape[1]), strict=True
+        ):
             values = np.sort(column[~np.isnan(column)])
             knots = images = np.array([0.0, 1.0])
             if len(values) and values[-1] > values[0]:
                 lowest = ndtri(0.5 / len(values))
-                places = ndtr(np.linspace(lowest, -lowest, _KNOTS)) * len(values)
+                places = ndtr(np.linspace(lowest, -lowest, count)) * len(values)
                 knots = np.unique(values[places.astype(int)])
                 ranks = values.searchsorted(knots) + values.searchsorted(knots, "right")
-                images = (1 - _STRENGTH) * knots + _STRENGTH * ndtri(ranks / (2 * len(values)))
+                images = (1 - strength) * knots + strength * ndtri(ranks / (2 * len(values)))
                 transformed = np.interp(values, knots, images)
                 images = (images - transformed.mean()) / transformed.std()
             all_knots.append(knots)
@@ -54,6 +60,11 @@ class NormalisingTransform:
 
     def backward(self, table: Floats) -> Floats:
         return np.column_stack(list(map(_interpolated, table.T, self.images, self.knots)))
+
+    def log_jacobians(self, table: Floats) -> Floats:
+        """Return the log of the map's slope, summed over each row's observed cells."""
+        rises = self.forward(table + _STEP) - self.forward(table - _STEP)
+        return np.nansum(np.log(rises / (2 * _STEP)), axis=1)
 
     def moments(self, transformed: Floats, gaps: Mask) -> Floats:
         """Return the means and variances at the gaps, from those of the `transformed` cells."""

@@ -36,6 +36,7 @@ class ColumnSummary:
         counts: How many of each column's cells are observed.
         groups: A label that columns share if some chain of rows links them.
         limits: The low and the high limit of its support, or infinities, of shape (2, columns).
+        whole: Whether all its values are whole numbers.
     """
 
     means: Floats
@@ -43,6 +44,7 @@ class ColumnSummary:
     counts: Integers
     groups: Integers
     limits: Floats
+    whole: Mask | bool = False
 
     @classmethod
     def of(cls, numbers: Floats, find_limits: bool) -> "ColumnSummary":
@@ -55,7 +57,16 @@ class ColumnSummary:
         limits = np.tile([[-np.inf], [np.inf]], len(means))
         for at in np.flatnonzero(scales) if find_limits else ():
             limits[:, at] = support_limits(numbers[seen[:, at], at])
-        return cls(means, scales, seen.sum(axis=0), groups, limits)
+        whole = ((numbers == np.rint(numbers)) | ~seen).all(axis=0) & (scales > 0)
+        return cls(means, scales, seen.sum(axis=0), groups, limits, whole)
+
+    def describes(self, numbers: Floats) -> bool:
+        """Say whether `numbers` is the training table, by its columns' counts and moments."""
+        gaps = np.isnan(numbers)
+        if not np.array_equal(self.counts, np.count_nonzero(~gaps, axis=0)):
+            return False
+        misses = np.abs(np.array(moments(numbers, gaps)) - [self.means, self.scales])
+        return bool((misses <= 1e-9 * self.scales + 1e-14 * np.abs(self.means)).all())
 
     @property
     def empty(self) -> Mask:

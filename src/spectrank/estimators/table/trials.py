@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...checks import Floats
+from ...checks import Floats, Integers
 from ...errors import logger
 from ...kernels.devices import device_namespace
 from ...kernels.sparse import by_row_and_column
 from ...solvers.learned.initial_state import InitialState
 from ...solvers.learned.mixture import Mixture
-from ...solvers.learned.mixture_em import Shrinkage, fit_mixture
+from ...solvers.learned.mixture_em import Shrinkage, fit_mixture, split_mixture
 from ...solvers.learned.rank_selection import FactorFit, learn_factors
 from ...solvers.options import FitOptions
+from ..columns.frames import moments
 from ..selection import WANTED_FOR_STACKING, Candidate, HeldOut, Race, table_folds
 from .candidates import FactorModel, MixtureModel, PreparedRows, RowModel
 from .normalising import NormalisingTransform
@@ -32,6 +33,7 @@ _ROWS_EACH, _MOST_COMPONENTS = 8, 64  # A component with fewer rows would fit th
 _MOST_INVERSION = 1 << 27  # Components x columns^3, which keeps a step's inversions under a second.
 _AMPLE_ROWS_PER_COLUMN = 30  # With these a full covariance is about as sure as factors are.
 _NEARLY_EXACT = 0.01  # A squared error below which EM crawls.
+_GAP_FREE = 0.5  # Errors count for less in a column with no gaps, which only new rows may need.
 _LEAST_COUNT = 0.1  # Of the mean count. It keeps a column's few cells from deciding everything.
 
 
@@ -49,33 +51,63 @@ class TableValidation:
         training: For each fold, the table with NaN at its held-out cells too.
         rows, cols: The positions of all the held-out cells, fold by fold.
         column_means: The record of predicting them by their column's mean, which is 0.
+        distances: The sum of squares of what is left in each one's row.
+        kind: How they were chosen, as in `TableFolds`.
     """
 
     def __init__(self, table: Floats, options: FitOptions) -> None:
         seen, xp = ~np.isnan(table), device_namespace(options.device)
-        self._folds = table_folds(seen, options.seed, WANTED_FOR_STACKING)
-        self.training = [PreparedRows(np.where(f.train, table, np.nan), xp) for f in self._folds]
+        self._folds, self.kind = table_folds(table, options.seed, WANTED_FOR_STACKING)
+        self.training, actual, self._units = list[PreparedRows](), [np.empty(0)], [np.empty((2, 0))]
+        distances = [np.empty(0)]
+        for train, cells in self._folds:
+            units = np.repeat([[0.0], [1.0]], table.shape[1], axis=1)
+            if self.kind == "other columns":  # Their hidden ends must not be in their units.
+                means, scales = moments(table, ~train)
+                units = np.array([means, np.where(scales > 0, scales, 1)])
+            scaled = (table - units[0]) / units[1]
+            self.training.append(PreparedRows(np.where(train, scaled, np.nan), xp))
+            distances.append(np.sum(scaled**2, axis=1, where=train)[cells // table.shape[1]])
+            actual.append(scaled.take(cells))
+            self._units.append(units[:, cells % table.shape[1]])
         cells = np.concatenate([np.empty(0, int), *(fold.held_out for fold in self._folds)])
         self.rows, self.cols = np.divmod(cells, table.shape[1])
         counts, scales = seen.sum(axis=0), np.ones(table.shape[1])
         if self._folds:
             scales = (counts + _LEAST_COUNT * counts.mean()) ** -0.5
             scales /= math.sqrt(np.mean(scales[np.nonzero(seen)[1]] ** 2))
-        actual = table.take(cells)
-        self.column_means = HeldOut(actual, np.zeros_like(actual), scales=scales[self.cols])
+        if self.kind == "other rows":
+            scales *= np.where(seen.all(axis=0), _GAP_FREE, 1)
+        values, self.distances = np.concatenate(actual), np.concatenate(distances)
+        self.column_means = HeldOut(values, np.zeros_like(values), scales=scales[self.cols])
+
+    def in_fold_units(self, limits: Floats) -> Floats:
+        """Return the columns' `limits` at each held-out cell, of shape (2, cells)."""
+        means, scales = np.hstack(self._units)
+        return (limits[:, self.cols] - means) / scales
+
+    def first_rows(self, table: Floats, most: int) -> tuple[Floats, Integers]:
+        """Return some rows of `table` as the first fold has them, and their held-out cells.
+
+        Those are the first held-out cells, as positions among the rows that are returned.
+        """
+        train, cells = self._folds[0]
+        rows, places = np.unique(self.rows[: min(most, len(cells))], return_inverse=True)
+        positions = places * table.shape[1] + self.cols[: len(places)]
+        return np.where(train[rows], table[rows], np.nan), positions
 
     def scored(self, models: Sequence[RowModel]) -> HeldOut:
         """Return the held-out predictions of one model from each fold."""
         pairs = zip(models, self.training, strict=True)
-        moments = (model.conditional_moments(rows, True) for model, rows in pairs)
-        folds = zip(moments, self._folds, strict=True)
+        answers = (model.conditional_moments(rows, True) for model, rows in pairs)
+        folds = zip(answers, self._folds, strict=True)
         means, variances = np.hstack([each.reshape(2, -1)[:, f.held_out] for each, f in folds])
         held_out = replace(self.column_means, predicted=means, variances=variances[:, None])
         logger.info("trying %s: held-out RMSE %.4g", models[0].name, math.sqrt(held_out.mse))
         return held_out
 
 
-def _em_slowdown(table: Floats) -> int:
+def em_slowdown(table: Floats) -> int:
     """Return a multiple for the steps of EM, which slows once a column is under half observed."""
     least_fraction = max(np.count_nonzero(~np.isnan(table), axis=0).min(), 1) / len(table)
     return min(math.ceil(0.5 / least_fraction), _MOST_SLOWDOWN)
@@ -85,10 +117,8 @@ def _mixture_candidates(
     folds: TableValidation, transform: NormalisingTransform | None, seed: int
 ) -> Iterator[Candidate[MixtureFits]]:
     """Yield a Gaussian, a Student distribution, then larger mixtures until two bring no gain."""
-    from sklearn.cluster import kmeans_plusplus  # Slow to import, and only this needs it.
-
     training, table = [rows.after(transform) for rows in folds.training], folds.training[0].table
-    (count, columns), path_steps = table.shape, _PATH_STEPS * _em_slowdown(table)
+    (count, columns), path_steps = table.shape, _PATH_STEPS * em_slowdown(table)
 
     def scored(mixtures: list[Mixture], shrinkage: Shrinkage) -> Candidate[MixtureFits]:
         models = [MixtureModel(mixture, transform) for mixture in mixtures]
@@ -97,15 +127,6 @@ def _mixture_candidates(
     def advanced(starts: list[Mixture], shrinkage: Shrinkage) -> list[Mixture]:
         pairs = zip(training, starts, strict=True)
         return [fit_mixture([rows], start, shrinkage, path_steps).mixture for rows, start in pairs]
-
-    def split(at: int, whole: Mixture, size: int) -> Mixture:
-        """Fit `size` components from k-means++ seeds (Arthur and Vassilvitskii, 2007)."""
-        rows, state = training[at], np.random.SeedSequence([seed, at, size]).generate_state(1)[0]
-        filled = np.tanh(whole.conditional_moments(rows, False)[0][rows.order] / 3)  # No outliers.
-        centres = kmeans_plusplus(filled, size, random_state=state)[0]
-        nearness, same = centres @ filled.T - np.sum(centres**2, axis=1)[:, None] / 2, [0] * size
-        start = Mixture(np.ones(size) / size, whole.means[same], whole.scale_matrices[same], _DOF)
-        return fit_mixture([rows], start, shrinkage, _MIXTURE_STEPS, [nearness]).mixture
 
     path, strength = Race[MixtureFits](_GAIN, patience=1), max(_FIRST_SHRINKAGE * count, columns)
     mixtures = [Mixture.standard_normal(columns)] * len(training)
@@ -123,7 +144,10 @@ def _mixture_candidates(
     yield scored(students := advanced(starts, shrinkage), shrinkage)
     most = min(_MOST_COMPONENTS, _MOST_INVERSION / columns**3, count / max(_ROWS_EACH, columns / 2))
     while size <= most and not sizes.is_over:
-        mixtures = [split(at, student, size) for at, student in enumerate(students)]
+        mixtures = [
+            split_mixture(student, training[at], size, shrinkage, _MIXTURE_STEPS, [seed, at, size])
+            for at, student in enumerate(students)
+        ]
         yield sizes.enter(scored(mixtures, shrinkage))
         size *= 2
 
@@ -154,9 +178,13 @@ def tried_candidates(
 ) -> list[Candidate[Any]]:
     """Try mixtures if `mix` is set, and the factor model wherever they may fall short."""
     found: list[Candidate[Any]] = []
+    if folds.kind == "every cell":  # So few cells can judge only one kind of model.
+        if mix and len(table) > table.shape[1]:
+            return [next(_mixture_candidates(folds, None, options.seed))]
+        return [_factor_candidate(folds, options)]
     for transform in (None, NormalisingTransform.fit(table)) if mix else ():
         found += _mixture_candidates(folds, transform, options.seed)
     train = folds.training[0].table
     scarce = np.count_nonzero(~np.isnan(train)) < _AMPLE_ROWS_PER_COLUMN * train.shape[1] ** 2
-    crawls = _em_slowdown(train) > 1 or any(each.mse < _NEARLY_EXACT for each in found)
+    crawls = em_slowdown(train) > 1 or any(each.mse < _NEARLY_EXACT for each in found)
     return [*found, _factor_candidate(folds, options)] if not found or scarce or crawls else found

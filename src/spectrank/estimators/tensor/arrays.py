@@ -3,7 +3,8 @@
 import hashlib
 import sys
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from scipy.sparse import issparse
 from ... import checks
 from ...checks import Floats, Mask
 from ...errors import FallbackWarning, warn
+from ...operators import Entries
 from ...operators.terms.tensor import check_tensor_size
-from ...wording import listing
+from ...wording import counted, listing
 from ..selection import slice_counts
 
 _FEWEST_SLICES = 3  # For their own scatter to say how far another slice may lie from their mean.
@@ -109,7 +111,43 @@ class GappyArray:
                 error_scales = np.append(error_scales, error, mode).take(order, mode)
         return fill, error_scales
 
-    def warn_of_empty_slices(self) -> None:
+    @cached_property
+    def _splits(self) -> dict[tuple[int, int], Mask]:
+        """This marks the pairs of slices that no chain of observed cells links, by their modes."""
+        modes, found = set(range(self.seen.ndim)), {}
+        for a, b in combinations(self.varying_modes, 2):
+            linked = self.seen.any(axis=tuple(modes - {a, b}))
+            if linked.sum(axis=1).max() < np.count_nonzero(self.occupied[b]):
+                left, right = Entries.from_mask(linked).groups()
+                apart = (left[:, None] != right) & self.occupied[a][:, None] & self.occupied[b]
+                if apart.any():
+                    found[a, b] = np.expand_dims(apart, tuple(modes - {a, b}))
+        return found
+
+    @property
+    def disconnected(self) -> Mask | None:
+        """This marks the gaps that join two groups of slices, if the observed cells form groups."""
+        marks = list(self._splits.values())
+        return np.broadcast_to(reduce(np.logical_or, marks), self.seen.shape) if marks else None
+
+    def determined(self) -> Any:
+        """Return the caller's kind of array, saying for each cell whether the data bear on it."""
+        marks = reduce(np.logical_and.outer, self.occupied)
+        marks = marks if self.disconnected is None else marks & ~self.disconnected
+        return self.source.copy(data=marks) if _is_xarray(self.source, "DataArray") else marks
+
+    def warn_of_fallbacks(self) -> None:
+        """Warn of the gaps that can only be given a mean."""
+        # With one cell in each slice there are no groups to speak of, and the fit says so itself.
+        lone = np.count_nonzero(self.seen) == max(map(np.count_nonzero, self.occupied))
+        if self.disconnected is not None and not lone:
+            modes, gaps = next(iter(self._splits)), counted(int(self.disconnected.sum()), "gap")
+            warn(
+                f"the observed cells form disconnected groups, which share no slice of mode "
+                f"{modes[0]} or {modes[1]}, so the {gaps} between them fall back to the mean; "
+                "is_determined marks the rest",
+                FallbackWarning,
+            )
         for mode, slices in enumerate(self.occupied):
             if slices.all():
                 continue

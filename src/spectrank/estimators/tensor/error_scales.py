@@ -6,10 +6,11 @@ import numpy as np
 
 from ...checks import Floats, Integers
 from ...kernels.modes import along
-from ..selection import Calibration, HeldOut
+from ...solvers.tensor.learner import GapRuns
+from ..selection import Calibration, HeldOut, run_labels
 from .learning import WeightedFills
 
-_FEWEST_IN_A_SLICE = 5  # Held-out cells, on average. With fewer, a slice's own scale is noise.
+_FEWEST_IN_A_SLICE = 5  # Held-out cells or runs, on average. With fewer, its scale is noise.
 
 
 def weighted_mean(weights: Floats, fills: list[Floats]) -> Floats:
@@ -30,21 +31,34 @@ def _components(
         yield weight * np.square(fill - mean)
 
 
-def _most_uneven_mode(squares: Floats, cells: Integers, shape: tuple[int, ...]) -> int | None:
+def _most_uneven_mode(
+    squares: Floats, cells: Integers, shape: tuple[int, ...], runs: GapRuns
+) -> int | None:
     """Return the mode whose slices differ most in their errors, beyond what chance gives."""
     logs = np.log(squares + 0.01 * squares.mean() + 1e-30)
     logs -= logs.mean()
-    merits = np.zeros(len(shape))
+    labels, merits = run_labels(cells, shape, runs), np.zeros(len(shape))
+    # The cells of a run err together, so between them they count as about one.
+    together = np.sum(np.bincount(labels, logs) ** 2) / len(cells)
     for mode, slices in enumerate(np.unravel_index(cells, shape)):
-        if len(cells) >= _FEWEST_IN_A_SLICE * shape[mode]:
+        count, chance = (
+            (len(cells), logs.var()) if mode == runs.mode else (labels.max() + 1, together)
+        )
+        if count >= _FEWEST_IN_A_SLICE * shape[mode]:
             counts = np.bincount(slices)
             explained = np.sum(np.bincount(slices, logs) ** 2 / np.maximum(counts, 1))
-            merits[mode] = explained - 2 * np.count_nonzero(counts) * logs.var()
+            merits[mode] = explained - 2 * np.count_nonzero(counts) * chance
     return int(merits.argmax()) if merits.max() > 0 else None
 
 
 def error_scales(
-    fills: WeightedFills, mean: Floats, held_out: HeldOut, unit: Floats, cells: Integers, low: float
+    fills: WeightedFills,
+    mean: Floats,
+    held_out: HeldOut,
+    unit: Floats,
+    cells: Integers,
+    low: float,
+    runs: GapRuns,
 ) -> tuple[Floats, Calibration]:
     """Return the error scale of the fills' `mean` in every cell, and the calibration behind it.
 
@@ -57,7 +71,7 @@ def error_scales(
     calibration, mode = Calibration.fit(held_out, components, unit), None
     if len(cells):
         variances = components @ calibration.component_weights
-        mode = _most_uneven_mode(held_out.squared_errors / unit**2 / variances, cells, shape)
+        mode = _most_uneven_mode(held_out.squared_errors / unit**2 / variances, cells, shape, runs)
     if mode is not None:
         slices = np.unravel_index(cells, shape)[mode]
         calibration = Calibration.fit(held_out, components, unit, slices, shape[mode])

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
-from ...checks import Floats
+from ...checks import Floats, Mask
 from ...kernels.unfolding import Unfolding
 from ...solvers.tensor.compression import compressed
 from ...tucker import Tucker
@@ -37,6 +38,21 @@ class TensorFill:
     description: str
     n_iter: int
     converged: bool
+
+    def hold_to_limits(self) -> None:
+        """Clip `values` in place, or an interval about one far past a limit would lie beyond it."""
+        low, high = (np.array(self.limits) - self.centre) / (self.scale or 1)
+        margin = _FAINTEST * (
+            1 + np.abs([low, high])
+        )  # So that the fill is still the limit itself.
+        np.clip(self.values, float(low - margin[0]), float(high + margin[1]), out=self.values)
+
+    def fall_back(self, cells: Mask, observed: Floats) -> None:
+        """Give these `cells` the mean of the `observed` values, and intervals as wide as those."""
+        scaled = (observed.astype(float) - self.centre) / (self.scale or 1)
+        self.values[cells] = mean = scaled.mean()
+        half_width = max(np.quantile(np.abs(scaled - mean), 0.9), ndtri(0.95) * scaled.std())
+        self.error_scales[cells] = half_width / (self.calibration.quantile(0.9) or 1)
 
     def restored(self, bounds: tuple[float, float], dtype: np.dtype, shift: float = 0) -> Floats:
         """Return the fill in the data's units, moved by `shift` times the scale of its error."""

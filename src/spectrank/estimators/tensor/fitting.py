@@ -57,7 +57,9 @@ class TensorProblem:
         held_out = HeldOut(self._actual, predicted.clip(*self.limits))
         fill, unit = weighted_mean(fills.weights, fills.fills), np.where(scale, scale, 1)
         floor = float(values.min())
-        scales, calibration = error_scales(fills, fill, held_out, unit, self.cells, floor)
+        scales, calibration = error_scales(
+            fills, fill, held_out, unit, self.cells, floor, self.runs
+        )
         scales += _ROUNDING
         np.copyto(fill, values, where=self.seen)
         return ScaledFill(fill, scales, scaling, calibration, held_out, fills.summary)

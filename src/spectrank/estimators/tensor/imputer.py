@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from ... import checks
 from ...checks import Floats
 from ...kernels.threads import serial_blas
 from ...solvers.tensor.path import checked_weights
 from ...spectra import Penalty
 from ..base import LEARNED, SpectralEstimator, all_or_nothing
 from ..columns.bounds import parse_bounds
-from ..selection import check_level
 from .arrays import GappyArray
 from .filling import TensorFill, principal_tucker
 from .fitting import TensorProblem
@@ -27,7 +27,8 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
     """Fills the gaps in an array, a masked array or an xarray `DataArray`.
 
     A gap is NaN or a masked cell. Observed cells come back untouched. A slice in which nothing is
-    observed gets the mean of the other slices along its mode, with a `FallbackWarning`.
+    observed gets the mean of the other slices along its mode, and a gap between disconnected
+    groups of slices gets the overall mean. Both come with a `FallbackWarning`.
 
     Args:
         penalty: "auto", to learn the spectra; a family to tune on held-out cells ("trace",
@@ -83,9 +84,14 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
 
         An observed cell has its own value in both.
         """
-        level, (array, fill) = check_level(level), self._read(X)
+        level, (array, fill) = checks.level(level), self._read(X)
         shift = fill.calibration.quantile(level)
         return self._rebuilt(array, fill, -shift), self._rebuilt(array, fill, shift)
+
+    def is_determined(self, X: Any) -> Any:
+        """Say for each cell of `X` whether it is observed or modelled, and not given a mean."""
+        check_is_fitted(self)
+        return GappyArray.read(X).determined()
 
     @property
     def ranks_(self) -> tuple[int, ...]:
@@ -127,7 +133,7 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
                 "fit_transform"
             )
         if array.fingerprint() == self.fill_.fingerprint:
-            array.warn_of_empty_slices()
+            array.warn_of_fallbacks()
             return array, self.fill_
         other = clone(self)
         other._fit(array)
@@ -147,7 +153,7 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
 
     def _fit(self, array: GappyArray) -> None:
         self._check_settings(array.seen.ndim)
-        array.warn_of_empty_slices()
+        array.warn_of_fallbacks()
         with all_or_nothing(self), serial_blas():
             self.fill_, self.validation_rmse_ = self._fitted(array)
             filled = self.fill_.restored(self._bounds(), array.numbers.dtype)
@@ -177,6 +183,9 @@ class TensorImputer(TransformerMixin, SpectralEstimator, auto_wrap_output_keys=N
             fingerprint=array.fingerprint(),
             **fit.summary._asdict(),
         )
+        fill.hold_to_limits()
+        if array.disconnected is not None:
+            fill.fall_back(array.disconnected, array.numbers[array.seen])
         return fill, fit.held_out.clipped(*self._bounds()).rmse
 
     def _inner_weights(self, array: GappyArray) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...checks import Floats
+from ...checks import Floats, Mask
 from ...errors import FallbackWarning, logger, warn
 from ...kernels.arrays import namespace
 from ...kernels.devices import device_namespace, require_memory
@@ -15,13 +15,14 @@ from ...solvers.options import FitOptions
 from ...solvers.tensor.annealing import AnnealedLowRank
 from ...solvers.tensor.learner import Iterate, Learner, TrainingTensor
 from ...solvers.tensor.message_passing import Kronecker, RootKronecker, Smooth
-from ..selection import Candidate, Fold, HeldOut, Race, stacked
+from ..selection import Candidate, Fold, HeldOut, Race, is_setback, run_labels, stacked
 
 _MOST_STEPS = 2000  # A backstop. Annealing reaches its lowest threshold in 130 steps that cool.
 _GAIN = 0.996  # A smaller fall in the squared error, even over many steps, is not worth them.
 _EXACT, _NEARLY_EXACT = 1e-11, 1e-7  # Squared errors: float32's rounding, and not worth bettering.
 _HOPELESS = 1.5  # A learner this many times behind the leader must gain by as much to go on.
 _SKEWED = 1.0  # The skewness of Poisson counts with a mean of 1. Below it, roots change little.
+_PROBES = 20_000  # Enough cells to see how far a refit has moved the fill.
 _TENSORS, _TENSORS_PER_FOLD = 10, 8  # About the most that a GPU holds, beside one a mode and fold.
 
 
@@ -67,7 +68,7 @@ def learn_tensor(data: TrainingTensor, folds: list[Fold], options: FitOptions) -
     skewed = np.mean(data.values[data.seen].astype(float) ** 3) > _SKEWED
     tensors = _TENSORS + len(folds) * (_TENSORS_PER_FOLD + data.seen.ndim)
     require_memory(xp, tensors * data.values.nbytes, f"a tensor of shape {data.seen.shape}")
-    data, found = data.to_device(xp), list[Candidate[_Iterates]]()
+    seen, data, found = data.seen, data.to_device(xp), list[Candidate[_Iterates]]()
     summaries: dict[type[Learner], FitSummary] = {}
     # Roots come last, since their iterates cannot start another learner.
     kinds: list[type[Learner]] = [AnnealedLowRank, Smooth, Kronecker]
@@ -81,19 +82,34 @@ def learn_tensor(data: TrainingTensor, folds: list[Fold], options: FitOptions) -
         del race, states
         if found[-1].mse < _NEARLY_EXACT:
             break
-    kept = stacked(found[:-1], found[-1], np.arange(len(actual)), options.seed)
+    cells = np.concatenate([fold.held_out for fold in folds])
+    kept = stacked(
+        found[:-1], found[-1], run_labels(cells, data.seen.shape, data.runs), options.seed
+    )
     del found
 
     logger.info("taking in the held-out cells")
     fills, names, converged = [], [], True
-    for ((kind, iterates), _), weight in kept:
+    for ((kind, iterates), held_out), weight in kept:
         del iterates[1:]
-        fills.append(kind(data).refit(iterates.pop()))
+        fills.append(_refitted(kind(data), iterates.pop(), seen, held_out.mse))
         names.append(f"{kind.name} ({weight:.0%})")
         converged &= summaries[kind].converged
     summary = FitSummary(", ".join(names), sum(s.n_iter for s in summaries.values()), converged)
     predictions = [candidate.held_out.predicted for candidate, _ in kept]
     return WeightedFills(np.array([weight for _, weight in kept]), fills, predictions, summary)
+
+
+def _refitted(learner: Learner, iterate: Iterate, seen: Mask, validated_mse: float) -> Floats:
+    """Refit to all the `seen` cells, but keep the validated fill if the refit strays far."""
+    learner.iterate, some = iterate, slice(None, None, 1 + seen.size // _PROBES)
+    gaps, before = ~seen.ravel()[some], learner.predicted(some)
+    fill = learner.refit(iterate)
+    moves = (fill.ravel()[some] - before)[gaps].astype(float)
+    if len(moves) and is_setback(validated_mse, float(np.mean(moves**2))):
+        learner.iterate = iterate
+        return learner.predicted(slice(None)).reshape(seen.shape)
+    return fill
 
 
 def _validated_steps(

@@ -1,7 +1,7 @@
 """EM for a mixture (Dempster, Laird and Rubin, 1977) with gaps (Ghahramani and Jordan, 1994)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,15 +20,18 @@ _CONTENDERS, _CONTENDER_NATS = 3, 10.0
 _LEAST_VARIANCE = 1e-11  # Of a standardised column. It keeps exact data's covariance invertible.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shrinkage:
     """The priors on a mixture's covariances, each as the number of rows that it is worth.
 
     The pooled covariance is shrunk towards the identity, and each component's towards the pooled.
+    Given a `mean_basis` of shape (components, terms), the means are confined to its span, and the
+    components share the pooled covariance and keep their proportions.
     """
 
     to_identity: float
     to_pooled: float = 0.0
+    mean_basis: Floats | None = None
 
 
 class MixtureFit(NamedTuple):
@@ -50,17 +53,33 @@ def fit_mixture(
     shrinkage: Shrinkage,
     steps: int,
     affinities: list[Floats] | None = None,
+    row_weights: list[Floats] | None = None,
 ) -> MixtureFit:
     """Take exactly `steps` of `em_steps`, on purpose: the result claims no convergence."""
     latest = [start, start]
 
     def states() -> Iterator[State]:
-        for mixture, negative_log_likelihood in em_steps(blocks, start, shrinkage, affinities):
+        for mixture, loss in em_steps(blocks, start, shrinkage, affinities, row_weights):
             latest[:] = mixture, latest[0]
-            yield State(negative_log_likelihood)
+            yield State(loss)
 
     result = drive(states(), METHOD, steps)
     return MixtureFit(latest[0], latest[1], result)
+
+
+def split_mixture(
+    whole: Mixture, rows: RowsByPattern, size: int, prior: Shrinkage, steps: int, seed: list[int]
+) -> Mixture:
+    """Fit `size` components like `whole`, from k-means++ seeds (Arthur and Vassilvitskii, 2007)."""
+    from sklearn.cluster import kmeans_plusplus  # Slow to import, and only this needs it.
+
+    filled = np.tanh(whole.conditional_moments(rows, False)[0][rows.order] / 3)  # No outliers.
+    state = np.random.SeedSequence(seed).generate_state(1)[0]
+    centres = kmeans_plusplus(filled, size, random_state=state)[0]
+    nearness, same = centres @ filled.T - np.sum(centres**2, axis=1)[:, None] / 2, [0] * size
+    means, matrices = whole.means[same], whole.scale_matrices[same]
+    start = Mixture(np.ones(size) / size, means, matrices, whole.degrees_of_freedom)
+    return fit_mixture([rows], start, prior, steps, [nearness]).mixture
 
 
 def em_steps(
@@ -68,12 +87,13 @@ def em_steps(
     mixture: Mixture,
     shrinkage: Shrinkage,
     affinities: list[Floats] | None = None,
+    row_weights: list[Floats] | None = None,
 ) -> Iterator[tuple[Mixture, float]]:
     """Yield the mixture after each step, with the negative log likelihood before that step.
 
     `blocks` are the table's rows. If each has `affinities`, of shape (components, rows), the first
     step gives every row wholly to the component for which that is greatest, and they stand in for
-    the log densities in that step's loss.
+    the log densities in that step's loss. `row_weights` count in the fit, but not in the loss.
     """
     contenders: list[Floats | None] = [None] * len(blocks)
     while True:
@@ -91,6 +111,11 @@ def em_steps(
                 wanted = None if (marks := contenders[at]) is None else marks.astype(float)
                 responsibilities, scales, log_joint = mixture.e_step(rows, wanted)
                 weights = responsibilities / scales
+            if row_weights is not None:
+                weights, responsibilities = (
+                    weights * row_weights[at],
+                    responsibilities * row_weights[at],
+                )
             first, second, distances, log_dets = rows.statistics(
                 mixture.means, mixture.precisions, weights, responsibilities
             )
@@ -115,7 +140,13 @@ def _m_step(
     moves = sums / (masses[:, None] + NEGLIGIBLE * (len(counts) > 1))
     scatters, identity = products - sums[:, :, None] * moves[:, None], np.eye(sums.shape[1])
     pooled = scatters.sum(axis=0) + prior.to_identity * identity
+    if (basis := prior.mean_basis) is not None:
+        roots, free = np.sqrt(masses + NEGLIGIBLE)[:, None], old.means + moves
+        means = basis @ np.linalg.lstsq(roots * basis, roots * free)[0]
+        pooled += (misfits := roots * (means - free)).T @ misfits
     pooled = pooled / (counts.sum() + prior.to_identity) + _LEAST_VARIANCE * identity
+    if basis is not None:
+        return replace(old, means=means, scale_matrices=np.repeat(pooled[None], len(means), 0))
     covariances = pooled[None]
     if len(counts) > 1:
         covariances = scatters + prior.to_pooled * pooled

@@ -1,0 +1,149 @@
+"""The model behind multiple imputations, refitted to a resample of the rows for each.
+
+This is EM with the bootstrap (Honaker and King, 2010), with Bayesian weights (Rubin, 1981). The
+fill's own model is shrunk to predict well, which would flatten weak effects. This one is barely
+shrunk, and is chosen by the density that it gives to held-out rows.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from ...checks import Floats
+from ...solvers.learned.curve import CURVE_BASIS, along_column, bending_column
+from ...solvers.learned.mixture import Mixture
+from ...solvers.learned.mixture_em import Shrinkage, fit_mixture, split_mixture
+from ..selection import Candidate, HeldOut, Race, row_folds
+from .candidates import MixtureModel, PreparedRows, blocks
+from .normalising import NormalisingTransform
+from .trials import MixtureFits, em_slowdown
+
+_FEWEST_ROWS, _ROWS_PER_COLUMN = 20, 2  # With fewer, a full covariance needs the fill's shrinkage.
+_TRIAL_ROWS, _TRIAL_ROWS_PER_COLUMN = 3000, 20  # Enough to tell the shapes apart.
+_SIZES = 2, 3, 5, 8, 16, 32, 64  # Close together at first, where one more component matters most.
+_ROWS_EACH, _POOLED_ROWS = 12, 0.5  # A component needs rows of its own, and borrows some a column.
+_DOF = 6.0  # Heavy tails, and still a finite kurtosis.
+_SKEWED = 0.5  # A column with less skewness, or with no more than chance gives, is left as it is.
+_SHRINKAGE_RATIO, _MOST_ON_PATH = 0.1, 10  # By decades, down to exact relations between columns.
+_GAIN = 0.998  # A thousandth of a nat for a cell is not worth a costlier model.
+# A step of EM leaves the fraction of missing information, often a half, of the way still to go.
+# Large tables can afford only a few.
+_STEPS, _FEW_STEPS, _LARGE = 14, 5, 20_000
+
+
+class _Split(NamedTuple):
+    """A fold's rows to fit and to score, with any transform that was fitted to the former."""
+
+    train: PreparedRows
+    test: PreparedRows
+    transform: NormalisingTransform | None
+
+
+def has_enough_rows(table: Floats) -> bool:
+    """Say whether a table is long enough for a `BootstrapMixture`."""
+    return len(table) >= max(_FEWEST_ROWS, _ROWS_PER_COLUMN * table.shape[1])
+
+
+class BootstrapMixture:
+    """An approximate posterior of the distribution of a table's rows, with standardised columns.
+
+    No mixture with over `most_components` is tried.
+    """
+
+    def __init__(self, table: Floats, most_components: int, seed: int) -> None:
+        table = table[~np.isnan(table).all(axis=1)]
+        steps = (_FEW_STEPS if table.size > _LARGE else _STEPS) * em_slowdown(table)
+        wanted = max(_TRIAL_ROWS, _TRIAL_ROWS_PER_COLUMN * table.shape[1])
+        sample = table[np.random.default_rng(seed).permutation(len(table))[:wanted]]
+        searches = (_best(splits, most_components, steps, seed) for splits in _splits(sample, seed))
+        models, self._shrinkage = min(searches, key=lambda each: each.mse).fits
+        self._steps, self._starts = steps, []
+        seeded = len(models[0].mixture.means) > 1 and self._shrinkage.mean_basis is None
+        for model in models if seeded else models[:1]:
+            rows = [PreparedRows(table[block]).after(model.transform) for block in blocks(table)]
+            mixture = fit_mixture(rows, model.mixture, self._shrinkage, 2 * steps).mixture
+            self._starts.append((replace(model, mixture=mixture), rows))
+        # Each variance is understated by the mean leverage: by the fit, and again by resampling.
+        gaps = np.isnan(table).sum(axis=0) + 1e-9
+        observed = len(table) - np.average(gaps, weights=gaps)
+        self._inflation = (1 + min(table.shape[1] / observed, 0.5)) ** 2
+
+    def draw(self, rng: np.random.Generator) -> MixtureModel:
+        """Return the model as refitted to randomly weighted rows."""
+        model, rows = self._starts[rng.integers(len(self._starts))]
+        law = 1 / self._inflation, self._inflation  # A mean of 1, and the inflation as a variance.
+        weights: list[Floats] = [rng.gamma(*law, len(block.values)) for block in rows]
+        fit = fit_mixture(rows, model.mixture, self._shrinkage, self._steps, row_weights=weights)
+        inflated = self._inflation * fit.mixture.scale_matrices
+        return replace(model, mixture=replace(fit.mixture, scale_matrices=inflated))
+
+
+def _splits(table: Floats, seed: int) -> Iterator[list[_Split]]:
+    """Yield the folds as they are and then, if any column is skewed, with normal scores for it."""
+    folds = row_folds(len(table), seed)
+    plain = [_Split(PreparedRows(table[a]), PreparedRows(table[b]), None) for a, b in folds]
+    yield plain
+    counts = np.maximum(np.count_nonzero(~np.isnan(table), axis=0), 1)
+    skewed = np.abs(np.nansum(table**3, axis=0) / counts) > _SKEWED + 2 * np.sqrt(6 / counts)
+    if skewed.any():
+        knots = 2 + round(len(table) ** (1 / 3))  # As many as a histogram would have bins.
+        fits = (NormalisingTransform.fit(split.train.table, skewed * 1.0, knots) for split in plain)
+        yield [split._replace(transform=fit) for split, fit in zip(plain, fits, strict=True)]
+
+
+def _best(splits: list[_Split], most: int, steps: int, seed: int) -> Candidate[MixtureFits]:
+    """Return the likeliest of a Gaussian, a Student distribution, a curve, and larger mixtures."""
+    training = [split.train.after(split.transform) for split in splits]
+    (count, columns), tests = splits[0].train.table.shape, [split.test for split in splits]
+    cells = sum(np.count_nonzero(~np.isnan(test.table)) for test in tests)
+    jacobian = sum(s.transform.log_jacobians(s.test.table).sum() for s in splits if s.transform)
+
+    def scored(mixtures: list[Mixture], shrinkage: Shrinkage) -> Candidate[MixtureFits]:
+        # A curve is tried only once a test has found a bend, so it is not charged for its terms.
+        models, total = [], float(jacobian) + (0 if shrinkage.mean_basis is None else 2 * columns)
+        for mixture, split in zip(mixtures, splits, strict=True):
+            models.append(MixtureModel(mixture, split.transform))
+            total += logsumexp(mixture.e_step(split.test.after(split.transform))[2], axis=0).sum()
+        # The race is on squared errors, so this is the error that would have the same density.
+        error = math.exp(min(-total / cells, 100))
+        return Candidate(MixtureFits(models, shrinkage), HeldOut(np.zeros(1), np.array([error])))
+
+    def advanced(fits: MixtureFits, shrinkage: Shrinkage, dof: float) -> Candidate[MixtureFits]:
+        starts = (replace(model.mixture, degrees_of_freedom=dof) for model in fits.models)
+        pairs = zip(training, starts, strict=True)
+        return scored([fit_mixture([a], b, shrinkage, steps).mixture for a, b in pairs], shrinkage)
+
+    # This shrinkage fades as the rows come to outnumber the covariances, and then only falls.
+    race, strength = Race[MixtureFits](_GAIN, patience=1), columns**2 / count
+    fits = MixtureFits(
+        [MixtureModel(Mixture.standard_normal(columns), None)] * len(splits), Shrinkage(0)
+    )
+    for _ in range(_MOST_ON_PATH):
+        fits = race.enter(advanced(fits, Shrinkage(strength), math.inf)).fits
+        if race.is_over:
+            break
+        strength *= _SHRINKAGE_RATIO
+    shrinkage = replace(race.best.fits.shrinkage, to_pooled=_POOLED_ROWS * columns + 1)
+    gaussians = [model.mixture for model in race.best.fits.models]
+    race.enter(advanced(race.best.fits, shrinkage, _DOF))
+    wholes, (train, test, transform) = race.best.fits.models, splits[0]
+    rows = np.vstack([train.table, test.table])
+    column = bending_column(gaussians[0], transform.forward(rows) if transform else rows)
+    if column is not None:
+        curves = [MixtureModel(along_column(gaussian, column), None) for gaussian in gaussians]
+        curved = replace(shrinkage, mean_basis=CURVE_BASIS)
+        race.enter(advanced(MixtureFits(curves, curved), curved, math.inf))
+    race.patience, race.idle = 2, 0
+    for size in _SIZES:
+        if race.is_over or size > min(most, count / max(_ROWS_EACH, columns)):
+            break
+        mixtures = [
+            split_mixture(whole.mixture, training[at], size, shrinkage, 2 * steps, [seed, at, size])
+            for at, whole in enumerate(wholes)
+        ]
+        race.enter(scored(mixtures, shrinkage))
+    return race.best

@@ -1,0 +1,116 @@
+"""Combining the analyses of several imputations, by the rules of Rubin (1987)."""
+
+import math
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from . import checks
+from .checks import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    """An analysis pooled over imputations. `pool` makes one.
+
+    Each attribute is a number, or an array or a pandas series with an item for each parameter.
+
+    Attributes:
+        estimate: The mean of the estimates.
+        std_error: Its standard error, from the variances within and between the imputations.
+        df: Its degrees of freedom (Barnard and Rubin, 1999).
+        missing_information: The fraction of the information about it that the gaps have cost.
+    """
+
+    estimate: Any
+    std_error: Any
+    df: Any
+    missing_information: Any
+
+    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
+        """Return the low and the high end of the confidence interval."""
+        half_width = stdtrit(self.df, (1 + checks.level(level)) / 2) * self.std_error
+        return self.estimate - half_width, self.estimate + half_width
+
+    @property
+    def p_value(self) -> Any:
+        """This is the two-sided p-value against a true value of 0."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 * stdtr(self.df, -np.abs(np.divide(self.estimate, self.std_error)))
+
+
+def pool(estimates: Iterable[Any], variances: Any = None, df: float | None = None) -> Pooled:
+    """Combine the same analysis of each of m imputations.
+
+    Args:
+        estimates: The m estimates, of shape (m,) or (m, parameters); or m fitted statsmodels
+            results, which bring their own variances, names and degrees of freedom.
+        variances: The squares of the estimates' standard errors, in the same shape; or their
+            covariance matrices, of shape (m, parameters, parameters).
+        df: The residual degrees of freedom that the analysis would have with no gaps. By default
+            they are those of the results, or else infinite.
+    """
+    items = list(estimates.to_numpy() if hasattr(estimates, "to_numpy") else estimates)
+    names = getattr(estimates, "columns", None)
+    if len(items) < 2:
+        raise ValueError(f"pooling needs at least 2 imputations, got {len(items)}")
+    if hasattr(items[0], "params"):
+        if variances is not None:
+            raise TypeError("fitted results have their own variances, so pass none")
+        variances, own = [each.bse**2 for each in items], getattr(items[0], "df_resid", None)
+        items, df = [each.params for each in items], own if df is None else df
+    elif variances is None:
+        raise TypeError("pass the estimates' variances too, or pass fitted statsmodels results")
+    if _is_series(items[0]):
+        names = items[0].index
+    values, squares = _checked(items, variances, names)
+    complete_df = math.inf if df in (None, math.inf) else checks.number("df", df, 0)
+    if not complete_df:
+        raise ValueError("df must be above 0; the analysis has no residual degrees of freedom")
+    parts = _rubins_rules(values, squares, complete_df)
+    if names is not None and "pandas" in sys.modules:
+        return Pooled(*(sys.modules["pandas"].Series(part, names) for part in parts))
+    return Pooled(*(part if np.ndim(part) else float(part) for part in parts))
+
+
+def _is_series(item: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(item, sys.modules["pandas"].Series)
+
+
+def _checked(items: list[Any], variances: Any, names: Any) -> tuple[Floats, Floats]:
+    """Return the estimates and their variances as arrays of one shape."""
+    labelled = [*items, *(variances if isinstance(variances, list | tuple) else [variances])]
+    for at, item in enumerate(labelled if names is not None else ()):
+        own = item.index if _is_series(item) else getattr(item, "columns", names)
+        if list(own) != list(names):
+            place = f"estimates[{at}]" if at < len(items) else "variances"
+            raise ValueError(f"{place} has the parameters {list(own)}, and not {list(names)}")
+    if len(shapes := {np.shape(item) for item in items}) > 1:
+        raise ValueError(f"the estimates differ in shape: {sorted(shapes)}")
+    values = checks.finite_array("estimates", items, 1 + np.ndim(items[0]), real=True)
+    squares = checks.finite_array("variances", variances, np.ndim(variances), real=True)
+    if values.ndim == 2 and squares.shape == (*values.shape, values.shape[1]):
+        squares = squares.diagonal(axis1=1, axis2=2)
+    if squares.shape != values.shape:
+        raise ValueError(f"variances has shape {squares.shape}, but estimates has {values.shape}")
+    if (squares < 0).any():
+        raise ValueError(f"{checks.first_place('variances', squares < 0)[0]} is negative")
+    return values, squares
+
+
+def _rubins_rules(values: Floats, variances: Floats, complete_df: float) -> list[Floats]:
+    """Return the attributes of `Pooled`, in order."""
+    m = len(values)
+    between = (1 + 1 / m) * values.var(axis=0, ddof=1)
+    total = variances.mean(axis=0) + between
+    fraction = between / np.where(total > 0, total, 1)
+    with np.errstate(divide="ignore"):
+        reciprocal = fraction**2 / (m - 1)
+        if math.isfinite(complete_df):
+            reciprocal += (complete_df + 3) / ((complete_df + 1) * complete_df * (1 - fraction))
+        df = 1 / reciprocal
+    return [values.mean(axis=0), np.sqrt(total), df, fraction + 2 * (1 - fraction) / (df + 3)]
