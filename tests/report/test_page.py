@@ -56,7 +56,7 @@ def test_it_is_small_and_needs_nothing_else(report, opened):
     assert report.stat().st_size < 400_000
     assert [event for event in events if not event.startswith("data:")] == [report.as_uri()]
     drawn = page.evaluate("[...document.images].map(i => i.naturalWidth > 0 && i.alt !== '')")
-    assert drawn == [True] * 6
+    assert drawn == [True] * 7
 
 
 def test_users_text_stays_text(opened):

@@ -155,3 +155,12 @@ def test_lost_days_get_each_sensors_own_width():
     low, high = sr.TensorImputer().fit(array).transform_interval(array)
     widths = np.mean(high - low, axis=(1, 2), where=lost)
     assert widths == pytest.approx(2 * 1.645 * 1.09**0.5 * scales, rel=0.35)
+
+
+def test_a_refit_that_strays_is_dropped(monkeypatch):
+    rng = np.random.default_rng(0)
+    whole = np.einsum("i,j,k", *rng.standard_normal((3, 12)))
+    array = np.where(rng.random(whole.shape) < 0.3, np.nan, whole)
+    strayed = np.full(whole.shape, 9, np.float32)
+    monkeypatch.setattr("spectrank.solvers.tensor.learner.Learner.refit", lambda *_: strayed)
+    assert sr.TensorImputer().fit_transform(array) == pytest.approx(whole, abs=0.05)

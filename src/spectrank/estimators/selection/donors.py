@@ -78,5 +78,5 @@ def _thinned(hidden: Mask, gaps: Mask, fraction: float, order: Integers) -> Mask
     hidden[(hidden | gaps).all(axis=1)] = False
     observed = np.count_nonzero(~gaps, axis=0)
     most = np.minimum(np.ceil(fraction * observed), observed - 2)
-    hidden[order] &= np.cumsum(hidden[order], axis=0) <= most
+    hidden[order] &= np.cumsum(hidden[order], axis=0, dtype=np.int32) <= most
     return hidden

@@ -16,6 +16,7 @@ from .model import TableModel
 _BATCH_CELLS = 1 << 18  # Several imputations of a small table are drawn at once.
 _REDRAWS = 10  # Then under 0.1% of rows are still out, if half of the draws are within bounds.
 _FEWEST_COMPONENTS = 8  # A shape can matter to the draws though it did not to the fill.
+_MOST_SLOPES = 200  # For a column. A very wide table could not hold one for every pair.
 _ROWS_PER_SLOPE = 4  # With fewer, the fill's own shrinkage limits how uncertain a slope is.
 
 _Draw = Callable[[Integers], Floats]
@@ -98,9 +99,10 @@ def _from_perturbed(
     spreads = np.sqrt((counts + 4) / rng.chisquare(counts + 6, (copies, width)))  # Mean square 1.
     levels = rng.standard_normal((copies, width)) / np.sqrt(counts)
     slope_variances = 1 / np.maximum(counts, _ROWS_PER_SLOPE * width)
-    slopes = rng.standard_normal((copies, table.shape[1], width)) * np.sqrt(slope_variances)
-    shifts = np.nan_to_num(table) @ slopes + levels[:, None]
-    variances = 1 + 1 / counts + np.nansum(table**2, axis=1, keepdims=True) * slope_variances
+    regressors = np.nan_to_num(table[:, :: 1 + width // _MOST_SLOPES])
+    slopes = rng.standard_normal((copies, regressors.shape[1], width)) * np.sqrt(slope_variances)
+    shifts = regressors @ slopes + levels[:, None]
+    variances = 1 + 1 / counts + np.sum(regressors**2, axis=1, keepdims=True) * slope_variances
 
     def draw(at: Integers) -> Floats:
         copy, rows = np.divmod(at, len(known))

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ...checks import Floats, Mask
+from ...checks import Floats
 from ...errors import FallbackWarning, logger, warn
 from ...kernels.arrays import namespace
 from ...kernels.devices import device_namespace, require_memory
@@ -22,6 +23,7 @@ _GAIN = 0.996  # A smaller fall in the squared error, even over many steps, is n
 _EXACT, _NEARLY_EXACT = 1e-11, 1e-7  # Squared errors: float32's rounding, and not worth bettering.
 _HOPELESS = 1.5  # A learner this many times behind the leader must gain by as much to go on.
 _SKEWED = 1.0  # The skewness of Poisson counts with a mean of 1. Below it, roots change little.
+_HARMLESS = 1e-5  # Below this squared error, a refit's move is as likely to be its last digits.
 _PROBES = 20_000  # Enough cells to see how far a refit has moved the fill.
 _TENSORS, _TENSORS_PER_FOLD = 10, 8  # About the most that a GPU holds, beside one a mode and fold.
 
@@ -68,7 +70,7 @@ def learn_tensor(data: TrainingTensor, folds: list[Fold], options: FitOptions) -
     skewed = np.mean(data.values[data.seen].astype(float) ** 3) > _SKEWED
     tensors = _TENSORS + len(folds) * (_TENSORS_PER_FOLD + data.seen.ndim)
     require_memory(xp, tensors * data.values.nbytes, f"a tensor of shape {data.seen.shape}")
-    seen, data, found = data.seen, data.to_device(xp), list[Candidate[_Iterates]]()
+    data, found = data.to_device(xp), list[Candidate[_Iterates]]()
     summaries: dict[type[Learner], FitSummary] = {}
     # Roots come last, since their iterates cannot start another learner.
     kinds: list[type[Learner]] = [AnnealedLowRank, Smooth, Kronecker]
@@ -92,7 +94,7 @@ def learn_tensor(data: TrainingTensor, folds: list[Fold], options: FitOptions) -
     fills, names, converged = [], [], True
     for ((kind, iterates), held_out), weight in kept:
         del iterates[1:]
-        fills.append(_refitted(kind(data), iterates.pop(), seen, held_out.mse))
+        fills.append(_refitted(kind, iterates.pop(), data, folds[0], held_out.mse))
         names.append(f"{kind.name} ({weight:.0%})")
         converged &= summaries[kind].converged
     summary = FitSummary(", ".join(names), sum(s.n_iter for s in summaries.values()), converged)
@@ -100,15 +102,20 @@ def learn_tensor(data: TrainingTensor, folds: list[Fold], options: FitOptions) -
     return WeightedFills(np.array([weight for _, weight in kept]), fills, predictions, summary)
 
 
-def _refitted(learner: Learner, iterate: Iterate, seen: Mask, validated_mse: float) -> Floats:
-    """Refit to all the `seen` cells, but keep the validated fill if the refit strays far."""
-    learner.iterate, some = iterate, slice(None, None, 1 + seen.size // _PROBES)
-    gaps, before = ~seen.ravel()[some], learner.predicted(some)
-    fill = learner.refit(iterate)
-    moves = (fill.ravel()[some] - before)[gaps].astype(float)
-    if len(moves) and is_setback(validated_mse, float(np.mean(moves**2))):
+def _refitted(
+    kind: type[Learner], iterate: Iterate, data: TrainingTensor, fold: Fold, mse: float
+) -> Floats:
+    """Refit a `fold`'s iterate to all the data, but keep its own fill if most gaps stray far."""
+
+    def validated(cells: slice) -> Floats:
+        learner = kind(replace(data, seen=fold.train).to_device(namespace(data.values)))
         learner.iterate = iterate
-        return learner.predicted(slice(None)).reshape(seen.shape)
+        return learner.predicted(cells)
+
+    some, fill = slice(None, None, 1 + fold.train.size // _PROBES), kind(data).refit(iterate)
+    moves = (fill.ravel()[some] - validated(some))[~fold.train.ravel()[some]]
+    if len(moves) and is_setback(max(mse, _HARMLESS), float(np.median(moves**2))):
+        return validated(slice(None)).reshape(fill.shape)
     return fill
 
 
