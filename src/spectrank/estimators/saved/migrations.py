@@ -50,9 +50,9 @@ def _from_version_1(record: Record) -> Record:
     names = _ANYWHERE | renamed
     fields = {names.get(name, name): value for name, value in record.fields.items()}
     if kind == "table_model" and fields["model"].kind == "ensemble":
-        # Its intervals had only the first of three components of variance.
+        # Its intervals had only the first of two components of variance.
         old = fields["calibration"].fields
-        weights = np.append(old["component_weights"], [0, 0])
+        weights = np.append(old["component_weights"], 0)
         fields["calibration"] = Record("calibration", old | {"component_weights": weights})
     return Record(kind, fields)
 

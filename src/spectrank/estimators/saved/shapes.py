@@ -89,7 +89,7 @@ def _table(fitted: Record) -> None:
     _expect(table["columns"], means=each, scales=each, counts=each, groups=each, limits=(2, count))
     _optional(table["columns"], count, "whole")
     model, varying = table["model"], int(np.count_nonzero(table["columns"]["scales"] > 0))
-    _calibration(table["calibration"], 2 if model.kind == "row_ridge" else 3, varying or None)
+    _calibration(table["calibration"], 2, varying or None)
     if model.kind == "row_ridge":
         _row_ridge(model, varying)
         return

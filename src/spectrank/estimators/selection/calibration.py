@@ -17,11 +17,9 @@ _STEPS, _MOST_CELLS = 40, 100_000  # Ample for the fixed point of a few weights.
 _MOST_QUANTILES = 1000  # They resolve a level to 0.1%, and keep a saved model small.
 _DOF = 4.0  # Errors are taken for Student's, so that a few outliers do not set the scale.
 _PRIOR_CELLS = 10.0  # A weight or a column with fewer held-out cells stays near the others.
-_SKEW_CELLS, _SKEW_CLIP = (
-    20.0,
-    4.0,
-)  # A skew needs more cells than a scale, and no one error sets it.
-_TESTED = 0.95  # Past this quantile of a column's variances, too few cells were held out to judge.
+_SKEW_CLIP = 4.0  # Error scales. No one outlier may set a column's skew.
+_SKEW_VARIANCE = 2.0  # Times 1 / cells, this is about that of a skew measured on heavy tails.
+_TESTED = 0.99  # Past this quantile of a column's variances, too few cells were held out to judge.
 _ALIKE = 10.0  # A gap with more times the median variance is of another kind than most of those.
 _SETBACK = 30.0  # A refit has seen the cells, so chance cannot raise its squared error this much.
 _LEAST, _ROUNDING = 1e-24, 1e-10  # A variance and a width that are rounding, at a variance of 1.
@@ -45,15 +43,18 @@ def _component_weights(components: Floats, squares: Floats) -> Floats:
     return weights
 
 
-def _skews(errors: Floats, cols: Integers, columns: int) -> tuple[Floats, Floats]:
+def _skews(errors: Floats, cols: Integers, columns: int) -> Floats:
     """Return how far each column's standardised errors lean upwards, between -1 and 1.
 
-    That compares the two sides' semideviations. Also returns, for each cell, that of the others.
+    That compares the two sides' semideviations, and is shrunk where chance could explain it.
     """
     sides = np.clip([errors, -errors], 0, _SKEW_CLIP) ** 2
-    sums = np.array([np.bincount(cols, side, columns) for side in sides]) + _SKEW_CELLS / 2
-    (up, down), (others_up, others_down) = np.sqrt(sums), np.sqrt(sums[:, cols] - sides)
-    return (up - down) / (up + down), (others_up - others_down) / (others_up + others_down)
+    up, down = np.sqrt(np.array([np.bincount(cols, side, columns) for side in sides]) + 1)
+    skews, chance = (
+        (up - down) / (up + down),
+        _SKEW_VARIANCE / (np.bincount(cols, minlength=columns) + 1),
+    )
+    return skews**3 / (skews**2 + chance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +107,8 @@ class Calibration:
             squares = squares * (counts[cols] - 1) / (sums[cols] - own)
             if skewed:
                 signs = -np.sign(held_out.residuals)
-                skews, others = _skews(signs * np.sqrt(squares), cols, columns)
-                squares /= (1 + signs * others) ** 2
+                skews = found = _skews(signs * np.sqrt(squares), cols, columns)
+                squares /= (1 + signs * found[cols]) ** 2
         count = min(len(squares), _MOST_QUANTILES)
         levels = np.arange(1, count + 1) / (count + 1)
         quantiles = np.quantile(squares**0.5, levels, method="weibull")

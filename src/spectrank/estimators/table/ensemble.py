@@ -27,10 +27,9 @@ def pooled_moments(moments: list[Any], weights: Floats, shape: tuple[int, ...]) 
 def variance_components(variances: Floats, leverages: Floats) -> Floats:
     """Return what an error's variance may grow with, along a last axis.
 
-    That is the model's variance; its square, so that hard gaps and easy ones can be corrected
-    apart; and the variance times the row's leverage, which is large where a fill extrapolates.
+    That is the model's variance, and that times the row's leverage, which marks extrapolation.
     """
-    return np.stack([variances, variances * np.minimum(variances, 1), variances * leverages], -1)
+    return np.stack([variances, variances * leverages], -1)
 
 
 @dataclass(frozen=True, eq=False)
