@@ -205,13 +205,13 @@ def main():
     parser.add_argument("parts", nargs="*", help="by default, all of them")
     parser.add_argument("--panel", help="the path of synthdid's california_prop99.csv")
     parser.add_argument("--sensors", help="the path of ETTh1.csv")
-    parser.add_argument("--seeds", type=int, default=8)
+    parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--replications", type=int, default=500)
     given = parser.parse_args()
     parts = {
         "tables": lambda: real_tables(given.seeds),
         "panel": lambda: given.panel and placebos(given.panel),
-        "tensors": lambda: tensors(given.sensors, given.seeds),
+        "tensors": lambda: tensors(given.sensors, given.seeds // 2 or 1),
         "linear": lambda: imputations(given.replications, [0]),
         "quadratic": lambda: imputations(given.replications // 5, [0.5]),
         "cost": costs,
