@@ -124,7 +124,7 @@ def refitted(
 
     Offering new directions can lose a weak one that the fold had found, so then it tries without.
     """
-    start = validation.start
+    start, offsets = validation.start, problem.offsets
 
     def learn(options: FitOptions) -> tuple[FactorPosterior, Result, float]:
         logger.info("learning from all %d values", problem.entries.size)
@@ -137,7 +137,7 @@ def refitted(
             return Refit(posterior, result, unit, None)
 
         def rss(cells: Cells) -> float:
-            residuals = problem.offsets.residuals(cells) / unit
+            residuals = offsets.residuals(cells) / unit
             return float(np.sum((residuals - posterior.means(cells.rows, cells.cols)) ** 2))
 
         errors = (
