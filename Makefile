@@ -5,7 +5,7 @@ PARALLEL := -n 2 --dist worksteal
 # uv installs no bytecode, so without a cache each process that a test starts would compile SciPy.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lint test test-oldest docs bench-files bench-everyday bench-exact bench bench-accuracy bench-sensing bench-error-bars bench-losses bench-mixed bench-series bench-ranking bench-tensors bench-cluster paper-berhu paper-mirror
+.PHONY: demo lint test test-oldest docs bench-real bench-files bench-everyday bench-exact bench bench-accuracy bench-sensing bench-error-bars bench-losses bench-mixed bench-series bench-ranking bench-tensors bench-cluster paper-berhu paper-mirror
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -26,6 +26,11 @@ docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict --quiet
 	@echo "The manual is at site/index.html"
 
+# AGAINST is a commit to compare with. COMMIT replaces the working tree, and TABLES the list of tables.
+bench-real: .venv/installed-bench .peers/lib/R/library/mice
+	$(BIN)/python benchmarks/real.py --rscript .peers/bin/Rscript $(if $(AGAINST),--against "$(AGAINST)") \
+		$(if $(COMMIT),--commit "$(COMMIT)") $(if $(TABLES),--tables "$(TABLES)")
+
 bench-files: .venv/installed
 	$(BIN)/python benchmarks/files.py
 
@@ -33,7 +38,7 @@ bench-everyday bench-exact: bench-%: .venv/installed-bench .release/src
 	$(BIN)/python benchmarks/$*.py --release .release/src
 
 # RATINGS is the path of MovieLens ml-latest-small's ratings file.
-bench: .venv/installed .peers/bin/Rscript
+bench: .venv/installed .peers/lib/R/library/mice
 	$(BIN)/python benchmarks/speed.py --rscript .peers/bin/Rscript $(if $(RATINGS),--ratings "$(RATINGS)")
 	$(BIN)/python benchmarks/scale.py
 
@@ -97,5 +102,5 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --target $@ beautifulsoup4
 
 CONDA ?= micromamba
-.peers/bin/Rscript:
-	$(CONDA) create --yes --quiet --prefix ./.peers --channel conda-forge r-softimpute r-recosystem
+.peers/lib/R/library/mice:
+	$(CONDA) create --yes --quiet --prefix ./.peers --channel conda-forge r-softimpute r-recosystem r-mice r-rpart
