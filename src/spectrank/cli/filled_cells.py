@@ -74,9 +74,9 @@ class FilledCells:
             if not len(rows := rows[~np.isnan(values[rows, k])]):
                 continue
             if levels := self._table.roles.categories.get(at):
-                codes = values[rows, k].astype(int)
-                cells, numerals = levels.cells.take(codes), levels.numerals[codes]
-                changes.append(Change(at, rows, numerals, Precision(Notation()), levels=cells))
+                codes = values[rows, k]
+                cells = levels.cells.take(codes.astype(int))
+                changes.append(Change(at, rows, codes, Precision(Notation()), levels=cells))
             else:
                 changes.append(Change(at, rows, values[rows, k], self._precisions[k]))
         return changes

@@ -1,8 +1,6 @@
 """A column's cells as the levels of a category, however people have typed them."""
 
-import re
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..checks import Floats, Integers
+from ..checks import Integers
 from ..estimators.columns.kinds import GAP, Category, Ordered
-from .formats.grid import as_text, is_text
-from .numbers.notation import read_either_way
-from .sheet import Sheet, loose, tidy
-
-_NUMERAL = re.compile(r"-?(0|[1-9]\d*)([.,]\d+)?")
-_TWO_LETTERS = re.compile("[A-Z]{2}")  # Among such codes, NA is North America or Namibia.
+from .formats.grid import as_text
+from .gap_words import GapHabits
+from .sheet import Sheet, tidy
+from .spellings import distinct_texts, exact_key, group_spellings, loose_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +23,7 @@ class ParsedLevels:
     Attributes:
         kind: Its levels, as text.
         codes: Each row's position among them, or `GAP`.
-        cells: The commonest spelling of each, in the column's own Arrow type.
+        cells: The commonest spelling of each, as it stands in the column and in its Arrow type.
         spellings: How often each spelling of a gap occurs.
         kept_words: The levels that in a column of numbers would have been gaps.
         merged: For each level that is typed in several ways, those ways.
@@ -40,87 +36,58 @@ class ParsedLevels:
     kept_words: list[str]
     merged: list[list[str]]
 
-    @property
-    def numerals(self) -> Floats:
-        """These are the levels as numbers if all are plainly that, and otherwise NaN."""
-        keys = list(map(_key, self.kind.levels))
-        return np.array(
-            keys if all(isinstance(key, float) for key in keys) else [np.nan] * len(keys)
-        )
 
+def read_levels(sheet: Sheet, column: int, declared: Category, habits: GapHabits) -> ParsedLevels:
+    """Read a column, whose gaps must agree with the sheet's `habits`."""
+    cells = sheet.columns[column]
+    given = declared if declared.levels else _stored_order(sheet, column) or declared
+    order = list(map(tidy, given.levels))
+    texts, indices = distinct_texts(cells)
+    is_gap = habits.find_gaps(column, texts, indices)
+    gap_spellings = Counter[str]()
+    for at, count in zip(*np.unique(indices[is_gap], return_counts=True), strict=True):
+        gap_spellings[texts[at]] += int(count)
+    indices = np.where(is_gap, GAP, indices)
 
-def _key(text: str) -> str | float:
-    """Return what all the spellings of a level share."""
-    number = read_either_way(text) if len(text) < 16 and _NUMERAL.fullmatch(text) else None
-    return number.value if number else " ".join(loose(text).split()) or text
-
-
-def _is_gap(
-    text: str, markers: list[str], others: list[str], numbers_gaps: Collection[str]
-) -> bool:
-    """Say whether a usual spelling of a gap is one among the `others` in its column.
-
-    A wrong yes would overwrite data, so a word must agree with how the file spells its other gaps.
-    """
-    word = text.lower()
-    if not word or word in (own.strip().lower() for own in markers):
-        return True
-    if text == "NA" and all(map(_TWO_LETTERS.fullmatch, filter(None, others))):
-        return False
-    if word not in ("none", "na", "n/a", "n.a.", "missing"):
-        return True
-    if word in (own.lower() for own in numbers_gaps) or all(
-        _NUMERAL.fullmatch(x) for x in others if x
-    ):
-        return True
-    return word != "none" and not numbers_gaps and "" not in others
-
-
-def read_levels(
-    sheet: Sheet, column: int, declared: Category, numbers_gaps: Collection[str]
-) -> ParsedLevels:
-    """Read a column, in a sheet whose numeric columns spell their gaps as `numbers_gaps`."""
-    cells, order = sheet.columns[column], list(declared.levels)
-    if pa.types.is_dictionary(cells.type):
-        if cells.type.ordered and not order:
-            declared, order = Ordered(), as_text(cells.dictionary).to_pylist()
-        cells = cells.dictionary_decode()
-    coded = pc.dictionary_encode(as_text(cells))
-    texts, indices = list(map(tidy, coded.dictionary.to_pylist())), coded.indices.to_numpy()
-    counts, usual = np.bincount(indices, minlength=len(texts)), sheet.gaps(column)
-    others = [text for text in texts if not text or text.lower() not in usual]
-    gaps = {
-        x
-        for x in texts
-        if x.lower() in usual and _is_gap(x, sheet.markers(column), others, numbers_gaps)
-    }
-    ways, spellings = dict[str | float, list[int]](), Counter[str]()
-    for at in np.argsort(-counts, kind="stable").tolist():
-        if texts[at] in gaps:
-            spellings[texts[at]] += int(counts[at])
-        else:
-            ways.setdefault(_key(texts[at]), []).append(at)
-    chief = {texts[own[0]]: own for own in ways.values()}
-    given = [texts[ways[key][0]] for level in order if (key := _key(tidy(level))) in ways]
-    for stray in [level for level in chief if level not in given][:1] if declared.levels else ():
-        row = int(np.argmax(indices == chief[stray][0]))
+    numbers = [parsed.values for parsed in habits.numbers.values()]
+    ways = {texts[group[0]]: group for group in group_spellings(texts, indices, numbers, order)}
+    listed = _match_levels(order, list(ways))
+    for stray in [level for level in ways if level not in listed][:1] if declared.levels else ():
+        row = int(np.argmax(indices == ways[stray][0]))
         raise sheet.fault(row, column, "is not among the levels that --kind lists")
-    kind, codes = (
-        type(declared)(list(dict.fromkeys(given))).fitted_to(list(chief)),
-        np.full(len(texts), GAP),
-    )
+    kind = type(given)(listed).fitted_to(list(ways))
+    codes = np.full(len(texts) + 1, GAP)  # The last is for the gaps.
     for code, level in enumerate(kind.levels):
-        codes[chief[level]] = code
-    firsts = np.unique(indices, return_index=True)[1]
-    own = cells.take(firsts[np.array([chief[level][0] for level in kind.levels], int)])
-    merged = [
-        list(dict.fromkeys(texts[at] for at in each)) for each in chief.values() if len(each) > 1
-    ]
+        codes[ways[level]] = code
+
+    first_rows = dict(zip(*np.unique(indices, return_index=True), strict=True))
+    examples = cells.take(np.array([first_rows[ways[level][0]] for level in kind.levels], int))
+    typed = (list(dict.fromkeys(texts[at] for at in group)) for group in ways.values())
+    usual = sheet.gaps(column)
     return ParsedLevels(
         kind,
         codes[indices],
-        pc.utf8_trim_whitespace(own) if is_text(own.type) else own,
-        spellings,
+        examples.dictionary_decode() if pa.types.is_dictionary(cells.type) else examples,
+        gap_spellings,
         [level for level in kind.levels if level.lower() in usual],
-        [each for each in merged if len(each) > 1],
+        [spellings for spellings in typed if len(spellings) > 1],
     )
+
+
+def _stored_order(sheet: Sheet, column: int) -> Ordered | None:
+    """Return the order that the file itself gives a column's levels, if any."""
+    cells = sheet.columns[column]
+    if pa.types.is_dictionary(cells.type):
+        return Ordered(as_text(cells.dictionary).to_pylist()) if cells.type.ordered else None
+    if isinstance(sheet.grid.categories.get(sheet.names[column]), Ordered):
+        return Ordered(as_text(pc.unique(cells).sort()).to_pylist())
+    return None
+
+
+def _match_levels(order: list[str], levels: list[str]) -> list[str]:
+    """Return the `levels` that `order` lists, by their own spelling or else by one like it."""
+    exact = {exact_key(level): level for level in levels}
+    claimed = {exact.get(exact_key(name)) for name in order}
+    alike = {loose_key(level): level for level in reversed(levels) if level not in claimed}
+    found = (exact.get(exact_key(name)) or alike.get(loose_key(name)) for name in order)
+    return list(dict.fromkeys(filter(None, found)))

@@ -8,8 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..checks import Floats
-from .formats.grid import is_text
+from ..errors import warn
+from ..wording import listing
+from .formats.grid import flags, is_text, with_nulls
+from .gap_words import GapHabits
 from .sheet import Sheet
+from .spellings import distinct_texts
 from .writing import Target
 
 _KEYS = [".imp", ".id"]
@@ -34,18 +38,53 @@ def stacked_bytes(
 
     The first copy is the table with its gaps, and has 0 in `.imp`. `.id` numbers the rows from 1.
     Numbers are plain, whatever their notation in the sheet. A column in `levels` holds codes.
+    Every gap is an empty cell, so that a reader need take no word for one.
     """
     numbers = np.concatenate(list(copies))
     imputation, rows = np.divmod(np.arange(len(numbers)), len(sheet))
     cells: dict[int, Any] = {
         at: pa.array(numbers[:, k], from_pandas=True) for k, at in enumerate(columns)
     }
-    for at, own in levels.items():
-        cells[at] = own.take(cells[at].cast(pa.int64()))
-    for at in set(range(len(sheet.names))) - set(columns):
-        own = sheet.columns[at]
-        if is_text(own.type):  # An empty cell is a null, where the format has them.
-            own = pc.if_else(pc.equal(own, ""), pa.scalar(None, own.type), own)
-        cells[at] = own.take(rows)
+    for at, examples in levels.items():
+        if sheet.grid.kind == "text":  # Its separator may have left spaces.
+            examples = pc.utf8_trim_whitespace(examples)
+        cells[at] = examples.take(cells[at].cast(pa.int64()))
+    numeric = [at for at in columns if at not in levels]
+    others = sorted(set(range(len(sheet.names))) - set(columns))
+    for at, column in _with_empty_gaps(sheet, others, numeric).items():
+        cells[at] = column.take(rows)
+    is_filled = np.isnan(numbers[: len(sheet)]) & ~np.isnan(numbers[-len(sheet) :])
+    filled = {at: np.flatnonzero(is_filled[:, k]) for k, at in enumerate(columns)}
+    for at, is_outdated in sheet.grid.outdated(sheet.body, filled).items():
+        is_drawn = np.isin(rows, filled.get(at, []))
+        cells[at] = with_nulls(cells[at], is_outdated[rows] & ~is_drawn)
+    if target.kind == "text":
+        _warn_of_na(target, {sheet.names[at]: column for at, column in cells.items()})
     keys = [pa.array(imputation), pa.array(rows + 1)]
     return target.new_table([*_KEYS, *sheet.names], [*keys, *map(cells.get, sorted(cells))])
+
+
+def _with_empty_gaps(sheet: Sheet, columns: list[int], numeric: list[int]) -> dict[int, Any]:
+    """Return some `columns` with a null for each gap, as the `numeric` ones show gaps to be."""
+    cells = {at: sheet.columns[at] for at in columns}
+    texts = [at for at in columns if is_text(cells[at].type)]
+    if texts:
+        parsed = {at: sheet.plain_columns.get(at) or sheet.parsed(at) for at in numeric}
+        habits = GapHabits(sheet, parsed)
+        for at in texts:
+            cells[at] = with_nulls(cells[at], habits.find_gaps(at, *distinct_texts(cells[at])))
+    return cells
+
+
+def _warn_of_na(target: Target, columns: dict[str, Any]) -> None:
+    """Warn of a level that R and pandas would take for a gap, whether it is quoted or not."""
+    names = [
+        name
+        for name, cells in columns.items()
+        if is_text(cells.type) and flags(pc.equal(cells, "NA")).any()
+    ]
+    if names:
+        remedy = (
+            'read it with na.strings = "" in R, or keep_default_na=False, na_values="" in pandas'
+        )
+        warn(f"'NA' is no gap in {listing(names)} of {target.path}; {remedy}", UserWarning)

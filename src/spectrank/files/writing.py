@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from ..checks import Floats
 from .formats.arrays import array_bytes
 from .formats.columnar import changed, parquet_bytes
-from .formats.grid import Change, as_text, is_text
+from .formats.grid import Change, as_text, is_text, with_nulls
 from .formats.new_workbook import new_workbook
 from .numbers.parsing import as_floats, is_numeric
 from .sheet import Sheet
@@ -144,6 +144,9 @@ class Rewrite:
             else:
                 names.append(change.title)
                 columns.append(pa.array(change.values, from_pandas=True))
+        filled = {change.column: change.positions for change in changes if change.title is None}
+        for at, is_outdated in sheet.grid.outdated(sheet.body, filled).items():
+            columns[at] = with_nulls(columns[at], is_outdated)
         header = sheet.has_header and not (sheet.grid.kind == "sparse" and names[0] == "1")
         return self.target.new_table(names, columns, header)
 

@@ -22,9 +22,10 @@ from ...estimators.columns.kinds import (
 )
 from ...files.categories import ParsedLevels, read_levels
 from ...files.formats.grid import is_text
+from ...files.gap_words import GapHabits
 from ...files.numbers.detection import Detections, with_limits
 from ...files.numbers.notation import read_either_way
-from ...files.numbers.parsing import Parsed
+from ...files.numbers.parsing import Parsed, is_numeric
 from ...files.sheet import Sheet
 from ...wording import listing
 from ..options import ColumnOptions
@@ -113,11 +114,9 @@ def table_roles(sheet: Sheet, options: ColumnOptions, needs_numbers: bool = True
         reasons[at] = why
         del modelled[at]
     warn_of_markers({sheet.names[at]: own.values for at, own in modelled.items()})
-    gaps = {word for parsed in modelled.values() for word in parsed.spellings}
-    found = {
-        at: _levels(sheet, at, declared.get(at), gaps) for at in reasons if reasons[at] == "text"
-    }
-    categories, left = {at: own for at, own in found.items() if own}, defaultdict(list)
+    texts = {at: declared.get(at) for at in reasons if reasons[at] == "text"}
+    categories = _read_categories(sheet, texts, modelled)
+    left = defaultdict(list)
     for at in sorted(reasons.keys() - categories.keys()):
         left[reasons[at]].append(at)
     if not modelled and (needs_numbers or not categories):
@@ -131,7 +130,21 @@ def table_roles(sheet: Sheet, options: ColumnOptions, needs_numbers: bool = True
     return SheetRoles(modelled, categories, dict(left), detections, declared)
 
 
-def _levels(sheet: Sheet, at: int, declared: Kind | None, gaps: set[str]) -> ParsedLevels | None:
+def _read_categories(
+    sheet: Sheet, texts: dict[int, Kind | None], numbers: dict[int, Parsed]
+) -> dict[int, ParsedLevels]:
+    """Return those of the `texts` that hold levels. Each comes with any kind that is declared."""
+    habits = GapHabits(sheet, numbers)
+    found = {at: _levels(sheet, at, kind, habits) for at, kind in texts.items()}
+    spellings = {word for levels in found.values() if levels for word in levels.spellings}
+    if not habits.spellings and "" in spellings and any(spellings):
+        # The numbers have no gaps to show how the file writes one, but a category has.
+        habits = GapHabits(sheet, numbers, has_empty_levels=True)
+        found = {at: _levels(sheet, at, kind, habits) for at, kind in texts.items()}
+    return {at: levels for at, levels in found.items() if levels}
+
+
+def _levels(sheet: Sheet, at: int, declared: Kind | None, habits: GapHabits) -> ParsedLevels | None:
     """Return a column's levels, unless it holds names, ids or free text."""
     cells = sheet.columns[at]
     if isinstance(declared, Category):
@@ -139,14 +152,14 @@ def _levels(sheet: Sheet, at: int, declared: Kind | None, gaps: set[str]) -> Par
             raise ValueError(
                 f"{sheet.name}, column {sheet.names[at]!r}: {cells.type} is no category"
             )
-        found = read_levels(sheet, at, declared, gaps)
+        found = read_levels(sheet, at, declared, habits)
         return found if found.kind.levels else None
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
-    if not (is_text(kind) or pa.types.is_boolean(kind) or pa.types.is_integer(kind)):
+    if not (is_text(kind) or pa.types.is_boolean(kind) or is_numeric(kind)):
         return None
     if len(pc.unique(cells)) > len(sheet) / 2 + _FEWEST_COUNTED:  # Quicker than reading them.
         return None
-    found = read_levels(sheet, at, Category(), gaps)
+    found = read_levels(sheet, at, Category(), habits)
     observed = int(np.count_nonzero(found.codes >= 0))
     return found if is_category(sheet.names[at], found.kind.levels, observed) else None
 
@@ -169,6 +182,8 @@ def _role(sheet: Sheet, at: int, plain: Parsed | None) -> tuple[Parsed, Detectio
         return "beside the table"
     if name in sheet.grid.index:
         return "ids"
+    if name in sheet.grid.categories:
+        return "text"
     if 2 * np.count_nonzero(sheet.grid.formulas(at, sheet.body.rows)) > len(sheet):
         return "formulas"  # What they show may itself rest on a gap.
     if not sheet.holds_numbers(at):

@@ -12,12 +12,48 @@ from .kinds import GAP, UNKNOWN, Category, Kind, Ordered, is_category, plain_lev
 _WORD_TYPES = nw.String, nw.Boolean, nw.Categorical, nw.Enum, nw.Object, nw.Unknown
 
 
+def drop_gaps(column: nw.Series[Any]) -> nw.Series[Any]:
+    """Return a series without its nulls, whatever its type."""
+    if column.implementation.is_pyarrow():
+        present = without_views(column.to_native()).drop_null()
+        return nw.from_native(present, series_only=True).alias(column.name)
+    return column.drop_nulls()
+
+
+def without_views(cells: Any) -> Any:
+    """Return Arrow `cells` with plain text for any views, which Arrow cannot filter or take."""
+    kind = _type_without_views(cells.type)
+    return cells if kind == cells.type else cells.cast(kind)
+
+
+def _type_without_views(kind: Any) -> Any:
+    import pyarrow as pa
+
+    def convert(field: Any) -> Any:
+        return field.with_type(_type_without_views(field.type))
+
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _type_without_views(kind.value_type), kind.ordered)
+    if pa.types.is_struct(kind):
+        return pa.struct(map(convert, kind))
+    if pa.types.is_map(kind):
+        return pa.map_(convert(kind.key_field), convert(kind.item_field), kind.keys_sorted)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(convert(kind.value_field))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(convert(kind.value_field), getattr(kind, "list_size", -1))
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.large_binary() if pa.types.is_binary_view(kind) else kind
+
+
 def distinct_items(column: Any) -> tuple[list[Any], Integers]:
     """Return the distinct items of a series or a vector, and each cell's position among them."""
     if isinstance(column, np.ndarray):
         present, items = ~np.isnan(column), column[~np.isnan(column)].tolist()
     else:
-        present, items = ~column.is_null().to_numpy().astype(bool), column.drop_nulls().to_list()
+        present = ~column.is_null().to_numpy().astype(bool)
+        items = drop_gaps(column).to_list()
     seen, codes = dict[Any, int](), np.full(len(column), GAP)
     try:
         codes[present] = [seen.setdefault(x, len(seen)) if x == x else GAP for x in items]
@@ -53,7 +89,7 @@ def kind_of_words(column: Any, name: Any, declared: Category | None) -> Kind:
 
 
 def _are_words(column: nw.Series[Any]) -> bool:
-    return all(isinstance(item, str | bool | np.bool_) for item in column.drop_nulls().to_list())
+    return all(isinstance(item, str | bool | np.bool_) for item in drop_gaps(column).to_list())
 
 
 def _own_order(column: Any) -> list[Any]:
@@ -65,7 +101,8 @@ def _own_order(column: Any) -> list[Any]:
     if isinstance(column.dtype, nw.Enum):
         return list(column.dtype.categories)
     if column.implementation.is_pyarrow() and column.to_native().type.ordered:
-        return list(map(plain_level, column.to_native().combine_chunks().dictionary.to_pylist()))
+        cells = without_views(column.to_native()).combine_chunks()
+        return list(map(plain_level, cells.dictionary.to_pylist()))
     return []
 
 
@@ -107,7 +144,9 @@ def _in_polars(series: Any, rows: Integers, levels: list[Any]) -> Any:
 def _in_arrow(cells: Any, rows: Integers, levels: list[Any]) -> Any:
     import pyarrow as pa
 
-    return pa.chunked_array([with_items(cells.combine_chunks(), rows, pa.array(levels))])
+    plain = without_views(cells).combine_chunks()
+    filled = with_items(plain, rows, pa.array(levels))
+    return pa.chunked_array([filled.cast(cells.type) if filled.type == plain.type else filled])
 
 
 def with_items(cells: Any, rows: Integers, items: Any) -> Any:
@@ -126,5 +165,4 @@ def with_items(cells: Any, rows: Integers, items: Any) -> Any:
         cells = pa.nulls(len(cells), items.type)  # A column of gaps alone has no type to go by.
     chosen = np.arange(len(cells))
     chosen[rows] = len(cells) + np.arange(len(rows))
-    kept = cells.cast(pa.large_string()) if str(kind) == "string_view" else cells
-    return pa.concat_arrays([kept, items.cast(kept.type)]).take(chosen).cast(cells.type)
+    return pa.concat_arrays([cells, items.cast(cells.type)]).take(chosen)

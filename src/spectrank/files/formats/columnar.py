@@ -10,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ...estimators.columns.levels import with_items
+from ...estimators.columns.levels import with_items, without_views
+from ..numbers.parsing import as_floats
 from ..source import Source, damaged
-from .grid import Body, Change, Grid, is_text
+from .grid import Body, Change, Grid, flags, is_text
+from .parquet_metadata import metadata_with_floats, numeric_categories
 
 _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}
 _BATCH = 1024  # Rows.
@@ -28,6 +30,8 @@ class ParquetGrid(Grid):
             self._table, self._codec = _read(source)
             self._table.validate(full=True)
             index = (self._table.schema.pandas_metadata or {}).get("index_columns", ())
+            metadata = _opened(source).metadata.metadata or {}
+            self.categories = numeric_categories(self._table.schema, metadata)
         except (pa.ArrowException, OSError, KeyError, UnicodeError, JSONDecodeError) as error:
             raise damaged(source.name, error) from None
         self.names, self.facts = self._table.column_names, {"format": "parquet"}
@@ -36,19 +40,25 @@ class ParquetGrid(Grid):
         self.index = {name for name in index if isinstance(name, str)}
 
     def body(self, first: int, width: int, end: int | None = None) -> Body:
-        columns = [column.combine_chunks() for column in self._table.columns]
+        columns = [without_views(column).combine_chunks() for column in self._table.columns]
         return Body(columns, np.arange(self._table.num_rows))
 
     def edited(self, body: Body, header: int | None, changes: list[Change]) -> bytes:
-        fields, columns = list(self._table.schema), list(body.columns)
+        fields = list(self._table.schema)
+        columns = self._table.columns
+        now_floats = []
         for change in changes:
-            if change.title is None:
-                columns[change.column] = cells = changed(columns[change.column], change)
-                fields[change.column] = fields[change.column].with_type(cells.type)
-            else:
+            if change.title is not None:
                 columns.append(pa.array(change.values, from_pandas=True))
                 fields.append(pa.field(change.title, pa.float64()))
-        schema = pa.schema(fields, self._table.schema.metadata)
+                continue
+            at = change.column
+            cells = changed(body.columns[at], change)
+            if cells.type != body.columns[at].type:
+                fields[at] = fields[at].with_type(cells.type)
+                now_floats.append(fields[at].name)
+            columns[at] = cells.cast(fields[at].type)
+        schema = pa.schema(fields, metadata_with_floats(self._table.schema, now_floats))
         return parquet_bytes(pa.Table.from_arrays(columns, schema=schema), self._codec)
 
 
@@ -78,7 +88,9 @@ def _check_texts(source: Source, chunks: list[Any]) -> None:
     coded, size = sorted({chunk.path_in_schema for chunk in chunks} - deltas), 0
     batches = _opened(source, read_dictionary=coded).read(coded).to_batches() if coded else []
     more = _opened(source).iter_batches(_BATCH, columns=sorted(deltas)) if deltas else ()
-    for cells in (cells for batch in chain(batches, more) for cells in batch.columns):
+    for cells in (
+        without_views(cells) for batch in chain(batches, more) for cells in batch.columns
+    ):
         texts = cells.dictionary if pa.types.is_dictionary(cells.type) else cells
         if is_text(texts.type) or texts.type in (pa.binary(), pa.large_binary()):
             sizes = pc.binary_length(texts)
@@ -135,7 +147,8 @@ def changed(cells: Any, change: Change) -> Any:
         try:
             new = pa.array(change.values).cast(kind)
         except pa.ArrowInvalid:
-            cells, new = cells.cast(pa.float64(), safe=False), pa.array(change.values)
+            cells = pa.array(as_floats(cells), mask=flags(cells.is_null()))
+            new = pa.array(change.values)
     return pc.replace_with_mask(cells, pa.array(where), new)
 
 

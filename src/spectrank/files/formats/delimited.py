@@ -195,6 +195,9 @@ class DelimitedGrid(Grid):
                 'that does not close at its end; quote it whole, and write a quote in it as ""'
             )
 
+    def quoted(self, body: Body) -> list[Mask]:
+        return [quoted for _, _, quoted in self._spans(body)]
+
     def edited(self, body: Body, header: int | None, changes: list[Change]) -> bytes:
         by_column, space = {change.column: change for change in changes}, " " * self.dialect.spaced
         edits: list[_Edit] = []
@@ -209,7 +212,7 @@ class DelimitedGrid(Grid):
                         starts[at] + before,
                         ends[at] - after,
                         quoted[at] | is_habit,
-                        change.texts(),
+                        self._unpadded(change.texts()),
                         lead,
                     )
                 )
@@ -232,6 +235,13 @@ class DelimitedGrid(Grid):
             for each in (cells, pc.ascii_ltrim_whitespace(cells), pc.ascii_rtrim_whitespace(cells))
         )
         return whole - trimmed[0], whole - trimmed[1]
+
+    def _unpadded(self, cells: Any) -> Any:
+        """Return cells that were read from the file, less the spaces that its separator left."""
+        if self.dialect.separator == ALIGNED:
+            return pc.ascii_trim_whitespace(cells)
+        is_padded = self.dialect.spaced or len(self.dialect.separator) > 1
+        return pc.ascii_ltrim_whitespace(cells) if is_padded else cells
 
     def _applied(self, edits: list[_Edit]) -> bytes:
         starts, ends, quoted, texts, leads = zip(*edits, strict=True)

@@ -1,7 +1,7 @@
 """The interface of a file format: its rows as they stand, and itself with some cells changed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...checks import Floats, Integers, Mask
+from ...estimators.columns.kinds import Category
 from ..numbers.precision import Precision
 
 HEAD_ROWS = 200  # Rows examined to find the layout: room for titles, and a sample of the data.
@@ -18,7 +19,7 @@ HEAD_ROWS = 200  # Rows examined to find the layout: room for titles, and a samp
 class Change(NamedTuple):
     """New numbers at some positions in a column of the table. One with a `title` is added.
 
-    A category has `levels`, in the column's own Arrow type. Its `values` are NaN but for numerals.
+    A category has `levels`, which are cells of its column, and its `values` are their codes.
     """
 
     column: int
@@ -69,6 +70,8 @@ class Grid(ABC):
     description: str
     index: Collection[str] = ()
     """These name the columns that the file itself declares to be ids."""
+    categories: Mapping[str, Category] = {}
+    """These are the columns of numbers that the file itself declares to be levels, by name."""
     has_macros = False
 
     @abstractmethod
@@ -87,6 +90,14 @@ class Grid(ABC):
         """Return the cells that must not be overwritten, even if they show nothing."""
         return self.formulas(column, rows)
 
+    def outdated(self, body: Body, filled: Mapping[int, Integers]) -> dict[int, Mask]:
+        """Return, by column, the results of formulas that rest on the `filled` positions."""
+        return {}
+
+    def quoted(self, body: Body) -> list[Mask]:
+        """Return, for each column, which cells stand in quotes."""
+        return [np.zeros(len(body.rows), bool)] * len(body.columns)
+
 
 def is_text(kind: Any) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
@@ -95,6 +106,10 @@ def is_text(kind: Any) -> bool:
 def flags(booleans: Any) -> Mask:
     """Convert Arrow booleans to NumPy's, with False for a null."""
     return np.asarray(booleans.fill_null(False))
+
+
+def with_nulls(cells: Any, where: Mask) -> Any:
+    return cells.take(pa.array(np.arange(len(cells)), mask=where))
 
 
 def as_text(cells: Any) -> Any:

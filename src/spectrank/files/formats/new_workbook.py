@@ -2,14 +2,24 @@
 
 import io
 import math
+import re
+import zipfile
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
+from ..limits import Limits
+from .worksheet import Worksheet
+
 _DIGITS = 15  # Excel shows no more, which would corrupt a long id.
 _FIRST_DAY = date(1900, 3, 1)  # Excel has no earlier year, and takes 1900 for a leap year.
 _STYLES = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss"}
+# XlsxWriter may take the first for markup, and misses an escape that overlaps another.
+_MISWRITTEN = re.compile(r"^<r>|_x[0-9A-Fa-f]{4}(_x|[\x00-\x1f\ufffe\uffff])")
 
 
 class _Unrounded(float):
@@ -37,6 +47,7 @@ def _is_moment(cell: Any) -> bool:
 def new_workbook(rows: Iterable[Sequence[Any]]) -> bytes:
     import xlsxwriter
 
+    deferred = defaultdict[int, dict[int, str]](dict)
     with xlsxwriter.Workbook(stream := io.BytesIO(), {"in_memory": True}) as book:
         page = book.add_worksheet()
         formats = {kind: book.add_format({"num_format": style}) for kind, style in _STYLES.items()}
@@ -50,8 +61,22 @@ def new_workbook(rows: Iterable[Sequence[Any]]) -> bytes:
                     page.write_number(row, column, _Unrounded(cell))
                 elif _is_moment(cell):
                     page.write_datetime(row, column, cell, formats[type(cell)])
-                elif (text := str(cell)).startswith("<r>"):  # It would be taken for markup.
-                    page.write_rich_string(row, column, "<", "r", text[2:])
+                elif _MISWRITTEN.search(text := str(cell)):
+                    page.write_number(row, column, 0)
+                    deferred[column][row] = text
                 else:  # Never as a formula or a link, whatever it starts with.
                     page.write_string(row, column, text)
+    return _with_texts(stream, deferred) if deferred else stream.getvalue()
+
+
+def _with_texts(book: io.BytesIO, texts: dict[int, dict[int, str]]) -> bytes:
+    """Return a workbook of one sheet with `texts`, by column and row, in place of some cells."""
+    cells = [(column, np.array(list(own)), list(own.values())) for column, own in texts.items()]
+    stream = io.BytesIO()
+    with zipfile.ZipFile(book) as old, zipfile.ZipFile(stream, "w") as new:
+        for entry in old.infolist():
+            data = old.read(entry)
+            if entry.filename == "xl/worksheets/sheet1.xml":
+                data = Worksheet(data, "the new workbook", Limits()).edited(cells, ())
+            new.writestr(entry, data)
     return stream.getvalue()

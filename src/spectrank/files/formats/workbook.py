@@ -1,13 +1,15 @@
-"""Excel workbooks. One sheet's cells are changed, and every other part is copied as it is."""
+"""Excel workbooks. Some cells of one sheet change, and formulas over them lose their results."""
 
 import io
 import os
 import posixpath
 import re
 import zipfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, datetime
+from functools import cached_property
 from itertools import islice
 from typing import Any
 from xml.etree import ElementTree
@@ -26,8 +28,9 @@ from ..numbers.notation import Notation, read_number
 from ..numbers.parsing import SAMPLE, decimal_evidence
 from ..reading import Reading
 from ..source import Source, damaged
+from .formulas import Area, Formula, find_outdated
 from .grid import HEAD_ROWS, Body, Change, Grid, is_text
-from .worksheet import Worksheet
+from .worksheet import CopyOf, Worksheet
 
 _BOOK, _LINKS, _STRINGS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/sharedStrings.xml"
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
@@ -36,9 +39,9 @@ _BEFORE_CALCULATION = re.compile(
     rb"</(\w+:)?(?:sheets|functionGroups|externalReferences|definedNames)>"
 )
 _DAMAGE = (CalamineError, ExpatError, ElementTree.ParseError, LookupError, OverflowError)
-_STALE = (
-    "the workbook's formulas show their old results until they are recalculated; Excel does that "
-    "on opening, and LibreOffice on Ctrl+Shift+F9"
+_OUTDATED = (
+    "formulas that may rest on a filled cell have no results until they are recalculated; to get "
+    "them, fill into a workbook, and open and save it in Excel or LibreOffice"
 )
 
 
@@ -114,12 +117,73 @@ class WorkbookGrid(Grid):
     def locked(self, column: int, rows: Integers) -> Mask:
         return self.formulas(column, rows) | self._cells.covered(column, rows)
 
+    def outdated(self, body: Body, filled: Mapping[int, Integers]) -> dict[int, Mask]:
+        masks = {}
+        for area in self._find_outdated(body, filled):
+            if area.sheet != self.facts["sheet"]:
+                continue
+            start, end = np.searchsorted(body.rows, [area.top, area.bottom + 1])
+            for column in range(area.left, min(area.right + 1, len(body.columns))):
+                if column not in masks:
+                    masks[column] = np.zeros(len(body.rows), bool)
+                masks[column][start:end] = True
+        masks = {column: mask for column, mask in masks.items() if mask.any()}
+        if masks:
+            warn(_OUTDATED, UserWarning)
+        return masks
+
+    def _find_outdated(self, body: Body, filled: Mapping[int, Integers]) -> list[Area]:
+        rows = ((column, body.rows[positions].tolist()) for column, positions in filled.items())
+        return find_outdated(self._formulas, self.facts["sheet"], rows) if filled else []
+
+    @cached_property
+    def _parts(self) -> dict[str, str]:
+        """These are the parts of the archive that hold the worksheets, hidden or not, by name."""
+        with self._source.archive() as archive:
+            return dict(_sheets(archive, hidden=True))
+
+    @cached_property
+    def _worksheets(self) -> dict[str, Worksheet]:
+        """These are the table's sheet, and any others that have formulas, by name."""
+        source = self._source
+        worksheets = {}
+        with source.archive() as archive:
+            for name, part in self._parts.items():
+                if part == self._part:
+                    worksheets[name] = self._cells
+                elif _FORMULA.search(xml := archive.read(part)):
+                    worksheets[name] = Worksheet(xml, source.name, source.limits)
+        return worksheets
+
+    @cached_property
+    def _formulas(self) -> list[Formula]:
+        try:
+            return [
+                formula
+                for name, worksheet in self._worksheets.items()
+                for formula in worksheet.read_formulas(name, self._parts)
+            ]
+        except _DAMAGE as error:
+            raise damaged(self._source.name, error) from None
+
+    def _level_contents(self, body: Body, change: Change) -> list[Any]:
+        """Return each level as a copy of a cell that holds it, so that every reader finds it equal.
+
+        A formula is not copied, but only its result.
+        """
+        column = change.column
+        rows = body.rows[pc.index_in(change.levels, body.columns[column]).to_numpy()]
+        is_computed = self.formulas(column, rows)
+        return [
+            _plain(self._rows[row][column]) if computed else CopyOf(row)
+            for row, computed in zip(rows.tolist(), is_computed, strict=True)
+        ]
+
     def edited(self, body: Body, header: int | None, changes: list[Change]) -> bytes:
         cells: list[tuple[int, Integers, Any]] = []
         for change in changes:
             if change.levels is not None:
-                pairs = zip(change.values.tolist(), change.levels.to_pylist(), strict=True)
-                levels = [level if number != number else _plain(number) for number, level in pairs]
+                levels = self._level_contents(body, change)
                 cells.append((change.column, body.rows[change.positions], levels))
                 continue
             known = ~np.isnan(change.values)
@@ -128,17 +192,22 @@ class WorkbookGrid(Grid):
             cells.append((change.column, body.rows[change.positions[known]], contents.to_pylist()))
             if change.title is not None and header is not None:
                 cells.append((change.column, np.array([header]), [change.title]))
+        filled = {change.column: change.positions for change in changes if change.title is None}
+        outdated = defaultdict[str, list[Area]](list)
+        for area in self._find_outdated(body, filled):
+            outdated[area.sheet].append(area)
+        if outdated:
+            warn(_OUTDATED, UserWarning)
+        names = {self._parts[name]: name for name in outdated}
         stream = io.BytesIO()
         with self._source.archive() as old, zipfile.ZipFile(stream, "w") as new:
-            parts = {entry: old.read(entry) for entry in old.infolist()}
-            sheets = (data for entry, data in parts.items() if "/worksheets/" in entry.filename)
-            filled = any(change.title is None for change in changes)
-            if stale := filled and any(map(_FORMULA.search, sheets)):
-                warn(_STALE, UserWarning)
-            for entry, data in parts.items():
+            for entry in old.infolist():
+                data = old.read(entry)
                 if entry.filename == self._part:
-                    data = self._cells.edited(cells)
-                elif entry.filename == _BOOK and stale:
+                    data = self._cells.edited(cells, outdated.get(self.facts["sheet"], ()))
+                elif name := names.get(entry.filename):
+                    data = self._worksheets[name].edited([], outdated[name])
+                elif entry.filename == _BOOK and outdated:
                     data = _recalculating(data)
                 new.writestr(entry, data, compresslevel=3)
         return stream.getvalue()
@@ -173,7 +242,7 @@ def _sheets(archive: zipfile.ZipFile, hidden: bool) -> Iterator[tuple[str, str]]
 
 
 def _recalculating(book: bytes) -> bytes:
-    """Mark the workbook to recalculate on opening, since formulas may depend on a filled cell."""
+    """Mark the workbook to recalculate on opening, since some formulas have no results."""
     book = re.sub(rb' fullCalcOnLoad="\w+"', b"", book)
     if _CALCULATION.search(book):
         return _CALCULATION.sub(rb'<\1 fullCalcOnLoad="1"', book)

@@ -1,10 +1,12 @@
 """The places of a worksheet's cells in its XML, so that some can change and no other byte does."""
 
+import html
 import re
 from array import array
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from statistics import mode
-from typing import Any
+from typing import Any, NamedTuple
 from xml.parsers import expat
 from xml.sax.saxutils import escape
 
@@ -13,6 +15,7 @@ import pyarrow as pa
 
 from ...checks import Integers, Mask
 from ..limits import Limits
+from .formulas import Area, Formula, column_number, read_area, read_inputs
 from .grid import spliced
 
 _WIDEST = 1 << 14  # Excel's limit on columns.
@@ -21,14 +24,18 @@ _DIGITS = "0123456789"
 _CELL = re.compile(rb"<[^>]*?/>|<([\w:]+).*?</\1\s*>", re.DOTALL)
 _STYLE = re.compile(rb"""<[^>]*?\ss=["'](\d+)""")
 _VALUE = re.compile(rb"<(?:\w+:)?v>([^<]*)")
+_TYPE = re.compile(rb"""<[^>]*?\st=["'](\w+)""")
+_CONTENT = re.compile(rb"<((?:\w+:)?(?:v|is))(?:\s[^>]*)?(?<!/)>.*?</\1\s*>", re.DOTALL)
+_FORMULA = re.compile(rb"<(?:\w+:)?f(?:\s[^>]*)?(?<!/)>([^<]*)")
 _DIMENSION = re.compile(rb"<(?:\w+:)?dimension [^>]*/>")
+_UNWRITABLE = r"[\x00-\x08\x0b-\x1f\ufffe\uffff]"  # XML bars these, but for \r, which it loses.
+_ESCAPED = re.compile(rf"{_UNWRITABLE}|_(?=x[0-9A-Fa-f]{{4}}(?:_|{_UNWRITABLE}))")
 
 
-@cache
-def _column(letters: str) -> int:
-    if not re.fullmatch("[A-Z]{1,3}", letters):
-        raise expat.ExpatError(f"{letters!r} is not a column")
-    return sum((ord(letter) - 64) * 26**k for k, letter in enumerate(reversed(letters))) - 1
+class CopyOf(NamedTuple):
+    """The content of another row's cell in the same column, exactly as it is stored."""
+
+    row: int
 
 
 @cache
@@ -36,9 +43,9 @@ def _letters(column: int) -> str:
     return (_letters(column // 26 - 1) if column >= 26 else "") + chr(65 + column % 26)
 
 
-def _place(reference: str) -> tuple[int, int]:
-    letters = reference.rstrip(_DIGITS)
-    return int(reference[len(letters) :]) - 1, _column(letters)
+def _escape_text(text: str) -> str:
+    """Return the XML that reads back as `text`, by the rules of ECMA-376's ST_Xstring."""
+    return escape(_ESCAPED.sub(lambda match: f"_x{ord(match[0]):04X}_", text))
 
 
 class Worksheet:
@@ -46,7 +53,8 @@ class Worksheet:
 
     def __init__(self, xml: bytes, name: str, limits: Limits) -> None:
         self._xml, self._prefix = xml, ""
-        self._merged: list[tuple[int, int, int, int]] = []
+        self._merged: list[Area] = []
+        self._formula_attributes: dict[int, dict[str, str]] = {}
         self._errors, self._shared = array("q"), array("q")
         keys, starts, valued, formulas = (array("q") for _ in range(4))
         parser, row, key = expat.ParserCreate(), -1, -1
@@ -57,7 +65,10 @@ class Worksheet:
                 valued.append(key)
             elif tag == "c":
                 reference = attributes.get("r")
-                key = row * _WIDEST + _column(reference.rstrip(_DIGITS)) if reference else key + 1
+                if reference:
+                    key = row * _WIDEST + column_number(reference.rstrip(_DIGITS))
+                else:
+                    key += 1
                 if "t" in attributes and (kind := attributes["t"]) in ("e", "s"):
                     (self._errors if kind == "e" else self._shared).append(len(keys))
                 keys.append(key)
@@ -67,7 +78,9 @@ class Worksheet:
                 key = row * _WIDEST - 1
             elif tag == "f":
                 formulas.append(key)
-                if attributes.get("t") == "array":
+                if attributes:
+                    self._formula_attributes[key] = attributes
+                if attributes.get("t") in ("array", "dataTable"):
                     self._cover(attributes.get("ref", ""))
             elif tag == "mergeCell":
                 self._cover(attributes["ref"])
@@ -92,8 +105,7 @@ class Worksheet:
 
     def _cover(self, span: str) -> None:
         if ":" in span:
-            (top, left), (bottom, right) = map(_place, span.split(":"))
-            self._merged.append((top, left, bottom, right))
+            self._merged.append(read_area("", span))
 
     def _element(self, index: int) -> re.Match[bytes]:
         match = _CELL.match(self._xml, self._starts[index])
@@ -120,15 +132,43 @@ class Worksheet:
     def covered(self, column: int, rows: Integers) -> Mask:
         """Return the cells under a merged cell or an array formula. `rows` ascend."""
         covered = np.zeros(len(rows), bool)
-        for top, left, bottom, right in self._merged:
+        for _, top, left, bottom, right in self._merged:
             if left <= column <= right:
                 start, end = np.searchsorted(rows, [top + (column == left), bottom + 1])
                 covered[start:end] = True
         return covered
 
-    def edited(self, cells: list[tuple[int, Integers, list[Any]]]) -> bytes:
-        """Return the XML with new contents in some cells. Each of their rows has a cell already."""
-        spans, pieces, tag = [], [], self._prefix
+    def read_formulas(self, sheet: str, sheets: Collection[str]) -> Iterator[Formula]:
+        """Yield the formulas of this `sheet`, in a workbook that has those `sheets`."""
+        shared: dict[str | None, tuple[str, Area]] = {}
+        indices = np.searchsorted(self._keys, self._formulas).tolist()
+        for key, index in zip(self._formulas.tolist(), indices, strict=True):
+            row, column = divmod(key, _WIDEST)
+            attributes = self._formula_attributes.get(key, {})
+            text = html.unescape(b"".join(_FORMULA.findall(self._element(index)[0])).decode())
+            results = Area(sheet, row, column, row, column)
+            origin = results
+            if attributes.get("t") == "shared" and text:
+                shared[attributes.get("si")] = text, origin
+            elif attributes.get("t") == "shared":  # It is a copy of the first in its group.
+                text, origin = shared.get(attributes.get("si"), (text, origin))
+            elif "ref" in attributes:
+                block = read_area(sheet, attributes["ref"])
+                bottom = min(block.bottom, self.shape[0] - 1)
+                results = block._replace(bottom=bottom, right=min(block.right, self.shape[1] - 1))
+            inputs = read_inputs(text, sheet, sheets, row - origin.top, column - origin.left)
+            yield Formula(results, inputs)
+
+    def edited(
+        self, cells: list[tuple[int, Integers, list[Any]]], outdated: Iterable[Area]
+    ) -> bytes:
+        """Return the XML with new contents in some cells, and no results in the `outdated` ones.
+
+        Each row that gets a new content has a cell already.
+        """
+        spans = list(self._content_spans(outdated))
+        pieces = [""] * len(spans)
+        tag = self._prefix
         for column, rows, contents in sorted(cells, key=lambda item: item[0]):
             keys, usual = rows * _WIDEST + column, self._usual_style(column, rows)
             after = np.searchsorted(self._keys, keys)
@@ -142,12 +182,7 @@ class Worksheet:
                     span = self._starts[at], self._starts[at]
                 else:
                     span = (self._element(at - 1).end(),) * 2
-                kind, inner = "", f"<{tag}v>{content!r}</{tag}v>"
-                if isinstance(content, bool):
-                    kind, inner = ' t="b"', f"<{tag}v>{content:d}</{tag}v>"
-                elif isinstance(content, str):
-                    kind = ' t="inlineStr"'
-                    inner = f"<{tag}is><{tag}t>{escape(content)}</{tag}t></{tag}is>"
+                kind, inner = self._markup(content, column)
                 spans.append(span)
                 reference = f"{_letters(column)}{row + 1}"
                 pieces.append(f'<{tag}c r="{reference}"{style}{kind}>{inner}</{tag}c>')
@@ -155,6 +190,33 @@ class Worksheet:
         xml = spliced(self._xml, starts, ends, pa.array(pieces, pa.large_string()))
         widened = any(column >= self.shape[1] for column, _, _ in cells)
         return _DIMENSION.sub(b"", xml, count=1) if widened else xml  # It is optional, and stale.
+
+    def _content_spans(self, areas: Iterable[Area]) -> Iterator[tuple[int, int]]:
+        keys = [
+            row * _WIDEST + column
+            for area in areas
+            for row in range(area.top, area.bottom + 1)
+            for column in range(area.left, area.right + 1)
+        ]
+        for index in np.flatnonzero(np.isin(self._keys, keys)).tolist():
+            if content := _CONTENT.search(self._xml, *self._element(index).span()):
+                yield content.span()
+
+    def _markup(self, content: Any, column: int) -> tuple[str, str]:
+        """Return the attribute that gives a cell's type, and the element that holds its content."""
+        tag = self._prefix
+        if isinstance(content, CopyOf):
+            index = int(self._keys.searchsorted(content.row * _WIDEST + column))
+            element = self._element(index)[0]
+            kind = _TYPE.match(element)
+            inner = b"".join(match[0] for match in _CONTENT.finditer(element))
+            return f' t="{kind[1].decode()}"' if kind else "", inner.decode()
+        if isinstance(content, bool):
+            return ' t="b"', f"<{tag}v>{content:d}</{tag}v>"
+        if isinstance(content, int | float):
+            return "", f"<{tag}v>{content!r}</{tag}v>"
+        text = f'<{tag}t xml:space="preserve">{_escape_text(str(content))}</{tag}t>'
+        return ' t="inlineStr"', f"<{tag}is>{text}</{tag}is>"
 
     def _style(self, index: int) -> str:
         match = _STYLE.match(self._xml, self._starts[index])
