@@ -13,7 +13,7 @@ USUAL_GAPS = (
     *("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "#null!", "none", "missing"),
     *("\\n", "?", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 )
-"""These spell a missing number, in lower case. They never apply to an id or to text."""
+"""These spell a missing number, in lower case. In text, each must agree with `GapHabits`."""
 
 
 @dataclass(frozen=True)

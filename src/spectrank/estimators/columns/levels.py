@@ -13,11 +13,18 @@ _WORD_TYPES = nw.String, nw.Boolean, nw.Categorical, nw.Enum, nw.Object, nw.Unkn
 
 
 def drop_gaps(column: nw.Series[Any]) -> nw.Series[Any]:
-    """Return a series without its nulls, whatever its type."""
+    """Return the items of a series that are not null, whatever its type."""
+    native = column.to_native()
     if column.implementation.is_pyarrow():
-        present = without_views(column.to_native()).drop_null()
-        return nw.from_native(present, series_only=True).alias(column.name)
-    return column.drop_nulls()
+        native = without_views(native).drop_null()
+    elif hasattr(native.dtype, "pyarrow_dtype"):
+        import pyarrow as pa
+
+        cells = without_views(pa.array(native)).drop_null()
+        native = type(native)(cells, dtype=type(native.dtype)(cells.type))
+    else:
+        return column.drop_nulls()
+    return nw.from_native(native, series_only=True).alias(column.name)
 
 
 def without_views(cells: Any) -> Any:
