@@ -13,6 +13,7 @@ from ...estimators.series.clock import Clock, Stamps
 from ...estimators.series.timeline import Timeline
 from ...files.formats.grid import as_text
 from ...files.sheet import Sheet, loose
+from ...files.spellings import distinct_texts, group_spellings
 from ...report.stretches import SeriesLabels
 from ..job import Job
 from ..request import Request
@@ -53,12 +54,15 @@ def _keys(sheet: Sheet, roles: SheetRoles) -> list[int]:
 
 
 def _labels(sheet: Sheet, columns: list[int]) -> Integers:
-    """Label each row's series, whatever the case and the spaces of its name."""
+    """Label each row's series, whatever slips there are in the spelling of its name."""
     labels = np.zeros(len(sheet), int)
     for at in columns:
-        coded = pc.dictionary_encode(as_text(sheet.columns[at]))
-        names = np.unique(list(map(loose, coded.dictionary.to_pylist())), return_inverse=True)[1]
-        own = names[np.asarray(coded.indices)]
+        texts, indices = distinct_texts(sheet.columns[at])
+        names = sorted(group_spellings(texts, indices, [], []), key=lambda x: loose(texts[x[0]]))
+        codes = np.empty(len(texts), int)
+        for code, spellings in enumerate(names):
+            codes[spellings] = code
+        own = codes[indices]
         labels = np.unique(labels * len(names) + own, return_inverse=True)[1]
     return labels
 

@@ -16,7 +16,7 @@ from ...errors import CellError, warn
 from ...losses import Loss
 from ...wording import listing
 from .kinds import GAP, Category, Kind, Number, declared_kinds, is_named_as_id
-from .levels import coded, kind_of_words, with_levels
+from .levels import coded, drop_gaps, kind_of_words, with_levels
 from .names import validated
 
 _NUMERAL = re.compile(r"\s*[-+]?((0|[1-9]\d{0,14})([.,]\d+)?|\.\d+)([eE][-+]?\d+)?\s*")
@@ -215,7 +215,7 @@ def _is_numeric(column: nw.Series[Any]) -> bool:
     """
     if column.dtype not in (nw.Object, nw.Unknown, nw.Decimal):
         return column.dtype.is_numeric()
-    present = column.drop_nulls().to_list()
+    present = drop_gaps(column).to_list()
     is_typed = bool(present) or column.dtype == nw.Decimal
     return is_typed and all(map(is_number, present)) and not any(map(_is_long_id, present))
 
@@ -229,7 +229,7 @@ def _warn_of_numerals(column: nw.Series[Any], name: Any) -> None:
     """Warn of a column with gaps that is left alone only because its numbers are held as text."""
     if column.dtype not in (nw.String, nw.Object, nw.Unknown) or not column.null_count():
         return
-    texts = list(map(str, column.drop_nulls().head(_SAMPLE).to_list()))
+    texts = list(map(str, drop_gaps(column).head(_SAMPLE).to_list()))
     if 2 * sum(bool(_NUMERAL.fullmatch(x)) for x in texts) > len(texts) and not is_named_as_id(
         str(name)
     ):
@@ -245,7 +245,7 @@ def _numbers(column: nw.Series[Any], is_fitted: bool = False) -> Floats:
     present = np.flatnonzero(~column.is_null().to_numpy().astype(bool))
     if not len(present):
         return numbers
-    values = column.drop_nulls()
+    values = drop_gaps(column)
     if column.dtype != nw.Boolean and not _is_numeric(column):
         items = zip(present, values.to_list(), strict=True)
         at, item = next(pair for pair in items if not is_number(pair[1]) or _is_long_id(pair[1]))
