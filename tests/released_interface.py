@@ -6,17 +6,20 @@ import json
 from pathlib import Path
 
 import numpy as np
+import released_inputs as data
 import typer
 from commands import NAMES, invoke, towns, write
 from measurements import gaussian
-from released_models import CASES
+from released_models import CASES, REFITTED
 from tensors import gappy
 
 import spectrank as sr
 from spectrank.cli.main import app
 
 # Plumbing between the package's own layers, which no page of the manual offers.
-INTERNAL = {"row_numbers", "saved_attributes"}
+INTERNAL = {"row_numbers", "saved_attributes", "column_kinds", "read_table", "is_exact"}
+INTERNAL |= {"dynamics_", "schedule_", "worded", "variance"}
+INTERNAL |= {"expected", "hessian", "interior", "link", "optimism", "posterior_mean", "sites"}
 
 
 def argument_lines(name, function):
@@ -53,11 +56,10 @@ def python_lines():
         value = getattr(sr, name)
         yield name
         yield from (class_lines if inspect.isclass(value) else argument_lines)(name, value)
-    for case, (make, _) in CASES.items():
-        if case.endswith("-trace"):
-            model = make()
-            fitted = (each for each in vars(model) if each.endswith("_") and each[0] != "_")
-            yield from (f"{type(model).__name__}.{each}" for each in fitted)
+    for case in REFITTED:
+        model = CASES[case][0]()
+        fitted = {each for each in vars(model) if each.endswith("_") and each[0] != "_"}
+        yield from (f"{type(model).__name__}.{each}" for each in fitted - INTERNAL)
 
 
 def command_lines():
@@ -89,6 +91,9 @@ def json_lines():
     for name, part in {"log": cells, "one": cells[::2], "two": cells[1::2]}.items():
         write(f"{name}.csv", [["u", "i", "v"], *part, ["user 0", "film 9", "NA"]])
     write("pairs.csv", [["u", "i"], ["user 0", "film 1"]])
+    write("choices.csv", [["u", "i"], *(map("id {}".format, x) for x in data.choices(45, 12))])
+    data.mixed().to_csv("mixed.csv", index=False)
+    data.hourly(data.SEASONAL).to_csv("hours.csv")
     np.save("array.npy", gappy((6, 5, 4), (1, 1, 1))[0])
     np.savez("problem.npz", **dict(zip("Ay", gaussian(4, 20, 1), strict=False)))
     for command in [
@@ -104,6 +109,11 @@ def json_lines():
         "recommend model.npz -o top.csv",
         "recover problem.npz -o matrix.npy",
         "recover problem.npz -o matrix.npy --exact",
+        "fill mixed.csv -o filled.csv --categories --penalty trace",
+        "fill hours.csv -o filled.csv",
+        "fit choices.csv -o ranker.npz --rank",
+        "recommend ranker.npz -o top.csv",
+        "evaluate choices.csv --rank",
     ]:
         invoke(f"{command} --json facts.json")
         yield from keys(json.loads(Path("facts.json").read_bytes()), f"{command} --json: ")

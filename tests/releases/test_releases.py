@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pytest
 import released_interface as interface
 from numpy.testing import assert_allclose
@@ -48,8 +49,36 @@ def test_a_model_gives_the_same_answers(release, case, form, tmp_path):
         expected = dict(ANSWERS[release][case])
         assert each.model_ == expected.pop("model")
         found = answers(case, each)
+        # A ranker sums in single precision, in an order that depends on the processor.
+        atol = 1e-5 if isinstance(each, sr.Ranker) else 1e-9
         for name, values in expected.items():
-            assert_allclose(found[name], values, rtol=1e-6, atol=1e-9, err_msg=name)
+            if found[name].dtype.kind == "U":
+                assert found[name].tolist() == values, name
+            else:
+                assert_allclose(found[name].tolist(), values, rtol=1e-6, atol=atol, err_msg=name)
+
+
+def stored_kinds(path):
+    """The names of a file's estimator and records, read with none of the package's code."""
+    kinds = set()
+
+    def note(item):
+        if len(item) == 1:
+            kinds.update(name for name, fields in item.items() if isinstance(fields, dict))
+        return item
+
+    with np.load(path) as archive:
+        header = json.loads(archive["header"].tobytes(), object_hook=note)
+    return kinds | {header["estimator"]}
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda release: release.name)
+def test_the_files_hold_every_kind_of_record_that_the_release_had(release):
+    """The first release did not list its kinds."""
+    listed = set((release / "records.txt").read_text().split())
+    found = set().union(*(stored_kinds(release / f"{case}.npz") for case in ANSWERS[release]))
+    assert len(listed) > 70
+    assert sorted(listed - found) == []
 
 
 @each_release
