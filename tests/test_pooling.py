@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -31,7 +32,7 @@ def test_it_agrees_with_mice(df, from_mice):
 
 
 def test_with_no_gaps_the_interval_is_the_usual_one():
-    pooled = sr.pool([2.0, 2.0], [0.25, 0.25])
+    pooled = sr.pool([2.0, 2.0], [0.25, 0.25], allow_repeats=True)
     assert_allclose(pooled.interval(0.9), stats.norm.interval(0.9, 2, 0.5))
     assert (pooled.p_value, pooled.missing_information) == (pytest.approx(2 * stats.norm.sf(4)), 0)
 
@@ -48,6 +49,67 @@ def test_parameters_pool_one_by_one_in_any_form(seed, m, k):
     for pooled in sr.pool(estimates, variances[..., None] * np.eye(k), 12), sr.pool(results):
         assert_allclose(figures(pooled), np.transpose(alone))
     assert list(pooled.interval()[0].index) == names
+
+
+def regressions(kind=sm.OLS, **options):
+    """Of 300 rows, whose first 15 outcomes are drawn anew each time."""
+    rng = np.random.default_rng(0)
+    design = sm.add_constant(rng.normal(size=(300, 1)))
+    y = design[:, 1] + rng.normal(size=300)
+    draws = design[:15, 1] + rng.normal(size=(20, 15))
+    return [kind(np.append(drawn, y[15:]), design).fit(**options) for drawn in draws]
+
+
+@pytest.mark.parametrize("use_t", [True, False])
+@pytest.mark.parametrize("kind", [sm.OLS, sm.GLM])
+def test_clustered_errors_have_one_degree_of_freedom_fewer_than_the_clusters(kind, use_t):
+    clusters = {"groups": np.arange(300) % 6}
+    fits = regressions(kind, cov_type="cluster", cov_kwds=clusters, use_t=use_t)
+    numbers = [fit.params for fit in fits], [fit.bse**2 for fit in fits]
+    assert_allclose(figures(sr.pool(fits)), figures(sr.pool(*numbers, df=5)))
+    assert (sr.pool(fits).df < 5).all()
+    assert_allclose(sr.pool(fits, df=40).df, sr.pool(*numbers, df=40).df)
+
+
+def test_errors_that_are_only_robust_keep_the_residual_degrees_of_freedom():
+    fits = regressions(cov_type="HC1")
+    assert_allclose(sr.pool(fits).df, sr.pool(fits, df=298).df)
+
+
+def test_draws_that_were_asked_for_one_at_a_time_are_refused():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(40, 1)) + rng.normal(size=(40, 3))
+    table[:8, 1] = np.nan
+    imputer = sr.LowRankImputer(sr.Trace(1)).fit(table)
+
+    def pooled(copies):
+        return sr.pool([sm.OLS(copy[:, 0], copy[:, 1:]).fit() for copy in copies])
+
+    with pytest.raises(ValueError, match=r"copies of one imputation.*sample\(X, n=5\).*no gap"):
+        pooled([imputer.sample(table, 1)[0] for _ in range(5)])
+    with pytest.raises(ValueError, match=r"repeat the first 5.*sample\(X, n=10\)"):
+        pooled([copy for _ in range(2) for copy in imputer.sample(table, 5)])
+    assert pooled(imputer.sample(table, 5)).missing_information[0] > 0.06
+
+
+@pytest.mark.parametrize("unit", [1e-20, 1, 1e20])
+def test_copies_are_told_from_draws_in_any_unit_and_despite_rounding(unit):
+    variances = np.full(5, 0.04 * unit**2)
+    with pytest.raises(ValueError, match="all 5 analyses are the same"):
+        sr.pool(unit * (1 + 1e-13 * np.array(ESTIMATES)), variances)
+    far = sr.pool(unit * (1e9 + np.array(ESTIMATES)), variances)
+    assert far.std_error == pytest.approx(unit * (0.04 + 1.2 * 0.057) ** 0.5, rel=1e-5, abs=0)
+
+
+def test_a_parameter_that_no_gap_touches_may_stand_beside_others():
+    pooled = sr.pool(np.column_stack([ESTIMATES, [3] * 5]), np.full((5, 2), 0.25))
+    assert (pooled.estimate[1], pooled.std_error[1], pooled.missing_information[1]) == (3, 0.5, 0)
+
+
+@pytest.mark.parametrize("draws", ["0101", "0000000001", "01101001110100010110", "012012"])
+def test_a_gap_with_few_possible_values_may_give_ties(draws):
+    estimates = list(map(int, draws))
+    assert sr.pool(estimates, [1] * len(draws)).estimate == pytest.approx(np.mean(estimates))
 
 
 @pytest.mark.parametrize(

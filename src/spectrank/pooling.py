@@ -12,6 +12,9 @@ from scipy.special import stdtr, stdtrit
 from . import checks
 from .checks import Floats
 
+_ROUNDING = 1e-9  # Analyses that differ by less, in standard errors, are the same.
+_UNLIKELY = 1e-3  # Independent draws go round in a cycle less often than this.
+
 
 @dataclass(frozen=True, eq=False)
 class Pooled:
@@ -43,7 +46,13 @@ class Pooled:
             return 2 * stdtr(self.df, -np.abs(np.divide(self.estimate, self.std_error)))
 
 
-def pool(estimates: Iterable[Any], variances: Any = None, df: float | None = None) -> Pooled:
+def pool(
+    estimates: Iterable[Any],
+    variances: Any = None,
+    df: float | None = None,
+    *,
+    allow_repeats: bool = False,
+) -> Pooled:
     """Combine the same analysis of each of m imputations.
 
     Args:
@@ -52,7 +61,10 @@ def pool(estimates: Iterable[Any], variances: Any = None, df: float | None = Non
         variances: The squares of the estimates' standard errors, in the same shape; or their
             covariance matrices, of shape (m, parameters, parameters).
         df: The residual degrees of freedom that the analysis would have with no gaps. By default
-            they are those of the results, or else infinite.
+            they are those of the results, or else infinite. Results with clustered errors have one
+            fewer than their clusters.
+        allow_repeats: Accept analyses that are all the same, as they are if they touch no gap. By
+            default those are refused, since copies of one imputation give the same.
     """
     items = list(estimates.to_numpy() if hasattr(estimates, "to_numpy") else estimates)
     names = getattr(estimates, "columns", None)
@@ -61,8 +73,9 @@ def pool(estimates: Iterable[Any], variances: Any = None, df: float | None = Non
     if hasattr(items[0], "params"):
         if variances is not None:
             raise TypeError("fitted results have their own variances, so pass none")
-        variances, own = [each.bse**2 for each in items], getattr(items[0], "df_resid", None)
-        items, df = [each.params for each in items], own if df is None else df
+        df = min(map(_degrees_of_freedom, items)) if df is None else df
+        variances = [each.bse**2 for each in items]
+        items = [each.params for each in items]
     elif variances is None:
         raise TypeError("pass the estimates' variances too, or pass fitted statsmodels results")
     if _is_series(items[0]):
@@ -71,10 +84,18 @@ def pool(estimates: Iterable[Any], variances: Any = None, df: float | None = Non
     complete_df = math.inf if df in (None, math.inf) else checks.number("df", df, 0)
     if not complete_df:
         raise ValueError("df must be above 0; the analysis has no residual degrees of freedom")
+    if not checks.flag("allow_repeats", allow_repeats):
+        _refuse_repeats(values, squares)
     parts = _rubins_rules(values, squares, complete_df)
     if names is not None and "pandas" in sys.modules:
         return Pooled(*(sys.modules["pandas"].Series(part, names) for part in parts))
     return Pooled(*(part if np.ndim(part) else float(part) for part in parts))
+
+
+def _degrees_of_freedom(result: Any) -> float:
+    """Return those that a statsmodels result uses for its own tests."""
+    found = getattr(result, "df_resid_inference", getattr(result, "df_resid", None))
+    return math.inf if found is None else found
 
 
 def _is_series(item: Any) -> bool:
@@ -100,6 +121,35 @@ def _checked(items: list[Any], variances: Any, names: Any) -> tuple[Floats, Floa
     if (squares < 0).any():
         raise ValueError(f"{checks.first_place('variances', squares < 0)[0]} is negative")
     return values, squares
+
+
+def _refuse_repeats(values: Floats, variances: Floats) -> None:
+    """Refuse analyses that go round in a cycle, as they do when `sample` is called with one seed.
+
+    Other ties are legitimate, since a few gaps in a category can be filled in only a few ways.
+    """
+    m = len(values)
+    figures = np.stack([values, np.sqrt(variances)], axis=1).reshape(m, 2, -1)
+    slack = _ROUNDING * figures[0, 1] + 16 * np.spacing(np.abs(figures[0]))
+    is_like_first = (np.abs(figures - figures[0]) <= slack).all(axis=(1, 2))
+    period = 1 + int(np.argmax(np.append(is_like_first[1:], True)))
+    if period == m or not (np.abs(figures[period:] - figures[:-period]) <= slack).all():
+        return
+    remedy = (
+        "Calling sample again with one seed repeats its draws, so ask for them all at "
+        f"once, as in sample(X, n={m})"
+    )
+    if period == 1:
+        raise ValueError(
+            f"all {m} analyses are the same, as if of copies of one imputation. {remedy}. If the "
+            "analysis touches no gap, report any one of them, or pass allow_repeats=True"
+        )
+    # A cycle is likeliest by chance if the analysis has just so many outcomes, all equally likely.
+    if math.lgamma(period + 1) - m * math.log(period) < math.log(_UNLIKELY):
+        raise ValueError(
+            f"the {m} analyses repeat the first {period}, as if of copies of those imputations. "
+            f"{remedy}. If the draws are independent, pass allow_repeats=True"
+        )
 
 
 def _rubins_rules(values: Floats, variances: Floats, complete_df: float) -> list[Floats]:
