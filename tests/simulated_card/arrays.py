@@ -15,6 +15,8 @@ import cupy
 import numpy as np
 
 HOST_RESULTS = {"iscomplexobj", "result_type", "ndim", "shape", "size"}
+# CuPy has these, but counts with CUB's histogram, which is unsafe with millions of bins.
+HISTOGRAMS = {"bincount", "histogram", "histogram2d", "histogramdd"}
 
 
 class Meter:
@@ -85,6 +87,8 @@ def called(path, *args, **options):
     real, function = (reduce(getattr, path.split("."), module) for module in (cupy, np))
     if inspect.isfunction(real):
         _signature(real).bind(*args, **options)
+    if path in HISTOGRAMS:
+        raise AssertionError(f"cupy.{path} must not be called; count from the sorted keys")
     if path in HOST_RESULTS:
         return function(*unwrapped(args))
     if path == "add.at" and args[0].dtype.kind == "c":

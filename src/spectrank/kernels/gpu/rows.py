@@ -34,18 +34,29 @@ def _entries(matrix: CompressedRows) -> tuple[Integers, Floats, Floats]:
     return matrix.indices, matrix.values, weights
 
 
+def _run_edges(ascending: Integers, size: int) -> Integers:
+    """Return where the run of each of 0 to `size` - 1 starts, and then where the last one ends."""
+    xp = namespace(ascending)
+    edges = xp.zeros(size + 1, np.int64)
+    edges[1:] = xp.searchsorted(ascending, xp.arange(size, dtype=ascending.dtype), side="right")
+    return edges
+
+
 def count_keys(keys: Integers, size: int) -> Integers:
-    return namespace(keys).bincount(keys, minlength=size)
+    # CuPy's bincount uses CUB's histogram. With millions of bins, that overflows its 32-bit offsets
+    # and takes scratch memory that no estimate of ours includes.
+    edges = _run_edges(namespace(keys).sort(keys), size)
+    return edges[1:] - edges[:-1]
 
 
 def group_entries(
     rows: Integers, cols: Integers, values: Floats, factor: float, n_rows: int
 ) -> Arrays:
-    xp, order = namespace(rows), rows.argsort(kind="stable")
-    indptr = xp.searchsorted(rows[order], xp.arange(n_rows + 1, dtype=rows.dtype))
+    order = rows.argsort(kind="stable")
+    indptr = _run_edges(rows[order], n_rows)
     grouped = values[order].astype(np.float64, copy=False)
     grouped *= factor
-    return indptr.astype(np.int64), cols[order].astype(np.uint32, copy=False), grouped
+    return indptr, cols[order].astype(np.uint32, copy=False), grouped
 
 
 def transpose(matrix: CompressedRows, n_cols: int) -> Arrays:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...checks import Floats, Integers, Numbers
-from ...kernels.arrays import namespace, to_device, weighted
+from ...kernels.arrays import namespace, summed_at, to_device, weighted
 from ...kernels.devices import require_memory
 from ...kernels.linalg import padded
 from ...kernels.sparse import SORTING_BYTES, CompressedRows
@@ -75,7 +75,8 @@ class SparseSensingTerm(SensingTerm):
 
     def sparse_backward(self, r: Floats) -> SparseDual:
         """Return A*(r) as a sparse matrix."""
-        values: Numbers = np.bincount(self._cell_of, np.append(r, r) / 2 if self.hermitian else r)
+        shares = np.append(r, r) / 2 if self.hermitian else r
+        values = summed_at(self._cell_of, shares.astype(np.float64, copy=False), self._by_row.size)
         by_col = replace(self._by_col, values=values[self._by_col_order])
         return SparseDual(replace(self._by_row, values=values), by_col)
 
