@@ -17,6 +17,9 @@ Array = NDArray[Any]
 Numbers = NDArray[Any]
 """An array of real or complex numbers."""
 
+Seed = int | np.random.RandomState | np.random.Generator | None
+"""This is what a `random_state` may be."""
+
 # Limits on the data's size. Squares then lie within 1e-280 to 1e280, which leaves float64 room for
 # sums.
 _SMALLEST, _LARGEST = 1e-140, 1e140
@@ -43,6 +46,15 @@ def whole(name: str, value: object, low: int) -> int:
     if int(value) < low:
         raise ValueError(f"{name} must be at least {low}, got {value}")
     return int(value)
+
+
+def seed(state: object) -> int:
+    """Return a `random_state` as a whole number. A generator draws one, and None a fresh one."""
+    if isinstance(state, np.random.RandomState):  # Before NumPy 2.2, `default_rng` refuses it.
+        return int(state.randint(1 << 32, dtype=np.uint32))
+    if state is None or isinstance(state, np.random.Generator):
+        return int(np.random.default_rng(state).integers(1 << 32))
+    return whole("random_state", state, 0)
 
 
 def level(value: object) -> float:

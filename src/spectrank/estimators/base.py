@@ -55,10 +55,7 @@ class Estimator(BaseEstimator):
         return twin
 
     def _seed(self) -> int:
-        state = self.random_state
-        if state is None or isinstance(state, np.random.RandomState | np.random.Generator):
-            return int(np.random.default_rng(state).integers(1 << 32))
-        return checks.whole("random_state", state, 0)
+        return checks.seed(self.random_state)
 
 
 class SpectralEstimator(Estimator):

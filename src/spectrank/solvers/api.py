@@ -5,6 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from ..checks import Seed
 from ..losses import SQUARED, Loss
 from ..lowrank import LowRank
 from ..operators import Operator
@@ -30,7 +31,7 @@ def solve(
     refit: bool = False,
     init: LowRank | Tucker | None = None,
     callback: Callback | None = None,
-    random_state: int = 0,
+    random_state: Seed = 0,
     device: str = "cpu",
     mode_weights: ArrayLike | None = None,
     loss: Loss | None = None,
@@ -52,7 +53,8 @@ def solve(
         refit: Finish by minimising the loss alone over the singular values. `gap` is then None.
         init: An estimate to start from.
         callback: Called with each `Step`. Returning True stops the solve.
-        random_state: Seeds the first directions and the certificate's probes.
+        random_state: Seeds the first directions and the certificate's probes. It is a whole number,
+            a NumPy generator to draw one from, or None for a fresh one.
         device: "cpu", or "cuda" for an NVIDIA GPU. Arguments and results are NumPy arrays on both.
         mode_weights: What each unfolding's penalty is multiplied by. By default, 1.
         loss: A `Loss` such as `Huber(1.0)`, for real measurements. The estimate is on the scale of
@@ -97,7 +99,7 @@ def solve_path(
     refit: bool = False,
     init: LowRank | Tucker | None = None,
     callback: Callback | None = None,
-    random_state: int = 0,
+    random_state: Seed = 0,
     device: str = "cpu",
     mode_weights: ArrayLike | None = None,
     loss: Loss | None = None,

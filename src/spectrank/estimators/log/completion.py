@@ -81,7 +81,7 @@ class MatrixCompletion(CompletionQueries, ListsSuspects, RegressorMixin, Complet
     _gives_intervals = True
 
     penalty: str | Penalty | MirrorMap = "auto"
-    random_state: int | None = 0
+    random_state: checks.Seed = 0
     device: str = "cpu"
     _: KW_ONLY
     biases: str | float | None = "auto"

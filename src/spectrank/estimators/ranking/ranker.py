@@ -44,7 +44,7 @@ class Ranker(LogEstimator, Estimator):
     _unknown_rows = "get the popular columns"
 
     liked: float | None = None
-    random_state: int | None = 0
+    random_state: checks.Seed = 0
     _: KW_ONLY
     unseen: str = "warn"
 

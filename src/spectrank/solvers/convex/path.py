@@ -51,14 +51,14 @@ class MatrixPath:
         cls,
         op: Operator,
         y: ArrayLike,
-        seed: int,
+        random_state: checks.Seed,
         device: str,
         method: str = "auto",
         loss: Loss = SQUARED,
         weights: ArrayLike | None = None,
     ) -> Self:
         checks.choice("method", method, METHODS)
-        seed = checks.whole("random_state", seed, 0)
+        seed = checks.seed(random_state)
         return cls(data_term(op, y, device, loss, weights), op.shape, seed, method)
 
     def position(self) -> tuple[Any, ...]:

@@ -25,7 +25,7 @@ def min_nuclear_norm(
     tol: float = 1e-6,
     max_iter: int | None = None,
     callback: Callback | None = None,
-    random_state: int = 0,
+    random_state: checks.Seed = 0,
     device: str = "cpu",
 ) -> Result:
     """Minimise the trace norm of W subject to op(W) = y: the limit of `Trace(tau)` as tau -> 0.
@@ -48,7 +48,7 @@ def min_nuclear_norm(
         ConvergenceWarning: If it stops short, or the measurements are inconsistent.
     """
     tol = checks.number("tol", tol, 0, strict=True)
-    seed = checks.whole("random_state", random_state, 0)
+    seed = checks.seed(random_state)
     check_run(max_iter, callback, device)
     y = checked(op).per_measurement("y", y)
     data = SensingTerm(op, y, "psd" if checks.flag("psd", psd) else None, device=device)

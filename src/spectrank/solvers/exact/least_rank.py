@@ -30,7 +30,7 @@ def min_rank(
     tol: float = TOL,
     max_iter: int | None = None,
     callback: Callback | None = None,
-    random_state: int = 0,
+    random_state: checks.Seed = 0,
     device: str = "cpu",
 ) -> Result:
     """Return a matrix of low rank with op(W) = y, from far fewer values than the trace norm needs.
@@ -53,7 +53,7 @@ def min_rank(
     """
     tol = checks.number("tol", tol, 0, strict=True)
     rank = None if rank is None else checks.whole("rank", rank, 1)
-    seed = checks.whole("random_state", random_state, 0)
+    seed = checks.seed(random_state)
     check_run(max_iter, callback, device)
     y = checked(op).per_measurement("y", y)
     result = least_rank(op, y, rank, tol, max_iter, seed, device, callback)

@@ -103,11 +103,12 @@ def _descend(
     tol: float,
     validation: Any,
     callback: Callback | None,
-    seed: int,
+    random_state: checks.Seed,
     device: str,
 ) -> Result:
     check_run(checks.whole("max_iter", max_iter, 1), callback, device)
-    tol, seed = checks.number("tol", tol, 0), checks.whole("random_state", seed, 0)
+    tol = checks.number("tol", tol, 0)
+    seed = checks.seed(random_state)
     y = checked(op).per_measurement("y", y)
     if validation is None:
         return run(Descent(build(op, y), step, tol), max_iter, callback)
@@ -133,7 +134,7 @@ def mirror_descent(
     method: str = "auto",
     truncation: float = TRUNCATION,
     callback: Callback | None = None,
-    random_state: int = 0,
+    random_state: checks.Seed = 0,
     device: str = "cpu",
 ) -> Result:
     """Descend on the risk |op(X) - y|^2 / (2m), by Z <- Z - step * gradient and X = mirror(Z).
@@ -163,11 +164,12 @@ def mirror_descent(
     truncation = checks.number("truncation", truncation, 0, strict=True)
     named = isinstance(step, str)
     step = checks.choice("step", step, ["cautious"]) if named else _checked_step(step)
+    seed = checks.seed(random_state)
 
     def build(op: Operator, y: ArrayLike) -> Flow:
-        return mirror_flow(op, y, mirror, method, truncation, random_state, device)
+        return mirror_flow(op, y, mirror, method, truncation, seed, device)
 
-    return _descend(build, op, y, step, max_iter, tol, validation, callback, random_state, device)
+    return _descend(build, op, y, step, max_iter, tol, validation, callback, seed, device)
 
 
 def _symmetric_flow(kind: type[Flow], mirror: MirrorMap, device: str) -> Any:
@@ -189,7 +191,7 @@ def exponentiated_gradient(
     tol: float = 1e-8,
     validation: float | ArrayLike | None = None,
     callback: Callback | None = None,
-    random_state: int = 0,
+    random_state: checks.Seed = 0,
     device: str = "cpu",
 ) -> Result:
     """Fit a Hermitian X = P - N by P <- sym(P exp(-step G)) and N <- sym(N exp(step G)).
@@ -215,7 +217,7 @@ def factored_descent(
     tol: float = 1e-8,
     validation: float | ArrayLike | None = None,
     callback: Callback | None = None,
-    random_state: int = 0,
+    random_state: checks.Seed = 0,
     device: str = "cpu",
 ) -> Result:
     """Fit a Hermitian X = U U^H - V V^H by U <- U - 2 step G U and V <- V + 2 step G V.
