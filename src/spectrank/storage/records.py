@@ -4,10 +4,11 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, BinaryIO
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
@@ -86,6 +87,21 @@ class Schema:
         return mapped(value, convert)
 
 
+def _time_as_text(time: datetime) -> str:
+    """Return ISO 8601 text, followed by the name of any zone in brackets."""
+    name = time.tzinfo.key if isinstance(time.tzinfo, ZoneInfo) else None
+    return f"{time.isoformat()}[{name}]" if name else time.isoformat()
+
+
+def _time_from_text(text: str) -> datetime:
+    """Reverse `_time_as_text`. Where this machine lacks the zone, the offset fixes the instant."""
+    stamp, _, name = text.removesuffix("]").partition("[")
+    time = datetime.fromisoformat(stamp)
+    with suppress(ZoneInfoNotFoundError):
+        return time.astimezone(ZoneInfo(name)) if name else time
+    return time
+
+
 class Archive:
     """The arrays of an .npz file, and the coding of the JSON header that refers to them."""
 
@@ -114,8 +130,10 @@ class Archive:
             return value
         if isinstance(value, complex):
             return {"complex": [value.real, value.imag]}
+        if isinstance(value, datetime):
+            return {"datetime": _time_as_text(value)}
         if isinstance(value, date):
-            return {"datetime" if isinstance(value, datetime) else "date": value.isoformat()}
+            return {"date": value.isoformat()}
         if isinstance(value, list | tuple):
             items = list(map(self.encode, value))
             return {"tuple": items} if isinstance(value, tuple) else items
@@ -149,7 +167,7 @@ class Archive:
             case "date":
                 return date.fromisoformat(content)
             case "datetime":
-                return datetime.fromisoformat(content)
+                return _time_from_text(content)
             case "tuple":
                 return tuple(self.decode(content))
             case "mapping":

@@ -15,7 +15,7 @@ from ...checks import Array, Integers
 from ...errors import FallbackWarning, warn
 from ...operators.terms.observed import InMemory
 from ...wording import listing
-from ..columns.ids import Vocabulary, id_columns, is_lazy
+from ..columns.ids import Vocabulary, distinct_ids, id_array, id_columns, is_lazy
 from ..columns.names import validated
 from .observations import CodedEntries, in_memory
 from .ranking import Candidates, Ranked
@@ -152,7 +152,7 @@ class LogEstimator:
             return np.array([at], np.int32)
         items = id_vector(ids, name)
         found = vocabulary.positions(items, name)
-        if unseen := list(dict.fromkeys(items[found < 0].tolist())):
+        if unseen := distinct_ids(items[found < 0]):
             self._object(f"{name} has unseen {vocabulary.axis} ids {listing(unseen)}", fate)
         return found
 
@@ -176,7 +176,7 @@ def _is_single(ids: Any) -> bool:
 
 def id_vector(ids: Any, name: str) -> Array:
     if hasattr(ids, "__array__"):
-        items = np.atleast_1d(np.asarray(ids))
+        items = np.atleast_1d(id_array(ids))
     else:
         items = np.fromiter([ids] if _is_single(ids) else ids, object)
     if items.ndim != 1 or np.ma.is_masked(ids):
@@ -187,7 +187,7 @@ def id_vector(ids: Any, name: str) -> Array:
 def known_positions(vocabulary: Vocabulary, ids: Any, name: str) -> Integers:
     """Return the positions of some ids, and refuse any that is unseen."""
     positions = vocabulary.positions(items := id_vector(ids, name), name)
-    if unseen := items[positions < 0].tolist():
+    if unseen := distinct_ids(items[positions < 0]):
         raise ValueError(f"{name} has unseen {vocabulary.axis} ids {listing(unseen)}")
     return positions
 

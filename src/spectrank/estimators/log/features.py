@@ -12,7 +12,7 @@ import scipy.sparse
 
 from ...checks import Array, Floats, Mask
 from ..columns.frames import is_number, moments
-from ..columns.ids import Vocabulary
+from ..columns.ids import Vocabulary, id_key
 
 _MOST_CATEGORIES, _MOST_CELLS = 500, 1 << 28  # The encoding is dense, and this many take 2 GB.
 _MARK = 2**0.5  # Two even categories then have the variance of one standardised number.
@@ -89,7 +89,7 @@ def _frame_ids(index: Any, columns: dict[Any, Array], id_name: Any, observed: Vo
     if columns and index.name is None and index.dtype.kind == "i":
         # An unnamed index of integers may be only the lines' numbers.
         with suppress(TypeError):
-            items = set(columns[first])
+            items = {id_key(item): item for item in columns[first]}.values()
             matches = sum(item in observed for item in items)
             if len(items) == len(index) and 2 * matches > min(len(items), len(observed.ids)):
                 return columns.pop(first)

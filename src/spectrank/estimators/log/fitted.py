@@ -151,8 +151,8 @@ class CompletionModel:
         cells = cells._replace(weights=self.weight_units(cells.weights, cells.values.shape))
         count, inference, (rows, cols, *_) = len(new.ids), self.inference, cells
         old = self.rows.vocabulary
-        ids = old.ids + [item for item in new.ids if item not in old]
-        places = Vocabulary(ids, old.axis).positions(new.to_array())
+        ids = old.ids + old.unseen(new.ids)
+        places = replace(old, ids=ids).positions(new.to_array())
         order = np.append(np.arange(len(ids)), len(old.ids))
         order[places] = len(old.ids) + 1 + np.arange(count)
         if isinstance(inference, RowRidge):

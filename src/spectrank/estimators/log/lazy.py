@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,7 +15,6 @@ from ...cluster import clients  # isort: skip  # It says how to install what fol
 import dask
 import dask.dataframe as dd
 import distributed
-import narwhals as nw
 import numpy as np
 import pandas as pd
 
@@ -23,7 +23,7 @@ from ...checks import Floats, Integers, Numbers
 from ...cluster.shuffle import CHANGED, COLUMNS, Census, checksums, shuffled
 from ...cluster.tasks import merged
 from ...errors import collected_warnings
-from ..columns.ids import Id, Vocabulary, id_columns, is_lazy
+from ..columns.ids import Id, Vocabulary, id_array, id_columns, is_lazy
 from .observations import CodedEntries, in_memory
 
 _AXES = "row", "column"
@@ -120,8 +120,11 @@ def _in_partition(info: dict[str, Any]) -> Iterator[None]:
 
 def _distinct(column: Any) -> tuple[Array, Integers]:
     """Return the ids in the form that `id_columns` gives, and each entry's index among them."""
+    if column.dtype == object and pd.api.types.infer_dtype(column) == "datetime":
+        # Unlike Python's times, these tell apart the two hours that share a name.
+        column = pd.Series(list(map(pd.Timestamp, column)), dtype=object)
     codes, ids = pd.factorize(column)
-    return nw.from_native(pd.Series(ids, dtype=ids.dtype), series_only=True).to_numpy(), codes
+    return id_array(pd.Series(ids, dtype=ids.dtype)), codes
 
 
 def _holds_only_ids(kind: Any) -> bool:
@@ -273,5 +276,6 @@ def _of_rows(pairs: Any, asked: tuple[Vocabulary, int], partition_info: Any = No
 
 def pairs_of_rows(pairs: Any, known: Vocabulary, asked: list[Id]) -> Any:
     """Return the pairs of the `asked` rows. Only these come to the client."""
-    pairs, wanted = pairs_frame(pairs), Vocabulary(asked, known.axis).extended(known.examples())
+    pairs = pairs_frame(pairs)
+    wanted = replace(known, ids=asked).extended(known.examples())
     return pairs.map_partitions(_of_rows, _once((wanted, len(asked))), meta=pairs).compute()

@@ -10,7 +10,7 @@ from ...checks import Floats, Integers, Mask
 from ...kernels.devices import device_namespace
 from ...wording import listing
 from ..columns.bounds import parse_bounds
-from ..columns.ids import id_columns, is_lazy
+from ..columns.ids import distinct_ids, id_columns, is_lazy
 from .axis import Axis, apart
 from .base import LogEstimator, known_positions, lists_for
 from .fitted import CompletionModel, most_similar
@@ -100,7 +100,7 @@ def _similar(own: Axis, other: Axis, ids: Any, name: str, n: int) -> Any:
 def _undetermined(pairs: Any, rows: Integers, cols: Integers, determined: Mask) -> str:
     causes = []
     for axis, ids, found in zip(("row", "column"), id_columns(pairs), (rows, cols), strict=True):
-        if unseen := list(dict.fromkeys(ids[found < 0].tolist())):
+        if unseen := distinct_ids(ids[found < 0]):
             causes.append(f"unseen {axis} ids {listing(unseen)}")
     across = ~determined & (rows >= 0) & (cols >= 0)
     if across.any():

@@ -35,7 +35,7 @@ RECORDS: dict[str, Stored] = {
         "loss dispersion weight_units suspects",
     ),
     "axis": Stored(Axis, "vocabulary factors biases counts groups"),
-    "vocabulary": Stored(Vocabulary, "ids axis"),
+    "vocabulary": Stored(Vocabulary, "ids axis naive_is_utc"),
     "seen_cells": Stored(SeenCells, "indptr indices complete"),
     "feature_encoding": Stored(Encoding, "names rules"),
     "factor_posterior": Stored(FactorPosterior, "rows cols noise_variance"),
