@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from . import checks
 from .checks import Floats, Numbers
 from .losses.loss import Loss, checked_loss
 from .lowrank import LowRank
@@ -21,12 +22,12 @@ def _close(first: Numbers | float, second: Numbers | float, rtol: float, floor: 
     return bool(np.linalg.norm(np.subtract(first, second)) <= rtol * size)
 
 
-def check_operator(op: Operator, *, rtol: float = 1e-9, random_state: int = 0) -> None:
+def check_operator(op: Operator, *, rtol: float = 1e-9, random_state: checks.Seed = 0) -> None:
     """Raise `AssertionError`, naming the fault, unless `op` is linear and has the right adjoint.
 
     It also checks shapes, that inputs are left alone, and every shortcut that `op` declares.
     """
-    rng = np.random.default_rng(random_state)
+    rng = np.random.default_rng(checks.seed(random_state))
     _require(checked(op, tensors=True).domain in DOMAINS, op, f"domain must be one of {DOMAINS}")
 
     def draw(*shape: int) -> Numbers:
@@ -63,7 +64,7 @@ def check_operator(op: Operator, *, rtol: float = 1e-9, random_state: int = 0) -
 
 
 def check_penalty(
-    penalty: Penalty, *, scale: float = 1.0, rtol: float = 1e-6, random_state: int = 0
+    penalty: Penalty, *, scale: float = 1.0, rtol: float = 1e-6, random_state: checks.Seed = 0
 ) -> None:
     """Raise `AssertionError`, naming the fault, unless the methods of `penalty` agree.
 
@@ -71,7 +72,7 @@ def check_penalty(
     """
     if not isinstance(penalty, Penalty):
         raise TypeError(f"penalty must subclass Penalty, got {type(penalty).__name__}")
-    rng = np.random.default_rng(random_state)
+    rng = np.random.default_rng(checks.seed(random_state))
     _require(penalty.value(np.zeros(3)) == 0, penalty, "value is not 0 at 0")
     for size in scale * np.geomspace(0.01, 100, 9):
         s = size * np.sort(rng.exponential(size=6))[::-1]
@@ -121,13 +122,13 @@ def _check_prox(
 
 
 def check_loss(
-    loss: Loss, *, scale: float = 1.0, rtol: float = 1e-6, random_state: int = 0
+    loss: Loss, *, scale: float = 1.0, rtol: float = 1e-6, random_state: checks.Seed = 0
 ) -> None:
     """Raise `AssertionError`, naming the fault, unless the methods of `loss` agree.
 
     They are tried on predictions and values of about the size `scale`, within the loss's support.
     """
-    rng = np.random.default_rng(random_state)
+    rng = np.random.default_rng(checks.seed(random_state))
     z, other, y = 2 * scale * rng.standard_normal((3, 200))
     y = np.clip(y, *checked_loss(loss).support)
     for name in ("value", "gradient", "curvature"):

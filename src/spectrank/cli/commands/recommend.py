@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...checks import Array
-from ...estimators.columns.ids import Vocabulary
+from ...estimators.columns.ids import Vocabulary, distinct_ids, id_key
 from ...estimators.ranking.ranker import Ranker
 from ...files.sheet import Sheet
 from ...files.writing import Target
@@ -24,7 +24,7 @@ def _listed_ids(job: Job, path: Path, name: str, axis: Vocabulary) -> list[Any]:
     sheet = Sheet.read(job.read(path), job.reading)
     at = (sheet.find(name) or leading_columns(sheet, ["id"]))[0]
     note_reading(job, sheet := with_header_settled(sheet, [(at, axis)], [name]))
-    return list(dict.fromkeys(known_ids(sheet, at, axis)))
+    return distinct_ids(known_ids(sheet, at, axis))
 
 
 def _id_column(ids: list[Any]) -> Any:
@@ -46,12 +46,13 @@ class Lists(NamedTuple):
 
 def _seen_pairs(job: Job, model: LogModel, lists: Lists, rows: list[Any]) -> Array:
     """Return the seen pairs of `rows` alone, so that the log may be larger than the memory."""
-    wanted, kept = set(rows), []
+    wanted, kept = set(map(id_key, rows)), []
     for path in lists.seen:
         sheet = Sheet.read(job.read(path), job.reading)
         if len(sheet) or not sheet.grid.names:
             pairs = read_pairs(*pair_columns(sheet, model, lists.pair_columns), model)
-            kept.append(pairs[np.fromiter(map(wanted.__contains__, pairs[:, 0]), bool, len(pairs))])
+            keys = map(id_key, pairs[:, 0])
+            kept.append(pairs[np.fromiter(map(wanted.__contains__, keys), bool, len(pairs))])
     pairs = np.vstack([np.empty((0, 2), object), *kept])
     files = counted(len(lists.seen), "file")
     job.lines.append(f"found {counted(len(pairs), 'seen pair')} of these rows in {files}")

@@ -107,7 +107,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
         self,
         X: Any,
         n: int = 1,
-        random_state: int | None = None,
+        random_state: checks.Seed = None,
         *,
         cell_weight: Any = None,
         limits: Any = None,
@@ -125,16 +125,14 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
         self,
         X: Any,
         n: int,
-        random_state: int | None = None,
+        random_state: checks.Seed = None,
         *,
         cell_weight: Any = None,
         limits: Any = None,
     ) -> Iterator[Any]:
         """Return the imputations of `sample` one at a time, which bounds the memory."""
         n, read = checks.whole("n", n, 1), self._read(X, cell_weight, limits)
-        seed = (
-            self._seed() if random_state is None else checks.whole("random_state", random_state, 0)
-        )
+        seed = self._seed() if random_state is None else checks.seed(random_state)
         return map(read.rebuilt, self._imputations(read, n, seed))
 
     def _imputations(self, read: ReadTable, count: int, seed: int) -> Iterator[filling.Answer]:
