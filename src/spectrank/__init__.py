@@ -6,7 +6,7 @@ import lazy_loader
 
 from .former_modules import FormerModules
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name in __init__.pyi is imported on first use: Numba and scikit-learn are slow to load.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,6 +5,7 @@ from .contracts import check_penalty as check_penalty
 from .errors import ClusterError as ClusterError
 from .errors import DeviceError as DeviceError
 from .errors import FallbackWarning as FallbackWarning
+from .errors import MarkerWarning as MarkerWarning
 from .estimators.base import ConvergenceWarning as ConvergenceWarning
 from .estimators.log.completion import MatrixCompletion as MatrixCompletion
 from .estimators.ranking.ranker import Ranker as Ranker

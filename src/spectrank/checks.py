@@ -1,6 +1,7 @@
 """Checks of arguments. Each error names the argument, the cause and the place."""
 
 import math
+import sys
 from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -76,6 +77,18 @@ def choice(name: str, value: object, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}")
     return value
+
+
+def nulls_as_nan(values: Any) -> Any:
+    """Return an array or a list of objects with NaN for None and `pd.NA`. Others are unchanged."""
+    array = np.asanyarray(values) if isinstance(values, list | tuple) else values
+    if not isinstance(array, np.ndarray) or array.dtype != object:
+        return values
+    null = getattr(sys.modules.get("pandas"), "NA", None)
+    is_null = [item is None or item is null for item in array.flat]
+    array = array.copy()
+    array[np.reshape(is_null, array.shape)] = np.nan
+    return array
 
 
 def first_place(name: str, where: Mask) -> tuple[str, tuple[Any, ...]]:

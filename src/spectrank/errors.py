@@ -62,6 +62,10 @@ class FallbackWarning(Located, UserWarning):
     """The data cannot determine some values, so they come from the means."""
 
 
+class MarkerWarning(Located, UserWarning):
+    """A column holds a value such as -999, which is taken to mark gaps and is not modelled."""
+
+
 _collected: ContextVar[Warnings | None] = ContextVar("spectrank_warnings", default=None)
 
 

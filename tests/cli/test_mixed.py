@@ -24,13 +24,19 @@ def people(first="Female", second="Male", gap=""):
     return [["sex", "mass"], *rows]
 
 
-def test_levels_predict_and_the_summary_says_how_to_fill_them():
+def test_levels_are_filled_by_default():
     write("in.csv", people())
-    summary, after = run("fill in.csv -o out.csv"), read("out.csv")
+    assert facts("fill in.csv -o out.csv")["modelled"] == ["sex", "mass"]
+    assert read("out.csv")[4][0] == "Male"
+
+
+def test_levels_predict_when_their_gaps_are_to_stay():
+    write("in.csv", people())
+    summary, after = run("fill in.csv -o out.csv --no-categories"), read("out.csv")
     assert (float(after[2][1]), after[4][0]) == (pytest.approx(50, abs=1), "")
     assert "kinds: 'sex' (category); 'mass' (positive amount)" in summary
-    assert "left 1 gap in 'sex'; --categories fills them" in summary
-    found = facts("fill in.csv -o out.csv")
+    assert "left 1 gap in 'sex', as --no-categories asks" in summary
+    found = facts("fill in.csv -o out.csv --no-categories")
     assert (found["modelled"], found["left_alone"]) == (["mass"], {"text": ["sex"]})
     assert (found["kinds"]["sex"], found["levels"]) == ("category", {"sex": ["Female", "Male"]})
 
@@ -123,7 +129,7 @@ def test_an_order_is_given_and_levels_are_drawn():
         ("--kind sex=number", "row 2, column 'sex': 'Female' is not a number"),
         ("--kind sex=ordered:Male", "row 2, column 'sex': 'Female' is not among the levels"),
         ("--kind sex=category --ignore sex", "is given two kinds"),
-        ("--kind mass=ignore", "fill its categories with --categories"),
+        ("--kind mass=ignore --no-categories", "leave out --no-categories"),
         ("--limit mass=low", "--limit takes COLUMN=VALUE"),
         ("--limit sex=1", "which is not modelled"),
     ],

@@ -16,6 +16,12 @@ import spectrank as sr
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
 ANSWERS = {release: json.loads((release / "answers.json").read_bytes()) for release in RELEASES}
 
+# The defaults that CHANGELOG.md lists as corrected, as they were and as they are.
+CORRECTED = {
+    "keyword fill_categories = False": "keyword fill_categories = True",
+    "fill --categories (no values) = False": "fill --categories (no values) = True",
+}
+
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
 
@@ -23,7 +29,10 @@ each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: 
 @pytest.mark.parametrize("part", ["python", "command", "json"])
 def test_nothing_has_gone_and_nothing_more_is_required(release, part, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    released = set((release / f"{part}.txt").read_text().splitlines())
+    text = (release / f"{part}.txt").read_text()
+    for before, after in CORRECTED.items():
+        text = text.replace(before, after)
+    released = set(text.splitlines())
     current = set(getattr(interface, f"{part}_lines")())
     assert len(released) > 100
     assert sorted(released - current) == []

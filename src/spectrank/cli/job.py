@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..errors import CellError, Located
+from ..errors import CellError, Located, MarkerWarning
 from ..files.reading import Reading
 from ..files.source import STANDARD_STREAM, Source
 from ..storage.atomic import Drafts, check_writable
@@ -115,6 +115,7 @@ def started(run: Run, reading: Reading) -> Iterator[Job]:
         job = Job(run, reading, drafts)
         with ExitStack() as stack, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
+            warnings.simplefilter("ignore", MarkerWarning)  # The reader has named them, with flags.
             if run.threads is not None:
                 from ..kernels.threads import threads
 

@@ -55,8 +55,11 @@ def fill(
     bounds: o.Bounds = None,
     categories: Annotated[
         bool,
-        Option("--categories", help="Also fill the gaps in categories, with the likeliest level."),
-    ] = False,
+        Option(
+            "--categories/--no-categories",
+            help="Fill the gaps in categories with the likeliest level, or leave them.",
+        ),
+    ] = True,
     errors: Annotated[
         Path | None,
         Option(metavar="FILE", help="Each value's standard deviation, laid out like the values."),

@@ -100,10 +100,8 @@ class Request:
     def span(self, what: str) -> Span:
         """Return the one pair of bounds for data, called `what`, that have no columns to name."""
         spans = self.spans()
-        if self.roles.kind or self.roles.limit or self.roles.gaps_are_low or self.categories:
-            raise ValueError(
-                f"--kind, --categories, --limit and --gaps-are-low apply to a table, not {what}"
-            )
+        if self.roles.kind or self.roles.limit or self.roles.gaps_are_low:
+            raise ValueError(f"--kind, --limit and --gaps-are-low apply to a table, not {what}")
         if self.time.time or self.time.group:
             raise ValueError(f"--time and --group apply to a table, not {what}")
         if any(self.roles) or spans.keys() - {""}:

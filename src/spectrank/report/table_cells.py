@@ -8,8 +8,10 @@ from sklearn.base import clone
 
 from ..checks import Floats, Integers
 from ..estimators.columns.frames import moments
+from ..estimators.columns.markers import Markers
 from ..estimators.columns.plain import PlainTable
 from ..estimators.selection import Missingness, table_report_folds
+from ..estimators.selection.copies import copied_rows
 from ..estimators.table.design.level_scores import CodedRows
 from .categories import CategoryScore, scored_categories
 from .cells import DenseCells
@@ -18,7 +20,8 @@ from .cells import DenseCells
 class TableCells(DenseCells):
     """The observed cells of a table, whose errors count in each column's standard deviations.
 
-    Its models are fitted to the `table`'s array, and `columns` labels the columns of that.
+    Gap markers and copies of rows are left out. Its models are fitted to the `table`'s array, and
+    `columns` labels the columns of that.
     """
 
     kind = "table"
@@ -32,7 +35,16 @@ class TableCells(DenseCells):
         suspects: Integers | None = None,
         kinds: Sequence[tuple[Any, str]] = (),
     ) -> None:
-        super().__init__(table.numbers, weights, suspects)
+        markers = Markers.find(table.numbers, table.codes).marks(table.numbers)
+        if suspects is not None:
+            markers[tuple(suspects.T)] = True
+        if table.order is None:  # A row's copy would give its hidden cells away.
+            originals = np.flatnonzero(~copied_rows(table.numbers, table.codes))
+            if len(originals) < len(table.numbers):
+                table, markers = table.take(originals), markers[originals]
+                weights = None if weights is None else weights[originals]
+                rows = [rows[at] for at in originals.tolist()]
+        super().__init__(table.numbers, weights, np.argwhere(markers))
         self._table, width, self.kinds = table, table.numbers.shape[1], kinds
         self.row_labels, self.column_labels, self._category_labels = (
             rows,

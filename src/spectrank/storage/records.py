@@ -137,7 +137,7 @@ class Archive:
         if isinstance(value, list | tuple):
             items = list(map(self.encode, value))
             return {"tuple": items} if isinstance(value, tuple) else items
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) or (hasattr(value, "keys") and np.ndim(value) == 1):
             return {"mapping": [self.encode(list(pair)) for pair in value.items()]}
         if isinstance(value, Record):
             return {value.kind: {name: self.encode(item) for name, item in value.fields.items()}}

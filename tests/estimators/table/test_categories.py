@@ -15,10 +15,6 @@ from sklearn.ensemble import RandomForestClassifier
 import spectrank as sr
 
 
-def filling(**options):
-    return sr.LowRankImputer(fill_categories=True, **options)
-
-
 def masses(rows=40):
     """Row 1 is a b that lacks its mass, and row 3 a mass of 49 that lacks its kind."""
     kinds = ["a", "b"] * (rows // 2)
@@ -30,13 +26,13 @@ def masses(rows=40):
 @pytest.mark.parametrize("rows", [20, 200])
 def test_a_category_predicts_and_keeps_its_gaps(rows):
     frame = pd.DataFrame(masses(rows))
-    filled = sr.LowRankImputer().fit_transform(frame)
+    filled = sr.LowRankImputer(fill_categories=False).fit_transform(frame)
     assert filled.mass[1] == pytest.approx(50, abs=1)
     pd.testing.assert_series_equal(filled.kind, frame.kind)
 
 
-def test_a_category_is_filled_on_request():
-    frame, imputer = pd.DataFrame(masses(), index=range(100, 140)), filling()
+def test_a_category_is_filled_by_default():
+    frame, imputer = pd.DataFrame(masses(), index=range(100, 140)), sr.LowRankImputer()
     assert imputer.fit_transform(frame).kind[103] == "b"
     probabilities = imputer.transform_proba(frame, "kind")
     assert probabilities.b[103] > 0.95
@@ -71,7 +67,7 @@ def typed(library, dtype):
     ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_the_dtype_survives(library, dtype):
-    frame, imputer = typed(library, dtype), filling()
+    frame, imputer = typed(library, dtype), sr.LowRankImputer()
     for answer in imputer.fit_transform(frame), imputer.sample(frame)[0]:
         own, before = answer["kind"], frame["kind"]
         assert own.type == before.type if library is pa else own.dtype == before.dtype
@@ -83,7 +79,7 @@ def test_the_dtype_survives(library, dtype):
 
 @pytest.mark.parametrize("build", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_new_rows_with_unseen_levels_or_no_type(build):
-    imputer = filling().fit(build(masses()))
+    imputer = sr.LowRankImputer().fit(build(masses()))
 
     def filled(kind, mass):
         answer = imputer.transform(build({"kind": [kind], "mass": [mass]}))
@@ -99,7 +95,7 @@ def test_bins_from_cut_are_filled_and_saved(tmp_path):
     x = np.linspace(0, 1, 90)
     frame = pd.DataFrame({"x": x, "band": pd.cut(x, 3)})
     gappy = frame.assign(band=frame.band.mask(frame.index % 30 == 15))
-    sr.save(filling().fit(gappy), tmp_path / "model")
+    sr.save(sr.LowRankImputer().fit(gappy), tmp_path / "model")
     pd.testing.assert_frame_equal(sr.load(tmp_path / "model").transform(gappy), frame)
 
 
@@ -112,7 +108,7 @@ def test_names_ids_dates_and_free_text_stay_out():
         "mark": ["x" if k % 2 else None for k in rows],
         "tags": [[k % 2] for k in rows],
     }
-    frame, imputer = pd.DataFrame(masses(60) | others), filling()
+    frame, imputer = pd.DataFrame(masses(60) | others), sr.LowRankImputer()
     frame.loc[5, ["name", "patient_id", "day"]] = None
     pd.testing.assert_frame_equal(imputer.fit_transform(frame)[list(others)], frame[list(others)])
     assert {imputer.kinds_[name] for name in others} == {"ignore"}
@@ -162,7 +158,7 @@ def test_a_curved_category_is_found_as_by_a_forest(shape):
     rings, chequers = (3 * np.hypot(*places.T)).astype(int), np.floor(2 * places).sum(axis=1) % 3
     districts, gaps = rings if shape == "rings" else chequers, np.arange(1500) % 3 == 0
     table = np.column_stack([places, np.where(gaps, np.nan, districts)])
-    ours = filling(kinds={2: "category"}).fit_transform(table)[gaps, 2]
+    ours = sr.LowRankImputer(kinds={2: "category"}).fit_transform(table)[gaps, 2]
     forest = RandomForestClassifier(50, random_state=0).fit(places[~gaps], districts[~gaps])
     assert (
         np.mean(ours != districts[gaps])
@@ -176,7 +172,7 @@ def test_probabilities_and_draws_are_those_of_the_truth():
     truth = softmax(x @ [[1.5, 0, -1], [0, 1, 0]], axis=1)
     levels = np.sum(truth.cumsum(axis=1) < rng.random((3000, 1)), axis=1)
     table = np.column_stack([x, np.where(gaps := rng.random(3000) < 0.3, np.nan, levels)])
-    imputer = filling(kinds={2: "category"}).fit(table)
+    imputer = sr.LowRankImputer(kinds={2: "category"}).fit(table)
     assert np.abs(imputer.transform_proba(table, 2) - truth)[gaps].mean() < 0.025
     draws = imputer.sample(table, 10)[:, gaps, 2].astype(int)
     chances = np.take_along_axis(truth[gaps], draws.T, 1).mean()
@@ -188,7 +184,9 @@ def test_an_order_is_used_and_gives_intervals():
     x = rng.normal(size=(1150, 8))
     grades = np.digitize(x.sum(axis=1) + rng.normal(size=1150), np.linspace(-3, 3, 7))
     table = np.column_stack([x, np.where(gaps := np.arange(1150) >= 150, np.nan, grades)])
-    plain, ordered = (filling(kinds={8: kind}).fit(table) for kind in ("category", "ordered"))
+    plain, ordered = (
+        sr.LowRankImputer(kinds={8: kind}).fit(table) for kind in ("category", "ordered")
+    )
     losses = [
         -np.log(each.transform_proba(table, 8)[gaps, grades[gaps]]).mean()
         for each in (ordered, plain)
@@ -201,7 +199,7 @@ def test_an_order_is_used_and_gives_intervals():
 
 def test_an_unordered_interval_names_a_level_only_if_sure():
     frame = pd.DataFrame(masses() | {"coin": [None, *"ht" * 9, *"hhtt" * 5, "h"]})
-    for end in filling().fit(frame).transform_interval(frame):
+    for end in sr.LowRankImputer().fit(frame).transform_interval(frame):
         assert end.kind[3] == "b"
         assert pd.isna(end.coin[0])
 
@@ -213,7 +211,7 @@ def test_draws_in_one_row_agree_with_each_other():
         {"town": towns, "land": np.where(np.isin(towns, ["Lyon", "Nice"]), "F", "D")}
     )
     frame[:60] = None
-    drawn = pd.concat(filling().fit(frame).sample(frame, 3))
+    drawn = pd.concat(sr.LowRankImputer().fit(frame).sample(frame, 3))
     assert np.mean(drawn.town.isin(["Lyon", "Nice"]) == (drawn.land == "F")) > 0.99
     assert drawn.town[drawn.index < 60].nunique() == 4
 
@@ -238,7 +236,7 @@ def test_kinds_override_what_is_detected():
         {"code": pd.array(codes, "Int64"), "y": np.array([0, 5.0, 90, 7])[codes], "n": codes * 2}
     )
     frame.loc[0, "code"], frame.loc[1, "y"], frame.loc[2, "n"] = None, np.nan, np.nan
-    filled = filling(kinds={"code": "category", "n": "ignore"}).fit_transform(frame)
+    filled = sr.LowRankImputer(kinds={"code": "category", "n": "ignore"}).fit_transform(frame)
     assert (filled.code[0], filled.code.dtype, filled.y[1]) == (
         1,
         "Int64",
@@ -246,14 +244,14 @@ def test_kinds_override_what_is_detected():
     )
     assert np.isnan(filled.n[2])
     sizes = frame.assign(code=np.array([None, "S", "M", "L"])[codes])
-    assert filling(kinds={"code": ["S", "M", "L", "XL"]}).fit(sizes).levels_ == {
+    assert sr.LowRankImputer(kinds={"code": ["S", "M", "L", "XL"]}).fit(sizes).levels_ == {
         "code": ["S", "M", "L"]
     }
 
 
 def test_a_named_penalty_sees_only_numbers_and_still_fills_levels():
     frame = pd.DataFrame(masses()).assign(twice=lambda own: 2 * own.mass.fillna(50))
-    filled = filling(penalty=sr.Trace(0.5)).fit_transform(frame)
+    filled = sr.LowRankImputer(penalty=sr.Trace(0.5)).fit_transform(frame)
     assert_array_equal(
         filled[["mass", "twice"]],
         sr.LowRankImputer(sr.Trace(0.5)).fit_transform(frame[["mass", "twice"]]),
@@ -275,11 +273,11 @@ def test_a_named_penalty_sees_only_numbers_and_still_fills_levels():
 )
 def test_bad_kinds_are_named(kinds, error, message):
     with pytest.raises(error, match=message):
-        sr.LowRankImputer(kinds=kinds).fit(pd.DataFrame(masses()))
+        sr.LowRankImputer(kinds=kinds, fill_categories=False).fit(pd.DataFrame(masses()))
 
 
 def test_probabilities_say_what_they_need():
-    imputer = sr.LowRankImputer().fit(frame := pd.DataFrame(masses()))
+    imputer = sr.LowRankImputer(fill_categories=False).fit(frame := pd.DataFrame(masses()))
     with pytest.raises(ValueError, match="needs a fit with fill_categories=True"):
         imputer.transform_proba(frame, "kind")
     with pytest.raises(ValueError, match="'mass' is not a category; the fit has 'kind'"):
@@ -295,9 +293,9 @@ def test_results_do_not_depend_on_threads_or_the_batch():
         z=np.sign(frame.x * frame.y), side=np.where(frame.x * frame.y > 0, "p", "q")
     )
     frame = frame.mask(rng.random(frame.shape) < 0.1).dropna(how="all")
-    filled = (imputer := filling()).fit_transform(frame)
+    filled = (imputer := sr.LowRankImputer()).fit_transform(frame)
     with sr.threads(1):
-        pd.testing.assert_frame_equal(filling().fit_transform(frame), filled)
+        pd.testing.assert_frame_equal(sr.LowRankImputer().fit_transform(frame), filled)
     pd.testing.assert_frame_equal(imputer.transform(frame[:30]), filled[:30])
 
 
@@ -315,7 +313,7 @@ def test_any_mixed_table_comes_back_with_only_its_gaps_changed(data, rows):
     frame = pd.DataFrame(
         {"x": column(1.0, 20, 300, 4e4, np.nan), "y": column(0.0, -1, np.nan), **words}
     )
-    imputer = filling(kinds={"w": "ordered", "v": "category"})
+    imputer = sr.LowRankImputer(kinds={"w": "ordered", "v": "category"})
     for answer in (
         imputer.fit_transform(frame),
         *imputer.transform_interval(frame),

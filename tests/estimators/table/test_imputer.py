@@ -197,6 +197,7 @@ def test_pandas_frame(count_type, labels):
     before, numeric = frame.copy(), [labels[1], *labels[3:]]
     expected = frame.copy()
     expected[numeric] = expected_numbers()
+    expected.iloc[2, 2] = True  # The commoner flag.
     pd.testing.assert_frame_equal(sr.LowRankImputer(sr.Trace(0.1)).fit_transform(frame), expected)
     pd.testing.assert_frame_equal(frame, before)
 
@@ -205,7 +206,9 @@ def test_pandas_frame(count_type, labels):
 def test_other_frames(build):
     frame = build(COLUMNS)
     filled = sr.LowRankImputer(sr.Trace(0.1)).fit_transform(frame)
-    assert filled.equals(build(COLUMNS | dict(zip(NUMERIC, expected_numbers().T, strict=True))))
+    flags = {"flag": [True, False, True, True, True, False]}
+    numbers = dict(zip(NUMERIC, expected_numbers().T, strict=True))
+    assert filled.equals(build(COLUMNS | flags | numbers))
 
 
 @pytest.mark.parametrize("build", [pd.DataFrame, pl.DataFrame, pa.table])
@@ -274,7 +277,7 @@ def test_bad_input_leaves_the_fitted_model_whole(options, table, error, message)
 def test_warnings_and_errors_carry_their_place():
     frame = pd.DataFrame(TABLE[:, :3], columns=["a", "{b}", "c"])
     with pytest.warns(sr.FallbackWarning) as caught:
-        sr.LowRankImputer("trace").fit(frame.fillna(1).assign(**{"{b}": np.nan}))
+        sr.LowRankImputer("trace").fit(frame.fillna(frame.mean()).assign(**{"{b}": np.nan}))
     (warning,) = (each.message for each in caught)
     assert (warning.rows, warning.columns) == ((), [1])
     assert "column '{b}'," in str(warning)

@@ -77,7 +77,7 @@ def _note_fills(job: Job, table: WideTable, cells: FilledCells, with_levels: boo
     if left and not with_levels:
         names = listing([table.sheet.names[at] for at in left])
         job.lines.append(
-            f"left {counted(sum(left.values()), 'gap')} in {names}; --categories fills them"
+            f"left {counted(sum(left.values()), 'gap')} in {names}, as --no-categories asks"
         )
 
 

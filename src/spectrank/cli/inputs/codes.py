@@ -1,7 +1,7 @@
 """Numbers that measure nothing: columns of codes, and values that mark a gap."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import numpy as np
 
@@ -9,10 +9,10 @@ from ...checks import Floats
 from ...errors import warn
 from ...estimators.columns.correlation import rank_correlation
 from ...estimators.columns.kinds import name_words
+from ...estimators.columns.markers import isolated_values
 from ...files.sheet import Sheet
 from ...wording import listing
 
-_NINES = [sign * (10**digits - 1) for digits in range(2, 7) for sign in (-1, 1)]
 _FEWEST, _MOST_ROWS, _MOST_OTHERS = 8, 5000, 50  # Values to judge by; and enough of a table.
 _COUNTERS = {"no", "nr", "number", "num", "key", "index"}
 _FLAT = 2.4  # A kurtosis between a uniform distribution's and a normal one's.
@@ -88,30 +88,11 @@ def non_measurements(
     return found if len(found) < len(columns) else {}
 
 
-def _markers(values: Floats) -> Iterator[float]:
-    """Yield repeated values, or a run of nines, that lie far from all the others."""
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    for way in 1, -1:
-        ordered, repeats = way * distinct[::way], counts[::way]
-        for k in range(min(3, len(ordered) - 2)):
-            is_nines, gap = way * ordered[k] in _NINES, ordered[k + 1] - ordered[k]
-            if not (is_nines or repeats[k] > 1) or repeats[k + 1 :].sum() < _FEWEST:
-                break
-            # The far end may be a marker too.
-            spread = ordered[max(len(ordered) - 2, k + 2)] - ordered[k + 1]
-            is_varied = is_nines or len(ordered) - k > _FEWEST
-            changes_sign = way > 0 and ordered[k] < 0 <= ordered[k + 1] and repeats[k] > 2
-            if is_varied and (
-                gap > 1.5 * spread or (changes_sign and gap > 3 * spread / len(ordered))
-            ):
-                yield from (way * ordered[: k + 1]).tolist()
-
-
 def warn_of_markers(columns: dict[str, Floats]) -> None:
     """Warn of values such as -999 or -200, which may mark gaps."""
     holders = defaultdict(list)
     for name, values in columns.items():
-        for marker in dict.fromkeys(_markers(values)):
+        for marker in isolated_values(values):
             holders[marker + 0].append(name)
     for marker, names in list(holders.items())[:_FEWEST]:
         problem = f"column {listing(names)} holds {marker:.10g}, far from its other values"

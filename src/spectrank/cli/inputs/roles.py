@@ -120,7 +120,7 @@ def table_roles(sheet: Sheet, options: ColumnOptions, needs_numbers: bool = True
     for at in sorted(reasons.keys() - categories.keys()):
         left[reasons[at]].append(at)
     if not modelled and (needs_numbers or not categories):
-        remedy = "fill its categories with --categories" if categories else "model an id with --use"
+        remedy = "leave out --no-categories" if categories else "model an id with --use"
         raise ValueError(
             f"{sheet.name}, read as {sheet.grid.description}, has no numeric column among "
             f"{listing(sheet.names)}; check --separator, or {remedy}"

@@ -1,23 +1,53 @@
 """Limits on filled values: the caller's bounds, and those of the data's own support."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ...checks import Floats, Integers
+from ...checks import Floats, Integers, nulls_as_nan
 from ...operators.terms.observed import Observed
+from .kinds import by_position, is_by_column
 
 NO_LIMITS = -np.inf, np.inf
 # So many ties at an extreme do not come from rounding a tail, so the scale must end there.
 _FEWEST_TIES, _LEAST_MASS = 5, 0.005
 
 
+def column_bounds(bounds: Any, names: list[Any]) -> tuple[Floats, Floats]:
+    """Do as `parse_bounds` for a table, whose columns may be given by their `names`.
+
+    Either side may map columns to numbers, or the whole may map columns to `(low, high)`.
+    """
+    if isinstance(bounds, Mapping):
+        for name, pair in bounds.items():
+            _check_pair(pair, f"the bounds of column {name!r}")
+        bounds = [{name: pair[side] for name, pair in bounds.items()} for side in (0, 1)]
+    if bounds is not None:
+        _check_pair(bounds, "bounds")
+        bounds = [_in_order(side, names) if is_by_column(side) else side for side in bounds]
+    return parse_bounds(bounds, len(names))
+
+
+def _in_order(side: Any, names: list[Any]) -> list[Any]:
+    has_no_names = names == list(range(len(names)))
+    if has_no_names and not isinstance(side, Mapping) and not set(side.keys()) <= set(names):
+        return list(side)  # As when a frame's extremes bound its array.
+    given = by_position(side, names, "bounds")
+    items = nulls_as_nan([given.get(at) for at in range(len(names))])
+    return [None if item != item else item for item in items]  # A series can hold no None.
+
+
+def _check_pair(bounds: Any, what: str) -> None:
+    if isinstance(bounds, str | Mapping) or not hasattr(bounds, "__len__") or len(bounds) != 2:
+        raise ValueError(f"{what} must be (low, high), with None for an open side; got {bounds!r}")
+
+
 def parse_bounds(bounds: Any, columns: int) -> tuple[Floats, Floats]:
     """Return `(low, high)` as two vectors. Each side is None, a number, or one for each column."""
     if bounds is None:
         bounds = None, None
-    if isinstance(bounds, str) or not hasattr(bounds, "__len__") or len(bounds) != 2:
-        raise ValueError(f"bounds must be (low, high), with None for an open side; got {bounds!r}")
+    _check_pair(bounds, "bounds")
     low, high = _side(bounds[0], -np.inf, columns), _side(bounds[1], np.inf, columns)
     empty = ~(low <= high) | (low == np.inf) | (high == -np.inf)
     if empty.any():

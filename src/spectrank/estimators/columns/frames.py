@@ -16,7 +16,8 @@ from ...errors import CellError, warn
 from ...losses import Loss
 from ...wording import listing
 from .kinds import GAP, Category, Kind, Number, declared_kinds, is_named_as_id
-from .levels import coded, drop_gaps, kind_of_words, with_levels
+from .levels import coded, drop_gaps, kind_of_words, with_levels, with_nulls
+from .missing import declared_codes, holds_code
 from .names import validated
 
 _NUMERAL = re.compile(r"\s*[-+]?((0|[1-9]\d{0,14})([.,]\d+)?|\.\d+)([eE][-+]?\d+)?\s*")
@@ -56,7 +57,8 @@ class Table:
     ) -> "Table":
         """Find the columns' kinds, obeying the estimator's, or take the `roles` from a fit.
 
-        `reserved` gives further kinds, from the frame or the array.
+        A cell that holds one of the estimator's `missing` codes is a gap. `reserved` gives further
+        kinds, from the frame or the array.
         """
         source = nw.from_native(X, eager_only=True, pass_through=True)
         is_new = roles is None
@@ -68,13 +70,16 @@ class Table:
             names, columns = list(range(source.shape[1])), list(source.T)
         declared = declared_kinds(estimator.kinds, names) if is_new else {}
         declared |= reserved(source) if reserved else {}
+        for at, own in declared_codes(estimator.missing, names).items():
+            columns[at] = _with_gaps(columns[at], holds_code(columns[at], own))
         positions, categories = roles or _roles(columns, names, declared)
-        if isinstance(source, np.ndarray):
+        if isinstance(source, np.ndarray) and estimator.missing is None:
             numbers = source[:, positions].astype(np.float64)
         else:
             numbers = np.empty((len(source), len(positions)))
             for k, at in enumerate(positions):
-                numbers[:, k] = _numbers(columns[at], not is_new)
+                is_vector = isinstance(columns[at], np.ndarray)
+                numbers[:, k] = columns[at] if is_vector else _numbers(columns[at], not is_new)
         codes = np.empty((len(source), len(categories)), int)
         for k, (at, category) in enumerate(categories.items()):
             codes[:, k] = coded(columns[at], category)
@@ -179,8 +184,21 @@ def _array(estimator: Any, X: Any, is_new: bool) -> Floats:
             _check_exact(values, column)
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype == object:
+        X = checks.nulls_as_nan(X)
+        for at, codes in declared_codes(estimator.missing, list(range(X.shape[1]))).items():
+            X[[item in codes for item in X[:, at]], at] = np.nan  # A word would not convert.
     floats = [np.float64, np.float32]
     return validated(estimator, X, reset=is_new, dtype=floats, ensure_all_finite=False)
+
+
+def _with_gaps(column: Any, cells: Mask) -> Any:
+    """Return a copy of a series or a vector, with gaps at the `cells`."""
+    if not cells.any():
+        return column
+    if isinstance(column, np.ndarray):
+        return np.where(cells, np.nan, column)
+    return with_nulls(column, cells)
 
 
 def _roles(columns: list[Any], names: list[Any], declared: dict[int, Kind]) -> Roles:

@@ -18,7 +18,7 @@ _ID_WORDS = {"id", "uid", "userid", "itemid", "zip", "zipcode", "postcode", "fip
 _DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}\b")
 _ROWS_PER_LEVEL = 2  # With fewer on average, the words are names or free text.
 _HIGHEST_DEGREE = 4  # Of the polynomials by which an ordered category enters the model.
-_NEARLY_ZERO = 1e-6  # Of an amount's least value.
+NEARLY_ZERO = 1e-6  # Of an amount's least value.
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Amount(Number):
         return values < 0
 
     def floor(self, least: float) -> float:
-        return _NEARLY_ZERO * least
+        return NEARLY_ZERO * least
 
 
 @dataclass(frozen=True)
@@ -160,13 +160,28 @@ def declared_kinds(kinds: Any, names: list[Any]) -> dict[int, Kind]:
         return {}
     if not isinstance(kinds, Mapping):
         raise TypeError(f'kinds must map columns to kinds, as in {{"a": "count"}}; got {kinds!r}')
-    declared, positions = {}, {at: at for at in range(len(names))}
-    positions |= {name: at for at, name in enumerate(names)}
-    for key, given in kinds.items():
+    return {
+        at: named_kind(given, f"the kind of column {names[at]!r}")
+        for at, given in by_position(kinds, names, "kinds").items()
+    }
+
+
+def is_by_column(setting: Any) -> bool:
+    """Say whether a setting is a mapping or a labelled series, whose keys are columns."""
+    return hasattr(setting, "keys") and (isinstance(setting, Mapping) or np.ndim(setting) == 1)
+
+
+def by_position(setting: Any, names: list[Any], argument: str) -> dict[int, Any]:
+    """Return the items of such a setting. A key is a column's name, or else its position."""
+    positions = {at: at for at in range(len(names))} | {name: at for at, name in enumerate(names)}
+    found = {}
+    for key, item in setting.items():
         if key not in positions:
-            raise ValueError(f"kinds names column {key!r}, but the table has {listing(names, 20)}")
-        declared[positions[key]] = named_kind(given, f"the kind of column {key!r}")
-    return declared
+            raise ValueError(
+                f"{argument} names column {key!r}, but the table has {listing(names, 20)}"
+            )
+        found[positions[key]] = item
+    return found
 
 
 def name_words(name: str) -> list[str]:

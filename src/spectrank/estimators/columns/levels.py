@@ -6,7 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from ...checks import Integers
+from ...checks import Integers, Mask
 from .kinds import GAP, UNKNOWN, Category, Kind, Ordered, is_category, plain_level
 
 _WORD_TYPES = nw.String, nw.Boolean, nw.Categorical, nw.Enum, nw.Object, nw.Unknown
@@ -24,6 +24,20 @@ def drop_gaps(column: nw.Series[Any]) -> nw.Series[Any]:
         native = type(native)(cells, dtype=type(native.dtype)(cells.type))
     else:
         return column.drop_nulls()
+    return nw.from_native(native, series_only=True).alias(column.name)
+
+
+def with_nulls(column: nw.Series[Any], cells: Mask) -> nw.Series[Any]:
+    """Return a copy of a series with nulls at the `cells`."""
+    native = column.to_native()
+    if column.implementation.is_polars():
+        native = native.gather([None if cell else row for row, cell in enumerate(cells)])
+    elif column.implementation.is_pyarrow():
+        import pyarrow as pa
+
+        native = without_views(native).take(pa.array(np.arange(len(cells)), mask=cells))
+    else:
+        native = native.mask(cells)
     return nw.from_native(native, series_only=True).alias(column.name)
 
 

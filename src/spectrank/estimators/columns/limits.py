@@ -6,9 +6,10 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from ...checks import Floats, Mask
+from ...checks import Floats, Mask, nulls_as_nan
 from ...errors import CellError
 from .frames import Table
+from .kinds import is_by_column
 
 _FORMS = 'limits must be (low, high), with NaN or None for no limit, or "low"'
 
@@ -55,7 +56,7 @@ class GapLimits:
 
 def _side(side: Any, table: Table) -> Floats:
     """Return one side of the limits, broadcast to the table's numeric columns."""
-    if hasattr(side, "keys") and np.ndim(side) < 2:  # A mapping or a series, by column.
+    if is_by_column(side):
         by_name = dict(side.items())
         if by_name.keys() & set(table.all_names):
             for stray in [name for name in by_name if name not in table.all_names][:1]:
@@ -65,7 +66,7 @@ def _side(side: Any, table: Table) -> Floats:
         side = table.aligned(side, "limits", fill=np.nan)
     try:
         values: Floats = np.ma.filled(
-            np.ma.asanyarray(np.nan if side is None else side, float), np.nan
+            np.ma.asanyarray(np.nan if side is None else nulls_as_nan(side), float), np.nan
         )
     except (TypeError, ValueError):
         raise TypeError(f"{_FORMS}; one side is {side!r:.80}") from None

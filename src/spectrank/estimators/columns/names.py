@@ -4,6 +4,7 @@ from typing import Any
 
 from sklearn.utils.validation import validate_data
 
+from ...checks import nulls_as_nan
 from ...wording import listing
 from .kinds import plain_level
 
@@ -27,4 +28,4 @@ def validated(estimator: Any, X: Any, reset: bool = True, **options: Any) -> Any
             "The feature names should match those that were passed during fit, and be in the same "
             f"order: the fit had {listing(fitted, 10)}, but these are {listing(given, 10)}"
         )
-    return validate_data(estimator, X, reset=reset, **options)
+    return validate_data(estimator, nulls_as_nan(X), reset=reset, **options)

@@ -46,13 +46,13 @@ class PlainTable(NamedTuple):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """These are the `kinds` and the `bounds` of an imputer for the array."""
+        """These are the settings by which an imputer reads the array."""
         kinds: dict[int, Any] = {at: kind.name for at, kind in enumerate(self.declared) if kind}
         for at, kind in enumerate(self.categories, len(self.declared)):
             kinds[at] = list(range(len(kind.levels))) if isinstance(kind, Ordered) else kind.name
         kinds |= dict.fromkeys(self._key_columns, "ignore")
         free = np.repeat([[-np.inf], [np.inf]], len(self.categories) + len(self._key_columns), 1)
-        return {"kinds": kinds, "bounds": tuple(np.hstack([self.bounds, free]))}
+        return {"kinds": kinds, "bounds": tuple(np.hstack([self.bounds, free])), "missing": None}
 
     @property
     def time_settings(self) -> dict[str, Any]:

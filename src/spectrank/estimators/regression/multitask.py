@@ -114,6 +114,7 @@ def _targets(y: Any, samples: int) -> Floats:
         raise ValueError("fit requires y to be passed, but the target y is None")
     if isinstance(y, np.ma.MaskedArray):
         y = np.ma.filled(y.astype(float), np.nan)
+    y = checks.nulls_as_nan(y)
     Y = check_array(y, dtype=np.float64, ensure_all_finite=False, ensure_2d=False, input_name="y")
     if len(Y) != samples:
         raise ValueError(f"X and y differ in their samples: {samples} and {len(Y)}")

@@ -57,7 +57,11 @@ def _from_version_1(record: Record) -> Record:
     return Record(kind, fields)
 
 
-_STEPS: list[Callable[[Record], Record]] = [_from_version_1]
+def _from_version_2(record: Record) -> Record:
+    return record  # Version 3 only adds fields, whose defaults give the same answers.
+
+
+_STEPS: list[Callable[[Record], Record]] = [_from_version_1, _from_version_2]
 VERSION = len(_STEPS) + 1
 
 

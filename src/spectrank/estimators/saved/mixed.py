@@ -10,10 +10,12 @@ from ...solvers.supervised.forest import Forest
 from ...solvers.supervised.multinomial import Multinomial
 from ...storage.records import Record, Stored
 from ..columns.kinds import Amount, Category, Count, Number, Ordered
+from ..columns.markers import Markers
 from ..table.candidates import DesignedModel
 from ..table.categories.classifier import Classifier
 from ..table.categories.model import Categories
 from ..table.constraints.censoring import CensoredScale, Censoring
+from ..table.constraints.extent import Extent
 from ..table.constraints.memory import FittedLimits
 from ..table.constraints.relations import Relations
 from ..table.design.column_forests import ColumnForests
@@ -44,6 +46,8 @@ RECORDS: dict[str, Stored] = {
     "censored_scale": Stored(CensoredScale, "is_log means scales"),
     "censored_factors": Stored(CensoredFactors, "means loadings noise soft_limit"),
     "soft_limit": Stored(SoftLimit, "limits width chance spread"),
+    "extent": Stored(Extent, "ends is_unsigned"),
+    "markers": Stored(Markers, "columns values spans"),
     "relations": Stored(Relations, "columns signs totals tolerances scales floors"),
 }
 
@@ -141,6 +145,11 @@ def check_kinds_and_constraints(table: Record, columns: int, varying: int, size:
         _categories(categories, varying, levels, size)
     if limits := table.fields.get("limits"):
         expect(limits, rows=(len(limits["hashes"]), 2 * columns))
+    if extent := table.fields.get("extent"):
+        expect(extent, ends=(2, columns), is_unsigned=each)
+    if markers := table.fields.get("markers"):
+        expect_positions(markers, "columns", columns)
+        expect(markers, values=(len(markers["columns"]),), spans=(2, columns))
     if relations := table.fields.get("relations"):
         expect_positions(relations, "columns", columns)
         sums, used = len(relations["totals"]), len(relations["columns"])

@@ -36,10 +36,10 @@ RECORDS: dict[str, Stored] = {
     "table_model": Stored(
         TableModel,
         "columns model calibration loss weights screen suspects "
-        "categories limits censoring relations",
+        "categories limits censoring relations extent markers",
     ),
     "column_summary": Stored(ColumnSummary, "means scales counts groups limits whole least kinds"),
-    "ensemble": Stored(Ensemble, "candidates weights guard origins forests"),
+    "ensemble": Stored(Ensemble, "candidates weights guard origins forests shares"),
     "factor_model": Stored(
         FactorModel, "columns row_prior degrees_of_freedom noise_variance weight_floor"
     ),
@@ -101,7 +101,7 @@ def check_table(fitted: Record, components: int = 2) -> None:
         check_row_ridge(model, varying)
         return
     expect(model, weights=(len(model["candidates"]),))
-    expect_optional(model, varying, "origins")
+    expect_optional(model, varying, "origins", "shares")
     levels, fits = mixed.level_counts(table), [fit for each in model["candidates"] for fit in each]
     for fit in filter(None, [*fits, model.fields.get("guard")]):
         _table_candidate(fit, varying, levels)

@@ -23,7 +23,7 @@ _PRIOR_COUNT, _PRIOR_DECAY = 10, 0.1  # A few residuals cannot show that a tail 
 
 _TAIL, _LONGEST_TAIL = 0.1, 1_000_000  # At most this share of the values, or count, lie past a gap.
 _FEWEST = 10  # With fewer values off the median, a tail has no shape to judge by.
-_LEAST_GAP = math.log(8)  # A slipped decimal point makes a gap of about this, at the least.
+LEAST_RATIO = 8.0  # A slipped decimal point makes a gap of about this, at the least.
 _SURPRISE = 9.0  # A gap is chance with a probability of exp(-this).
 _LIGHTEST_INDEX = 0.2  # A tail is taken to be no lighter than Pareto's with this index.
 _COMPANY = 1 / 3  # Of a row or a column. So many extreme values together are no accident.
@@ -146,7 +146,7 @@ def plausible_distance(tail: Floats) -> float:
     gaps = logs[:-1] - logs[1:]
     spacings = gaps * np.arange(1, len(tail))
     index = max(float(np.median(spacings)) / math.log(2), _LIGHTEST_INDEX)
-    wide = np.flatnonzero((gaps > _LEAST_GAP) & (spacings > _SURPRISE * index))
+    wide = np.flatnonzero((gaps > math.log(LEAST_RATIO)) & (spacings > _SURPRISE * index))
     return math.exp(logs[wide[-1] : wide[-1] + 2].mean()) if len(wide) else math.inf
 
 
@@ -170,7 +170,7 @@ def may_have_implausible(samples: Floats) -> Mask:
     distances = np.sort(np.abs(ordered - centres[:, None]), axis=1)
     farther = np.count_nonzero(distances > 0, axis=1) // 2 + 1
     # A little less than the least gap, so that rounding hides none.
-    is_wide = distances[:, 1:] / (0.99 * math.exp(_LEAST_GAP)) > distances[:, :-1]
+    is_wide = distances[:, 1:] / (0.99 * LEAST_RATIO) > distances[:, :-1]
     return (is_wide & (np.arange(is_wide.shape[1]) >= (counts - farther)[:, None])).any(axis=1)
 
 

@@ -7,20 +7,23 @@ from typing import Any
 import numpy as np
 
 from ... import checks
-from ...checks import Floats, Integers
+from ...checks import Floats, Integers, Mask
 from ...errors import collected_warnings, warn
 from ...kernels.threads import serial_blas
 from ..columns.frames import Table, moments
 from ..columns.kinds import Kind
 from ..columns.levels import plain_level
 from ..columns.limits import GapLimits
+from ..selection.explanations import in_events
 from ..table import filling
 from ..table.base import TableImputer
 from ..table.estimation import FittedTable
 from ..table.learning import GivenFolds
 from ..table.model import TableModel
-from ..table.reading import ReadTable
+from ..table.reading import Bridges, ReadTable
 from ..table.sampling import imputations_along
+from ..table.suspecting import EventFinder
+from .bridging import bridge_events
 from .ensemble import SeriesEnsemble
 from .learning import learn_series
 from .planning import planned
@@ -44,7 +47,7 @@ class TimeSeriesImputer(TableImputer):
             share one model.
         causal: Whether a fill may use only its own row and earlier ones. The model is still
             learned from all the rows of the fit.
-        bounds, random_state, fill_categories, kinds: As in `LowRankImputer`.
+        bounds, random_state, fill_categories, kinds, missing: As in `LowRankImputer`.
 
     Attributes:
         uses_time_: Whether time helped on held-out runs.
@@ -60,10 +63,11 @@ class TimeSeriesImputer(TableImputer):
     group: Any = None
     causal: bool = False
     _: KW_ONLY
-    bounds: tuple[Any, Any] | None = None
+    bounds: Any = None
     random_state: int | None = 0
-    fill_categories: bool = False
+    fill_categories: bool = True
     kinds: Mapping[Any, Any] | None = None
+    missing: Any = None
 
     @property
     def uses_time_(self) -> bool:
@@ -138,6 +142,15 @@ class TimeSeriesImputer(TableImputer):
         self.schedule_ = self.schedule_.remembering(table, values, timeline, found.ensemble.reach)
         return FittedTable(replace(fit.model, calibration=found.calibration), None, fit.rows)
 
+    def _event_finder(self, table: Table) -> EventFinder:
+        def find(departures: Floats, marks: Mask) -> Mask:
+            timeline = self.schedule_.timeline(table, table.positions)[0]
+            grids = timeline.gridded(departures), timeline.gridded(marks, False)
+            found = in_events(*grids, timeline.ages, self.causal)
+            return timeline.tabled(found, np.zeros(marks.shape, bool))
+
+        return find
+
     def _on_timeline(self, read: ReadTable, model: TableModel) -> tuple[Floats, Timeline, int]:
         """Return the standardised rows and any recent ones, their timeline, and how many."""
         modelled: Integers = self.columns_[model.columns.scales > 0]
@@ -148,7 +161,27 @@ class TimeSeriesImputer(TableImputer):
             len(recent),
         )
 
+    def _bridges(self, read: ReadTable, model: TableModel) -> Bridges | None:
+        """Return the gaps within those events that no model in time will see."""
+        events = read.events if self.dynamics_ is None else read.events & read.rows.gaps
+        if not events.any():
+            return None
+        table, centres = read.table, model.columns.means
+        timeline = self.schedule_.timeline(table, table.positions)[0]
+        values = np.where(events, table.numbers, read.rows.numbers) - centres
+        grids = timeline.gridded(values), timeline.gridded(events, False)
+        means, deviations = (
+            timeline.tabled(grid, np.full(values.shape, np.nan))
+            for grid in bridge_events(*grids, timeline.ages, self.causal)
+        )
+        means += centres
+        cells = ~np.isnan(means) & ~read.observed
+        low, high = np.broadcast_to(read.rows.bounds, (2, *cells.shape))
+        low = np.clip(np.where(means > 0, model.floors(read.rows.numbers), -np.inf), low, high)
+        return Bridges(cells, means[cells], deviations[cells], np.array([low[cells], high[cells]]))
+
     def _completed(self, read: ReadTable, model: TableModel) -> ReadTable:
+        read = read._replace(bridges=self._bridges(read, model))
         if self.dynamics_ is None:
             return read
         values, timeline, more = self._on_timeline(read, model)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import ndtri
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,11 +14,13 @@ from ...checks import Floats, Integers
 from ...losses import SQUARED, Loss
 from ...wording import listing
 from ..base import LEARNED, all_or_nothing
-from ..columns.bounds import parse_bounds
+from ..columns.bounds import column_bounds
 from ..columns.frames import Roles, Table
 from ..columns.kinds import Kind, Number
 from ..columns.limits import GapLimits
-from ..selection.likelihoods import loss_in_words
+from ..columns.markers import Markers
+from ..selection.copies import copied_rows
+from ..selection.likelihoods import loss_in_words, named_loss
 from ..selection.suspects import ListsSuspects, Suspects
 from . import filling
 from .ensemble import Ensemble
@@ -25,6 +28,7 @@ from .estimation import TableEstimation
 from .model import TableModel
 from .reading import ReadTable
 from .sampling import imputations
+from .suspecting import without
 
 
 class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableEstimation):
@@ -32,7 +36,8 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
 
     _gives_intervals = True
 
-    bounds: tuple[Any, Any] | None
+    bounds: Any
+    missing: Any
     fill_categories: bool
     kinds: Mapping[Any, Any] | None
 
@@ -77,14 +82,15 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
         """
         level, read = checks.level(level), self._read(X, cell_weight, limits)
         low, high = filling.intervals(self.filler_, read.rows, self._fills_levels, level)
-        return read.rebuilt(low), read.rebuilt(high)
+        score = float(ndtri((1 + level) / 2))
+        return read.rebuilt(low, -score), read.rebuilt(high, score)
 
     def transform_proba(
         self, X: Any, column: Any, *, cell_weight: Any = None, limits: Any = None
     ) -> Any:
         """Return the probability of each of a category's `levels_`, in each row of `X`.
 
-        It needs `fill_categories=True`. A frame gives a frame with a column for each level, and an
+        It needs `fill_categories`. A frame gives a frame with a column for each level, and an
         array an array. A level that is observed has a probability of 1.
 
         Args:
@@ -133,7 +139,9 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
         """Return the imputations of `sample` one at a time, which bounds the memory."""
         n, read = checks.whole("n", n, 1), self._read(X, cell_weight, limits)
         seed = self._seed() if random_state is None else checks.seed(random_state)
-        return map(read.rebuilt, self._imputations(read, n, seed))
+        rng = np.random.default_rng([seed, 1])
+        answers = self._imputations(read, n, seed)
+        return (read.rebuilt(answer, read.drawn_scores(rng)) for answer in answers)
 
     def _imputations(self, read: ReadTable, count: int, seed: int) -> Iterator[filling.Answer]:
         refits = self.penalty_ == LEARNED and not self.max_rank_
@@ -190,6 +198,11 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
         return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
 
     @property
+    def _labels(self) -> list[Any]:
+        """These are the names by which the settings know the columns, even if those are numbers."""
+        return getattr(self, "column_labels_", None) or self._names
+
+    @property
     def _fills_levels(self) -> bool:
         categories = self.filler_.categories
         if self.fill_categories and categories.kinds and not categories.classifiers:
@@ -207,7 +220,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
 
     def numeric_bounds(self) -> Floats:
         """Return the numeric columns' lower and upper bounds, of shape (2, columns)."""
-        return np.array(parse_bounds(self.bounds, self.n_features_in_))[:, self.columns_]
+        return np.array(column_bounds(self.bounds, self._labels))[:, self.columns_]
 
     def read_table(self, X: Any) -> Table:
         """Return the columns of `X` in the roles that they had in the fit."""
@@ -220,11 +233,17 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
             table.weights(cell_weight),
             None if limits is None else GapLimits.read(limits, table),
         )
-        read = ReadTable.of(model, table, self.numeric_bounds(), *given, self._within_support)
-        read = self._completed(read, model)
+        read = self._screened(model, table, *given)
         if warns:
             read.warn_of_fallbacks(model)
         return read
+
+    def _screened(
+        self, model: TableModel, table: Table, weights: Floats | None, limits: GapLimits | None
+    ) -> ReadTable:
+        bounds, events = self.numeric_bounds(), self._event_finder(table)
+        read = ReadTable.of(model, table, bounds, weights, limits, self._within_support, events)
+        return self._completed(read, model)
 
     def _reserved(self, source: Any) -> dict[int, Kind]:
         """Return the kinds that the settings give some columns of a new frame or array."""
@@ -259,14 +278,19 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
                 table.numbers if weights is None else np.where(weights > 0, table.numbers, np.nan)
             )
             table.check_support(self._forced_loss or SQUARED, known)
-            model, own, *_ = self._fitted(table, weights, limits, bounds)
-            read = ReadTable.of(model, table, bounds, weights, limits, self._within_support)
-            read = self._completed(read, model)
+            markers, measured = None, table
+            if named_loss(self.loss) is None:
+                markers = Markers.find(known, table.codes)
+                measured = replace(table, numbers=without(table.numbers, markers.marks(known)))
+            model, own, *_ = self._fitted(measured, weights, limits, bounds)
+            model = replace(model, markers=markers)
+            read = self._screened(model, table, weights, limits)
+            model = model.with_suspects(read.rows, table.numbers, read.markers)
             if fills_levels and table.categories:
                 numbers = model.prepared(filling.limited_cells(model, read.rows)[0]).table
-                model = replace(
-                    model, categories=model.categories.fitted(numbers, table.codes, self._seed())
-                )
+                rows = ~copied_rows(numbers, table.codes)
+                categories = model.categories.fitted(numbers[rows], table.codes[rows], self._seed())
+                model = replace(model, categories=categories)
             self.filler_ = model
             read.warn_of_fallbacks(model)
         return read, own

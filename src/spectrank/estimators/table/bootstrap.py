@@ -32,6 +32,7 @@ _GAIN = 0.998  # A thousandth of a nat for a cell is not worth a costlier model.
 # A step of EM leaves the fraction of missing information, often a half, of the way still to go.
 # Large tables can afford only a few.
 _STEPS, _FEW_STEPS, _LARGE = 14, 5, 20_000
+_RIDGES = 0.01, 0.1, 1.0  # Of a column's variance: the noise that blurs a model, by decades.
 
 
 class _Split(NamedTuple):
@@ -45,6 +46,32 @@ class _Split(NamedTuple):
 def has_enough_rows(table: Floats) -> bool:
     """Say whether a table is long enough for a `BootstrapMixture`."""
     return len(table) >= max(_FEWEST_ROWS, _ROWS_PER_COLUMN * table.shape[1])
+
+
+class BootstrapFit(NamedTuple):
+    """One draw of the distribution of a table's rows, which was fitted to `size` of them.
+
+    Where columns are redundant, a mixture has almost no variance across the relations between them.
+    A row that breaks one, by a drawn level or a slip, then lies many deviations out, and a Student
+    distribution widens all its draws by as much. Such a row is drawn from a blurred copy if that is
+    `size` times likelier, much as with the noise component of Banfield and Raftery (1993).
+    """
+
+    model: MixtureModel
+    size: int
+
+    def draws(self, table: Floats, rng: np.random.Generator) -> Floats:
+        """Draw each row's gaps once, given its observed cells."""
+        mixture, transform = self.model.mixture, self.model.transform
+        rows = PreparedRows(table).after(transform)
+        ways = [mixture, *map(mixture.merged, _RIDGES)]
+        log_odds = np.array([way.row_log_densities(rows) for way in ways])
+        log_odds[0] += math.log(self.size)
+        likeliest, out = log_odds.argmax(axis=0), np.empty(table.shape)
+        for at in np.unique(likeliest).tolist():
+            own = PreparedRows(table[likeliest == at])
+            out[likeliest == at] = MixtureModel(ways[at], transform).draws(own, rng)
+        return out
 
 
 class BootstrapMixture:
@@ -73,14 +100,15 @@ class BootstrapMixture:
         observed = len(table) - np.average(gaps, weights=gaps)
         self._inflation = (1 + min(table.shape[1] / observed, 0.5)) ** 2
 
-    def draw(self, rng: np.random.Generator) -> MixtureModel:
+    def draw(self, rng: np.random.Generator) -> BootstrapFit:
         """Return the model as refitted to randomly weighted rows."""
         model, rows = self._starts[rng.integers(len(self._starts))]
         law = 1 / self._inflation, self._inflation  # A mean of 1, and the inflation as a variance.
         weights: list[Floats] = [rng.gamma(*law, len(block.values)) for block in rows]
         fit = fit_mixture(rows, model.mixture, self._shrinkage, self._steps, row_weights=weights)
         inflated = self._inflation * fit.mixture.scale_matrices
-        return replace(model, mixture=replace(fit.mixture, scale_matrices=inflated))
+        model = replace(model, mixture=replace(fit.mixture, scale_matrices=inflated))
+        return BootstrapFit(model, sum(map(len, weights)))
 
 
 def _splits(table: Floats, width: int, seed: int) -> Iterator[list[_Split]]:

@@ -28,6 +28,12 @@ def pooled_moments(moments: list[Any], weights: Floats, shape: tuple[int, ...]) 
     return out
 
 
+def towards_means(moments: Floats, shares: Floats | float) -> Floats:
+    """Return means and variances of which the column means, at 0 and 1, take all but `shares`."""
+    means, variances = moments
+    return np.stack([shares * means, shares * variances + (1 - shares)])
+
+
 def variance_components(variances: Floats, leverages: Floats) -> Floats:
     """Return what an error's variance may grow with, along a last axis.
 
@@ -46,6 +52,7 @@ class Ensemble:
         guard: A model on a log scale, which keeps the others' small amounts plausible.
         origins: Where each column that it guards is 0, and NaN for the others.
         forests: What corrects the average's means in some columns.
+        shares: How far each column follows all that. The rest goes to its mean.
     """
 
     candidates: list[list[RowModel]]
@@ -53,6 +60,7 @@ class Ensemble:
     guard: RowModel | None = None
     origins: Floats | float = np.nan
     forests: ColumnForests | None = None
+    shares: Floats | float = 1.0
 
     def _weighted_fits(self) -> Iterator[tuple[RowModel, float]]:
         for fits, weight in zip(self.candidates, self.weights.tolist(), strict=True):
@@ -74,12 +82,13 @@ class Ensemble:
         """Return each gap's mean, given its row's observed cells, in the shape of the table."""
         pairs = zip(self.weights.tolist(), self._moments(rows, False), strict=True)
         means = sum((weight * moments[0] for weight, moments in pairs), np.zeros(rows.table.shape))
-        return self._corrected(means, rows)
+        return self.shares * self._corrected(means, rows)
 
     def conditional_moments(self, rows: PreparedRows) -> Floats:
         """Return each gap's mean and variance, along a first axis."""
         moments = pooled_moments(list(self._moments(rows, True)), self.weights, rows.table.shape)
-        return np.stack([self._corrected(moments[0], rows), moments[1]])
+        moments[0] = self._corrected(moments[0], rows)
+        return towards_means(moments, self.shares)
 
     def _corrected(self, means: Floats, rows: PreparedRows) -> Floats:
         if self.forests is None or rows.codes is None:
@@ -90,7 +99,8 @@ class Ensemble:
         """Return each gap's `variance_components`. The columns were fitted on `counts` cells."""
         moments, table = list(self._moments(rows, True)), rows.table
         leverages = np.nansum(table**2, axis=1, keepdims=True) / counts
-        return variance_components(pooled_moments(moments, self.weights, table.shape)[1], leverages)
+        pooled = pooled_moments(moments, self.weights, table.shape)
+        return variance_components(towards_means(pooled, self.shares)[1], leverages)
 
     def standardised_draws(self, rows: PreparedRows, rng: np.random.Generator) -> Floats:
         """Draw the gaps once, with mean 0 and variance 1. A row comes from one model."""

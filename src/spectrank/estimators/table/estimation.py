@@ -24,10 +24,11 @@ from ..log.residual import EntriesUnderLoss
 from ..penalised.measured import Measurements
 from ..penalised.row_ridge import RowRidge, count_components
 from ..selection import NOTHING_HELD_OUT, Calibration, table_folds
+from ..selection.copies import copied_rows
 from ..selection.likelihoods import columns_like_counts, likeliest_dispersion, possible_likelihood
-from ..selection.suspects import Suspects, is_unexplained
 from .categories.model import Categories
 from .constraints.censoring import Censoring
+from .constraints.extent import Extent
 from .constraints.finding_sums import found_relations
 from .constraints.memory import FittedLimits
 from .design.level_scores import CodedRows
@@ -35,8 +36,9 @@ from .learning import GivenFolds, RowPredictions, TrainingTable, learn_table, pr
 from .linked import Link, LinkedFactors, LinkedRidge
 from .model import TableModel
 from .rows import TableRows
-from .screening import Screen, judged_columns, looks_contaminated, searched
+from .screening import looks_contaminated
 from .summary import ColumnSummary
+from .suspecting import EventFinder, Inquiry, without
 from .weights import CellWeights, FittedWeights, part
 
 _BY_COLUMN = 1e9, 0.5  # The shrinkage of a fold's biases, which leaves only the columns'.
@@ -55,11 +57,6 @@ class FittedTable(NamedTuple):
     by_row: RowPredictions | None = None
     """These are the predictions of any given folds."""
     is_suspicious: bool = False
-
-
-def _without(numbers: Floats, cells: Mask) -> Floats:
-    """Return the table with gaps at the `cells`, which is no copy if there are none."""
-    return np.where(cells, np.nan, numbers) if cells.any() else numbers
 
 
 class TableEstimation(SpectralEstimator):
@@ -85,20 +82,29 @@ class TableEstimation(SpectralEstimator):
             rows = rows.with_values(cells.cells, cells.quantiles(levels))
         if rows.numbers.size and rows.gaps.all():
             raise ValueError("there are no observations: every numeric cell is a gap")
-        fit = self._resisting(
+        fit = self._fit_without_suspects(
             table, TableRows.of(rows.numbers, rows.codes, bounds), weights, options, folds
         )
         model = replace(fit.model, limits=fitted_limits, censoring=censoring)
         return fit._replace(model=model, filled=None if fitted_limits else fit.filled)
 
+    def _event_finder(self, table: Table) -> EventFinder | None:
+        """Return what tells events from errors, if the table's rows have an order."""
+        return None
+
+    def _inquiry(self, table: Table, numbers: Floats) -> Inquiry | None:
+        """Begin the search for suspects, if any, in some `numbers` that stand for the table's."""
+        if not (self._seeks_suspects and numbers.size):
+            return None
+        return Inquiry(numbers, table.codes, ~np.isnan(table.numbers), self._event_finder(table))
+
     def _censoring(self, table: Table, rows: TableRows, seed: int) -> Censoring | None:
         fingerprint, kinds = Censoring.fingerprint_of(rows.numbers), list(table.categories.values())
-        if self._seeks_suspects:
-            marks = Screen.of(rows.numbers).marks(rows.numbers, None)
-            rows = replace(rows, numbers=_without(rows.numbers, marks))
+        if inquiry := self._inquiry(table, rows.numbers):
+            rows = replace(rows, numbers=without(rows.numbers, inquiry.found.left_out))
         return Censoring.fit(rows, kinds, table.declared, fingerprint, seed)
 
-    def _resisting(
+    def _fit_without_suspects(
         self,
         table: Table,
         rows: TableRows,
@@ -106,38 +112,37 @@ class TableEstimation(SpectralEstimator):
         options: FitOptions,
         folds: GivenFolds | None,
     ) -> FittedTable:
-        """Fit some `rows` that stand for the table's without any suspects, and list those."""
-        numbers, is_given = rows.numbers, ~np.isnan(table.numbers)
-        screen = Screen.of(numbers) if self._seeks_suspects and numbers.size else None
-        marks = np.zeros(numbers.shape, bool) if screen is None else screen.marks(numbers, None)
-        kept, fitted_weights, own = _without(numbers, marks := marks & is_given), None, None
+        """Fit `rows` that stand for the table's, and again without any gross errors they show."""
+        numbers, inquiry = rows.numbers, self._inquiry(table, rows.numbers)
+        kept = without(numbers, inquiry.found.left_out) if inquiry else numbers
+        judged = inquiry.judged if inquiry else np.zeros(1, bool)
+        fitted_weights = None
         if weights is not None:
-            fitted_weights = FittedWeights.of(
-                table.numbers, weights, moments(kept, np.isnan(kept))[1]
-            )
-            own = fitted_weights(weights)
-        rows = replace(rows, weights=own)
-        fit, judged = None, judged_columns(kept) if screen else np.zeros(1, bool)
+            scales = moments(kept, np.isnan(kept))[1]
+            fitted_weights = FittedWeights.of(table.numbers, weights, scales)
+            rows = replace(rows, weights=fitted_weights(weights))
+        rows, fit = replace(rows, numbers=kept), None
         with collected_warnings() as caught:  # They wait, since this fit may be replaced.
             if not (self._must_be_robust and judged.any()):
-                fit = self._estimated(table, replace(rows, numbers=kept), judged, options, folds)
-        if screen and (fit is None or fit.is_suspicious):
+                fit = self._estimated(table, rows, judged, options, folds)
+        if inquiry and (fit is None or fit.is_suspicious):
+            tried = 0 if folds is None else int(folds.rows.sum()) + 1
             with serial_blas():
-                tried = 0 if folds is None else int(folds.rows.sum()) + 1
-                screen = replace(screen, detector=searched(kept, own, judged, options, tried))
-                first, marks = marks, screen.marks(numbers, own) & is_given
-            if (marks != first).any():
-                fit = None
-            else:
-                screen = replace(screen, detector=None)
-        rows = replace(rows, numbers=_without(numbers, marks))
+                if inquiry.search(rows.weights, options, tried):
+                    rows, fit = (
+                        replace(rows, numbers=without(numbers, inquiry.found.left_out)),
+                        None,
+                    )
         if fit is None:
-            fit, caught = self._estimated(table, rows, judged & False, options, folds), []
+            fit, caught = self._estimated(table, rows, np.zeros_like(judged), options, folds), []
         for message, category in caught:
             warn(message, category)
-        model = replace(fit.model, weights=fitted_weights, screen=screen if marks.any() else None)
-        if marks.any():
-            model = replace(model, suspects=_listed(model, rows, numbers, marks))
+        model = replace(fit.model, weights=fitted_weights)
+        if inquiry and (inquiry.found.suspects.any() or inquiry.found.events.any()):
+            model = replace(model, screen=inquiry.screen)
+            suspects = inquiry.found.suspects
+            is_extreme = inquiry.screen.implausible(numbers)
+            model = model.with_suspects(rows, numbers, suspects, is_extreme)
         return fit._replace(model=model)
 
     def _estimated(
@@ -162,14 +167,19 @@ class TableEstimation(SpectralEstimator):
             likelihood = _possible(numbers[:, varies])
         units = columns.means[varies], columns.scales[varies]
         link = Link(likelihood, *units) if likelihood else None
-        cells = np.ix_(used := np.count_nonzero(seen & varies, axis=1) > 0, varies)
+        used = has_values = np.count_nonzero(seen & varies, axis=1) > 0
+        if folds is None:  # In time order, rows that are equal are still different times.
+            used = used & ~copied_rows(numbers, rows.codes)
+        cells = np.ix_(used, varies)
         own = part(weights, cells)
         if own and np.allclose(own.given if link else own.relative, 1, rtol=1e-12, atol=0):
             own, rows = None, replace(rows, weights=None)
-        amounts = Amounts.of(numbers, table.declared)
+        amounts, extent = Amounts.of(numbers, table.declared), Extent.of(numbers, table.declared)
+        limits = np.maximum(columns.limits, [np.where(extent.is_unsigned, 0, -np.inf)])
         training = TrainingTable(
             columns.standardised(numbers)[cells],
-            columns.standardised(columns.limits)[:, varies],
+            columns.standardised(limits)[:, varies],
+            columns.counts[varies],
             amounts.take(varies)._replace(origins=columns.standardised(amounts.origins)[varies]),
             own,
             CodedRows(rows.codes[used], categories.kinds) if categories.kinds else None,
@@ -193,16 +203,21 @@ class TableEstimation(SpectralEstimator):
                 loss = likelihood
             calibration = Calibration.fit(NOTHING_HELD_OUT, np.empty((0, 2)))
             model = TableModel(
-                columns, fit.ensemble, calibration, loss or SQUARED, categories=categories
+                columns,
+                fit.ensemble,
+                calibration,
+                loss or SQUARED,
+                categories=categories,
+                extent=extent,
             )
             filled, drawn = model.filled(rows), seen & np.isnan(table.numbers)
-            relations = found_relations(_without(numbers, drawn), filled, columns.scales)
+            relations = found_relations(without(numbers, drawn), filled, columns.scales)
             calibration = fit.errors.calibration(
                 partial(relations.determined, varies) if relations else None
             )
             model = replace(model, calibration=calibration, relations=relations)
             scaled = columns.standardised(filled)
-            estimate = principal_part(fit, scaled, used, varies)
+            estimate = principal_part(fit, scaled, has_values, varies)
             scaled = scaled if used.all() and varies.all() else scaled[cells]
             is_suspicious = (
                 model.loss == SQUARED
@@ -277,16 +292,3 @@ def _possible(numbers: Floats) -> Likelihood | None:
         return None
     found = possible_likelihood(lambda function: function(values), values.min(), values.max())
     return None if found == Poisson() and not columns_like_counts(numbers) else found
-
-
-def _listed(model: TableModel, rest: TableRows, numbers: Floats, marks: Mask) -> Suspects:
-    """Return the marked cells, less the extreme ones that a fit to the `rest` accounts for."""
-    assert model.screen is not None
-    at = np.flatnonzero(marks.any(axis=1))
-    expected = model.centres_and_deviations(rest[at])[0][marks[at]]
-    cells, values = np.argwhere(marks), numbers[marks]
-    (low, high), columns = model.screen.ranges[:, cells[:, 1]], model.columns
-    is_within = (values >= low) & (values <= high)
-    kept = is_within | is_unexplained(values, expected, columns.means[cells[:, 1]])
-    scales = np.where(columns.scales > 0, columns.scales, 1)[cells[kept, 1]]
-    return Suspects.of(cells[kept], values[kept], expected[kept], scales)

@@ -45,9 +45,12 @@ def limited_cells(model: TableModel, rows: TableRows) -> tuple[TableRows, list[T
 
 
 def hard_bounds(model: TableModel, rows: TableRows) -> Floats:
-    """Return the rows' bounds, raised to the floors of the columns' kinds."""
+    """Return the rows' bounds, raised to the floors of the columns' kinds and signs."""
     low, high = rows.bounds
-    return np.stack([np.clip(model.columns.floors, low, high), high])
+    floors = model.columns.floors
+    if model.extent is not None:  # A limit below 0 shows that a column has a sign after all.
+        floors = np.maximum(floors, np.where(high > 0, model.extent.floors(rows.numbers), -np.inf))
+    return np.stack(np.broadcast_arrays(np.clip(floors, low, high), high))
 
 
 def _summing(

@@ -15,15 +15,15 @@ class LowRankImputer(TableImputer):
 
     A gap is NaN, a null, or a masked cell. One that the data cannot determine gets its column's
     mean, or in a wholly empty column the mean of the columns' means, with a `FallbackWarning`.
-    Observed cells come back untouched. Categories help the default to fill the numbers.
+    Observed cells come back untouched. Categories are filled too, and help to fill the numbers.
     Each row is filled on its own.
 
     Args:
         penalty: "auto", to learn the columns' covariance; a family to tune on held-out cells
             ("trace", "elastic_net", "berhu" or "ksupport"); a penalty, which acts on the
             standardised columns; or `Hypentropy` or its name, which stops early instead.
-        bounds: `(low, high)` for fills, intervals and samples. Each side is None, a number, or one
-            for each column.
+        bounds: `(low, high)` for fills, intervals and samples. Each side is None, a number, one
+            for each column, or a mapping or series by column. Or it maps columns to such pairs.
         random_state: Seeds the held-out split and the solver.
         loss: "auto" lets the values and held-out cells choose, and leaves out gross errors; under a
             named penalty it is squared error. "squared", "robust", "logistic", "poisson" or a
@@ -32,6 +32,9 @@ class LowRankImputer(TableImputer):
         kinds: The kinds of some columns, by name or position, in place of what would be detected:
             "number", "positive", "count", "ordered", "category", "ignore", or a list of an ordered
             category's levels.
+        missing: A code that marks a gap, such as -999 or "?", a list of codes, or a mapping from
+            columns to either. Such cells are filled. A marker that is not given is left out of the
+            fit with a `MarkerWarning`, and comes back as it is.
         max_rank, refit, tol, max_iter, device: As in `solve`, under a penalty. Under "auto" there
             is no `refit`, and docs/default.md says what `tol` and `max_iter` mean for each model.
 
@@ -41,8 +44,9 @@ class LowRankImputer(TableImputer):
         model_: What was chosen, in words.
         penalty_: The penalty, or "learned".
         loss_: The loss.
-        outliers_: The (row, column) positions of the cells that were left out as gross errors,
-            worst first. `outlier_values_` has their values, and `outlier_expected_` the model's.
+        outliers_: The (row, column) positions of the cells that were left out as gross errors
+            or gap markers, worst first. `outlier_values_` has their values, and
+            `outlier_expected_` the model's.
         max_rank_: Any limit on the rank.
         validation_rmse_: The held-out error in standard deviations, or None for too few cells.
         kinds_: Each column's kind, by its name or else its position.
@@ -54,12 +58,13 @@ class LowRankImputer(TableImputer):
     """
 
     penalty: str | Penalty | MirrorMap = "auto"
-    bounds: tuple[Any, Any] | None = None
+    bounds: Any = None
     random_state: int | None = 0
     _: KW_ONLY
     loss: str | Loss = "auto"
-    fill_categories: bool = False
+    fill_categories: bool = True
     kinds: Mapping[Any, Any] | None = None
+    missing: Any = None
     max_rank: int | None = None
     refit: bool = False
     tol: float = 1e-4

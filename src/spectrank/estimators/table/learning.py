@@ -27,7 +27,7 @@ from .design.column_forests import ColumnForests
 from .design.design import Design
 from .design.level_scores import CodedRows, LevelCoding
 from .design.log_scale import stretched_below
-from .ensemble import Ensemble, pooled_moments, variance_components
+from .ensemble import Ensemble, pooled_moments, towards_means, variance_components
 from .linked import Link, LinkedFactors
 from .trials import FactorFits, MixtureFits, fit_factors
 from .validation import TableValidation
@@ -39,6 +39,7 @@ MOST_TERMS, MOST_SCORES = 11, 40  # The columns of one category's contrasts, and
 _REFIT_STEPS = 5  # Only a few, since the held-out error was that of a mixture stopped early.
 _MIXTURES = 16  # Each kind has its weight's share of so many starts, which average out their seeds.
 _PRIOR_CELLS = 3  # A column's median error is shrunk to the table's by this many.
+_CLEARLY = 2.0  # Standard errors. Among many columns, some lose by one through chance.
 _PROBE_ROWS = 100  # Enough to see whether the fills still move, at a small part of a step's cost.
 
 
@@ -70,10 +71,12 @@ class TrainingTable(NamedTuple):
     """Standardised columns, none of them constant, and what else is known of them.
 
     Fills stay within `limits`, of shape (2, columns). The origins of `amounts` are standardised.
+    The columns have `counts` values in the whole table, with any copies of rows.
     """
 
     values: Floats
     limits: Floats
+    counts: Integers
     amounts: Amounts
     weights: CellWeights | None
     levels: CodedRows | None
@@ -180,9 +183,11 @@ def learn_table(
         found, corrected = ColumnForests.fit(*known, held_out, origins, options.seed)
         if (better := replace(held_out, predicted=corrected)).clearly_beats(held_out):
             forests, mean, held_out = found, corrected, better
-    held_out = held_out.clipped(*folds.in_fold_units(table.limits))
-    counts = np.count_nonzero(~np.isnan(table.values), axis=0)
-    components = variance_components(variance, folds.distances / counts[folds.cols])
+    limits = folds.in_fold_units(table.limits)
+    shares = _column_shares(held_out.clipped(*limits), folds)
+    mean, variance = towards_means(np.stack([mean, variance]), shares[folds.cols])
+    held_out = replace(held_out, predicted=mean).clipped(*limits)
+    components = variance_components(variance, folds.distances / table.counts[folds.cols])
     stretched = stretched_below(held_out.actual, held_out.predicted, folds.in_fold_units(origins))
     errors = _Errors(folds, replace(held_out, actual=stretched), components)
     if not choice.kept:
@@ -192,7 +197,7 @@ def learn_table(
     some = slice(None, None, 1 + len(sample.values) // _PROBE_ROWS)
     probe = sample.take(some).prepared(folds.training[0].table[some])
     ensemble, result = _refitted(choice, table, len(sample.values) == count, probe, options)
-    ensemble = replace(ensemble, origins=origins, forests=forests)
+    ensemble = replace(ensemble, origins=origins, forests=forests, shares=shares)
     if folds.kind != "other columns":  # Those folds have units of their own.
         rows, cells, places = folds.first_rows(sample.values, _PROBE_ROWS)
         validated = replace(held_out, predicted=mean).take(slice(len(cells)))
@@ -200,6 +205,23 @@ def learn_table(
         refitted = replace(validated, predicted=again.take(cells))
         errors = errors._replace(before_and_after=(max(validated.mse, held_out.mse), refitted.mse))
     return TableFit(ensemble, errors, held_out, tried, result)
+
+
+def _column_shares(held_out: HeldOut, folds: TableValidation) -> Floats:
+    """Return how much of the fills' departure from its mean each column keeps.
+
+    That is all of it, unless the column's mean clearly beats them on its own held-out cells. It is
+    then the share that would have erred least.
+    """
+    shares = np.ones(folds.width)
+    if folds.kind == "other columns":  # Those cells stand in for another column's gaps.
+        return shares
+    gains = held_out.actual**2 - held_out.squared_errors
+    for column in np.flatnonzero(np.bincount(folds.cols, gains) < 0).tolist():
+        own = held_out.take(folds.cols == column)
+        if replace(own, predicted=np.zeros(len(own))).clearly_beats(own, _CLEARLY):
+            shares[column] = max(own.predicted @ own.actual / (own.predicted @ own.predicted), 0)
+    return shares
 
 
 def _suits_forests(folds: TableValidation, choice: Chosen, options: FitOptions) -> bool:
@@ -306,11 +328,11 @@ def principal_part(fit: TableFit, filled: Floats, rows: Mask, cols: Mask) -> Low
     if not fit.ensemble.candidates:
         return LowRank.zeros((len(rows), len(cols)))
     own, heaviest = fit.result.estimate, fit.ensemble.candidates[0][0]
-    if own is not None and not isinstance(heaviest, DesignedModel):
+    if own is not None and len(own.U) == rows.sum() and not isinstance(heaviest, DesignedModel):
         U, V = np.zeros((len(rows), own.rank)), np.zeros((len(cols), own.rank))
         U[rows], V[cols] = own.U, own.Vt.T
         return LowRank(U, own.s, V.T)
-    if own is not None:  # Its factors are those of other columns, so only its rank carries over.
+    if own is not None:  # Its factors are of other columns or rows, so only its rank carries over.
         U, s, Vt = svd(filled)
         rank = min(own.rank, int(np.count_nonzero(s > 1e-9 * s[0])))
         return LowRank(U[:, :rank].copy(), s[:rank], Vt[:rank].copy())

@@ -1,7 +1,7 @@
 """Fills and intervals in the caller's units, from a model of the standardised columns."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +11,15 @@ from ...checks import Floats, Integers, Mask
 from ...kernels.threads import serial_blas
 from ...losses import SQUARED, Likelihood, Loss
 from ..columns.bounds import NO_LIMITS
+from ..columns.markers import Markers
 from ..penalised.row_ridge import RowRidge
 from ..selection import Calibration
 from ..selection.likelihoods import discrete_intervals, log_variances_of, strictly_inside
-from ..selection.suspects import Suspects
+from ..selection.suspects import Suspects, is_unexplained
 from .candidates import PreparedRows, blocks
 from .categories.model import Categories
 from .constraints.censoring import Censoring
+from .constraints.extent import Extent
 from .constraints.memory import FittedLimits
 from .constraints.relations import Relations
 from .design.log_scale import unstretched
@@ -27,6 +29,8 @@ from .rows import TableRows
 from .screening import Screen
 from .summary import ColumnSummary
 from .weights import FittedWeights, part
+
+_SURE = 0.99  # The level of the interval by which a fill must show that it lies beyond its reach.
 
 
 class _GappyRows(NamedTuple):
@@ -58,6 +62,8 @@ class TableModel:
     limits: FittedLimits | None = None
     censoring: Censoring | None = None
     relations: Relations | None = None
+    extent: Extent | None = None
+    markers: Markers | None = None
 
     @property
     def predictors(self) -> list[int]:
@@ -98,8 +104,22 @@ class TableModel:
             floor, ceiling = strictly_inside(self.loss, float(mean), int(count))
             fills = np.where(fills <= low, floor, np.where(fills >= high, ceiling, fills))
         # An amount that the model takes for nothing is small, but hardly as small as its floor.
-        fills = np.where(fills < self._floors(known), columns.least / 2, fills)
+        fills = np.where(fills < self.floors(known), columns.least / 2, fills)
         return self.confined(fills, known, bounds)
+
+    def _within_reach(self, block: _GappyRows, centres: Floats) -> Floats:
+        """Hold back the `centres` that lie far outside their columns, unless they surely do.
+
+        No held-out cell lay there, so nothing has tested that the model's slopes carry on.
+        """
+        if self.extent is None:
+            return centres
+        reach = self.extent.reach_of_fills(block.rows.numbers)
+        near = np.clip(np.clip(centres, *reach), *block.rows.bounds)
+        excess = np.abs(centres - near) * block.rows.gaps
+        if not excess.any():
+            return centres
+        return np.where((excess > 0) & (excess < self._half_widths(block, _SURE)), near, centres)
 
     def _half_widths(self, block: _GappyRows, level: float) -> Floats:
         """Return half the width of each gap's interval. With no model, it is Gaussian.
@@ -121,23 +141,25 @@ class TableModel:
             half_widths[:, varies] = own * columns.scales[varies]
         return np.where(block.cut_off, marginal, half_widths)
 
-    def _floors(self, known: Floats) -> Floats:
-        """Return the columns' floors, but none for a row that has a negative amount of its own."""
+    def floors(self, known: Floats) -> Floats:
+        """Return the bound under each cell. A row with a negative amount of its own has none."""
         floors = self.columns.floors
-        return np.where(((known < 0) & (floors >= 0)).any(axis=1, keepdims=True), -np.inf, floors)
+        is_signed = ((known < 0) & (floors >= 0)).any(axis=1, keepdims=True)
+        floors = np.where(is_signed, -np.inf, floors)
+        return floors if self.extent is None else np.maximum(floors, self.extent.floors(known))
 
     def confined(self, values: Floats, known: Floats, bounds: Floats) -> Floats:
         """Put `values` in the gaps, within the bounds and any limits that the row keeps to."""
         low, high = self.columns.limits
         breaks = ((known < low) | (known > high)).any(axis=1, keepdims=True)
         values = np.where(breaks, values, np.clip(values, low, high))
-        values = np.maximum(values, self._floors(known))
+        values = np.maximum(values, self.floors(known))
         return np.where(np.isnan(known), np.clip(values, *bounds), known)
 
     def filled(self, rows: TableRows) -> Floats:
         filled = rows.numbers.copy()
         for block in self._gappy(rows):
-            filled[block.at] = self._centres(block, block.rows.bounds)
+            filled[block.at] = self._within_reach(block, self._centres(block, block.rows.bounds))
         return filled
 
     def intervals(self, rows: TableRows, level: float) -> Floats:
@@ -160,8 +182,31 @@ class TableModel:
                 values[0] = unstretched(
                     values[0], centres, np.where(block.cut_off, np.nan, origins)
                 )
+            fills = self._within_reach(block, centres)
+            values = np.stack([np.minimum(values[0], fills), np.maximum(values[1], fills)])
             out[:, block.at] = self.confined(values, block.rows.numbers, block.rows.bounds)
         return out
+
+    def with_suspects(
+        self, rest: TableRows, numbers: Floats, marks: Mask, is_extreme: Mask | None = None
+    ) -> "TableModel":
+        """Add the marked cells of `numbers` to its suspects, with what it expects from the `rest`.
+
+        A cell that was marked only as it `is_extreme` is not listed if the model accounts for it.
+        """
+        if not len(at := np.flatnonzero(marks.any(axis=1))):
+            return self
+        cells, values = np.argwhere(marks), numbers[marks]
+        expected = self.centres_and_deviations(rest[at])[0][marks[at]]
+        kept = np.ones(len(cells), bool)
+        if is_extreme is not None:
+            means = self.columns.means[cells[:, 1]]
+            kept = ~is_extreme[marks] | is_unexplained(values, expected, means)
+        cells = np.vstack([self.suspects.cells, cells[kept]])
+        values = np.append(self.suspects.values, values[kept])
+        expected = np.append(self.suspects.expected, expected[kept])
+        scales = np.where(self.columns.scales > 0, self.columns.scales, 1)[cells[:, 1]]
+        return replace(self, suspects=Suspects.of(cells, values, expected, scales))
 
     def row_moments(self, rows: TableRows) -> Floats:
         """Return each gap's standardised mean and variance given its row, on a first axis."""

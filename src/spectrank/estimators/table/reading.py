@@ -11,9 +11,11 @@ from ...kernels.threads import serial_blas
 from ...losses import Loss
 from ..columns.frames import Table
 from ..columns.limits import GapLimits
+from ..columns.markers import warn_of_markers
 from .filling import Answer
 from .model import TableModel
 from .rows import TableRows
+from .suspecting import EventFinder, Screened, without
 from .weights import FittedWeights
 
 _NO_SOFT_LIMIT = 'limits="low" needs a limit learned from gaps; pass it to a fit that has some'
@@ -23,6 +25,15 @@ _ALL_LIMITED = (
 )
 
 
+class Bridges(NamedTuple):
+    """The gaps within events, each with a Gaussian of its own that is held between two `ends`."""
+
+    cells: Mask
+    means: Floats
+    deviations: Floats
+    ends: Floats
+
+
 class ReadTable(NamedTuple):
     """A caller's table, and the cells that a model may use, with NaN for the rest."""
 
@@ -30,6 +41,11 @@ class ReadTable(NamedTuple):
     rows: TableRows
     observed: Mask
     """This marks the cells that come back untouched: those known, and any suspects."""
+    markers: Mask
+    """This marks those of them that hold a gap marker."""
+    events: Mask
+    """This marks those that are extreme, but borne out by their neighbours in time."""
+    bridges: Bridges | None = None
 
     @classmethod
     def of(
@@ -40,9 +56,15 @@ class ReadTable(NamedTuple):
         weights: Floats | None,
         limits: GapLimits | None,
         within_support: Callable[[Loss, Floats], Floats],
+        find_events: EventFinder | None,
     ) -> "ReadTable":
         """Screen the table. Fitted rows that come with no `weights` or `limits` get their own."""
-        known, units = table.numbers, model.weights
+        markers = np.zeros(table.numbers.shape, bool)
+        if model.markers is not None:
+            markers = model.markers.marks(table.numbers)
+        if weights is not None:  # A weight of 0 asks for a fill, whatever the cell holds.
+            markers &= weights > 0
+        known, units = without(table.numbers, markers), model.weights
         if limits is None and model.limits is not None:
             limits = model.limits.recalled(known)
         elif (
@@ -57,16 +79,22 @@ class ReadTable(NamedTuple):
             units = FittedWeights.of(known, weights, model.columns.scales)
         own = None if weights is None or units is None else units(weights)
         known = known if weights is None else np.where(weights > 0, known, np.nan)
-        observed = ~np.isnan(known)
+        observed = ~np.isnan(known) | markers
+        events = np.zeros(known.shape, bool)
         if model.screen is not None:
             with serial_blas():
-                known = np.where(model.screen.marks(known, own), np.nan, known)
+                marks = model.screen.marks(known, own)
+            _, events, left_out = Screened.of(model.screen, known, marks, find_events)
+            known = without(known, left_out)
         model.columns.check_range(known, table.names)
         table.check_support(model.loss, known := within_support(model.loss, known))
-        return cls(table, TableRows.of(known, table.codes, bounds, own, limits), observed)
+        return cls(
+            table, TableRows.of(known, table.codes, bounds, own, limits), observed, markers, events
+        )
 
     def warn_of_fallbacks(self, model: TableModel) -> None:
         rows, names = self.rows, self.table.names
+        warn_of_markers(self.table.numbers, self.markers, names)
         if model.censoring and rows.limits and (lost := model.censoring.unknowable(rows)).any():
             columns = np.flatnonzero(lost).tolist()
             warn(FallbackWarning.at(_ALL_LIMITED, names, columns=columns), FallbackWarning)
@@ -74,6 +102,14 @@ class ReadTable(NamedTuple):
         if gaps.size:
             model.columns.warn_of_fallbacks(gaps, model.informed(rows), names)
 
-    def rebuilt(self, answer: Answer) -> Any:
+    def drawn_scores(self, rng: np.random.Generator) -> Floats:
+        """Draw a standard score for each bridged gap."""
+        return rng.standard_normal(0 if self.bridges is None else len(self.bridges.means))
+
+    def rebuilt(self, answer: Answer, score: Floats | float = 0.0) -> Any:
+        """Return the caller's table with an `answer`, and any bridges at this standard `score`."""
         numbers = np.where(self.observed, self.table.numbers, answer.numbers)
+        if self.bridges is not None:
+            cells, means, deviations, ends = self.bridges
+            numbers[cells] = np.clip(means + score * deviations, *ends)
         return self.table.rebuilt(numbers, answer.codes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -10,11 +11,12 @@ from ...checks import Floats, Integers
 from ...kernels.threads import serial_blas
 from ...losses import SQUARED, Likelihood
 from ..columns.bounds import NO_LIMITS
+from ..selection.copies import copied_rows
 from .bootstrap import BootstrapMixture, has_enough_rows
 from .candidates import DesignedModel, MixtureModel, blocks
 from .choosing import affords_mixtures
 from .constraints.truncation import TruncatedCells
-from .design.design import DesignPlan
+from .design.design import Design, DesignPlan
 from .design.level_scores import CodedRows, LevelCoding
 from .ensemble import Ensemble
 from .filling import Answer, hard_bounds, limited_cells, uncensored
@@ -31,7 +33,13 @@ _ROWS_PER_SCORE = 8  # A short table's model can afford only some of its categor
 
 _Draw = Callable[[Integers], Floats]
 """This draws the gaps of the rows at some positions, in the caller's units."""
-_Posterior = Callable[[np.random.Generator], MixtureModel | DesignedModel]
+
+
+class _Bootstrap(NamedTuple):
+    """The bootstrap of a table's standardised numbers, and any `design` that adds its levels."""
+
+    mixture: BootstrapMixture
+    design: Design | None
 
 
 def imputations(
@@ -60,19 +68,35 @@ def imputations(
     first, posterior = with_limited_drawn(False), None
     if refits and is_fitted and rows.weights is None and model.loss == SQUARED and first.gaps.any():
         posterior = _bootstrap(model, first, seed)
+    ends = _ends_of_draws(model, rows)
     if censoring is None and not with_levels:
-        yield from (
-            Answer(each, None) for each in _numbers(model, rows, rows, posterior, count, rng)
-        )
+        for numbers in _numbers(model, rows, rows, ends, posterior, count, rng):
+            yield Answer(numbers, None)
         return
     for _ in range(count):
         own = with_limited_drawn(is_fitted)
         if with_levels:
             table = model.prepared(limited_cells(model, own)[0]).table
             own = replace(own, codes=model.categories.drawn(table, own.codes, rng))
-        yield Answer(
-            next(_numbers(model, own, rows, posterior, 1, rng)), own.codes if with_levels else None
-        )
+        numbers = next(_numbers(model, own, rows, ends, posterior, 1, rng))
+        yield Answer(numbers, own.codes if with_levels else None)
+
+
+def _ends_of_draws(model: TableModel, rows: TableRows) -> Floats:
+    """Return the values between which each cell's draws must lie, of shape (2, rows, columns)."""
+    floors = model.floors(rows.numbers)
+    # A floor above 0 is no value that occurs, so a draw that has landed on it is out.
+    low = np.where(floors > 0, 2 * floors, -np.inf)
+    high = np.full(low.shape, np.inf)
+    if model.extent is not None:
+        # A Student tail goes on without end, which the tail of a measurement does not.
+        fills = model.filled(rows)
+        nearest, high = model.extent.reach_of_draws(rows.numbers, fills, model.columns.counts)
+        low = np.maximum(low, nearest)
+    if rows.limits is not None:  # A limit may lie beyond all that was observed.
+        high = np.where(rows.limits.cells, np.inf, high)
+        low = np.where(rows.limits.cells & (floors <= 0), -np.inf, low)
+    return np.clip([low, high], *rows.bounds)
 
 
 def imputations_along(
@@ -89,7 +113,7 @@ def imputations_along(
     known, varies = uncensored(model, rows), model.columns.scales > 0
     moments, bounds = model.centres_and_deviations(known), hard_bounds(model, rows)
     # A floor of 0 is a value that does occur, so draws past it belong on it.
-    ends = np.broadcast_to(np.where(model.columns.floors > 0, bounds, rows.bounds), moments.shape)
+    ends = np.broadcast_to(np.where(bounds[0] > 0, bounds, rows.bounds), moments.shape)
     gaps = TruncatedCells.matching(known.gaps, moments, model.columns.floors > 0, ends)
     for path in paths:
         draws, own = rng.standard_normal(known.numbers.shape), rows
@@ -124,7 +148,8 @@ def _numbers(
     model: TableModel,
     rows: TableRows,
     given: TableRows,
-    posterior: _Posterior | None,
+    ends: Floats,
+    posterior: _Bootstrap | None,
     count: int,
     rng: np.random.Generator,
 ) -> Iterator[Floats]:
@@ -138,10 +163,11 @@ def _numbers(
         copies = min(size, count - start)
         with serial_blas():
             if posterior:
-                draw = _from_refit(model, posterior(rng), known, rng)
+                draw = _from_refit(model, posterior, known, rng)
             else:
                 draw = _from_perturbed(model, known, centres, deviations[at], copies, rng)
-            values = _truncated(model, draw, known[np.tile(np.arange(len(at)), copies)], rng)
+            tiled = np.tile(np.arange(len(at)), copies)
+            values = _truncated(model, draw, known[tiled], ends[:, at[tiled]], rng)
         for each in values.reshape(copies, *known.numbers.shape):
             imputed = rows.numbers.copy()
             imputed[at] = each
@@ -162,7 +188,7 @@ def _adding_up(model: TableModel, rows: TableRows, values: Floats, deviations: F
     )
 
 
-def _bootstrap(model: TableModel, rows: TableRows, seed: int) -> _Posterior | None:
+def _bootstrap(model: TableModel, rows: TableRows, seed: int) -> _Bootstrap | None:
     """Return the posterior, unless the table is too wide for a full covariance.
 
     It sees the categories even if the fill does not, since a weak effect must not be lost.
@@ -171,6 +197,8 @@ def _bootstrap(model: TableModel, rows: TableRows, seed: int) -> _Posterior | No
     table, levels = model.prepared(rows).table, CodedRows(rows.codes, model.categories.kinds)
     if not table.size:
         return None
+    originals = ~copied_rows(table, rows.codes)  # A copy adds nothing to what is known.
+    table, levels = table[originals], levels.take(originals)
     kinds = [fits[0] for fits in model.model.candidates]
     kinds = [fit.model if isinstance(fit, DesignedModel) else fit for fit in kinds]
     sizes = [len(fit.mixture.means) for fit in kinds if isinstance(fit, MixtureModel)]
@@ -182,20 +210,20 @@ def _bootstrap(model: TableModel, rows: TableRows, seed: int) -> _Posterior | No
         if not (has_enough_rows(columns) and affords_mixtures(columns, len(columns))):
             return None
         mixture = BootstrapMixture(columns, table.shape[1], max([_FEWEST_COMPONENTS, *sizes]), seed)
-    return mixture.draw if design is None else lambda rng: DesignedModel(design, mixture.draw(rng))
+    return _Bootstrap(mixture, design)
 
 
 def _from_refit(
-    model: TableModel,
-    refit: MixtureModel | DesignedModel,
-    known: TableRows,
-    rng: np.random.Generator,
+    model: TableModel, posterior: _Bootstrap, known: TableRows, rng: np.random.Generator
 ) -> _Draw:
     columns, varies = model.columns, model.columns.scales > 0
+    refit = posterior.mixture.draw(rng)
 
     def draw(at: Integers) -> Floats:
         draws = np.empty((len(at), len(varies)))
-        draws[:, varies] = refit.draws(model.prepared(known[at]), rng)
+        rows = model.prepared(known[at])
+        table = (rows.under(posterior.design) if posterior.design else rows).table
+        draws[:, varies] = refit.draws(table, rng)[:, : rows.table.shape[1]]
         draws[:, ~varies] = rng.standard_normal((len(at), np.count_nonzero(~varies)))
         return columns.means + columns.standard_deviations() * draws
 
@@ -253,15 +281,12 @@ def _discrete(
 
 
 def _truncated(
-    model: TableModel, draw: _Draw, known: TableRows, rng: np.random.Generator
+    model: TableModel, draw: _Draw, known: TableRows, bounds: Floats, rng: np.random.Generator
 ) -> Floats:
-    """Draw every row, and again while it breaks its bounds. Whole-number columns stay whole."""
-    (low, high), values, floors = known.bounds, known.numbers.copy(), model.columns.floors
-    # An amount's floor is no value that occurs, so a draw that has landed on it is out.
-    low = np.clip(np.where(floors > 0, 2 * floors, -np.inf), low, high)
+    """Draw every row, and again while it breaks its `bounds`. Whole-number columns stay whole."""
+    (low, high), values, floors = bounds, known.numbers.copy(), model.columns.floors
     whole = model.columns.whole & (np.ceil(low) <= np.floor(high))
     low, high = np.where(whole, np.ceil(low), low), np.where(whole, np.floor(high), high)
-    low, high, whole = (np.broadcast_to(each, values.shape) for each in (low, high, whole))
 
     def settled(draws: Floats, at: Integers) -> Floats:
         # A limit of the support is a value that does occur, so draws past it belong on it.

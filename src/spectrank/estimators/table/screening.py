@@ -144,13 +144,22 @@ class Screen:
                 ranges[:, some.start + at] = suspects.plausible_range(column[~np.isnan(column)])
         return cls(ranges)
 
+    def centre(self, column: int) -> float:
+        """Return the middle of a column in which it can mark a cell."""
+        if self.detector is not None:
+            return float(self.detector.means[column])
+        return float(self.ranges[:, column].mean())
+
+    def implausible(self, numbers: Floats) -> Mask:
+        return (numbers < self.ranges[0]) | (numbers > self.ranges[1])
+
     def marks(self, numbers: Floats, weights: CellWeights | None) -> Mask:
         counts = np.count_nonzero(~np.isnan(numbers), axis=1)
 
         def lone(marks: Mask) -> Mask:
             return marks & ~suspects.in_company(marks.sum(axis=1), counts)[:, None]
 
-        marks = lone((numbers < self.ranges[0]) | (numbers > self.ranges[1]))
+        marks = lone(self.implausible(numbers))
         if (detector := self.detector) is None:
             return marks
         sizes = detector.sizes(np.where(marks, np.nan, numbers), weights, suspects.TRIM)

@@ -49,7 +49,8 @@ class GappyArray:
             raise TypeError(f"X must hold real numbers, got dtype {numbers.dtype}")
         hidden = np.ma.getmaskarray(array)
         if numbers.dtype.kind == "O":
-            hidden = hidden | np.equal(numbers, np.array(None)) | (numbers != numbers)
+            numbers = checks.nulls_as_nan(numbers)
+            hidden = hidden | (numbers != numbers)
             known = np.where(hidden, 0, numbers)
             numbers = checks.finite_array("X", known, known.ndim, real=True)
         single = numbers.dtype.kind == "f" and numbers.itemsize <= 4

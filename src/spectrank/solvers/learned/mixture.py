@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, logsumexp
 
 from ...checks import Floats
 from ...kernels.gaps import AnyRows, RowsByPattern, padded_precisions
@@ -114,6 +114,20 @@ class Mixture:
         if math.isfinite(dof):
             np.divide(dof + distances, dof + rows.observed, out=scales, where=wanted > 0)
         return Expectation.of(self.log_densities(rows, distances, log_dets), scales)
+
+    def row_log_densities(self, rows: RowsByPattern) -> Floats:
+        """Return the log density of each row's observed cells, in the order of the table."""
+        wanted = np.ones((len(self.proportions), len(rows.values)))
+        distances, log_dets = rows.scores(self.means, self.precisions, wanted)
+        return rows.unsorted(logsumexp(self.log_densities(rows, distances, log_dets), axis=0))
+
+    def merged(self, ridge: float) -> "Mixture":
+        """Return one distribution with the mixture's centre and spread, and `ridge` more noise."""
+        centre = self.proportions @ self.means
+        offsets = self.means - centre
+        spread = np.tensordot(self.proportions, self.scale_matrices, 1)
+        spread += offsets.T * self.proportions @ offsets + ridge * np.eye(len(centre))
+        return Mixture(np.ones(1), centre[None], spread[None], self.degrees_of_freedom)
 
     def _responsibilities_and_scales(self, rows: RowsByPattern) -> tuple[Floats, Floats]:
         if self.is_gaussian:
