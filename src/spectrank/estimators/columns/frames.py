@@ -16,7 +16,7 @@ from ...errors import CellError, warn
 from ...losses import Loss
 from ...wording import listing
 from .kinds import GAP, Category, Kind, Number, declared_kinds, is_named_as_id
-from .levels import coded, drop_gaps, kind_of_words, with_levels, with_nulls
+from .levels import coded, distinct_items, drop_gaps, kind_of_words, with_levels, with_nulls
 from .missing import declared_codes, holds_code
 from .names import validated
 
@@ -71,7 +71,11 @@ class Table:
         declared = declared_kinds(estimator.kinds, names) if is_new else {}
         declared |= reserved(source) if reserved else {}
         for at, own in declared_codes(estimator.missing, names).items():
-            columns[at] = _with_gaps(columns[at], holds_code(columns[at], own))
+            if (cells := holds_code(columns[at], own)).any():
+                columns[at] = _with_gaps(columns[at], cells)
+                is_open = isinstance(declared.get(at, Number()), Number)
+                if is_open if roles is None else at in roles.numbers:
+                    columns[at] = _parsed(columns[at])
         positions, categories = roles or _roles(columns, names, declared)
         if isinstance(source, np.ndarray) and estimator.missing is None:
             numbers = source[:, positions].astype(np.float64)
@@ -194,11 +198,24 @@ def _array(estimator: Any, X: Any, is_new: bool) -> Floats:
 
 def _with_gaps(column: Any, cells: Mask) -> Any:
     """Return a copy of a series or a vector, with gaps at the `cells`."""
-    if not cells.any():
-        return column
     if isinstance(column, np.ndarray):
         return np.where(cells, np.nan, column)
     return with_nulls(column, cells)
+
+
+def _parsed(column: Any) -> Any:
+    """Return a series as numbers if only its codes for gaps had made it text."""
+    if (
+        isinstance(column, np.ndarray)
+        or column.dtype != nw.String
+        or is_named_as_id(str(column.name))
+    ):
+        return column
+    distinct, places = distinct_items(column)
+    if not distinct or not all(_NUMERAL.fullmatch(text) and "," not in text for text in distinct):
+        return column
+    numbers = np.array([*map(float, distinct), np.nan])[places]
+    return nw.new_series(column.name, numbers, backend=column.implementation)
 
 
 def _roles(columns: list[Any], names: list[Any], declared: dict[int, Kind]) -> Roles:
@@ -281,6 +298,11 @@ def _check_exact(integers: Integers, name: Any) -> None:
             f"column {name!r} holds {value}, which would not survive as a float; make the column "
             "text to pass it through, or float to model it"
         )
+
+
+def extremes(numbers: Floats) -> Floats:
+    """Return each column's least and greatest value along a first axis, or NaN if it has none."""
+    return np.array([end.reduce(numbers, axis=0, initial=np.nan) for end in (np.fmin, np.fmax)])
 
 
 def moments(numbers: Floats, gaps: Mask, weights: Floats | None = None) -> tuple[Floats, Floats]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...checks import Floats, Integers, Mask
 from ...errors import MarkerWarning, warn
+from .frames import extremes
 from .subgroups import in_subgroup
 
 # From 99 to 999999999, and with decimals as in 999.9, in either sign and precision.
@@ -88,13 +89,9 @@ def warn_of_markers(numbers: Floats, marks: Mask, names: list[Any]) -> None:
         warn(MarkerWarning.at(message, names, columns=columns), MarkerWarning)
 
 
-def _ends(numbers: Floats) -> Floats:
-    return np.array([end.reduce(numbers, axis=0, initial=np.nan) for end in (np.fmin, np.fmax)])
-
-
 def _has_telling_end(numbers: Floats) -> Mask:
     """Mark the columns whose least or greatest value repeats, or is a run of nines."""
-    ends = _ends(numbers)
+    ends = extremes(numbers)
     ties = np.count_nonzero(numbers == ends[:, None], axis=1)
     return ((ties > 1) | np.isin(ends, _NINES)).any(axis=0)
 
@@ -107,7 +104,7 @@ def _without(numbers: Floats, markers: list[tuple[int, float]]) -> Floats:
 
 
 def _spans(numbers: Floats) -> Floats:
-    low, high = _ends(numbers)
+    low, high = extremes(numbers)
     with np.errstate(over="ignore"):
         spans = np.array([low - _FAR * (high - low), high + _FAR * (high - low)])
     has_range = np.count_nonzero(~np.isnan(numbers), axis=0) >= _FEWEST
@@ -150,7 +147,7 @@ def isolated_values(values: Floats) -> Iterator[float]:
 
 def _is_marker(value: float, column: Floats, rest: Floats, at: int, codes: Integers) -> bool:
     """Say whether an isolated value marks gaps, or is that of a subgroup such as one country."""
-    low, high = _ends(rest[:, at])
+    low, high = extremes(rest[:, at])
     if value < 0 <= low or _is_with_nines(value, column):
         return True
     if 0 < value - high < _FAR_ABOVE * (high - low):

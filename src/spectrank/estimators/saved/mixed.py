@@ -46,7 +46,7 @@ RECORDS: dict[str, Stored] = {
     "censored_scale": Stored(CensoredScale, "is_log means scales"),
     "censored_factors": Stored(CensoredFactors, "means loadings noise soft_limit"),
     "soft_limit": Stored(SoftLimit, "limits width chance spread"),
-    "extent": Stored(Extent, "ends is_unsigned"),
+    "extent": Stored(Extent, "ends fences is_unsigned"),
     "markers": Stored(Markers, "columns values spans"),
     "relations": Stored(Relations, "columns signs totals tolerances scales floors"),
 }
@@ -146,7 +146,7 @@ def check_kinds_and_constraints(table: Record, columns: int, varying: int, size:
     if limits := table.fields.get("limits"):
         expect(limits, rows=(len(limits["hashes"]), 2 * columns))
     if extent := table.fields.get("extent"):
-        expect(extent, ends=(2, columns), is_unsigned=each)
+        expect(extent, ends=(2, columns), fences=(2, columns), is_unsigned=each)
     if markers := table.fields.get("markers"):
         expect_positions(markers, "columns", columns)
         expect(markers, values=(len(markers["columns"]),), spans=(2, columns))

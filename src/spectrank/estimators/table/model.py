@@ -114,8 +114,7 @@ class TableModel:
         """
         if self.extent is None:
             return centres
-        reach = self.extent.reach_of_fills(block.rows.numbers)
-        near = np.clip(np.clip(centres, *reach), *block.rows.bounds)
+        near = np.clip(self.extent.within_reach(block.rows.numbers, centres), *block.rows.bounds)
         excess = np.abs(centres - near) * block.rows.gaps
         if not excess.any():
             return centres

@@ -90,8 +90,7 @@ def _ends_of_draws(model: TableModel, rows: TableRows) -> Floats:
     high = np.full(low.shape, np.inf)
     if model.extent is not None:
         # A Student tail goes on without end, which the tail of a measurement does not.
-        fills = model.filled(rows)
-        nearest, high = model.extent.reach_of_draws(rows.numbers, fills, model.columns.counts)
+        nearest, high = model.extent.reach_of_draws(model.filled(rows), model.columns.counts)
         low = np.maximum(low, nearest)
     if rows.limits is not None:  # A limit may lie beyond all that was observed.
         high = np.where(rows.limits.cells, np.inf, high)
@@ -111,9 +110,7 @@ def imputations_along(
     A path is bent into any bounds by its quantiles, since drawing a row again would break it.
     """
     known, varies = uncensored(model, rows), model.columns.scales > 0
-    moments, bounds = model.centres_and_deviations(known), hard_bounds(model, rows)
-    # A floor of 0 is a value that does occur, so draws past it belong on it.
-    ends = np.broadcast_to(np.where(bounds[0] > 0, bounds, rows.bounds), moments.shape)
+    moments, ends = model.centres_and_deviations(known), _ends_of_draws(model, known)
     gaps = TruncatedCells.matching(known.gaps, moments, model.columns.floors > 0, ends)
     for path in paths:
         draws, own = rng.standard_normal(known.numbers.shape), rows

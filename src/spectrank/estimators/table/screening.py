@@ -146,9 +146,9 @@ class Screen:
 
     def centre(self, column: int) -> float:
         """Return the middle of a column in which it can mark a cell."""
-        if self.detector is not None:
-            return float(self.detector.means[column])
-        return float(self.ranges[:, column].mean())
+        if self.detector is None or np.isfinite(self.ranges[:, column]).all():
+            return float(self.ranges[:, column].mean())
+        return float(self.detector.means[column])
 
     def implausible(self, numbers: Floats) -> Mask:
         return (numbers < self.ranges[0]) | (numbers > self.ranges[1])

@@ -54,7 +54,7 @@ class Inquiry:
     """The search of one table for gross errors. It starts with each column's own tail.
 
     A column in which marked values turn out to be data is not Gaussian given the others, so the
-    detector no longer judges it, and its plausible range takes those values in.
+    detector no longer sees it, and its plausible range takes those values in.
 
     Attributes:
         screen: The rule as it stands.
@@ -70,20 +70,21 @@ class Inquiry:
         self._numbers, self._codes, self._are_given = numbers, codes, are_given
         self._find_events = find_events
         self.screen = Screen.of(numbers)
-        is_spared = self._apply(None)
-        self.judged = judged_columns(without(numbers, self.found.left_out)) & ~is_spared
+        self._is_spared = self._apply(None)
+        self.judged = judged_columns(without(numbers, self.found.left_out)) & ~self._is_spared
 
     def search(self, weights: CellWeights | None, options: FitOptions, most_rows: int) -> bool:
         """Look for errors that only a cell's row shows. Say if other cells are now left out."""
         first, ranges = self.found, self.screen.ranges
-        kept = without(self._numbers, first.left_out)
         for _ in range(_MOST_SEARCHES):
             if not self.judged.any():
                 break
+            kept = without(self._numbers, first.left_out | self._is_spared)
             detector = searched(kept, weights, self.judged, options, most_rows)
             self.screen = replace(self.screen, detector=detector)
             is_spared = self._apply(weights)
             if (is_spared & self.judged).any():
+                self._is_spared |= is_spared
                 self.judged &= ~is_spared
             elif all(map(np.array_equal, self.found, first)):
                 break
