@@ -15,7 +15,7 @@ import spectrank as sr
 
 
 def ours(frame):
-    return sr.LowRankImputer(fill_categories=True).fit_transform(frame)
+    return sr.LowRankImputer().fit_transform(frame)
 
 
 def beside_peers(title, cases):
@@ -50,7 +50,7 @@ def calibration():
     table("Calibration of the hidden cells' probabilities", "of", "mean gap", "widest bin's")
     likeliest, every = [], []
     for case in (Mixed.of(*source) for source in TABLES):
-        imputer = sr.LowRankImputer(fill_categories=True).fit(case.seen)
+        imputer = sr.LowRankImputer().fit(case.seen)
         for name in imputer.levels_:
             found = imputer.transform_proba(case.seen, name)[gaps := case.seen[name].isna()]
             hits = case.truth[name][gaps].to_numpy(object)[:, None] == found.columns.to_numpy(
@@ -168,7 +168,7 @@ def replication(rows, arm_has_gaps, seed):
     )
     for name in "y", "arm" if arm_has_gaps else "x":
         data[name] = data[name].mask(rng.random(rows) < expit(data.b - 0.52))
-    copies = sr.LowRankImputer(fill_categories=True, random_state=seed).fit(data).sample(data, 10)
+    copies = sr.LowRankImputer(random_state=seed).fit(data).sample(data, 10)
     designs = (np.column_stack([np.ones(rows), copy.x, copy.arm == "treated"]) for copy in copies)
     fits = [
         least_squares(design, copy.y.to_numpy())

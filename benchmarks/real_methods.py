@@ -41,38 +41,45 @@ def column_mean(table):
     return time.perf_counter() - started, Imputation(filled, ends)
 
 
-def _modelled(table):
-    kinds = dict.fromkeys(table.numbers, float) | dict.fromkeys(table.categories, "category")
-    return table.seen[list(kinds)].astype(kinds)
+def _coded(table):
+    """The columns that a peer models, with each level as its position, and the levels."""
+    frame, levels = table.seen[table.numbers].astype(float), {}
+    for name in table.categories:
+        codes, levels[name] = pd.factorize(table.seen[name], sort=True)
+        frame[name] = pd.Categorical.from_codes(codes, range(len(levels[name])))
+    return frame, levels
+
+
+def _decoded(table, frame, levels):
+    """The whole table, with its gaps taken from a `frame` that is coded so."""
+    completed = table.seen.copy()
+    for name, values in frame.items():
+        completed[name] = levels[name][values.to_numpy(int)] if name in levels else values
+    return table.seen.fillna(completed)
 
 
 def forest(table):
-    seconds, filled = timed(partial(miss_forest, _modelled(table)))
-    return seconds, Imputation(table.seen.assign(**filled))
+    frame, levels = _coded(table)
+    seconds, filled = timed(partial(miss_forest, frame))
+    return seconds, Imputation(_decoded(table, filled, levels))
 
 
 def mice_cart(table):
     """Five iterations for each draw. The fill is the draws' mean."""
-    frame = _modelled(table)
-    levels = {name: frame[name].cat.categories for name in table.categories}
-    coded = frame.assign(**{name: frame[name].cat.codes.replace(-1, None) for name in levels})
-    is_factor = [name in levels and len(levels[name]) <= MOST_LEVELS for name in frame]
+    frame, levels = _coded(table)
+    flags = "".join(str(int(0 < len(levels.get(name, ())) <= MOST_LEVELS)) for name in frame)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
-        coded.to_csv(path, index=False, header=False, float_format="%.17g")
+        frame.astype(float).to_csv(path, index=False, header=False, float_format="%.17g")
         script = Path(__file__).with_name("mice_cart.R")
-        flags = "".join("01"[flag] for flag in is_factor)
         command = [os.environ["RSCRIPT"], script, path, flags, str(DRAWS)]
         seconds = float(subprocess.check_output(command))
-        stacked = pd.read_csv(path, header=None, names=frame.columns)
-    draws = []
-    for start in range(0, len(stacked), len(frame)):
-        draw = stacked[start : start + len(frame)].set_axis(frame.index)
-        for name, own in levels.items():
-            draw[name] = draw[name].map(dict(enumerate(own)))
-        draws.append(table.seen.fillna(draw))
-    filled = draws[0].assign(**sum(draw[table.numbers] for draw in draws) / len(draws))
-    return seconds, Imputation(table.seen.fillna(filled), draws=draws)
+        stacked = pd.read_csv(path, header=None).to_numpy().reshape(DRAWS, *frame.shape)
+    draws = [pd.DataFrame(draw, frame.index, frame.columns) for draw in stacked]
+    filled = draws[0].copy()
+    filled[table.numbers] = sum(draw[table.numbers] for draw in draws) / DRAWS
+    filled, *draws = (_decoded(table, each, levels) for each in (filled, *draws))
+    return seconds, Imputation(filled, draws=draws)
 
 
 METHODS = {method.__name__: method for method in (spectrank, column_mean, forest, mice_cart)}
