@@ -57,6 +57,21 @@ def test_a_marker_that_only_new_rows_hold_is_not_modelled():
     assert filled[0] == pytest.approx([-9999, 28, 28, 28], abs=1.5)
 
 
+@pytest.mark.parametrize("share", [0.2, 0.6])
+def test_a_log_and_a_tensor_leave_markers_out_too(share):
+    rng = np.random.default_rng(0)
+    whole = 20 + np.einsum("i,j,k", *(rng.normal(size=n) for n in (40, 8, 5)))
+    gaps, is_marker = (draws := rng.random(whole.shape)) < 0.1, draws > 1 - share
+    array = np.where(gaps, np.nan, np.where(is_marker, -999, rng.normal(whole, 0.05)))
+    imputer = sr.TensorImputer()
+    assert_allclose(imputer.fit_transform(array)[gaps], whole[gaps], atol=0.5)
+    table, gaps = array.reshape(40, 40), gaps.reshape(40, 40)
+    model = sr.MatrixCompletion().fit(np.argwhere(~gaps), table[~gaps])
+    assert_allclose(model.predict(np.argwhere(gaps)), whole.reshape(40, 40)[gaps], atol=0.5)
+    for each in imputer, model:
+        assert np.count_nonzero(each.outlier_values_ == -999) == is_marker.sum()
+
+
 def found(values, codes=None):
     values = np.array(values, float)[:, None]
     codes = np.empty((len(values), 0), int) if codes is None else np.array(codes)[:, None]

@@ -145,10 +145,22 @@ def isolated_values(values: Floats) -> Iterator[float]:
                 break
 
 
+def _has_form_of_marker(value: float, values: Floats, least_other: float) -> bool:
+    return value < 0 <= least_other or _is_with_nines(value, values)
+
+
+def markers_among(values: Floats) -> Floats:
+    """Return the markers among some of a log's or a tensor's values, as their form alone shows."""
+    isolated = list(isolated_values(values))
+    least = values[~np.isin(values, isolated)].min(initial=np.inf)
+    repeated = (value for value in isolated if np.count_nonzero(values == value) > 1)
+    return np.array([value for value in repeated if _has_form_of_marker(value, values, least)])
+
+
 def _is_marker(value: float, column: Floats, rest: Floats, at: int, codes: Integers) -> bool:
     """Say whether an isolated value marks gaps, or is that of a subgroup such as one country."""
     low, high = extremes(rest[:, at])
-    if value < 0 <= low or _is_with_nines(value, column):
+    if _has_form_of_marker(value, column, low):
         return True
     if 0 < value - high < _FAR_ABOVE * (high - low):
         return False

@@ -79,7 +79,7 @@ class CompletionEstimation(SpectralEstimator):
     ) -> tuple[Estimates, Marker | None, Marker | None, float]:
         """Fit without any suspects. Also return what marks each kind, and the values' median."""
         summary = ValueSummary.of(entries)
-        lone = implausible(entries, summary.median) if self._seeks_suspects else None
+        lone = implausible(entries, summary) if self._seeks_suspects else None
         entries, fit, marker = without(entries, lone), None, None
         with collected_warnings() as caught:  # They wait, since this fit may be replaced.
             if not self._must_be_robust:

@@ -13,6 +13,7 @@ from ...errors import logger
 from ...operators.entries import cell_hashes
 from ...operators.terms.observed import Cells, Observed
 from ...solvers.options import FitOptions
+from ..columns.markers import markers_among
 from ..selection import suspects
 from ..selection.suspects import ResidualTail, Suspects, size_counts
 from .biases import Biases, fit_biases
@@ -27,10 +28,11 @@ Predictor = Callable[[Integers, Integers], Floats]
 
 
 class ValueSummary(NamedTuple):
-    """The median of a log's values, and the share of them that equal the commonest."""
+    """A log's gap markers, the median of its other values, and the share that the commonest has."""
 
     median: float
     modal_share: float
+    markers: Floats
 
     @classmethod
     def of(cls, entries: Observed) -> "ValueSummary":
@@ -42,11 +44,25 @@ class ValueSummary(NamedTuple):
 
         values = entries.reduced(sample, merge)
         values = values if len(values) else np.array(entries.extent)
+        markers = markers_among(values)
+        values = values[~np.isin(values, markers)]
         commonest = np.unique(values, return_counts=True)[1].max()
-        return cls(float(np.median(values)), float(commonest / len(values)))
+        return cls(float(np.median(values)), float(commonest / len(values)), markers)
 
 
-def implausible(entries: Observed, median: float) -> Marker | None:
+def implausible(entries: Observed, summary: ValueSummary) -> Marker | None:
+    """Return what marks the gap markers and the lone far values, if there are any."""
+    if not len(markers := summary.markers):
+        return _beyond_tail(entries, summary.median)
+
+    def is_marker(cells: Cells) -> Mask:
+        return np.isin(cells.values, markers)
+
+    is_lone = _beyond_tail(without(entries, is_marker), summary.median)
+    return is_marker if is_lone is None else lambda cells: is_marker(cells) | is_lone(cells)
+
+
+def _beyond_tail(entries: Observed, median: float) -> Marker | None:
     """Return what marks the lone values that lie far beyond the rest's tail, if there are any."""
     off_centre = entries.summed(lambda cells: np.count_nonzero(cells.values != median))
     count = suspects.tail_length(int(off_centre))

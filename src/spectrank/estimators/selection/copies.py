@@ -7,6 +7,7 @@ from ...operators.entries import stirred
 
 _MOST_ROWS = 20_000  # Trials take no more, so copies that are rare among so many leak nothing.
 _NEGLIGIBLE = 0.02  # Of the rows.
+_FIRST_COLUMNS = 16  # They mostly tell a wide table's rows apart, at a fraction of the cost.
 _FEWEST_ROWS = 20  # Fewer distinct ones are the cells of a design, which new rows will repeat too.
 
 
@@ -22,9 +23,12 @@ def copied_rows(numbers: Floats, codes: Integers) -> Mask:
         some = np.random.default_rng(0).choice(len(numbers), _MOST_ROWS, replace=False)
         if not copied_rows(numbers[some], codes[some]).any():
             return none
+    first = _cell_hashes(numbers[:, :_FIRST_COLUMNS]).sum(axis=1)
+    if len(np.unique(first)) > (1 - _NEGLIGIBLE) * len(numbers):
+        return none
     cells = _cell_hashes(np.hstack([numbers, codes]))
     hashes, firsts, groups, counts = np.unique(cells.sum(axis=1), True, True, True)
-    if len(hashes) > (1 - _NEGLIGIBLE) * len(numbers):
+    if len(hashes) == len(numbers):
         return none
     is_isolated = np.ones(len(hashes), bool)
     for column in cells[firsts].T:

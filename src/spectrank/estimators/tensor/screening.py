@@ -10,12 +10,13 @@ from ...checks import Floats, Mask
 from ...errors import logger
 from ...kernels.modes import along
 from ...tucker import Tucker
+from ..columns.markers import markers_among
 from ..selection import slice_counts, suspects
 from ..selection.suspects import ResidualTail, size_counts
 from .filling import principal_tucker
 from .fitting import ScaledFill, TensorProblem
 
-_SAMPLE = 50_000  # Values, for their mode.
+_SAMPLE = 50_000  # Values, for their mode and their markers.
 _FEWEST_HELD_OUT = 30  # Fewer give no scale to judge by.
 _SHOULDER = 8.0  # Up to this many scales, errors are counted on held-out cells, which hide nothing.
 # A cell that has this leverage, where the mean is below the second, has directions of its own.
@@ -24,8 +25,12 @@ _LEAST_RATIO = 0.5  # Of the calibrated scales, which exact data fall far below.
 
 
 def implausible(numbers: Floats, seen: Mask) -> Mask:
-    """Mark the lone values that lie far beyond the rest's tail."""
-    low, high = suspects.plausible_range(numbers[seen])
+    """Mark the gap markers, and the lone values that lie far beyond the rest's tail."""
+    values = numbers[seen]
+    if len(markers := markers_among(values[:: 1 + len(values) // _SAMPLE].astype(float))):
+        marks = np.ascontiguousarray(seen & np.isin(numbers, markers))
+        return marks | implausible(numbers, seen & ~marks)
+    low, high = suspects.plausible_range(values)
     if math.isinf(high):
         return np.zeros(seen.shape, bool)
     marks = extremes = np.ascontiguousarray(seen & ((numbers < low) | (numbers > high)))
