@@ -1,6 +1,5 @@
 """Arrays and frames, as blocks of floats with NaN for the gaps and of coded levels, and back."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -15,12 +14,11 @@ from ...checks import EXACT_INTEGERS, Floats, Integers, Mask
 from ...errors import CellError, warn
 from ...losses import Loss
 from ...wording import listing
-from .kinds import GAP, Category, Kind, Number, declared_kinds, is_named_as_id
-from .levels import coded, distinct_items, drop_gaps, kind_of_words, with_levels, with_nulls
-from .missing import declared_codes, holds_code
+from .kinds import GAP, NUMERAL, Category, Kind, Number, declared_kinds, is_named_as_id
+from .levels import coded, drop_gaps, kind_of_words, with_levels
+from .missing import declared_codes, without_codes
 from .names import validated
 
-_NUMERAL = re.compile(r"\s*[-+]?((0|[1-9]\d{0,14})([.,]\d+)?|\.\d+)([eE][-+]?\d+)?\s*")
 _SAMPLE = 100  # Cells.
 
 
@@ -71,11 +69,9 @@ class Table:
         declared = declared_kinds(estimator.kinds, names) if is_new else {}
         declared |= reserved(source) if reserved else {}
         for at, own in declared_codes(estimator.missing, names).items():
-            if (cells := holds_code(columns[at], own)).any():
-                columns[at] = _with_gaps(columns[at], cells)
-                is_open = isinstance(declared.get(at, Number()), Number)
-                if is_open if roles is None else at in roles.numbers:
-                    columns[at] = _parsed(columns[at])
+            is_open = isinstance(declared.get(at, Number()), Number)
+            may_be_numeric = is_open if roles is None else at in roles.numbers
+            columns[at] = without_codes(columns[at], own, may_be_numeric)
         positions, categories = roles or _roles(columns, names, declared)
         if isinstance(source, np.ndarray) and estimator.missing is None:
             numbers = source[:, positions].astype(np.float64)
@@ -196,28 +192,6 @@ def _array(estimator: Any, X: Any, is_new: bool) -> Floats:
     return validated(estimator, X, reset=is_new, dtype=floats, ensure_all_finite=False)
 
 
-def _with_gaps(column: Any, cells: Mask) -> Any:
-    """Return a copy of a series or a vector, with gaps at the `cells`."""
-    if isinstance(column, np.ndarray):
-        return np.where(cells, np.nan, column)
-    return with_nulls(column, cells)
-
-
-def _parsed(column: Any) -> Any:
-    """Return a series as numbers if only its codes for gaps had made it text."""
-    if (
-        isinstance(column, np.ndarray)
-        or column.dtype != nw.String
-        or is_named_as_id(str(column.name))
-    ):
-        return column
-    distinct, places = distinct_items(column)
-    if not distinct or not all(_NUMERAL.fullmatch(text) and "," not in text for text in distinct):
-        return column
-    numbers = np.array([*map(float, distinct), np.nan])[places]
-    return nw.new_series(column.name, numbers, backend=column.implementation)
-
-
 def _roles(columns: list[Any], names: list[Any], declared: dict[int, Kind]) -> Roles:
     numbers, categories = [], {}
     for at, (column, name) in enumerate(zip(columns, names, strict=True)):
@@ -265,7 +239,7 @@ def _warn_of_numerals(column: nw.Series[Any], name: Any) -> None:
     if column.dtype not in (nw.String, nw.Object, nw.Unknown) or not column.null_count():
         return
     texts = list(map(str, drop_gaps(column).head(_SAMPLE).to_list()))
-    if 2 * sum(bool(_NUMERAL.fullmatch(x)) for x in texts) > len(texts) and not is_named_as_id(
+    if 2 * sum(bool(NUMERAL.fullmatch(x)) for x in texts) > len(texts) and not is_named_as_id(
         str(name)
     ):
         cause = f"column {name!r} holds numbers as text, so its gaps are not filled as numbers"

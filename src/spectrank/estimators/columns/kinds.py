@@ -14,6 +14,7 @@ from ...wording import listing
 GAP, UNKNOWN = -1, -2
 """A category's cell is coded by its level's position, or as a gap, or as a level not fitted."""
 
+NUMERAL = re.compile(r"\s*[-+]?((0|[1-9]\d{0,14})([.,]\d+)?|\.\d+)([eE][-+]?\d+)?\s*")
 _ID_WORDS = {"id", "uid", "userid", "itemid", "zip", "zipcode", "postcode", "fips", "isbn", "sku"}
 _DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}\b")
 _ROWS_PER_LEVEL = 2  # With fewer on average, the words are names or free text.

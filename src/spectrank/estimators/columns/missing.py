@@ -8,8 +8,8 @@ import narwhals as nw
 import numpy as np
 
 from ...checks import Mask
-from .kinds import by_position, is_by_column, plain_level
-from .levels import distinct_items
+from .kinds import NUMERAL, by_position, is_by_column, is_named_as_id, plain_level
+from .levels import distinct_items, with_nulls
 
 Code = str | float
 
@@ -35,8 +35,26 @@ def _listed(given: Any) -> list[Code]:
     return [plain_level(code) for code in codes if code is not None]
 
 
-def holds_code(column: Any, codes: list[Code]) -> Mask:
-    """Mark the cells of a series or a vector that hold one of the `codes`."""
+def without_codes(column: Any, codes: list[Code], may_be_numeric: bool) -> Any:
+    """Return a series or a vector with gaps for its `codes`.
+
+    If it `may_be_numeric`, and only the codes had made it text, it comes back as numbers.
+    """
+    if not (cells := _holds_code(column, codes)).any():
+        return column
+    if isinstance(column, np.ndarray):
+        return np.where(cells, np.nan, column)
+    column = with_nulls(column, cells)
+    if not may_be_numeric or column.dtype != nw.String or is_named_as_id(str(column.name)):
+        return column
+    distinct, places = distinct_items(column)
+    if not distinct or not all(NUMERAL.fullmatch(text) and "," not in text for text in distinct):
+        return column
+    numbers = np.array([*map(float, distinct), np.nan])[places]
+    return nw.new_series(column.name, numbers, backend=column.implementation)
+
+
+def _holds_code(column: Any, codes: list[Code]) -> Mask:
     if isinstance(column, nw.Series) and not (column.dtype.is_float() or column.dtype.is_integer()):
         distinct, places = distinct_items(column)
         found = [k for k, item in enumerate(distinct) if _is_among(item, codes)]

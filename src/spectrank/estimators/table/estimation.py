@@ -121,7 +121,8 @@ class TableEstimation(SpectralEstimator):
             scales = moments(kept, np.isnan(kept))[1]
             fitted_weights = FittedWeights.of(table.numbers, weights, scales)
             rows = replace(rows, weights=fitted_weights(weights))
-        rows, fit = replace(rows, numbers=kept), None
+        rows = replace(rows, numbers=kept)
+        fit = None
         with collected_warnings() as caught:  # They wait, since this fit may be replaced.
             if not (self._must_be_robust and judged.any()):
                 fit = self._estimated(table, rows, judged, options, folds)
@@ -129,12 +130,11 @@ class TableEstimation(SpectralEstimator):
             tried = 0 if folds is None else int(folds.rows.sum()) + 1
             with serial_blas():
                 if inquiry.search(rows.weights, options, tried):
-                    rows, fit = (
-                        replace(rows, numbers=without(numbers, inquiry.found.left_out)),
-                        None,
-                    )
+                    rows = replace(rows, numbers=without(numbers, inquiry.found.left_out))
+                    fit = None
         if fit is None:
-            fit, caught = self._estimated(table, rows, np.zeros_like(judged), options, folds), []
+            fit = self._estimated(table, rows, np.zeros_like(judged), options, folds)
+            caught = []
         for message, category in caught:
             warn(message, category)
         model = replace(fit.model, weights=fitted_weights)
@@ -174,7 +174,8 @@ class TableEstimation(SpectralEstimator):
         own = part(weights, cells)
         if own and np.allclose(own.given if link else own.relative, 1, rtol=1e-12, atol=0):
             own, rows = None, replace(rows, weights=None)
-        amounts, extent = Amounts.of(numbers, table.declared), Extent.of(numbers, table.declared)
+        amounts = Amounts.of(numbers, table.declared)
+        extent = Extent.of(numbers, table.declared)
         limits = np.maximum(columns.limits, [np.where(extent.is_unsigned, 0, -np.inf)])
         training = TrainingTable(
             columns.standardised(numbers)[cells],

@@ -14,7 +14,7 @@ _MOST_CHANGES = 12  # To the signs that a regression suggests.
 _EXCEPTIONS = 0.02  # Of the rows, which may be mistyped.
 _FLOAT = 2e-7  # Of a value: what single precision loses.
 _FEWEST_ROWS, _LEAST_NATS, _NATS_PER_COLUMN = 4, 5.0, 1.1  # A column may have any of three signs.
-_IDLE = 2.0  # Standard errors, by which leaving a term out must widen the misses.
+_IDLE = 2.0  # Times the misses' variance. A term that does not belong adds all its own to that.
 _FINE = 5.0  # Sums that hold only to rounding must vary by this many times that.
 
 
@@ -89,7 +89,7 @@ def _confirmed(
         steps |= {at: _step(known[:, at]) for at in used.tolist() if at not in steps}
         values = known[np.ix_(rows, used)] * signs[used]
         if (found := _total(values, np.array([steps[at] for at in used.tolist()]))) is not None:
-            if (idle := _idle_term(values, found[1])) is not None:
+            if (idle := _idle_term(values, *found)) is not None:
                 signs = np.where(np.arange(len(signs)) == used[idle], 0, signs)
                 continue
             if not _beats_the_means(values, found[0], known[:, used]):
@@ -113,17 +113,13 @@ def _confirmed(
     return None
 
 
-def _idle_term(terms: Floats, tolerance: float) -> int | None:
-    """Return a term without which the sum is as exact, as it lies within the others' rounding."""
-    misses = terms.sum(axis=1) - np.median(terms.sum(axis=1))
-    holds = np.abs(misses) <= 2 * tolerance
+def _idle_term(terms: Floats, total: float, tolerance: float) -> int | None:
+    """Return the smallest term if it lies within the rounding, where it is no evidence of a sum."""
     unit = np.abs(terms).max()
-    terms, misses = terms[holds] / unit, misses[holds] / unit
-    # A true term is unrelated to the misses. An idle one is part of them, and so has a slope of 1.
-    rises = np.var(misses[:, None] - terms, axis=0) - misses.var()
-    errors = 2 * terms.std(axis=0) * misses.std() / math.sqrt(len(misses))
-    is_idle = rises <= _IDLE * errors
-    return int(np.argmin(np.where(is_idle, terms.std(axis=0), np.inf))) if is_idle.any() else None
+    misses = (terms.sum(axis=1) - total) / unit
+    holds = np.abs(misses) <= tolerance / unit
+    variances = np.var(terms[holds] / unit, axis=0)
+    return int(variances.argmin()) if variances.min() < _IDLE * misses[holds].var() else None
 
 
 def _beats_the_means(terms: Floats, total: float, columns: Floats) -> bool:
