@@ -5,7 +5,7 @@ PARALLEL := -n 2 --dist worksteal
 # uv installs no bytecode, so without a cache each process that a test starts would compile SciPy.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lint test test-oldest docs bench-real bench-files bench-everyday bench-exact bench bench-accuracy bench-sensing bench-error-bars bench-losses bench-mixed bench-series bench-ranking bench-tensors bench-cluster paper-berhu paper-mirror
+.PHONY: demo lint test test-oldest docs bench-real bench-pipeline bench-files bench-everyday bench-exact bench bench-accuracy bench-sensing bench-error-bars bench-losses bench-mixed bench-series bench-ranking bench-tensors bench-cluster paper-berhu paper-mirror
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -30,6 +30,9 @@ docs: .venv/installed-dev
 bench-real: .venv/installed-bench .peers/lib/R/library/mice
 	$(BIN)/python benchmarks/real.py --rscript .peers/bin/Rscript $(if $(AGAINST),--against "$(AGAINST)") \
 		$(if $(COMMIT),--commit "$(COMMIT)") $(if $(TABLES),--tables "$(TABLES)")
+
+bench-pipeline: .venv/installed-bench
+	$(BIN)/python benchmarks/pipeline.py
 
 bench-files: .venv/installed
 	$(BIN)/python benchmarks/files.py

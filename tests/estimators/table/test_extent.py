@@ -82,6 +82,18 @@ def test_a_sum_that_would_fill_a_column_worse_than_its_mean_is_dropped():
     assert_allclose(imputer.transform(frame[:8].assign(fee=np.nan)).fee, 5, atol=4)
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_column_that_loses_to_its_mean_gets_that(seed):
+    """The other columns are so exact that they ask for a model which overfits the last."""
+    rng = np.random.default_rng(seed)
+    exact = rng.normal(size=(120, 20)) @ rng.normal(size=(20, 30))
+    whole = np.hstack([exact + 0.01 * rng.normal(size=(120, 30)), rng.normal(size=(120, 1))])
+    seen = np.where(rng.random(whole.shape) < 0.1, np.nan, whole)
+    errors = (sr.LowRankImputer().fit_transform(seen) - whole)[:, -1][np.isnan(seen[:, -1])]
+    of_mean = np.nanmean(seen[:, -1]) - whole[np.isnan(seen[:, -1]), -1]
+    assert np.linalg.norm(errors) < 1.03 * np.linalg.norm(of_mean)
+
+
 def birds(rows=250):
     rng = np.random.default_rng(0)
     whole = (rng.normal(size=(rows, 1)) + 0.7 * rng.normal(size=(rows, 4))).round(2)

@@ -40,6 +40,7 @@ _REFIT_STEPS = 5  # Only a few, since the held-out error was that of a mixture s
 _MIXTURES = 16  # Each kind has its weight's share of so many starts, which average out their seeds.
 _PRIOR_CELLS = 3  # A column's median error is shrunk to the table's by this many.
 _CLEARLY = 2.0  # Standard errors. Among many columns, some lose by one through chance.
+_MATERIAL = 0.2  # Of a column's variance. A mean wins by less where held-out cells miss its tail.
 _PROBE_ROWS = 100  # Enough to see whether the fills still move, at a small part of a step's cost.
 
 
@@ -216,8 +217,8 @@ def _column_shares(held_out: HeldOut, folds: TableValidation) -> Floats:
     shares = np.ones(folds.width)
     if folds.kind == "other columns":  # Those cells stand in for another column's gaps.
         return shares
-    gains = held_out.actual**2 - held_out.squared_errors
-    for column in np.flatnonzero(np.bincount(folds.cols, gains) < 0).tolist():
+    excess = held_out.squared_errors - held_out.actual**2
+    for column in np.flatnonzero(np.bincount(folds.cols, excess - _MATERIAL) > 0).tolist():
         own = held_out.take(folds.cols == column)
         if replace(own, predicted=np.zeros(len(own))).clearly_beats(own, _CLEARLY):
             shares[column] = max(own.predicted @ own.actual / (own.predicted @ own.predicted), 0)
