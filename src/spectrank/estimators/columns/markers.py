@@ -79,6 +79,8 @@ class Markers:
 
 def warn_of_markers(numbers: Floats, marks: Mask, names: list[Any]) -> None:
     """Name the markers at the `marks`, and the columns that hold each."""
+    if not marks.any():
+        return
     cols, values = np.nonzero(marks)[1], numbers[marks]
     for value in np.unique(values).tolist():
         message = (

@@ -63,6 +63,8 @@ class BootstrapFit(NamedTuple):
     def draws(self, table: Floats, rng: np.random.Generator) -> Floats:
         """Draw each row's gaps once, given its observed cells."""
         mixture, transform = self.model.mixture, self.model.transform
+        if np.linalg.eigvalsh(mixture.scale_matrices).min() > min(_RIDGES):  # None is redundant.
+            return self.model.draws(PreparedRows(table), rng)
         rows = PreparedRows(table).after(transform)
         ways = [mixture, *map(mixture.merged, _RIDGES)]
         log_odds = np.array([way.row_log_densities(rows) for way in ways])

@@ -114,7 +114,9 @@ class TableModel:
         """
         if self.extent is None:
             return centres
-        near = np.clip(self.extent.within_reach(block.rows.numbers, centres), *block.rows.bounds)
+        if (near := self.extent.within_reach(block.rows.numbers, centres)) is centres:
+            return centres
+        near = np.clip(near, *block.rows.bounds)
         excess = np.abs(centres - near) * block.rows.gaps
         if not excess.any():
             return centres
@@ -141,10 +143,11 @@ class TableModel:
         return np.where(block.cut_off, marginal, half_widths)
 
     def floors(self, known: Floats) -> Floats:
-        """Return the bound under each cell. A row with a negative amount of its own has none."""
-        floors = self.columns.floors
-        is_signed = ((known < 0) & (floors >= 0)).any(axis=1, keepdims=True)
-        floors = np.where(is_signed, -np.inf, floors)
+        """Return bounds that broadcast to the cells. A row with a negative amount has none."""
+        floors = self.columns.floors[None]
+        if (floors >= 0).any():
+            is_signed = ((known < 0) & (floors >= 0)).any(axis=1, keepdims=True)
+            floors = np.where(is_signed, -np.inf, floors)
         return floors if self.extent is None else np.maximum(floors, self.extent.floors(known))
 
     def confined(self, values: Floats, known: Floats, bounds: Floats) -> Floats:

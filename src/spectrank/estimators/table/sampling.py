@@ -84,7 +84,7 @@ def imputations(
 
 def _ends_of_draws(model: TableModel, rows: TableRows) -> Floats:
     """Return the values between which each cell's draws must lie, of shape (2, rows, columns)."""
-    floors = model.floors(rows.numbers)
+    floors = np.broadcast_to(model.floors(rows.numbers), rows.numbers.shape)
     # A floor above 0 is no value that occurs, so a draw that has landed on it is out.
     low = np.where(floors > 0, 2 * floors, -np.inf)
     high = np.full(low.shape, np.inf)

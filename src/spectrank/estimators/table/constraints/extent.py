@@ -52,14 +52,18 @@ class Extent:
         return np.where(self.ends[0] < self.ends[1], self.ends[1] - self.ends[0], np.inf)
 
     def floors(self, known: Floats) -> Floats:
-        """Return the bound under each cell. It is 0 only in a column where 0 was seen."""
+        """Return bounds that broadcast to the cells. One is 0 only where 0 was seen."""
+        if not self.is_unsigned.any():
+            return np.full((1, known.shape[1]), -np.inf)
         return np.where(self._covers(known) & self.is_unsigned, NEARLY_ZERO * self.ends[0], -np.inf)
 
     def within_reach(self, known: Floats, fills: Floats) -> Floats:
         """Return the `fills` of rows like the fitted ones at most a range outside their columns."""
         low, high = np.nan_to_num(self.ends)
-        near = np.clip(fills, low - self._ranges, high + self._ranges)
-        return np.where(self._covers(known), near, fills)
+        low, high = low - self._ranges, high + self._ranges
+        if (fills.min(axis=0) >= low).all() and (fills.max(axis=0) <= high).all():
+            return fills
+        return np.where(self._covers(known), np.clip(fills, low, high), fills)
 
     def reach_of_draws(self, fills: Floats, counts: Integers) -> Floats:
         """Return the values a range beyond each column and fill, of shape (2, rows, columns).
