@@ -14,7 +14,8 @@ TREES = {
 LAYERS = [
     *("former_modules", "__init__", "wording", "errors", "checks", "storage", "kernels"),
     *("lowrank", "tucker", "result", "spectra", "losses", "operators", "contracts", "solvers"),
-    *("theory", "pooling", "cluster", "estimators", "files", "report", "cli", "__main__"),
+    *("theory", "pooling", "cluster", "tables", "distributions", "models", "rules", "selection"),
+    *("estimators", "files", "report", "cli", "__main__"),
 ]
 
 

@@ -9,8 +9,10 @@ from . import checks
 from .checks import Floats, Integers, Numbers
 from .kernels.arrays import Namespace, as_array, to_device, weighted
 from .kernels.cells import values_at
+from .storage.records import stored
 
 
+@stored("low_rank", "U s Vt")
 @dataclass(frozen=True, eq=False, repr=False)
 class LowRank:
     """The matrix `U @ diag(s) @ Vt`.

@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .lowrank import LowRank
+from .storage.records import stored
 
 Estimate = LowRank | Any
 """It is a `Tucker` for a tensor. `Any` spares callers, who know which, from narrowing."""
 
 
+@stored("step", "iteration objective gap rank seconds step_size validation_rmse")
 @dataclass(frozen=True)
 class Step:
     """The figures of one iteration. `gap` is None unless the iterate was certified.
@@ -26,6 +28,9 @@ class Step:
     validation_rmse: float | None = None
 
 
+@stored(
+    "result", "estimate objective gap converged n_iter history method residual best_iter trouble"
+)
 @dataclass(frozen=True, eq=False)
 class Result:
     """An estimate, and the evidence on how good it is.

@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike
 from . import checks
 from .checks import Numbers
 from .kernels.arrays import as_array
+from .storage.records import stored
 
 # Numbers in the temporary array of `at`: 8 MB, however many cells are asked for.
 _BLOCK_ITEMS = 1 << 20
 
 
+@stored("tucker", "core factors")
 @dataclass(frozen=True, eq=False, repr=False)
 class Tucker:
     """The tensor `core`, multiplied along each mode by that mode's factor.

@@ -65,7 +65,7 @@ def assert_same(model, expected, frame, atol=1e-5):
 def _one_fold():
     """A small log would take five, and every sweep costs two round trips."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("spectrank.estimators.selection.holdout._MOST_FOLDS", 1)
+        patch.setattr("spectrank.selection.holdout._MOST_FOLDS", 1)
         yield
 
 
@@ -77,7 +77,7 @@ def as_if_huge(monkeypatch):
     monkeypatch.setattr("spectrank.cluster.tasks._FAN_IN", 2)
     monkeypatch.setattr("spectrank.cluster.rows._HELD_BYTES", 0)
     monkeypatch.setattr("spectrank.cluster.factors._OLDEST", 3)
-    monkeypatch.setattr("spectrank.estimators.selection.holdout._MOST_SCORED", 2000)
+    monkeypatch.setattr("spectrank.selection.holdout._MOST_SCORED", 2000)
 
 
 @pytest.mark.parametrize("cuts", [(), (0, 1, 1, 300, len(SMALL)), range(50, 550, 50)], ids=len)
@@ -148,7 +148,7 @@ def test_the_proximal_route_takes_the_same_steps(monkeypatch):
 def test_weights_losses_and_suspects_are_the_same(noise, settings, monkeypatch):
     monkeypatch.setattr("spectrank.estimators.penalised.trials._MAX_SWEEPS", 1)
     monkeypatch.setattr("spectrank.operators.terms.joint._MOST_STEPS", 1)
-    monkeypatch.setattr("spectrank.estimators.selection.suspects.MOST_ROUNDS", 1)
+    monkeypatch.setattr("spectrank.selection.suspects.MOST_ROUNDS", 1)
     values, model = noisy(noise, (400, 170)).values, sr.MatrixCompletion(max_rank=2, **settings)
     log = pd.DataFrame(np.argwhere(seen := ~np.isnan(values)), columns=IDS)
     log["rating"], log["weight"] = values[seen], (log.index % 50) / 25

@@ -31,7 +31,7 @@ def test_a_log_fits_saves_and_predicts_without_the_card(card, penalty, monkeypat
     pairs, values, unseen, answers = ratings_log()
     (pairs, values), features = (a[pairs.max(axis=1) < 20] for a in (pairs, values)), {}
     unseen, answers = (a[unseen.max(axis=1) < 20] for a in (unseen, answers))
-    monkeypatch.setattr("spectrank.estimators.selection.holdout._MOST_FOLDS", 1)
+    monkeypatch.setattr("spectrank.selection.holdout._MOST_FOLDS", 1)
     if penalty == "auto":
         monkeypatch.setattr(factors, "_SINGLE_ENTRIES", 0)
         features = {"row_features": np.linspace(0, 1, 22)[:, None]}
@@ -72,7 +72,7 @@ def test_recommendations_are_the_best_predictions(device, n):
 
 def test_a_table(card, monkeypatch):
     table, _ = gappy_table(rows=36, columns=5, rank=1, noise=0.3)
-    monkeypatch.setattr("spectrank.estimators.selection.holdout._MOST_FOLDS", 1)
+    monkeypatch.setattr("spectrank.selection.holdout._MOST_FOLDS", 1)
     model, expected = (sr.LowRankImputer(device=device).fit(table) for device in (card, "cpu"))
     assert model.model_ == expected.model_
     assert_allclose(model.transform(table), expected.transform(table), rtol=1e-4)
@@ -99,7 +99,7 @@ def test_a_tensor(card, penalty, monkeypatch):
 
 
 def test_regressions(card, monkeypatch):
-    monkeypatch.setattr("spectrank.estimators.selection.holdout._MOST_FOLDS", 2)
+    monkeypatch.setattr("spectrank.selection.holdout._MOST_FOLDS", 2)
     rng = np.random.default_rng(0)
     X, A, W = (
         rng.normal(size=(30, 4)),
@@ -127,7 +127,7 @@ def test_regressions(card, monkeypatch):
     ids=str,
 )
 def test_weights_and_links(card, kind, shape, noise, settings, monkeypatch):
-    monkeypatch.setattr("spectrank.estimators.selection.holdout._MOST_FOLDS", 1)
+    monkeypatch.setattr("spectrank.selection.holdout._MOST_FOLDS", 1)
     data = noisy(noise, shape)
     ours, theirs = (
         predicted(

@@ -16,7 +16,7 @@ LINKS = {"counts": sr.Poisson(), "ones": sr.Logistic()}
 
 @pytest.fixture(autouse=True)
 def _one_fold(monkeypatch):
-    monkeypatch.setattr("spectrank.estimators.selection.holdout._MOST_FOLDS", 1)
+    monkeypatch.setattr("spectrank.selection.holdout._MOST_FOLDS", 1)
 
 
 @cache

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from .. import checks
-from ..estimators.selection.likelihoods import LOSS_NAMES
 from ..files.source import STANDARD_STREAM, format_suffix
 from ..files.writing import Target
 from ..kernels.devices import device_namespace
+from ..selection.likelihoods import LOSS_NAMES
 from .job import Job
 from .options import ColumnOptions, RankOptions, TimeOptions
 

@@ -9,7 +9,6 @@ from typing import Any
 from ..errors import warn
 from ..estimators.base import LEARNED, SpectralEstimator
 from ..estimators.ranking.ranker import Ranker
-from ..estimators.selection.likelihoods import loss_in_words
 from ..files.categories import ParsedLevels
 from ..files.numbers.parsing import Parsed
 from ..files.sheet import Sheet
@@ -19,6 +18,7 @@ from ..report.cells import TestableCells
 from ..report.ranking import assess_ranker, judge_ranking
 from ..report.suspects import named_suspects
 from ..report.verdict import Verdict, gaps_look_low, judge
+from ..selection.likelihoods import loss_in_words
 from ..spectra import MirrorMap
 from ..wording import counted, listing
 from .job import Job, Notes

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from ..estimators.columns.kinds import Kind, Ordered
 from ..estimators.series.imputer import TimeSeriesImputer
 from ..estimators.table.base import TableImputer
 from ..files.sheet import Sheet
+from ..tables.kinds import Kind, Ordered
 from ..wording import counted, listing
 from .inputs.roles import DOUBTFUL, SheetRoles
 from .inputs.time_order import SheetOrder

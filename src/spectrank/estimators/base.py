@@ -15,6 +15,8 @@ from ..kernels.devices import device_namespace
 from ..losses import SQUARED, Likelihood, Loss
 from ..lowrank import LowRank
 from ..result import Result
+from ..selection import NOTHING_HELD_OUT, HeldOut
+from ..selection.likelihoods import named_loss
 from ..solvers.convex.algorithm import SolveOptions, check_settings
 from ..solvers.convex.path import warn_if_unconverged
 from ..solvers.exact import least_rank
@@ -25,8 +27,6 @@ from .penalised.measured import Measured
 from .penalised.stopping import MAPS, sized_map, stopped_early
 from .penalised.trials import CrossValidation
 from .penalised.tuning import FAMILIES, Choice, choose
-from .selection import NOTHING_HELD_OUT, HeldOut
-from .selection.likelihoods import named_loss
 
 LEARNED = "learned"
 

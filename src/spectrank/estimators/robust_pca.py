@@ -12,12 +12,12 @@ from ..kernels.arrays import to_device
 from ..kernels.devices import device_namespace, require_memory
 from ..kernels.threads import serial_blas
 from ..lowrank import LowRank
+from ..selection import NOTHING_HELD_OUT
 from ..solvers.driver import drive
 from ..solvers.numerics.factors import as_svd
 from ..solvers.robust import METHOD, ClippedProjections
 from ..wording import counted, listing
 from .base import LEARNED, SpectralEstimator, all_or_nothing
-from .selection import NOTHING_HELD_OUT
 from .tensor.arrays import GappyArray
 
 _MAX_ITER = 2000  # A backstop. Tens are usual, and hundreds where most cells are gaps.

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..checks import Integers
-from ..estimators.columns.kinds import GAP, Category, Ordered
+from ..tables.kinds import GAP, Category, Ordered
 from .formats.grid import as_text
 from .gap_words import GapHabits
 from .sheet import Sheet, tidy

@@ -6,9 +6,11 @@ import numpy as np
 
 from .. import checks
 from ..checks import Floats
+from ..storage.records import stored
 from .loss import Loss
 
 
+@stored("huber", "delta")
 @dataclass(frozen=True)
 class Huber(Loss):
     """Half the squared error up to an error of `delta`, and linear beyond it (Huber, 1964).

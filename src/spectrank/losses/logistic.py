@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..checks import Floats
+from ..storage.records import stored
 from .likelihood import Likelihood, x_log_x
 
 
@@ -19,6 +20,7 @@ def softplus(z: Floats) -> Floats:
     return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
 
 
+@stored("logistic")
 @dataclass(frozen=True)
 class Logistic(Likelihood):
     """The loss log(1 + e^z) - y z, for a value y of 0 or 1 whose log-odds are z.

@@ -7,11 +7,13 @@ import numpy as np
 
 from .. import checks
 from ..checks import Floats
+from ..storage.records import stored
 from .likelihood import x_log_x
 from .logistic import Logistic, expit, softplus
 from .poisson import CountLikelihood
 
 
+@stored("negative_binomial", "shape")
 @dataclass(frozen=True)
 class NegativeBinomial(CountLikelihood):
     """Half the deviance of a count with the mean m = e^z and the variance m + m^2 / `shape`.

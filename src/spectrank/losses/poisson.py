@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..checks import Floats
+from ..storage.records import stored
 from .likelihood import Likelihood, x_log_x
 
 
@@ -30,6 +31,7 @@ class CountLikelihood(Likelihood):
         return bounded_exp(mean + variance / 2)
 
 
+@stored("poisson")
 @dataclass(frozen=True)
 class Poisson(CountLikelihood):
     """Half the Poisson deviance, e^z - y z - y + y log y, for a count y whose mean is e^z."""

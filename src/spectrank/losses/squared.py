@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..checks import Floats
+from ..storage.records import stored
 from .loss import Loss
 
 
+@stored("squared")
 @dataclass(frozen=True)
 class Squared(Loss):
     """Half the squared error, (z - y)^2 / 2, which suits Gaussian noise."""

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from ..checks import Floats, Integers, Mask
 from ..errors import logger
-from ..estimators.selection import HeldOut, Missingness
+from ..selection import HeldOut, Missingness
 from .categories import CategoryScore
 from .cells import NO_GAPS, TestableCells, without_fallback_warnings
 from .stretches import Stretch

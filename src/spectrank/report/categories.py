@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..checks import Floats
-from ..estimators.columns.kinds import GAP
-from ..estimators.selection import report_folds
 from ..estimators.table.categories.model import Categories
 from ..estimators.table.design.level_scores import CodedRows
+from ..selection import report_folds
+from ..tables.kinds import GAP
 
 
 class CategoryScore(NamedTuple):

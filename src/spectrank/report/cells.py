@@ -12,15 +12,10 @@ from sklearn.base import clone
 
 from ..checks import Array, Floats, Integers
 from ..errors import FallbackWarning
-from ..estimators.columns.ids import Vocabulary
 from ..estimators.log.observations import observations
-from ..estimators.selection import (
-    Fold,
-    Missingness,
-    report_folds,
-    tensor_report_folds,
-)
 from ..estimators.tensor.arrays import GappyArray
+from ..selection import Fold, Missingness, report_folds, tensor_report_folds
+from ..tables.ids import Vocabulary
 from .categories import CategoryScore
 from .stretches import Stretch
 

@@ -10,9 +10,9 @@ from scipy import ndimage
 from ..checks import Floats, Integers
 from ..errors import logger
 from ..estimators.log.biases import fit_biases
-from ..estimators.selection import HeldOut
 from ..operators.entries import Entries
 from ..operators.terms.observed import InMemory
+from ..selection import HeldOut
 from .assessment import LEVEL
 from .cells import TestableCells, without_fallback_warnings
 

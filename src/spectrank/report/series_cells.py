@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..checks import Floats, Integers
-from ..estimators.selection import Missingness
 from ..estimators.series.timeline import Timeline
+from ..selection import Missingness
 from ..solvers.series.interpolation import interpolated
 from .table_cells import TableCells
 

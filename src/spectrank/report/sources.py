@@ -8,16 +8,16 @@ import numpy as np
 from sklearn.base import clone
 
 from ..checks import Floats, Integers
-from ..estimators.columns.frames import Table
-from ..estimators.columns.kinds import Number, declared_kinds
-from ..estimators.columns.limits import GapLimits
-from ..estimators.columns.plain import PlainTable
 from ..estimators.log.completion import MatrixCompletion
 from ..estimators.series.imputer import TimeSeriesImputer
 from ..estimators.series.stamps import column_of
 from ..estimators.table.base import TableImputer
 from ..estimators.tensor.arrays import GappyArray
 from ..estimators.tensor.imputer import TensorImputer
+from ..tables.frames import Table
+from ..tables.kinds import Number, declared_kinds
+from ..tables.limits import GapLimits
+from ..tables.plain import PlainTable
 from .cells import ArrayCells, LogCells, TestableCells
 from .series_cells import SeriesCells
 from .stretches import SeriesLabels, stretches

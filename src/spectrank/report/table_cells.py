@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import clone
 
 from ..checks import Floats, Integers
-from ..estimators.columns.frames import moments
-from ..estimators.columns.markers import Markers
-from ..estimators.columns.plain import PlainTable
-from ..estimators.selection import Missingness, table_report_folds
-from ..estimators.selection.copies import copied_rows
 from ..estimators.table.design.level_scores import CodedRows
+from ..selection import Missingness, table_report_folds
+from ..selection.copies import copied_rows
+from ..tables.frames import moments
+from ..tables.markers import Markers
+from ..tables.plain import PlainTable
 from .categories import CategoryScore, scored_categories
 from .cells import DenseCells
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..checks import Floats, Integers
-from ..estimators.columns.correlation import rank_correlation
+from ..tables.correlation import rank_correlation
 from ..wording import counted
 from .assessment import LEVEL, Assessment
 from .categories import pooled_rates

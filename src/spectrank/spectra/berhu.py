@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Floats
+from ..storage.records import stored
 from .penalty import Penalty, flat_conjugate, flat_dual_scale, magnitudes, signed_like
 from .power import power_prox
 
 
+@stored("berhu", "tau knee p")
 @dataclass(frozen=True)
 class Berhu(Penalty):
     """A penalty that is linear in each singular value up to `knee`, and a p-th power beyond it.

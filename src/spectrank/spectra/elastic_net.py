@@ -7,9 +7,11 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Floats
+from ..storage.records import stored
 from .penalty import Penalty, flat_conjugate, flat_dual_scale, magnitudes, signed_like
 
 
+@stored("elastic_net", "tau mu")
 @dataclass(frozen=True)
 class ElasticNet(Penalty):
     """The elastic net (Zou and Hastie, 2005) on singular values.

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Floats
+from ..storage.records import stored
 from .berhu import Berhu
 from .penalty import Penalty, magnitudes, signed_like
 from .power import power_prox
@@ -16,6 +17,7 @@ from .power import power_prox
 _LOG_TINY = math.log(np.finfo(np.float64).tiny)
 
 
+@stored("k_support", "weight k p")
 @dataclass(frozen=True)
 class KSupport(Penalty):
     """The penalty `(weight / p) * N**p`, for the (k, p)-support norm N of the singular values.

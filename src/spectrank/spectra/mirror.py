@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Floats
+from ..storage.records import stored
 
 # Limits on alpha or beta, over the largest measurement. They keep the ratio a normal float64, and
 # the start below the size at which the solvers call it an overflow.
@@ -69,6 +70,7 @@ class MirrorMap(ABC):
         return type(self)(self.size / unit)  # type: ignore[call-arg]
 
 
+@stored("hypentropy", "beta")
 @dataclass(frozen=True)
 class Hypentropy(MirrorMap):
     """The map X = beta sinh(Z), from X = 0, for any shape (Ghai, Hazan and Singer, 2020).
@@ -108,6 +110,7 @@ class Hypentropy(MirrorMap):
         return (self._grown(high) + self._grown(-low)) / 2
 
 
+@stored("entropy", "alpha")
 @dataclass(frozen=True)
 class Entropy(MirrorMap):
     """The map X = alpha exp(Z), from X = alpha I, for positive semidefinite matrices.

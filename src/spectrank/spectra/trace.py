@@ -7,9 +7,11 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Floats
+from ..storage.records import stored
 from .penalty import Penalty, flat_conjugate, flat_dual_scale, magnitudes, signed_like
 
 
+@stored("trace", "tau")
 @dataclass(frozen=True)
 class Trace(Penalty):
     """The trace (nuclear) norm: `tau` times the sum of the singular values.

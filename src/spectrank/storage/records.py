@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
+
+T = TypeVar("T")
 
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
@@ -52,6 +54,33 @@ class Stored:
         self.cls, self.attributes = cls, {name: name for name in names.split()} | renamed
 
 
+RECORDS: dict[str, Stored] = {}
+"""These are the stored classes of the modules that have been imported, by their stored names."""
+
+
+def stored(kind: str, names: str = "", /, **renamed: str) -> Callable[[type[T]], type[T]]:
+    """Declare the name under which a class is saved, and its saved attributes as in `Stored`.
+
+    To rename an attribute in the code, give `stored_name="attribute"`. To change a stored name or
+    its meaning, or to add a field that has no default, add a step to the migrations.
+    """
+
+    def declare(cls: type[T]) -> type[T]:
+        RECORDS[kind] = Stored(cls, names, **renamed)
+        return cls
+
+    return declare
+
+
+def stored_path(owner: object, attribute: str) -> str:
+    """Return what a file calls one of an object's attributes, as in "mixture.covariances"."""
+    for kind, row in RECORDS.items():
+        if row.cls is type(owner):
+            names = {own: name for name, own in row.attributes.items()}
+            return f"{kind}.{names.get(attribute, attribute)}"
+    return f"{type(owner).__name__}.{attribute}"
+
+
 class Schema:
     """A table of stored names, which turns objects into records and back.
 
@@ -62,13 +91,14 @@ class Schema:
         self, table: Mapping[str, Stored], plain: Callable[[Any], Any] = lambda value: value
     ) -> None:
         self._table, self._plain = table, plain
-        self._kinds = {stored.cls: kind for kind, stored in table.items()}
 
     def to_records(self, value: Any) -> Any:
         """Replace each object in `value` that the table covers by its record. Arrays are shared."""
 
+        kinds = {row.cls: kind for kind, row in self._table.items()}
+
         def convert(item: Any) -> Any:
-            if (kind := self._kinds.get(type(item))) is None:
+            if (kind := kinds.get(type(item))) is None:
                 return self._plain(item)
             names = self._table[kind].attributes
             return Record(kind, {k: self.to_records(getattr(item, names[k])) for k in names})
@@ -81,8 +111,8 @@ class Schema:
         def convert(item: Any) -> Any:
             if not isinstance(item, Record):
                 return item
-            stored = self._table[item.kind]
-            return stored.cls(**{stored.attributes[k]: field for k, field in item.fields.items()})
+            row = self._table[item.kind]
+            return row.cls(**{row.attributes[k]: field for k, field in item.fields.items()})
 
         return mapped(value, convert)
 

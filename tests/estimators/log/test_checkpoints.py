@@ -80,7 +80,7 @@ def test_a_long_solve_goes_on_from_where_it_was(tmp_path, penalty):
     ids=str,
 )
 def test_weights_links_and_the_search_for_suspects_resume(tmp_path, noise, settings, monkeypatch):
-    monkeypatch.setattr("spectrank.estimators.selection.holdout._MOST_FOLDS", 1)
+    monkeypatch.setattr("spectrank.selection.holdout._MOST_FOLDS", 1)
     data, model = noisy(noise, (40, 30)), sr.MatrixCompletion(**settings)
     seen = ~np.isnan(data.values)
     log = np.argwhere(seen), data.values[seen]

@@ -13,7 +13,7 @@ import spectrank as sr
 
 @pytest.fixture(autouse=True)
 def _one_fold(monkeypatch):
-    monkeypatch.setattr("spectrank.estimators.selection.holdout._MOST_FOLDS", 1)
+    monkeypatch.setattr("spectrank.selection.holdout._MOST_FOLDS", 1)
 
 
 def random_cells(count, shape, rng):

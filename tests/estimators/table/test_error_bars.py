@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit
 
 import spectrank as sr
-from spectrank.estimators.selection import Calibration
+from spectrank.selection import Calibration
 
 
 def derived_pair(rows):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import spectrank as sr
-from spectrank.estimators.selection.copies import copied_rows
+from spectrank.selection.copies import copied_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::spectrank.FallbackWarning")
 

@@ -9,7 +9,7 @@ from commands import invoke, read, run, write
 from numpy.testing import assert_allclose, assert_array_equal
 
 import spectrank as sr
-from spectrank.estimators.columns.markers import Markers
+from spectrank.tables.markers import Markers
 
 
 def readings():

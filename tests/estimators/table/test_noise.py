@@ -7,7 +7,7 @@ from noises import fitted, noisy
 from numpy.testing import assert_array_equal
 
 import spectrank as sr
-from spectrank.estimators.selection.likelihoods import columns_like_counts
+from spectrank.selection.likelihoods import columns_like_counts
 
 
 def test_whole_measurements_are_not_taken_for_counts():

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spectrank.estimators.selection.suspects import plausible_range
 from spectrank.estimators.table.screening import Screen, judged_columns
 from spectrank.estimators.table.summary import ColumnSummary
+from spectrank.selection.suspects import plausible_range
 
 
 def rough_table(seed, rows):

@@ -14,8 +14,8 @@ from sklearn.exceptions import NotFittedError
 from tensors import error_in_gaps, gappy, summed_objective
 
 import spectrank as sr
-from spectrank.estimators.selection.holdout import tensor_folds
 from spectrank.estimators.tensor.penalised import ConvexProblem, TensorValidation
+from spectrank.selection.holdout import tensor_folds
 from spectrank.solvers.tensor.learner import GapRuns
 
 X, WHOLE = gappy((9, 8, 7), (2, 2, 2), hidden=0.4)

@@ -4,9 +4,9 @@ from scipy.ndimage import gaussian_filter
 from tensors import error_in_gaps, gappy, low_rank
 
 import spectrank as sr
-from spectrank.estimators.selection.gap_patterns import find_runs
-from spectrank.estimators.selection.holdout import tensor_folds
 from spectrank.report.verdict import judge
+from spectrank.selection.gap_patterns import find_runs
+from spectrank.selection.holdout import tensor_folds
 from spectrank.solvers.tensor.covariance import TensorCovariance
 from spectrank.solvers.tensor.learner import GapRuns, TrainingTensor
 from spectrank.solvers.tensor.message_passing import Kronecker

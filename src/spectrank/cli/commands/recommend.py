@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from ...checks import Array
-from ...estimators.columns.ids import Vocabulary, distinct_ids, id_key
 from ...estimators.ranking.ranker import Ranker
 from ...files.sheet import Sheet
 from ...files.writing import Target
+from ...tables.ids import Vocabulary, distinct_ids, id_key
 from ...wording import counted
 from ..inputs.log_roles import leading_columns
 from ..inputs.pairs import LogModel, known_ids, pair_columns, read_pairs, with_header_settled

@@ -7,10 +7,10 @@ import numpy as np
 
 from ...checks import Floats
 from ...errors import warn
-from ...estimators.columns.correlation import rank_correlation
-from ...estimators.columns.kinds import name_words
-from ...estimators.columns.markers import isolated_values
 from ...files.sheet import Sheet
+from ...tables.correlation import rank_correlation
+from ...tables.kinds import name_words
+from ...tables.markers import isolated_values
 from ...wording import listing
 
 _FEWEST, _MOST_ROWS, _MOST_OTHERS = 8, 5000, 50  # Values to judge by; and enough of a table.

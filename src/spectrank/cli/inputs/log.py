@@ -7,12 +7,12 @@ import numpy as np
 
 from ...checks import Array, Floats, Mask
 from ...errors import warn
-from ...estimators.columns.ids import Vocabulary
 from ...estimators.log.completion import MatrixCompletion
 from ...estimators.ranking.ranker import Ranker
-from ...estimators.selection.likelihoods import named_loss
 from ...files.numbers.notation import read_number
 from ...files.sheet import Sheet, loose, tidy
+from ...selection.likelihoods import named_loss
+from ...tables.ids import Vocabulary
 from ...wording import counted
 from ..job import Notes
 from ..options import TimeOptions

@@ -9,7 +9,6 @@ import numpy as np
 
 from ... import checks
 from ...checks import Array
-from ...estimators.columns.ids import Vocabulary
 from ...estimators.log.base import UNSEEN
 from ...estimators.log.completion import MatrixCompletion
 from ...estimators.ranking.ranker import Ranker
@@ -17,6 +16,7 @@ from ...files.formats.arrays import check_arrays
 from ...files.models import read_model
 from ...files.sheet import Sheet, loose, tidy
 from ...files.source import Source
+from ...tables.ids import Vocabulary
 from .log_roles import leading_columns, named_columns
 
 LogModel = MatrixCompletion | Ranker

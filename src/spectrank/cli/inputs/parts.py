@@ -5,10 +5,10 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from ...errors import Warnings, collected_warnings, warn
-from ...estimators.columns.ids import Id, id_kind
 from ...files.reading import Reading
 from ...files.sheet import Sheet
 from ...files.source import Source
+from ...tables.ids import Id, id_kind
 from ...wording import counted, listing
 from ..job import Notes
 from ..request import Request

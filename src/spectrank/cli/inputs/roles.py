@@ -11,7 +11,14 @@ import pyarrow.compute as pc
 
 from ...checks import EXACT_INTEGERS, Floats
 from ...errors import warn
-from ...estimators.columns.kinds import (
+from ...files.categories import ParsedLevels, read_levels
+from ...files.formats.grid import is_text
+from ...files.gap_words import GapHabits
+from ...files.numbers.detection import Detections, with_limits
+from ...files.numbers.notation import read_either_way
+from ...files.numbers.parsing import Parsed, is_numeric
+from ...files.sheet import Sheet
+from ...tables.kinds import (
     Category,
     Kind,
     Number,
@@ -20,13 +27,6 @@ from ...estimators.columns.kinds import (
     name_words,
     named_kind,
 )
-from ...files.categories import ParsedLevels, read_levels
-from ...files.formats.grid import is_text
-from ...files.gap_words import GapHabits
-from ...files.numbers.detection import Detections, with_limits
-from ...files.numbers.notation import read_either_way
-from ...files.numbers.parsing import Parsed, is_numeric
-from ...files.sheet import Sheet
 from ...wording import listing
 from ..options import ColumnOptions
 from .codes import non_measurements, warn_of_markers

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 
 from ...checks import Floats
-from ...estimators.columns.kinds import Kind, Number
-from ...estimators.columns.plain import PlainTable
 from ...estimators.series.imputer import TimeSeriesImputer
 from ...estimators.table.base import TableImputer
 from ...estimators.table.imputer import LowRankImputer
@@ -18,6 +16,8 @@ from ...files.summaries import summary_rows
 from ...report.series_cells import SeriesCells
 from ...report.stretches import stretches
 from ...report.table_cells import TableCells
+from ...tables.kinds import Kind, Number
+from ...tables.plain import PlainTable
 from ..job import Job
 from ..request import OPEN, Request, Span
 from ..summary import note_reading

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...checks import Floats, Integers, Mask
-from ..columns.ids import Id, Vocabulary
+from ...storage.records import stored
+from ...tables.ids import Id, Vocabulary
 
 ANY_GROUP = -1  # For an id with no entries, which is cut off from nothing.
 
 
+@stored("axis", "vocabulary factors biases counts groups")
 @dataclass(frozen=True, eq=False)
 class Axis:
     """The ids of a fitted log's rows, or of its columns, with their point estimates.

@@ -14,9 +14,9 @@ from ... import checks
 from ...checks import Array, Integers
 from ...errors import FallbackWarning, warn
 from ...operators.terms.observed import InMemory
+from ...tables.ids import Vocabulary, distinct_ids, id_array, id_columns, is_lazy
+from ...tables.names import validated
 from ...wording import listing
-from ..columns.ids import Vocabulary, distinct_ids, id_array, id_columns, is_lazy
-from ..columns.names import validated
 from .observations import CodedEntries, in_memory
 from .ranking import Candidates, Ranked
 from .seen import SeenCells

@@ -16,14 +16,14 @@ from ...errors import FallbackWarning, warn
 from ...kernels.threads import serial_blas
 from ...losses import Loss
 from ...operators.terms.observed import Cells
+from ...selection.likelihoods import loss_in_words
+from ...selection.suspects import ListsSuspects, Suspects
 from ...spectra import MirrorMap, Penalty
 from ...storage.atomic import Location
 from ...storage.checkpoints import NO_CHECKPOINT, check_folder
+from ...tables.bounds import parse_bounds
+from ...tables.ids import Vocabulary, is_lazy
 from ..base import LEARNED, all_or_nothing
-from ..columns.bounds import parse_bounds
-from ..columns.ids import Vocabulary, is_lazy
-from ..selection.likelihoods import loss_in_words
-from ..selection.suspects import ListsSuspects, Suspects
 from .axis import Axis
 from .base import UNSEEN
 from .estimation import JOINT, CompletionEstimation

@@ -12,15 +12,15 @@ from ...errors import collected_warnings, logger, warn
 from ...losses import SQUARED, Likelihood, Logistic, Loss
 from ...lowrank import LowRank, at_cells
 from ...operators.terms.observed import Observed
+from ...selection import Calibration, HeldOut
+from ...selection.likelihoods import likeliest_dispersion
+from ...selection.suspects import POINT_MASS
+from ...selection.weights import WeightUnits
 from ...solvers.options import FitOptions
+from ...tables.bounds import NO_LIMITS, support_limits_of_entries
 from ..base import LEARNED, SpectralEstimator
-from ..columns.bounds import NO_LIMITS, support_limits_of_entries
 from ..penalised.row_ridge import RowRidge
 from ..penalised.tuning import Choice, choose
-from ..selection import Calibration, HeldOut
-from ..selection.likelihoods import likeliest_dispersion
-from ..selection.suspects import POINT_MASS
-from ..selection.weights import WeightUnits
 from . import noise
 from .biases import Biases, fit_biases_under
 from .exact import exact_start

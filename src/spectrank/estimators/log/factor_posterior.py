@@ -16,6 +16,7 @@ from ...solvers.learned.rank_selection import FactorFit, learn_factors
 from ...solvers.learned.side_update import SideUpdate, folded_in
 from ...solvers.learned.sites import Sites
 from ...solvers.options import FitOptions
+from ...storage.records import stored
 from .biases import Biases
 
 _COLD_START_STEPS = 12  # Of EM for one small regression, which has settled by then.
@@ -26,6 +27,7 @@ SideFeatures = tuple[Floats, Floats]
 _Components = tuple[PrincipalComponents, PrincipalComponents]
 
 
+@stored("prior_design", "pattern components")
 @dataclass(frozen=True, eq=False)
 class PriorDesign:
     """The map from one side's entries and side features to the regressors of its prior.
@@ -49,6 +51,7 @@ def _designs(components: _Components, groups: tuple[Floats, Floats]) -> list[Flo
     return [pca(group) for pca, group in zip(components, groups, strict=True) if pca.loadings.size]
 
 
+@stored("fitted_side", "posterior design prior degrees_of_freedom")
 @dataclass(frozen=True, eq=False)
 class FittedSide:
     """All that was learned of the rows, or of the columns.
@@ -83,6 +86,7 @@ class FittedSide:
         return cls(both.take(order), design, side.prior, side.degrees_of_freedom)
 
 
+@stored("factor_posterior", "rows cols noise_variance")
 @dataclass(frozen=True, eq=False)
 class FactorPosterior:
     """The variational posterior of a biased factor model of a log (Lim and Teh, 2007).

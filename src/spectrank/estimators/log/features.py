@@ -11,8 +11,9 @@ import numpy as np
 import scipy.sparse
 
 from ...checks import Array, Floats, Mask
-from ..columns.frames import is_number, moments
-from ..columns.ids import Vocabulary, id_key
+from ...storage.records import stored
+from ...tables.frames import is_number, moments
+from ...tables.ids import Vocabulary, id_key
 
 _MOST_CATEGORIES, _MOST_CELLS = 500, 1 << 28  # The encoding is dense, and this many take 2 GB.
 _MARK = 2**0.5  # Two even categories then have the variance of one standardised number.
@@ -124,6 +125,7 @@ def _labels(item: Any, place: str) -> list[str]:
     return sorted(set(map(str, labels)))
 
 
+@stored("feature_encoding", "names rules")
 @dataclass(frozen=True, eq=False)
 class Encoding:
     """The map from side features to numbers.

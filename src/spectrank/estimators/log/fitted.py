@@ -14,14 +14,15 @@ from ...losses import SQUARED, Likelihood, Loss
 from ...lowrank import LowRank
 from ...operators.terms.misfit import Misfit
 from ...operators.terms.observed import Cells
+from ...selection import Calibration
+from ...selection.likelihoods import discrete_intervals
+from ...selection.suspects import Suspects
+from ...selection.weights import WeightUnits
 from ...solvers.learned.posterior import Posterior
 from ...solvers.learned.sites import Sites
-from ..columns.ids import Vocabulary
+from ...storage.records import stored
+from ...tables.ids import Vocabulary
 from ..penalised.row_ridge import RowRidge, count_components
-from ..selection import Calibration
-from ..selection.likelihoods import discrete_intervals
-from ..selection.suspects import Suspects
-from ..selection.weights import WeightUnits
 from .axis import ANY_GROUP, Axis, apart
 from .factor_posterior import FactorPosterior
 from .features import Encoding
@@ -31,6 +32,11 @@ from .seen import SeenCells
 _BIAS_STEPS = 50  # Of reweighting, for one number.
 
 
+@stored(
+    "completion_model",
+    "mean unit rows cols seen limits bias_shrinkage inference calibration row_encoding "
+    "loss dispersion weight_units suspects",
+)
 @dataclass(frozen=True, eq=False)
 class CompletionModel:
     """A fitted log, in which a cell is the mean, plus two biases, plus the product of two factors.

@@ -23,7 +23,7 @@ from ...checks import Floats, Integers, Numbers
 from ...cluster.shuffle import CHANGED, COLUMNS, Census, checksums, shuffled
 from ...cluster.tasks import merged
 from ...errors import collected_warnings
-from ..columns.ids import Id, Vocabulary, id_array, id_columns, is_lazy
+from ...tables.ids import Id, Vocabulary, id_array, id_columns, is_lazy
 from .observations import CodedEntries, in_memory
 
 _AXES = "row", "column"

@@ -6,14 +6,10 @@ from ...checks import Floats
 from ...errors import logger
 from ...losses import Likelihood
 from ...operators.terms.observed import Observed
+from ...selection import HeldOut
+from ...selection.likelihoods import FEWEST_COUNTS, as_counts, possible_likelihood
 from ...solvers.options import FitOptions
-from ..columns.bounds import NO_LIMITS
-from ..selection import HeldOut
-from ..selection.likelihoods import (
-    FEWEST_COUNTS,
-    as_counts,
-    possible_likelihood,
-)
+from ...tables.bounds import NO_LIMITS
 from .biases import fit_biases_under
 from .validation import CompletionProblem, FactorValidation, validate
 

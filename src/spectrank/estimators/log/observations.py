@@ -12,7 +12,7 @@ from ...errors import warn
 from ...losses import Loss
 from ...operators import Entries
 from ...operators.terms.observed import InMemory, Observed
-from ..columns.ids import Vocabulary, id_columns
+from ...tables.ids import Vocabulary, id_columns
 from .features import Encoding, Features
 
 

@@ -8,9 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 from ... import checks
 from ...checks import Floats, Integers, Mask
 from ...kernels.devices import device_namespace
+from ...tables.bounds import parse_bounds
+from ...tables.ids import distinct_ids, id_columns, is_lazy
 from ...wording import listing
-from ..columns.bounds import parse_bounds
-from ..columns.ids import distinct_ids, id_columns, is_lazy
 from .axis import Axis, apart
 from .base import LogEstimator, known_positions, lists_for
 from .fitted import CompletionModel, most_similar

@@ -16,11 +16,11 @@ from ...operators.terms.linearised import LinearisedTerm
 from ...operators.terms.misfit import Misfit
 from ...operators.terms.observed import Cells, InMemory, Observed
 from ...operators.weighted import with_unit_weights
+from ...selection import HeldOut, entry_folds
 from ...solvers.convex.path import MatrixPath
 from ...solvers.options import FitOptions
 from ..penalised.measured import Measured, running_losses, scored
 from ..penalised.row_ridge import count_components
-from ..selection import HeldOut, entry_folds
 from .biases import Biases
 
 

@@ -10,14 +10,14 @@ from ... import __version__
 from ...kernels.arrays import on_host
 from ...operators.entries import cell_hashes, stirred
 from ...operators.terms.observed import Cells, Observed
+from ...selection import HeldOut
 from ...solvers.learned.initial_state import InitialState
 from ...solvers.learned.side_update import SideParameters
 from ...spectra import Penalty
 from ...storage.atomic import Location
 from ...storage.checkpoints import Stage, recording
-from ...storage.records import Schema, Stored
+from ...storage.records import RECORDS, Schema, Stored
 from ..penalised.tuning import Choice
-from ..selection import HeldOut
 from .biases import Biases
 from .factor_posterior import SideFeatures
 from .validation import FactorValidation
@@ -47,8 +47,6 @@ def checkpointed(
     folder: Location, settings: dict[str, Any], entries: Observed, features: SideFeatures
 ) -> AbstractContextManager[Stage]:
     """Give the outermost stage of the fit to these data, under these settings."""
-    from ..saved.names import RECORDS  # It imports every estimator.
-
     plain = {name: _plain(value) for name, value in settings.items() if name not in _WITHOUT_EFFECT}
     owner = hashlib.sha256(f"{__version__} {plain} {entries.summed(_digest) % 2**64}".encode())
     for side in features:

@@ -12,10 +12,10 @@ from ...checks import Floats, Integers, Mask
 from ...errors import logger
 from ...operators.entries import cell_hashes
 from ...operators.terms.observed import Cells, Observed
+from ...selection import suspects
+from ...selection.suspects import ResidualTail, Suspects, size_counts
 from ...solvers.options import FitOptions
-from ..columns.markers import markers_among
-from ..selection import suspects
-from ..selection.suspects import ResidualTail, Suspects, size_counts
+from ...tables.markers import markers_among
 from .biases import Biases, fit_biases
 from .factor_posterior import FactorPosterior
 from .validation import CompletionProblem

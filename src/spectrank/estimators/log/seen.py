@@ -8,8 +8,10 @@ from scipy.sparse import csr_array
 from ...checks import Floats, Integers
 from ...kernels.arrays import is_on_gpu, ranking_loops
 from ...operators.terms.observed import InMemory, Observed
+from ...storage.records import stored
 
 
+@stored("seen_cells", "indptr indices complete")
 @dataclass(frozen=True, eq=False)
 class SeenCells:
     """The columns of each row's entries, in CSR form, with an empty last row for an unseen id.

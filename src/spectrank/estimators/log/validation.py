@@ -14,14 +14,14 @@ from ...losses import SQUARED, Likelihood, Loss
 from ...operators.entries import cell_hashes
 from ...operators.terms.observed import Cells, Observed
 from ...result import Result
+from ...selection import HeldOut, entry_folds, is_setback
+from ...selection.exactness import looks_exact
+from ...selection.likelihoods import scored_by, shift_of
 from ...solvers.learned.initial_state import InitialState
 from ...solvers.learned.rank_selection import SMALL, FactorFit
 from ...solvers.learned.sites import Sites
 from ...solvers.options import FitOptions
 from ..penalised.tuning import Choice
-from ..selection import HeldOut, entry_folds, is_setback
-from ..selection.exactness import looks_exact
-from ..selection.likelihoods import scored_by, shift_of
 from .biases import Biases
 from .factor_posterior import FactorPosterior, SideFeatures, learn_posterior
 

@@ -14,8 +14,8 @@ from ...operators import Entries, Operator
 from ...operators.operator import measured
 from ...operators.terms.misfit import Misfit
 from ...operators.weighted import with_unit_weights
+from ...selection import HeldOut
 from ...solvers.convex.path import MatrixPath
-from ..selection import HeldOut
 
 
 class Measured(Protocol):

@@ -16,6 +16,7 @@ from ...lowrank import LowRank
 from ...operators.terms.misfit import Misfit
 from ...result import Result
 from ...spectra import MirrorMap, Penalty
+from ...storage.records import stored
 from .measured import Measured
 
 if TYPE_CHECKING:
@@ -98,6 +99,7 @@ def reweighted(rows: Misfit, offsets: Floats, basis: Floats, ridges: Floats) -> 
     return unit * b
 
 
+@stored("row_ridge", "basis loss", weights="ridges", gains="refit_ratios")
 @dataclass(frozen=True, eq=False)
 class RowRidge:
     """A penalised fit, in the form that fills any row: (b * refit_ratios) @ basis.T.

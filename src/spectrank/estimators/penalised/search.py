@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...lowrank import LowRank
+from ...selection import Race
 from ...spectra import Penalty, Trace
-from ..selection import Race
 from .trials import CrossValidation, Trial, rank_of
 
 RATIO = 0.75  # Between neighbouring thresholds: close enough for a parabola to find the best.

@@ -9,11 +9,11 @@ from ...checks import Numbers
 from ...errors import logger
 from ...operators import Operator, SensingTerm
 from ...result import Result
+from ...selection import HeldOut
 from ...solvers.mirror.api import MAX_ITER, mirror_flow, run
 from ...solvers.mirror.descent import Descent
 from ...solvers.options import FitOptions
 from ...spectra import Entropy, Hypentropy, MirrorMap
-from ..selection import HeldOut
 from .measured import Measured
 
 MAPS = {"hypentropy": Hypentropy, "entropy": Entropy}

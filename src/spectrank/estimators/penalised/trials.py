@@ -6,10 +6,10 @@ from ...checks import Floats
 from ...errors import logger
 from ...lowrank import LowRank
 from ...operators import SensingTerm
+from ...selection import Candidate, HeldOut
 from ...solvers.convex.algorithm import SolveOptions
 from ...solvers.options import FitOptions
 from ...spectra import Penalty
-from ..selection import Candidate, HeldOut
 from .measured import Measured
 
 _TOL, _MAX_SWEEPS, _MAX_STEPS = 2e-3, 30, 200  # Predictions settle long before the gap does.

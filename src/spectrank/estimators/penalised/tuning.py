@@ -12,9 +12,9 @@ from typing import NamedTuple
 from ...checks import Floats
 from ...errors import logger
 from ...lowrank import LowRank
+from ...selection import PARTS, HeldOut
 from ...solvers.options import FitOptions
 from ...spectra import Berhu, ElasticNet, Penalty, Trace, berhu_to_ksupport
-from ..selection import PARTS, HeldOut
 from .measured import Measured
 from .search import GAIN, RATIO, PathSearch, PenaltyAt
 from .trials import CrossValidation

@@ -13,10 +13,12 @@ from ...checks import Floats, Integers
 from ...kernels.linalg import padded
 from ...kernels.sparse import CompressedRows, Pair
 from ...operators.terms.observed import Cells, Observed
+from ...storage.records import stored
 
 STRONG = 2
 
 
+@stored("grading", "floor threshold")
 @dataclass(frozen=True)
 class Grading:
     """A value is chosen if it is above `floor`, and strongly from `threshold` on."""

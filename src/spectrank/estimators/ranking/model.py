@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 from ...checks import Floats, Integers
 from ...kernels.sparse import CompressedRows
 from ...solvers.ranking.filter import Filter
-from ..columns.ids import Vocabulary
+from ...storage.records import stored
+from ...tables.ids import Vocabulary
 from ..log.ranking import Candidates, Ranked, top
 from ..log.seen import SeenCells
 from .grades import Grading
@@ -27,6 +28,7 @@ def precedence_of(popularity: Integers, seed: int) -> Integers:
     return np.argsort(np.lexsort((lots, -popularity)))
 
 
+@stored("ranking_model", "rows cols seen strengths popularity precedence grading settings filter")
 @dataclass(frozen=True, eq=False)
 class RankingModel:
     """A filter with the log that it ranks.

@@ -10,8 +10,8 @@ import scipy.sparse
 from ... import checks
 from ...checks import Integers
 from ...kernels.sparse import CompressedRows, by_row_and_column
+from ...tables.ids import id_columns, is_lazy
 from ..base import Estimator, all_or_nothing
-from ..columns.ids import id_columns, is_lazy
 from ..log.base import UNSEEN, LogEstimator, known_positions, lists_for
 from ..log.ranking import Candidates, Ranked, Ranking
 from ..log.seen import SeenCells

@@ -13,6 +13,7 @@ from ...kernels.sparse import Pair
 from ...solvers.ranking.exact import exact_filter
 from ...solvers.ranking.filter import Choices, Filter
 from ...solvers.ranking.low_rank import Spectrum
+from ...storage.records import stored
 from .grades import strengths
 from .validation import RankingFold
 
@@ -29,6 +30,7 @@ LOW_RANK: Ladders = {"rank": _RANKS, "ridge": _RIDGES[::2], "g": _EMPHASES, "b":
 WEAK: Ladders = {"weak": (0.1, 0.25, 0.4, 0.7, 1.0)}
 
 
+@stored("filter_settings", "a b g ridge weak rank")
 @dataclass(frozen=True)
 class FilterSettings:
     """The a, b, g and ridge of `solvers.ranking.filter`, any `rank`, and a `weak` choice's size."""

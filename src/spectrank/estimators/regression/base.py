@@ -10,13 +10,13 @@ from ... import checks
 from ...checks import Floats, Integers, Mask, Numbers
 from ...operators import Operator
 from ...operators.centred import Centred
+from ...selection import measurement_folds
+from ...selection.exactness import exact_fit, looks_exact
 from ...solvers.options import FitOptions
 from ...spectra import MirrorMap, Penalty
 from ..base import SpectralEstimator
 from ..penalised.measured import Measurements
 from ..penalised.tuning import Choice, choose
-from ..selection import measurement_folds
-from ..selection.exactness import exact_fit, looks_exact
 from .ridge import ridge_choice
 
 _PRECISION = 1e-3  # The weakest penalty that is tried still shrinks by about a tenth of this.

@@ -12,10 +12,10 @@ from ... import checks
 from ...checks import Floats
 from ...errors import FallbackWarning, warn
 from ...operators import MultiTask
+from ...tables.frames import moments
+from ...tables.names import validated
 from ...wording import listing
 from ..base import all_or_nothing
-from ..columns.frames import moments
-from ..columns.names import validated
 from .base import SensingRegressor
 
 

@@ -13,10 +13,10 @@ from ...kernels.threads import serial_blas
 from ...lowrank import LowRank
 from ...operators import Operator
 from ...operators.operator import on_device
+from ...selection import Candidate, HeldOut, Race
 from ...spectra import ElasticNet
 from ..penalised.measured import Measurements
 from ..penalised.tuning import Choice
-from ..selection import Candidate, HeldOut, Race
 
 # Of the operator's squared norm: from a fit near zero down to rounding, in steps of 0.4 decades.
 _STRONGEST, _WEAKEST, _RATIO = 10.0, 1e-12, 0.4

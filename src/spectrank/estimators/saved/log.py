@@ -2,16 +2,8 @@
 
 import numpy as np
 
-from ...solvers.learned.factor_prior import PrincipalComponents
-from ...solvers.learned.pattern_features import PatternFeatures
 from ...storage.records import Record, Stored
-from ..columns.ids import Vocabulary
-from ..log.axis import Axis
 from ..log.completion import MatrixCompletion
-from ..log.factor_posterior import FactorPosterior, FittedSide, PriorDesign
-from ..log.features import Encoding
-from ..log.fitted import CompletionModel
-from ..log.seen import SeenCells
 from .common import MATRIX_FIT
 from .shapes import (
     Check,
@@ -27,22 +19,6 @@ from .shapes import (
 
 ESTIMATORS: dict[str, Stored] = {
     "MatrixCompletion": Stored(MatrixCompletion, **MATRIX_FIT, model="log_"),
-}
-RECORDS: dict[str, Stored] = {
-    "completion_model": Stored(
-        CompletionModel,
-        "mean unit rows cols seen limits bias_shrinkage inference calibration row_encoding "
-        "loss dispersion weight_units suspects",
-    ),
-    "axis": Stored(Axis, "vocabulary factors biases counts groups"),
-    "vocabulary": Stored(Vocabulary, "ids axis naive_is_utc"),
-    "seen_cells": Stored(SeenCells, "indptr indices complete"),
-    "feature_encoding": Stored(Encoding, "names rules"),
-    "factor_posterior": Stored(FactorPosterior, "rows cols noise_variance"),
-    "fitted_side": Stored(FittedSide, "posterior design prior degrees_of_freedom"),
-    "prior_design": Stored(PriorDesign, "pattern components"),
-    "pattern_features": Stored(PatternFeatures, "projection count_range"),
-    "principal_components": Stored(PrincipalComponents, "mean loadings"),
 }
 
 

@@ -4,52 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...solvers.censored.factors import CensoredFactors
-from ...solvers.censored.soft_limit import SoftLimit
-from ...solvers.supervised.forest import Forest
-from ...solvers.supervised.multinomial import Multinomial
-from ...storage.records import Record, Stored
-from ..columns.kinds import Amount, Category, Count, Number, Ordered
-from ..columns.markers import Markers
-from ..table.candidates import DesignedModel
-from ..table.categories.classifier import Classifier
-from ..table.categories.model import Categories
-from ..table.constraints.censoring import CensoredScale, Censoring
-from ..table.constraints.extent import Extent
-from ..table.constraints.memory import FittedLimits
-from ..table.constraints.relations import Relations
-from ..table.design.column_forests import ColumnForests
-from ..table.design.design import Design
-from ..table.design.level_scores import LevelScores
-from ..table.design.log_scale import LogScale
-from ..table.design.row_features import RowFeatures
+from ...storage.records import Record
 from .shapes import check_mixture, check_transform, expect, expect_positions, expect_same
-
-RECORDS: dict[str, Stored] = {
-    "number": Stored(Number),
-    "amount": Stored(Amount),
-    "count": Stored(Count),
-    "category": Stored(Category, "levels"),
-    "ordered": Stored(Ordered, "levels"),
-    "designed_model": Stored(DesignedModel, "design model"),
-    "design": Stored(Design, "log_scale level_scores"),
-    "log_scale": Stored(LogScale, "origins means scales ranges"),
-    "level_scores": Stored(LevelScores, "categories scores"),
-    "row_features": Stored(RowFeatures, "columns loadings transform level_scores gaussian uncoded"),
-    "column_forests": Stored(ColumnForests, "features columns forests weights"),
-    "forest": Stored(Forest, "nodes thresholds starts targets classes leaf_sizes"),
-    "categories": Stored(Categories, "positions kinds features classifiers"),
-    "classifier": Stored(Classifier, "counts classes regressions forest weights power unshrunk"),
-    "multinomial": Stored(Multinomial, "coefficients roots"),
-    "fitted_limits": Stored(FittedLimits, "are_low hashes rows"),
-    "censoring": Stored(Censoring, "scale level_scores factors middles floors counts fingerprint"),
-    "censored_scale": Stored(CensoredScale, "is_log means scales"),
-    "censored_factors": Stored(CensoredFactors, "means loadings noise soft_limit"),
-    "soft_limit": Stored(SoftLimit, "limits width chance spread"),
-    "extent": Stored(Extent, "ends fences is_unsigned"),
-    "markers": Stored(Markers, "columns values spans"),
-    "relations": Stored(Relations, "columns signs totals tolerances scales floors"),
-}
 
 
 def level_counts(table: Record) -> list[int]:

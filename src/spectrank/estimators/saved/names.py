@@ -5,15 +5,13 @@ To change a stored name or its meaning, or to add a field that has no default, a
 `migrations`.
 """
 
-from ...storage.records import Record, Schema
-from . import common, log, mixed, ranking, regression, robust_pca, series, table, tensor
+from ...storage.records import RECORDS, Record, Schema
+from . import log, ranking, regression, robust_pca, series, table, tensor
 from .shapes import expect
 
 ESTIMATORS = table.ESTIMATORS | log.ESTIMATORS | tensor.ESTIMATORS | regression.ESTIMATORS
 ESTIMATORS |= robust_pca.ESTIMATORS | series.ESTIMATORS | ranking.ESTIMATORS
 OPTIONAL = {"feature_names", "column_labels"}  # Only a fit to a frame has them.
-RECORDS = common.RECORDS | table.RECORDS | mixed.RECORDS | log.RECORDS | tensor.RECORDS
-RECORDS |= series.RECORDS | ranking.RECORDS
 SCHEMA = Schema(RECORDS)
 _CHECKS = table.CHECKS | log.CHECKS | tensor.CHECKS | regression.CHECKS | robust_pca.CHECKS
 _CHECKS |= series.CHECKS | ranking.CHECKS

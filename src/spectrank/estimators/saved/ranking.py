@@ -2,30 +2,13 @@
 
 import numpy as np
 
-from ...solvers.ranking.exact import ColumnFilter, RowFilter
-from ...solvers.ranking.low_rank import LowRankFilter
 from ...storage.records import Record, Stored
-from ..ranking.grades import Grading
-from ..ranking.model import RankingModel
 from ..ranking.ranker import Ranker
-from ..ranking.tuning import FilterSettings
 from .common import INPUTS
 from .shapes import Check, check_compressed, expect
 
 ESTIMATORS: dict[str, Stored] = {
     "Ranker": Stored(Ranker, **INPUTS, validation_ndcg="validation_ndcg_", model="log_"),
-}
-RECORDS: dict[str, Stored] = {
-    "ranking_model": Stored(
-        RankingModel, "rows cols seen strengths popularity precedence grading settings filter"
-    ),
-    "grading": Stored(Grading, "floor threshold"),
-    "filter_settings": Stored(FilterSettings, "a b g ridge weak rank"),
-    "column_filter": Stored(ColumnFilter, "weights table"),
-    "row_filter": Stored(
-        RowFilter, "weights indptr indices values inverse inputs ridges leverages"
-    ),
-    "low_rank_filter": Stored(LowRankFilter, "weights basis gains factors"),
 }
 
 

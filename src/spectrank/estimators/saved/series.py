@@ -2,13 +2,8 @@
 
 import numpy as np
 
-from ...solvers.series.autoregression import Autoregression
 from ...storage.records import Record, Stored
-from ..series.clock import Clock
-from ..series.ensemble import SeriesEnsemble
 from ..series.imputer import TimeSeriesImputer
-from ..series.members import DynamicFactors, Interpolation, OwnPasts, SeriesModel
-from ..series.schedule import Schedule
 from . import mixed
 from .shapes import Check, expect, expect_positions
 from .table import TABLE_FIT, check_table
@@ -17,16 +12,6 @@ ESTIMATORS: dict[str, Stored] = {
     "TimeSeriesImputer": Stored(
         TimeSeriesImputer, **TABLE_FIT, schedule="schedule_", dynamics="dynamics_"
     ),
-}
-RECORDS: dict[str, Stored] = {
-    "schedule": Stored(Schedule, "time across keys groups clock recent"),
-    "clock": Stored(Clock, "unit step"),
-    "series_ensemble": Stored(SeriesEnsemble, "models weights periods row_rmse"),
-    "series_model": Stored(SeriesModel, "log_scale means offsets scales dynamics"),
-    "interpolation": Stored(Interpolation, "step_variances"),
-    "own_pasts": Stored(OwnPasts, "classes models"),
-    "dynamic_factors": Stored(DynamicFactors, "loadings scales factors rest"),
-    "autoregression": Stored(Autoregression, "lags counts slopes intercepts covariances"),
 }
 
 

@@ -2,17 +2,8 @@
 
 import numpy as np
 
-from ...solvers.learned.mixture import Mixture
 from ...storage.records import Record, Stored
-from ..table.candidates import FactorModel, MixtureModel
-from ..table.ensemble import Ensemble
 from ..table.imputer import LowRankImputer
-from ..table.linked import Link, LinkedFactors, LinkedRidge
-from ..table.model import TableModel
-from ..table.normalising import NormalisingTransform
-from ..table.screening import Detector, Screen
-from ..table.summary import ColumnSummary
-from ..table.weights import FittedWeights
 from . import mixed
 from .common import MATRIX_FIT
 from .shapes import (
@@ -32,29 +23,6 @@ from .shapes import (
 
 TABLE_FIT = MATRIX_FIT | {"columns": "columns_", "model": "filler_"}
 ESTIMATORS: dict[str, Stored] = {"LowRankImputer": Stored(LowRankImputer, **TABLE_FIT)}
-RECORDS: dict[str, Stored] = {
-    "table_model": Stored(
-        TableModel,
-        "columns model calibration loss weights screen suspects "
-        "categories limits censoring relations extent markers",
-    ),
-    "column_summary": Stored(ColumnSummary, "means scales counts groups limits whole least kinds"),
-    "ensemble": Stored(Ensemble, "candidates weights guard origins forests shares"),
-    "factor_model": Stored(
-        FactorModel, "columns row_prior degrees_of_freedom noise_variance weight_floor"
-    ),
-    "link": Stored(Link, "likelihood means scales dispersion"),
-    "linked_factors": Stored(LinkedFactors, "link offset columns row_prior shift"),
-    "linked_ridge": Stored(LinkedRidge, "link offsets ridge"),
-    "fitted_weights": Stored(FittedWeights, "units least hashes rows"),
-    "screen": Stored(Screen, "ranges detector"),
-    "detector": Stored(Detector, "means units loadings noise scales limit"),
-    "mixture_model": Stored(MixtureModel, "mixture transform is_spiked"),
-    "mixture": Stored(
-        Mixture, "proportions means degrees_of_freedom", covariances="scale_matrices"
-    ),
-    "normalising_transform": Stored(NormalisingTransform, "knots images"),
-}
 
 
 def _table_candidate(record: Record, columns: int, levels: list[int]) -> None:

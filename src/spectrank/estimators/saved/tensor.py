@@ -3,20 +3,12 @@
 import math
 
 from ...storage.records import Record, Stored
-from ..tensor.filling import TensorFill
 from ..tensor.imputer import TensorImputer
 from .common import ANY_FIT
 from .shapes import Check, check_calibration, check_suspects, expect, expect_positions
 
 ESTIMATORS: dict[str, Stored] = {
     "TensorImputer": Stored(TensorImputer, **ANY_FIT, model="fill_", tucker="tucker_"),
-}
-RECORDS: dict[str, Stored] = {
-    "tensor_fill": Stored(
-        TensorFill,
-        "values error_scales centre scale limits calibration fingerprint description "
-        "n_iter converged loss dispersion suspects unobserved weights_fingerprint origin",
-    ),
 }
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...checks import Floats, Integers, Mask
+from ...storage.records import stored
 
 _DAY = 86_400.0
 _USUAL = 0.25  # The quantile of the intervals that is taken for one step, since rows may be absent.
@@ -27,6 +28,7 @@ class Stamps(NamedTuple):
         return Stamps(self.values[rows], None if self.local is None else self.local[rows])
 
 
+@stored("clock", "unit step")
 @dataclass(frozen=True)
 class Clock:
     """The length of a `step`, in a `unit`: "", "second", "day", "business day" or "month"."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...checks import Floats, Integers
+from ...storage.records import stored
 from .members import SeriesModel
 from .timeline import Timeline
 
@@ -40,6 +41,7 @@ def blended(members: Iterator[Floats], weights: Floats) -> Floats:
     return out
 
 
+@stored("series_ensemble", "models weights periods row_rmse")
 @dataclass(frozen=True, eq=False)
 class SeriesEnsemble:
     """Models of a table's standardised columns in time, of which the first is the leader.

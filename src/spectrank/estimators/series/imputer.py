@@ -10,11 +10,11 @@ from ... import checks
 from ...checks import Floats, Integers, Mask
 from ...errors import collected_warnings, warn
 from ...kernels.threads import serial_blas
-from ..columns.frames import Table, moments
-from ..columns.kinds import Kind
-from ..columns.levels import plain_level
-from ..columns.limits import GapLimits
-from ..selection.explanations import in_events
+from ...selection.explanations import in_events
+from ...tables.frames import Table, moments
+from ...tables.kinds import Kind
+from ...tables.levels import plain_level
+from ...tables.limits import GapLimits
 from ..table import filling
 from ..table.base import TableImputer
 from ..table.estimation import FittedTable

@@ -9,7 +9,7 @@ import numpy as np
 from ...checks import Floats, Integers
 from ...errors import logger
 from ...kernels.threads import over_items
-from ..selection import Calibration, Candidate, HeldOut, Race, stacked
+from ...selection import Calibration, Candidate, HeldOut, Race, stacked
 from ..table.design.log_scale import stretched_below
 from ..table.ensemble import Ensemble
 from ..table.estimation import FittedTable

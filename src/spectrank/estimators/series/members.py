@@ -11,12 +11,14 @@ import numpy as np
 from ...checks import Floats, Integers
 from ...solvers.series.autoregression import Autoregression
 from ...solvers.series.interpolation import interpolated
+from ...storage.records import stored
 from ..penalised.row_ridge import coefficients
 from ..table.design.log_scale import LogScale
 
 _CELLS_PER_FACTOR = 2  # A row with fewer has its factors from other times.
 
 
+@stored("interpolation", "step_variances")
 @dataclass(frozen=True, eq=False)
 class Interpolation:
     """Straight lines between observed values, for walks with these variances a step."""
@@ -48,6 +50,7 @@ class Interpolation:
         return "interpolation"
 
 
+@stored("own_pasts", "classes models")
 @dataclass(frozen=True, eq=False)
 class OwnPasts:
     """Independent columns, each of which follows one of the `models`, that of its class."""
@@ -79,6 +82,7 @@ class OwnPasts:
         return f"each column's own past at {lags_in_words(self.models[0])}"
 
 
+@stored("dynamic_factors", "loadings scales factors rest")
 @dataclass(frozen=True, eq=False)
 class DynamicFactors:
     """Columns that are `loadings` times autoregressive `factors`, plus `scales` times a `rest`.
@@ -133,6 +137,7 @@ def lags_in_words(model: Autoregression) -> str:
     return "lag" + "s" * (len(lags) > 1) + " " + " and ".join(spans)
 
 
+@stored("series_model", "log_scale means offsets scales dynamics")
 @dataclass(frozen=True, eq=False)
 class SeriesModel:
     """Some `dynamics` of the columns: on any `log_scale`, less their series' levels, over `scales`.

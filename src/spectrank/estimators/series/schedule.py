@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from ...checks import Floats, Integers
-from ..columns.frames import Table
-from ..columns.levels import distinct_items
+from ...storage.records import stored
+from ...tables.frames import Table
+from ...tables.levels import distinct_items
 from .clock import Clock, Stamps
 from .stamps import column_of, stamps_of, stamps_of_items
 from .timeline import Timeline
 
 
+@stored("schedule", "time across keys groups clock recent")
 @dataclass(frozen=True, eq=False)
 class Schedule:
     """How a table is put in time order.

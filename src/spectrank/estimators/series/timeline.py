@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...checks import Integers, Mask
-from ..columns.plain import TimeOrder
-from ..selection.gap_runs import series_folds
+from ...selection.gap_runs import series_folds
+from ...tables.plain import TimeOrder
 from .clock import Clock, Stamps
 
 _BLOCKS = 3  # A long series is sampled in so many stretches.

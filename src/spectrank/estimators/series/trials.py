@@ -11,7 +11,7 @@ from ...kernels.linalg import svd
 from ...solvers.series.autoregression import Autoregression
 from ...solvers.series.estimation import Prior, fit_autoregression
 from ...solvers.series.interpolation import interpolated
-from ..columns.frames import moments
+from ...tables.frames import moments
 from ..table.design.level_scores import between_variances, level_sums
 from ..table.design.log_scale import LogScale
 from .members import DynamicFactors, Dynamics, Interpolation, OwnPasts, SeriesModel

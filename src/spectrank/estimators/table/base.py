@@ -12,16 +12,16 @@ from sklearn.utils.validation import check_is_fitted
 from ... import checks
 from ...checks import Floats, Integers
 from ...losses import SQUARED, Loss
+from ...selection.copies import copied_rows
+from ...selection.likelihoods import loss_in_words, named_loss
+from ...selection.suspects import ListsSuspects, Suspects
+from ...tables.bounds import column_bounds
+from ...tables.frames import Roles, Table
+from ...tables.kinds import Kind, Number
+from ...tables.limits import GapLimits
+from ...tables.markers import Markers
 from ...wording import listing
 from ..base import LEARNED, all_or_nothing
-from ..columns.bounds import column_bounds
-from ..columns.frames import Roles, Table
-from ..columns.kinds import Kind, Number
-from ..columns.limits import GapLimits
-from ..columns.markers import Markers
-from ..selection.copies import copied_rows
-from ..selection.likelihoods import loss_in_words, named_loss
-from ..selection.suspects import ListsSuspects, Suspects
 from . import filling
 from .ensemble import Ensemble
 from .estimation import TableEstimation

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...checks import Floats
+from ...selection import Candidate, HeldOut, Race, row_folds
 from ...solvers.learned.curve import CURVE_BASIS, along_column, bending_column
 from ...solvers.learned.mixture import Mixture
 from ...solvers.learned.mixture_em import Shrinkage, Splitter, fit_mixture, fit_mixtures
-from ..selection import Candidate, HeldOut, Race, row_folds
 from .candidates import MixtureModel, PreparedRows, blocks
 from .normalising import NormalisingTransform
 from .trials import MixtureFits, em_slowdown

@@ -11,6 +11,7 @@ from ...solvers.learned.factor_prior import FactorPrior
 from ...solvers.learned.mixture import Mixture
 from ...solvers.learned.posterior import Posterior
 from ...solvers.learned.side_update import folded_in
+from ...storage.records import stored
 from .design.design import Design
 from .linked import LinkedFactors
 from .normalising import NormalisingTransform
@@ -68,6 +69,7 @@ class PreparedRows:
         return self._sorted[transform]
 
 
+@stored("mixture_model", "mixture transform is_spiked")
 @dataclass(frozen=True, eq=False)
 class MixtureModel:
     """A model in which the rows follow a `mixture`, after any normalising `transform`."""
@@ -101,6 +103,7 @@ class MixtureModel:
         return name if self.transform is None else f"{name} on unskewed columns"
 
 
+@stored("factor_model", "columns row_prior degrees_of_freedom noise_variance weight_floor")
 @dataclass(frozen=True, eq=False)
 class FactorModel:
     """A factor analysis of the rows, whose covariance is low-rank plus diagonal.
@@ -153,6 +156,7 @@ class FactorModel:
         return f"a factor model of rank {self.columns.rank}"
 
 
+@stored("designed_model", "design model")
 @dataclass(frozen=True, eq=False)
 class DesignedModel:
     """A `model` of the columns of a `design`, which answers for the table's own.

@@ -9,17 +9,17 @@ import numpy as np
 from ...checks import Floats, Mask
 from ...kernels.gaps import row_costs
 from ...losses import Likelihood, Logistic
-from ...solvers.options import FitOptions
-from ..columns.amounts import Amounts
-from ..selection import Candidate, HeldOut, stacked
-from ..selection.likelihoods import (
+from ...selection import Candidate, HeldOut, stacked
+from ...selection.likelihoods import (
     FEWEST_COUNTS,
     as_counts,
     count_loss,
     first_dispersion,
     scored_by,
 )
-from ..selection.suspects import ResidualTail, size_counts
+from ...selection.suspects import ResidualTail, size_counts
+from ...solvers.options import FitOptions
+from ...tables.amounts import Amounts
 from .design.design import DesignPlan
 from .design.level_scores import LevelCoding
 from .design.log_scale import guarded

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...checks import Floats, Integers
+from ...storage.records import stored
 from ...wording import counted
 from .candidates import DesignedModel, PreparedRows, RowModel, is_on_log_scale
 from .design.column_forests import ColumnForests
@@ -42,6 +43,7 @@ def variance_components(variances: Floats, leverages: Floats) -> Floats:
     return np.stack([variances, variances * leverages], -1)
 
 
+@stored("ensemble", "candidates weights guard origins forests shares")
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     """A stacked average of candidate models, on standardised columns.

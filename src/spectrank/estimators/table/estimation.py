@@ -13,19 +13,19 @@ from ...kernels.threads import serial_blas
 from ...losses import SQUARED, Likelihood, Logistic, Loss, Poisson
 from ...operators import Entries
 from ...operators.terms.observed import InMemory
+from ...selection import NOTHING_HELD_OUT, Calibration, table_folds
+from ...selection.copies import copied_rows
+from ...selection.likelihoods import columns_like_counts, likeliest_dispersion, possible_likelihood
 from ...solvers.options import FitOptions
+from ...tables.amounts import Amounts
+from ...tables.frames import Table, moments
+from ...tables.kinds import Number
+from ...tables.limits import GapLimits
 from ..base import LEARNED, SpectralEstimator
-from ..columns.amounts import Amounts
-from ..columns.frames import Table, moments
-from ..columns.kinds import Number
-from ..columns.limits import GapLimits
 from ..log.biases import Biases
 from ..log.residual import EntriesUnderLoss
 from ..penalised.measured import Measurements
 from ..penalised.row_ridge import RowRidge, count_components
-from ..selection import NOTHING_HELD_OUT, Calibration, table_folds
-from ..selection.copies import copied_rows
-from ..selection.likelihoods import columns_like_counts, likeliest_dispersion, possible_likelihood
 from .categories.model import Categories
 from .constraints.censoring import Censoring
 from .constraints.extent import Extent

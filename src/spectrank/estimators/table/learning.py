@@ -13,13 +13,13 @@ from ...kernels.devices import device_namespace
 from ...kernels.linalg import eigh, svd
 from ...lowrank import LowRank
 from ...result import Result
+from ...selection import Calibration, HeldOut
+from ...selection.calibration import column_quantiles
+from ...selection.suspects import LEAST_SCALE, NORMAL_MEDIAN
 from ...solvers.driver import State, drive
 from ...solvers.learned.mixture_em import METHOD, fit_mixtures
 from ...solvers.options import FitOptions
-from ..columns.amounts import Amounts
-from ..selection import Calibration, HeldOut
-from ..selection.calibration import column_quantiles
-from ..selection.suspects import LEAST_SCALE, NORMAL_MEDIAN
+from ...tables.amounts import Amounts
 from .candidates import DesignedModel, PreparedRows, RowModel, blocks, designed
 from .choosing import TRIAL_WORK, Chosen, chosen, row_work
 from .design import column_forests

@@ -14,6 +14,7 @@ from ...kernels.devices import device_namespace
 from ...kernels.sparse import by_row_and_column
 from ...losses import Likelihood
 from ...operators.terms.misfit import Misfit
+from ...selection.likelihoods import discrete_draws, shift_of
 from ...solvers.learned.factor_prior import FactorPrior
 from ...solvers.learned.initial_state import InitialState
 from ...solvers.learned.posterior import Posterior
@@ -21,8 +22,8 @@ from ...solvers.learned.rank_selection import FactorFit, learn_factors
 from ...solvers.learned.side_update import folded_in
 from ...solvers.learned.sites import Sites
 from ...solvers.options import FitOptions
+from ...storage.records import stored
 from ..penalised.row_ridge import RowRidge, reweighted
-from ..selection.likelihoods import discrete_draws, shift_of
 from .weights import CellWeights, by_row
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 _SHIFT_CELLS = 1 << 18  # Enough for one small correction.
 
 
+@stored("link", "likelihood means scales dispersion")
 @dataclass(frozen=True, eq=False)
 class Link:
     """A likelihood for a table, with the columns' `means` and `scales` that were taken off it.
@@ -56,6 +58,7 @@ class Link:
         return np.stack([(means - self.means) / self.scales, variances / self.scales**2])
 
 
+@stored("linked_factors", "link offset columns row_prior shift")
 @dataclass(frozen=True, eq=False)
 class LinkedFactors:
     """A factor model on the scale of a link, with a bias for each row and column beside `offset`.
@@ -138,6 +141,7 @@ class LinkedFactors:
         return f"a factor model of rank {self.columns.rank} on the scale of the link"
 
 
+@stored("linked_ridge", "link offsets ridge")
 @dataclass(frozen=True, eq=False)
 class LinkedRidge:
     """A penalised fit on the scale of a link, beside each column's `offsets`.

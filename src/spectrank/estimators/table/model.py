@@ -10,12 +10,13 @@ from scipy.special import ndtri
 from ...checks import Floats, Integers, Mask
 from ...kernels.threads import serial_blas
 from ...losses import SQUARED, Likelihood, Loss
-from ..columns.bounds import NO_LIMITS
-from ..columns.markers import Markers
+from ...selection import Calibration
+from ...selection.likelihoods import discrete_intervals, log_variances_of, strictly_inside
+from ...selection.suspects import Suspects, is_unexplained
+from ...storage.records import stored
+from ...tables.bounds import NO_LIMITS
+from ...tables.markers import Markers
 from ..penalised.row_ridge import RowRidge
-from ..selection import Calibration
-from ..selection.likelihoods import discrete_intervals, log_variances_of, strictly_inside
-from ..selection.suspects import Suspects, is_unexplained
 from .candidates import PreparedRows, blocks
 from .categories.model import Categories
 from .constraints.censoring import Censoring
@@ -42,6 +43,11 @@ class _GappyRows(NamedTuple):
     cut_off: Mask
 
 
+@stored(
+    "table_model",
+    "columns model calibration loss weights screen suspects "
+    "categories limits censoring relations extent markers",
+)
 @dataclass(frozen=True, eq=False)
 class TableModel:
     """A fitted table model, with the scaling that returns its fills to the caller's units.

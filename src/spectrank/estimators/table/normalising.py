@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ...checks import Floats, Integers, Mask
+from ...storage.records import stored
 
 _KNOTS = 33  # Even in the normal score, so the tails get as many as the middle.
 STRENGTH = 0.5  # Full normal scores would bend the linear relations between columns too far.
@@ -39,6 +40,7 @@ class _ColumnMaps:
         return np.interp(inside + self._shifts[cols], self._knots, self._images) + beyond
 
 
+@stored("normalising_transform", "knots images")
 @dataclass(frozen=True, eq=False)
 class NormalisingTransform:
     """A map of each column to a standardised average of its values and their normal scores.

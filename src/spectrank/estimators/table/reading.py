@@ -9,9 +9,9 @@ from ...checks import Floats, Mask
 from ...errors import FallbackWarning, warn
 from ...kernels.threads import serial_blas
 from ...losses import Loss
-from ..columns.frames import Table
-from ..columns.limits import GapLimits
-from ..columns.markers import warn_of_markers
+from ...tables.frames import Table
+from ...tables.limits import GapLimits
+from ...tables.markers import warn_of_markers
 from .filling import Answer
 from .model import TableModel
 from .rows import TableRows

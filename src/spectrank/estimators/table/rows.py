@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...checks import Floats, Integers, Mask
-from ..columns.limits import GapLimits
+from ...tables.limits import GapLimits
 from .weights import CellWeights, part
 
 

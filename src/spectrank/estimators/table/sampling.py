@@ -10,8 +10,8 @@ from scipy.special import ndtr
 from ...checks import Floats, Integers
 from ...kernels.threads import serial_blas
 from ...losses import SQUARED, Likelihood
-from ..columns.bounds import NO_LIMITS
-from ..selection.copies import copied_rows
+from ...selection.copies import copied_rows
+from ...tables.bounds import NO_LIMITS
 from .bootstrap import BootstrapMixture, has_enough_rows
 from .candidates import DesignedModel, MixtureModel, blocks
 from .choosing import affords_mixtures

@@ -7,10 +7,11 @@ import numpy as np
 
 from ...checks import Floats, Integers, Mask
 from ...errors import logger
+from ...selection import suspects
+from ...selection.suspects import ResidualTail, size_counts
 from ...solvers.options import FitOptions
-from ..columns.frames import moments
-from ..selection import suspects
-from ..selection.suspects import ResidualTail, size_counts
+from ...storage.records import stored
+from ...tables.frames import moments
 from .candidates import FactorModel, blocks
 from .trials import fit_factors
 from .weights import CellWeights, part
@@ -49,6 +50,7 @@ def judged_columns(numbers: Floats) -> Mask:
     return (counts >= _FEWEST_CELLS) & (ties.max(axis=0) < suspects.POINT_MASS * counts)
 
 
+@stored("detector", "means units loadings noise scales limit")
 @dataclass(frozen=True, eq=False)
 class Detector:
     """A Gaussian factor model of the columns, by which each cell is judged given its row's others.
@@ -122,6 +124,7 @@ class Detector:
         return out
 
 
+@stored("screen", "ranges detector")
 @dataclass(frozen=True, eq=False)
 class Screen:
     """The rule that marks a row's suspect cells.

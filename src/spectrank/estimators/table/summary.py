@@ -10,9 +10,10 @@ import numpy as np
 from ...checks import Floats, Integers, Mask
 from ...errors import CellError, FallbackWarning, warn
 from ...operators import Entries
-from ..columns.bounds import support_limits
-from ..columns.frames import moments
-from ..columns.kinds import Number
+from ...storage.records import stored
+from ...tables.bounds import support_limits
+from ...tables.frames import moments
+from ...tables.kinds import Number
 
 _FARTHEST = 1e60  # Standard deviations. Their squares must stay finite.
 _LINKING_ROWS = 1000  # So few mostly show that all the columns are linked.
@@ -45,6 +46,7 @@ def _labels(linking: Mask) -> Integers:
     return Entries.from_mask(linking).groups()[1]
 
 
+@stored("column_summary", "means scales counts groups limits whole least kinds")
 @dataclass(frozen=True, eq=False)
 class ColumnSummary:
     """The training table's columns. Each array has an item for each, and `limits` has two.

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...checks import Floats, Integers, Mask
+from ...selection.copies import copied_rows
+from ...selection.explanations import explained
+from ...selection.suspects import LEAST_RATIO
 from ...solvers.options import FitOptions
-from ..selection.copies import copied_rows
-from ..selection.explanations import explained
-from ..selection.suspects import LEAST_RATIO
 from .screening import Screen, judged_columns, searched
 from .weights import CellWeights
 

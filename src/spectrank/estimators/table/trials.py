@@ -10,13 +10,13 @@ import numpy as np
 from ...checks import Floats
 from ...kernels.devices import device_namespace
 from ...kernels.sparse import by_row_and_column
+from ...selection import Candidate, HeldOut, Race
+from ...selection.likelihoods import likeliest_dispersion
 from ...solvers.learned.initial_state import InitialState
 from ...solvers.learned.mixture import Mixture
 from ...solvers.learned.mixture_em import Shrinkage, Splitter, fit_mixtures
 from ...solvers.learned.rank_selection import FactorFit, learn_factors
 from ...solvers.options import FitOptions
-from ..selection import Candidate, HeldOut, Race
-from ..selection.likelihoods import likeliest_dispersion
 from .candidates import FactorModel, MixtureModel
 from .design.design import DesignPlan
 from .diagnostics import has_normal_columns, has_spectral_gap, linear_share, most_sure_factors

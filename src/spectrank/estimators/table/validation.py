@@ -11,9 +11,9 @@ import numpy as np
 from ...checks import Floats, Integers, Mask
 from ...errors import logger
 from ...kernels.devices import device_namespace
+from ...selection import WANTED_FOR_STACKING, Fold, HeldOut, table_folds
 from ...solvers.options import FitOptions
-from ..columns.frames import moments
-from ..selection import WANTED_FOR_STACKING, Fold, HeldOut, table_folds
+from ...tables.frames import moments
 from .candidates import PreparedRows, RowModel, designed
 from .design.design import Design, DesignPlan
 from .design.level_scores import CodedRows

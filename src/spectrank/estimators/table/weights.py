@@ -8,8 +8,9 @@ import numpy as np
 
 from ...checks import Floats, Mask
 from ...kernels.sparse import CompressedRows
-from ..columns.recall import first_rows, recalled
-from ..selection.weights import WeightUnits
+from ...selection.weights import WeightUnits
+from ...storage.records import stored
+from ...tables.recall import first_rows, recalled
 
 # A cell is too vague for a mixture if its error has this share of its column's variance, and also
 # this many times that of the column's median cell.
@@ -65,6 +66,7 @@ def _on(weights: Floats, function: Any) -> Any:
     return function(weights)
 
 
+@stored("fitted_weights", "units least hashes rows")
 @dataclass(frozen=True, eq=False)
 class FittedWeights:
     """What a fit keeps of its weights, for the rows that it is later given without any.

@@ -15,8 +15,8 @@ from ...checks import Floats, Integers, Mask
 from ...errors import FallbackWarning, warn
 from ...operators import Entries
 from ...operators.terms.tensor import check_tensor_size
+from ...selection import slice_counts
 from ...wording import counted, listing
-from ..selection import slice_counts
 
 _FEWEST_SLICES = 3  # For their own scatter to say how far another slice may lie from their mean.
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from ...checks import Floats, Integers
 from ...kernels.modes import along
+from ...selection import Calibration, HeldOut, run_labels
 from ...solvers.tensor.learner import GapRuns
-from ..selection import Calibration, HeldOut, run_labels
 from .learning import WeightedFills
 
 _FEWEST_IN_A_SLICE = 5  # Held-out cells or runs, on average. With fewer, its scale is noise.

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from ...checks import Floats, Mask
 from ...errors import collected_warnings, warn
 from ...losses import SQUARED, Likelihood
+from ...selection.likelihoods import likeliest_dispersion, strictly_inside
+from ...selection.suspects import Suspects, is_unexplained
 from ...solvers.options import FitOptions
 from ...solvers.tensor.path import checked_weights
+from ...tables.bounds import parse_bounds
 from ..base import LEARNED, SpectralEstimator
-from ..columns.bounds import parse_bounds
-from ..selection.likelihoods import likeliest_dispersion, strictly_inside
-from ..selection.suspects import Suspects, is_unexplained
 from .arrays import GappyArray
 from .filling import TensorFill
 from .fitting import ScaledFill, TensorProblem

@@ -10,17 +10,23 @@ from scipy.special import ndtri
 from ...checks import Floats, Integers, Mask
 from ...kernels.unfolding import Unfolding
 from ...losses import SQUARED, Likelihood, Loss
+from ...selection import Calibration
+from ...selection.likelihoods import discrete_intervals
+from ...selection.suspects import Suspects
 from ...solvers.tensor.compression import compressed
+from ...storage.records import stored
 from ...tucker import Tucker
-from ..selection import Calibration
-from ..selection.likelihoods import discrete_intervals
-from ..selection.suspects import Suspects
 
 _ROUNDING = 1e-6  # Of the data's mean: about what float32 keeps.
 _FAINTEST = 1e-4  # Of the data's standard deviation: the learners resolve no weaker direction.
 _BEYOND_NOISE = 1.2  # A margin over the edge of the noise's spectrum, since the noise is estimated.
 
 
+@stored(
+    "tensor_fill",
+    "values error_scales centre scale limits calibration fingerprint description "
+    "n_iter converged loss dispersion suspects unobserved weights_fingerprint origin",
+)
 @dataclass(frozen=True, eq=False)
 class TensorFill:
     """A fitted tensor: each cell's fill is `centre + scale * values`.

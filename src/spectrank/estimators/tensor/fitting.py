@@ -11,11 +11,11 @@ from ...checks import Floats, Mask
 from ...errors import logger
 from ...kernels.modes import along
 from ...losses import SQUARED, Likelihood, Logistic, Loss
+from ...selection import Calibration, HeldOut, find_runs, tensor_folds
+from ...selection.likelihoods import FEWEST_COUNTS, as_counts, possible_likelihood, scored_by
 from ...solvers.options import FitOptions
 from ...solvers.tensor.learner import TrainingTensor
-from ..columns.bounds import support_limits
-from ..selection import Calibration, HeldOut, find_runs, tensor_folds
-from ..selection.likelihoods import FEWEST_COUNTS, as_counts, possible_likelihood, scored_by
+from ...tables.bounds import support_limits
 from .error_scales import error_scales, weighted_mean
 from .learning import FitSummary, WeightedFills, learn_tensor
 from .scaling import Scaling

@@ -14,11 +14,11 @@ from ... import checks
 from ...checks import Floats
 from ...kernels.threads import serial_blas
 from ...losses import SQUARED, Loss
+from ...selection.likelihoods import loss_in_words
+from ...selection.suspects import ListsSuspects, Suspects
 from ...solvers.tensor.path import checked_weights
 from ...spectra import Penalty
 from ..base import all_or_nothing
-from ..selection.likelihoods import loss_in_words
-from ..selection.suspects import ListsSuspects, Suspects
 from .arrays import GappyArray
 from .estimation import TensorEstimation
 from .filling import TensorFill, principal_tucker

@@ -13,13 +13,13 @@ from ...kernels.arrays import namespace
 from ...kernels.devices import device_namespace, require_memory
 from ...losses import SQUARED, Likelihood
 from ...operators.terms.misfit import Misfit
+from ...selection import Candidate, Fold, Race, is_setback, run_labels, stacked
 from ...solvers.driver import State, drive
 from ...solvers.options import FitOptions
 from ...solvers.tensor.annealing import AnnealedLowRank
 from ...solvers.tensor.learner import Iterate, Learner, TrainingTensor
 from ...solvers.tensor.message_passing import Kronecker, RootKronecker, Smooth
 from ..penalised.measured import scored
-from ..selection import Candidate, Fold, Race, is_setback, run_labels, stacked
 
 _MOST_STEPS = 2000  # A backstop. Annealing reaches its lowest threshold in 130 steps that cool.
 _GAIN = 0.996  # A smaller fall in the squared error, even over many steps, is not worth them.

@@ -9,9 +9,9 @@ from scipy.special import ndtri
 from ...checks import Floats
 from ...errors import logger
 from ...losses import SQUARED
+from ...selection import Candidate, HeldOut, run_labels, stacked
 from ...solvers.options import FitOptions
-from ..columns.amounts import Amounts
-from ..selection import Candidate, HeldOut, run_labels, stacked
+from ...tables.amounts import Amounts
 from .fitting import ScaledFill, TensorProblem
 from .learning import FitSummary, WeightedFills
 

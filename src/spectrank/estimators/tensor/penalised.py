@@ -13,6 +13,7 @@ from ...losses.shifted import Shifted
 from ...operators import Entries
 from ...operators.terms.misfit import Misfit
 from ...result import Result
+from ...selection import NOTHING_HELD_OUT, Candidate, Fold, HeldOut, Race
 from ...solvers.convex.algorithm import SolveOptions
 from ...solvers.convex.path import warn_if_unconverged
 from ...solvers.options import FitOptions
@@ -23,7 +24,6 @@ from ...tucker import Tucker
 from ..penalised.measured import scored
 from ..penalised.search import WEAKEST, PenaltyAt
 from ..penalised.tuning import UNVALIDATED, as_member, other_paths
-from ..selection import NOTHING_HELD_OUT, Candidate, Fold, HeldOut, Race
 from .fitting import ScaledFill, TensorProblem
 from .learning import FitSummary, WeightedFills
 

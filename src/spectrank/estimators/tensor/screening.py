@@ -9,10 +9,10 @@ import numpy as np
 from ...checks import Floats, Mask
 from ...errors import logger
 from ...kernels.modes import along
+from ...selection import slice_counts, suspects
+from ...selection.suspects import ResidualTail, size_counts
+from ...tables.markers import markers_among
 from ...tucker import Tucker
-from ..columns.markers import markers_among
-from ..selection import slice_counts, suspects
-from ..selection.suspects import ResidualTail, size_counts
 from .filling import principal_tucker
 from .fitting import ScaledFill, TensorProblem
 

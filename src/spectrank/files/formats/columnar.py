@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ...estimators.columns.levels import with_items, without_views
+from ...tables.levels import with_items, without_views
 from ..numbers.parsing import as_floats
 from ..source import Source, damaged
 from .grid import Body, Change, Grid, flags, is_text

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...checks import Floats, Integers, Mask
-from ...estimators.columns.kinds import Category
+from ...tables.kinds import Category
 from ..numbers.precision import Precision
 
 HEAD_ROWS = 200  # Rows examined to find the layout: room for titles, and a sample of the data.

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...estimators.columns.kinds import Category, Ordered
+from ...tables.kinds import Category, Ordered
 from ..numbers.parsing import is_numeric
 
 # Their readers trust these over the file's own types, and do without them.

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...checks import Floats, Mask
 from ...kernels.linalg import eigh, svd
+from ...storage.records import stored
 from ..numerics.truncated_normal import log_density, truncated_moments
 from .soft_limit import SoftLimit
 
@@ -46,6 +47,7 @@ class RowPosterior(NamedTuple):
     cavity: Floats
 
 
+@stored("censored_factors", "means loadings noise soft_limit")
 @dataclass(frozen=True, eq=False)
 class CensoredFactors:
     """Rows are `means` + z @ `loadings`.T + noise with the variances `noise`, for z ~ N(0, I)."""

@@ -6,12 +6,14 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from ...checks import Floats, Integers
+from ...storage.records import stored
 from ..numerics.truncated_normal import log_density
 
 _LEAST_WIDTH, _MOST_WIDTH, _LONGEST_STEP = 0.02, 10.0, 0.3  # In the columns' standard units.
 _LEAST_SPREAD = 0.05  # Of the columns' limits about their mean.
 
 
+@stored("soft_limit", "limits width chance spread")
 @dataclass(frozen=True, eq=False)
 class SoftLimit:
     """A value x goes missing with probability `chance` + (1 - `chance`) Phi((limit - x) / `width`).

@@ -11,6 +11,7 @@ import numpy as np
 from ...checks import Floats
 from ...kernels.arrays import Namespace, namespace, on_host, times, to_device, to_device_of
 from ...kernels.linalg import column_dots, combine, eigh, inner
+from ...storage.records import stored
 
 _MOST_COMPONENTS = 256  # Each sweep costs ids x components x rank, which this keeps minor.
 _INITIAL_FRACTION = 0.5  # Of the variance, put down to a group of features before any evidence.
@@ -18,6 +19,7 @@ _SHRINKAGE = 0.3  # A few dozen slopes cannot fix their covariance, so it leans 
 _LEAST_VARIANCE = 1e-14  # Near float64's rounding at unit size; it keeps covariances invertible.
 
 
+@stored("principal_components", "mean loadings")
 @dataclass(frozen=True, eq=False)
 class PrincipalComponents:
     """The map from a group of features to their centred principal components.
@@ -43,6 +45,7 @@ class PrincipalComponents:
         return times(features - to_device_of(features, self.mean), self.loadings)
 
 
+@stored("factor_prior", "has_bias covariance intercept slopes slope_covariances")
 @dataclass(frozen=True, eq=False)
 class FactorPrior:
     """The Gaussian prior on each row's (or column's) vector x: its factors, then any bias.

@@ -15,6 +15,7 @@ from scipy.special import gammaln, logsumexp
 
 from ...checks import Floats
 from ...kernels.gaps import AnyRows, RowsByPattern, padded_precisions
+from ...storage.records import stored
 
 NEGLIGIBLE = 1e-3  # A smaller responsibility is dropped, so that the kernel can skip its row.
 
@@ -41,6 +42,7 @@ class Expectation(NamedTuple):
         return cls(odds, scales, log_odds, float(np.sum(best + np.log(totals))))
 
 
+@stored("mixture", "proportions means degrees_of_freedom", covariances="scale_matrices")
 @dataclass(frozen=True, eq=False)
 class Mixture:
     """A finite mixture of multivariate Student distributions (Peel and McLachlan, 2000).

@@ -8,12 +8,14 @@ from ...checks import Floats
 from ...kernels.arrays import on_host, to_device_of
 from ...kernels.linalg import padded
 from ...kernels.sparse import Pair, Rows
+from ...storage.records import stored
 from .initial_state import leading_right_vectors
 
 _MOST_DIRECTIONS = 48  # Six SIMD vectors. Later directions cost as much, and are mostly noise.
 _IDS_PER_DIRECTION = 8  # So that each slope of the prior has several ids to be learned from.
 
 
+@stored("pattern_features", "projection count_range")
 @dataclass(frozen=True, eq=False)
 class PatternFeatures:
     """The map from a row's set of observed columns to regressors for its prior.

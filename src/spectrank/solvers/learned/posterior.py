@@ -10,11 +10,13 @@ from ...checks import Floats, Integers
 from ...kernels.arrays import Namespace, contiguous, namespace
 from ...kernels.devices import require_memory
 from ...kernels.linalg import aligned_empty, padded_width
+from ...storage.records import stored
 
 _BLOCK_ITEMS = 1 << 18  # The moments gathered for this many numbers stay in the cache.
 _GPU_COPIES = 2  # A GPU also holds each row's sum of the other side's packed moments.
 
 
+@stored("posterior", "moments noise_weights")
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """The variational posterior of each row of one side of a factor model.

@@ -12,6 +12,7 @@ from ...kernels.arrays import ranking_loops
 from ...kernels.linalg import padded
 from ...kernels.sparse import CompressedRows
 from ...kernels.threads import over_ranges, piece_count
+from ...storage.records import stored
 from .filter import Choices, Filter, unit_row
 
 _FEW_ROWS = 4  # Fewer would leave most of a vector's lanes idle.
@@ -22,6 +23,7 @@ def _arrays(matrix: Any) -> tuple[Integers, Integers, Floats]:
     return matrix.indptr, matrix.indices, matrix.values
 
 
+@stored("column_filter", "weights table")
 @dataclass(frozen=True, eq=False)
 class ColumnFilter(Filter):
     """The form for few columns: a `table` of what each says of every other."""
@@ -44,6 +46,7 @@ class ColumnFilter(Filter):
         return "the exact filter"
 
 
+@stored("row_filter", "weights indptr indices values inverse inputs ridges leverages")
 @dataclass(frozen=True, eq=False)
 class RowFilter(Filter):
     """The form for few rows, in which a row's scores are a mix of all the fitted rows.

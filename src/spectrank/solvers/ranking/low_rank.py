@@ -10,6 +10,7 @@ from ...checks import Floats, Integers
 from ...kernels.arrays import ranking_loops
 from ...kernels.linalg import eigh, inner, padded, qr
 from ...kernels.sparse import CompressedRows
+from ...storage.records import stored
 from .filter import Choices, Filter
 
 _PANEL = 32  # Directions are multiplied so many at a time, to keep more of a block in the cache.
@@ -17,6 +18,7 @@ _COLD_STEPS, _WARM_STEPS = 4, 2
 _LEAST_REST = 0.02  # Of 1 - d. A column that has a direction to itself would only amplify noise.
 
 
+@stored("low_rank_filter", "weights basis gains factors")
 @dataclass(frozen=True, eq=False)
 class LowRankFilter(Filter):
     """The form for many rows and many columns.

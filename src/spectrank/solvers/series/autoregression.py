@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from ...checks import Floats, Integers
+from ...storage.records import stored
 from .interpolation import interpolated
 
 # A gap is also drawn, this weakly, to its interpolated value, so that no root can explode.
 _ANCHOR, _FARTHEST = 1e-3, 100.0
 
 
+@stored("autoregression", "lags counts slopes intercepts covariances")
 @dataclass(frozen=True, eq=False)
 class Autoregression:
     """Each row is its intercept, plus each lagged row times its slopes, plus Gaussian noise.

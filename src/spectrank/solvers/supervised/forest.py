@@ -9,6 +9,7 @@ import numpy as np
 
 from ...checks import Floats, Integers
 from ...kernels.threads import over_ranges, piece_count
+from ...storage.records import stored
 
 _IN_BAG, _MOST_IN_BAG = 0.7, 12_000  # A tree's share of the rows, and what 16 bits can index.
 _FEWEST_TRIES = 4
@@ -16,6 +17,7 @@ _EVEN_SHARE = 0.25  # Of the chances, so that no feature is lost for good.
 _WORK_PER_VOTE, _MOST_PIECES = 200, 8  # The first is in multiplications.
 
 
+@stored("forest", "nodes thresholds starts targets classes leaf_sizes")
 @dataclass(frozen=True, eq=False)
 class Forest:
     """Trees, as `tree_loops` describes them, laid end to end. Tree k's nodes begin at `starts[k]`.

@@ -8,6 +8,7 @@ from scipy.special import log_softmax, softmax
 
 from ...checks import Floats, Integers
 from ...kernels.linalg import svd
+from ...storage.records import stored
 
 _MOST_STEPS, _MOST_HALVINGS, _SETTLED = 25, 8, 1e-3  # The last is a move in the log odds.
 _LEAST_RIDGE, _MOST_RIDGE, _INTERCEPT_RIDGE = 1e-2, 1e5, 1e-2  # Separable classes need the first.
@@ -15,6 +16,7 @@ _SHARED = 1.0  # A feature's own ridge is shrunk to the common one by this many 
 _MOST_ROOT_ITEMS = 1 << 18  # A larger posterior is not kept, and its draws are all its mode.
 
 
+@stored("multinomial", "coefficients roots")
 @dataclass(frozen=True, eq=False)
 class Multinomial:
     """A Gaussian posterior of each class's coefficients, the last of which is an intercept.

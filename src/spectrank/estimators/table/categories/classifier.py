@@ -9,7 +9,8 @@ from scipy.special import log_softmax, softmax
 from ....checks import Floats, Integers
 from ....solvers.supervised.forest import Forest, ForestGrower
 from ....solvers.supervised.multinomial import Multinomial, fit_multinomial, fit_ordinal
-from ...columns.kinds import Category, Ordered
+from ....storage.records import stored
+from ....tables.kinds import Category, Ordered
 
 _MOST_CLASSES = 256  # Rarer levels share the last. A tree keeps a label in one byte.
 _MOST_ROWS, _MOST_VOTES = 60_000, 1 << 22  # The second is rows x classes.
@@ -22,6 +23,7 @@ _STACKING_STEPS = 60
 _POWER_PRIOR = 0.4  # The standard deviation of the log of the power.
 
 
+@stored("classifier", "counts classes regressions forest weights power unshrunk")
 @dataclass(frozen=True, eq=False)
 class Classifier:
     """A weighted average of class probabilities, raised to a `power` that calibrates it.

@@ -8,7 +8,8 @@ import numpy as np
 from ....checks import Floats, Integers
 from ....errors import logger
 from ....kernels.threads import serial_blas
-from ...columns.kinds import GAP, Category
+from ....storage.records import stored
+from ....tables.kinds import GAP, Category
 from ..design.level_scores import CodedRows
 from ..design.row_features import RowFeatures
 from .classifier import Classifier
@@ -17,6 +18,7 @@ _BLOCK_ITEMS = 1 << 20  # Rows x levels.
 _MOST_FITTED = 100_000  # Rows, which is more than a classifier takes.
 
 
+@stored("categories", "positions kinds features classifiers")
 @dataclass(frozen=True, eq=False)
 class Categories:
     """The categories at some `positions` in a table.

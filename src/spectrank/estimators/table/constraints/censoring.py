@@ -16,9 +16,10 @@ from ....solvers.censored.factors import (
     independent_start,
     with_factors,
 )
-from ...columns.frames import moments
-from ...columns.kinds import Amount, Category, Number
-from ...columns.recall import row_hashes
+from ....storage.records import stored
+from ....tables.frames import moments
+from ....tables.kinds import Amount, Category, Number
+from ....tables.recall import row_hashes
 from ..candidates import blocks
 from ..design.level_scores import CodedRows, LevelCoding, LevelScores
 from ..rows import TableRows
@@ -32,6 +33,7 @@ _OTHERS_NATS = 3.0  # The most that the other columns may say for or against one
 _SAME_UNITS = 0.8  # Columns whose log spreads vary by less are taken to be in one unit.
 
 
+@stored("censored_scale", "is_log means scales")
 @dataclass(frozen=True, eq=False)
 class CensoredScale:
     """The units in which the model sees each column: a value, or its log, less a mean over a scale.
@@ -77,6 +79,7 @@ class CensoredScale:
         return CensoredRows(table, beside(ends), beside(tight & ~is_soft), beside(is_soft))
 
 
+@stored("censoring", "scale level_scores factors middles floors counts fingerprint")
 @dataclass(frozen=True, eq=False)
 class Censoring:
     """A Gaussian factor model that knows the limits. It fills only tightly limited cells.

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....checks import Floats, Integers, Mask
-from ...columns.frames import extremes
-from ...columns.kinds import NEARLY_ZERO, Number
+from ....storage.records import stored
+from ....tables.frames import extremes
+from ....tables.kinds import NEARLY_ZERO, Number
 
 _FEW = 4  # The range of about so few values is half that of their distribution.
 _TAIL = 4  # Values. A new one seldom passes the last by twice the span of so many.
 _MOST_ROWS = 5000  # They show how a tail thins out.
 
 
+@stored("extent", "ends fences is_unsigned")
 @dataclass(frozen=True, eq=False)
 class Extent:
     """The span of each fitted column, and the rows that it speaks for.

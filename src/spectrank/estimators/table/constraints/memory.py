@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from ....checks import Floats
-from ...columns.limits import GapLimits
-from ...columns.recall import first_rows, recalled
+from ....storage.records import stored
+from ....tables.limits import GapLimits
+from ....tables.recall import first_rows, recalled
 
 
+@stored("fitted_limits", "are_low hashes rows")
 @dataclass(frozen=True, eq=False)
 class FittedLimits:
     """The limits of the fitted rows that had any.

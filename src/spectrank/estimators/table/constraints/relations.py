@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....checks import Floats, Integers, Mask
+from ....storage.records import stored
 from ..candidates import blocks
 
 _RIDGE, _REFINEMENTS = 1e-9, 2  # The ridge lets sums disagree by their rounding.
@@ -17,6 +18,7 @@ Rounding = Callable[[int, Integers, Floats], Floats]
 """This takes a column's position, some rows and their values, and returns those rounded."""
 
 
+@stored("relations", "columns signs totals tolerances scales floors")
 @dataclass(frozen=True, eq=False)
 class Relations:
     """Sums of each row: `numbers[:, columns] @ signs.T` is `totals`, within `tolerances`.

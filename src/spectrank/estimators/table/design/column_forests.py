@@ -8,8 +8,9 @@ import numpy as np
 from ....checks import Floats, Integers
 from ....errors import logger
 from ....kernels.gaps import RowsByPattern
+from ....selection import Fold, HeldOut
 from ....solvers.supervised.forest import Forest, ForestGrower
-from ...selection import Fold, HeldOut
+from ....storage.records import stored
 from .level_scores import CodedRows
 from .row_features import RowFeatures, fit_gaussian
 
@@ -35,6 +36,7 @@ class _Fills(NamedTuple):
         return cls(np.hstack([moments[0], np.maximum(codes[:, features.uncoded], -1)]), means)
 
 
+@stored("column_forests", "features columns forests weights")
 @dataclass(frozen=True, eq=False)
 class ColumnForests:
     """For some `columns`, a forest of what a Gaussian leaves, and its weight in the fill."""

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ....checks import Floats, Integers
+from ....storage.records import stored
 from .level_scores import CodedRows, LevelCoding, LevelScores
 from .log_scale import LogScale
 
 
+@stored("design", "log_scale level_scores")
 @dataclass(frozen=True, eq=False)
 class Design:
     """The fitted map from standardised columns and codes to what a model sees."""

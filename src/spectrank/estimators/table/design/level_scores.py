@@ -8,7 +8,8 @@ from scipy import sparse
 
 from ....checks import Floats, Integers
 from ....kernels.linalg import eigh, svd
-from ...columns.kinds import Category
+from ....storage.records import stored
+from ....tables.kinds import Category
 
 _FEWEST_ROWS, _LEAST_SHARE = 3, 0.001  # A rarer level is pooled with the other rare ones.
 _MOST_DIRECTIONS = 8  # Of the level means of one category.
@@ -41,6 +42,7 @@ class _Pooling(NamedTuple):
     levels: int
 
 
+@stored("level_scores", "categories scores")
 @dataclass(frozen=True, eq=False)
 class LevelScores:
     """For each of some `categories`, a row of `scores` for each of its levels."""

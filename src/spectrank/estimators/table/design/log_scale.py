@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....checks import Floats
+from ....storage.records import stored
 
 # Past this many times the greatest value the scale is linear, so no extrapolation can explode.
 _KNEE = math.log(3)
@@ -14,6 +15,7 @@ _ROUNDING = 1e-14  # Of a column's mean: what standardising has left of a tiny v
 _VAGUER = 9.0  # A model with this many times the variance of the log scale's begins to give way.
 
 
+@stored("log_scale", "origins means scales ranges")
 @dataclass(frozen=True, eq=False)
 class LogScale:
     """A map of some standardised columns to the standardised logarithms of their amounts.

@@ -10,6 +10,7 @@ from ....kernels.gaps import RowsByPattern
 from ....kernels.linalg import svd
 from ....solvers.learned.mixture import Mixture
 from ....solvers.learned.mixture_em import Shrinkage, fit_mixture
+from ....storage.records import stored
 from ..normalising import NormalisingTransform
 from .level_scores import CodedRows, LevelCoding, LevelScores, level_sums
 
@@ -19,6 +20,7 @@ _MOST_ROWS, _STEPS = 3000, 8  # For the Gaussian, whose fills need only be rough
 _FALSE_ALARMS = 0.05  # The columns that are expected to look telling by chance.
 
 
+@stored("row_features", "columns loadings transform level_scores gaussian uncoded")
 @dataclass(frozen=True, eq=False)
 class RowFeatures:
     """The map from standardised numbers and codes to the features of one column.
