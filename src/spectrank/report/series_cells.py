@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..checks import Floats, Integers
-from ..estimators.series.timeline import Timeline
 from ..selection import Missingness
+from ..selection.gap_runs import held_out_runs
 from ..solvers.series.interpolation import interpolated
+from ..tables.time.timeline import Timeline
 from .table_cells import TableCells
 
 _WANTED = 1500  # Hidden cells. They come in runs, so they say less than scattered ones.
@@ -28,7 +29,7 @@ class SeriesCells(TableCells):
 
     def folds(self, seed: int) -> list[Integers]:
         seen = ~np.isnan(self._numbers)
-        if not (folds := self._timeline.held_out_runs(seen, self._is_plain_gap, _WANTED, seed)):
+        if not (folds := held_out_runs(self._timeline, seen, self._is_plain_gap, _WANTED, seed)):
             return super().folds(seed)
         self.hidden_on = "runs"
         return [np.flatnonzero(fold[seen]) for fold in folds]

@@ -10,7 +10,6 @@ from sklearn.base import clone
 from ..checks import Floats, Integers
 from ..estimators.log.completion import MatrixCompletion
 from ..estimators.series.imputer import TimeSeriesImputer
-from ..estimators.series.stamps import column_of
 from ..estimators.table.base import TableImputer
 from ..estimators.tensor.arrays import GappyArray
 from ..estimators.tensor.imputer import TensorImputer
@@ -18,6 +17,7 @@ from ..tables.frames import Table
 from ..tables.kinds import Number, declared_kinds
 from ..tables.limits import GapLimits
 from ..tables.plain import PlainTable
+from ..tables.time.stamps import column_of
 from .cells import ArrayCells, LogCells, TestableCells
 from .series_cells import SeriesCells
 from .stretches import SeriesLabels, stretches

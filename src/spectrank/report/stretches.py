@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..checks import Floats, Integers
-from ..estimators.series.timeline import Timeline
+from ..tables.time.timeline import Timeline
 
 _MOST_SERIES, _MOST_STEPS = 16, 160  # More would not be legible.
 

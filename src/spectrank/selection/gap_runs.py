@@ -4,11 +4,20 @@ import numpy as np
 
 from ..checks import Integers, Mask
 from ..solvers.series.interpolation import neighbours
+from ..tables.time.timeline import Timeline
 
 _SHARE, _MOST_COPIES = 0.1, 60  # Of the observed cells; and of the real gaps, to reach that.
 _MOST_FOLDS, _FOLDS_IF_TINY, _TINY = 5, 10, 60
 _USUAL_RUN = 6  # With no real gap to copy, a mixture of cells, runs and rows stands in.
 _PANEL = 8  # With so many columns, a gap at the end of one is copied to others.
+
+
+def held_out_runs(timeline: Timeline, seen: Mask, gaps: Mask, wanted: int, seed: int) -> list[Mask]:
+    """Return `series_folds` of a table's `seen` cells, in the shape of its `gaps`."""
+    packed = timeline.packed()  # Copies of the gaps would be wasted on absent rows.
+    grids = packed.gridded(seen, False), packed.gridded(gaps, False)
+    folds = series_folds(*grids, packed.ages, wanted, seed)
+    return [packed.tabled(fold, np.zeros(seen.shape, bool)) for fold in folds]
 
 
 def series_folds(seen: Mask, gaps: Mask, ages: Integers, wanted: int, seed: int) -> list[Mask]:

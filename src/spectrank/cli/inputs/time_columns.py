@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from ...checks import Floats
 from ...errors import warn
-from ...estimators.series.clock import Stamps
-from ...estimators.series.stamps import TIME_WORDS
 from ...files.formats.grid import as_text, is_text
 from ...files.sheet import Sheet
 from ...files.times import DAY, Times, read_times
 from ...tables.kinds import name_words
+from ...tables.time.clock import Stamps
+from ...tables.time.stamps import TIME_WORDS
 from ...wording import listing
 
 # The calendar's parts in numeric columns, each with its least and its greatest value.

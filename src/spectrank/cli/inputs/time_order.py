@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from ...checks import Integers
 from ...errors import collected_warnings, warn
-from ...estimators.series.clock import Clock, Stamps
-from ...estimators.series.timeline import Timeline
 from ...files.formats.grid import as_text
 from ...files.sheet import Sheet, loose
 from ...files.spellings import distinct_texts, group_spellings
 from ...report.stretches import SeriesLabels
+from ...tables.time.clock import Clock, Stamps
+from ...tables.time.timeline import Timeline
 from ..job import Job
 from ..request import Request
 from .roles import UNSELECTED, SheetRoles

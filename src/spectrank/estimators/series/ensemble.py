@@ -7,8 +7,8 @@ import numpy as np
 
 from ...checks import Floats, Integers
 from ...storage.records import stored
+from ...tables.time.timeline import Timeline
 from .members import SeriesModel
-from .timeline import Timeline
 
 _VAGUER = 3.0  # A model with this many times the leader's variance begins to give way to it.
 

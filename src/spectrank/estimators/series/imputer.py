@@ -15,6 +15,9 @@ from ...tables.frames import Table, moments
 from ...tables.kinds import Kind
 from ...tables.levels import plain_level
 from ...tables.limits import GapLimits
+from ...tables.time.schedule import Schedule, listed
+from ...tables.time.stamps import position_of, usual_time
+from ...tables.time.timeline import Timeline
 from ..table import filling
 from ..table.base import TableImputer
 from ..table.estimation import FittedTable
@@ -27,9 +30,6 @@ from .bridging import bridge_events
 from .ensemble import SeriesEnsemble
 from .learning import learn_series
 from .planning import planned
-from .schedule import Schedule, listed
-from .stamps import position_of, usual_time
-from .timeline import Timeline
 
 
 @dataclass(repr=False, eq=False)

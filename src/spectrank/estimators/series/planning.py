@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...checks import Floats, Mask
+from ...selection.gap_runs import held_out_runs
 from ...solvers.series.estimation import Prior
 from ...solvers.series.seasons import has_memory, seasons
-from .timeline import Timeline
+from ...tables.time.timeline import Timeline
 from .trials import MOST_JOINT, Recipe, fitted
 
 _FEWEST_TIMES, _MOST_TIMES, _MOST_CELLS = 3000, 24_000, 1_500_000  # Of the final fit.
@@ -47,7 +48,7 @@ def planned(
     enough = max(_TRIED_CELLS // width, _FEWEST_TIMES, _TRIED_PERIODS * max(periods, default=0))
     short = timeline.window(min(enough, most))
     grid, ages = short.gridded(values), short.ages
-    folds = short.held_out_runs(~np.isnan(values), gaps, _WANTED, seed)
+    folds = held_out_runs(short, ~np.isnan(values), gaps, _WANTED, seed)
     if not folds:
         return None
     quick = Recipe("joint", Prior([[1]])) if width <= MOST_JOINT else Recipe("interpolation")

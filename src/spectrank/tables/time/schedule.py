@@ -7,8 +7,8 @@ import numpy as np
 
 from ...checks import Floats, Integers
 from ...storage.records import stored
-from ...tables.frames import Table
-from ...tables.levels import distinct_items
+from ..frames import Table
+from ..levels import distinct_items
 from .clock import Clock, Stamps
 from .stamps import column_of, stamps_of, stamps_of_items
 from .timeline import Timeline

@@ -7,8 +7,8 @@ import narwhals as nw
 import numpy as np
 
 from ...checks import Floats
-from ...tables.kinds import name_words
 from ...wording import listing
+from ..kinds import name_words
 from .clock import Stamps
 
 TIME_WORDS = {"date", "datetime", "time", "timestamp", "year", "yr", "period", "day", "month"}

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...checks import Integers, Mask
-from ...selection.gap_runs import series_folds
-from ...tables.plain import TimeOrder
+from ..plain import TimeOrder
 from .clock import Clock, Stamps
 
 _BLOCKS = 3  # A long series is sampled in so many stretches.
@@ -86,15 +85,7 @@ class Timeline:
             table[np.ix_(rows, self.columns)] = grid[self.places[rows], 0]
         return table
 
-    def held_out_runs(self, seen: Mask, gaps: Mask, wanted: int, seed: int) -> list[Mask]:
-        """Return `series_folds` of a table's `seen` cells, in the shape of its `gaps`."""
-        own = self._packed()  # Copies of the gaps would be wasted on absent rows.
-        folds = series_folds(
-            own.gridded(seen, False), own.gridded(gaps, False), own.ages, wanted, seed
-        )
-        return [own.tabled(fold, np.zeros(seen.shape, bool)) for fold in folds]
-
-    def _packed(self) -> "Timeline":
+    def packed(self) -> "Timeline":
         """Return the same order without the times that are absent."""
         is_present = np.zeros(len(self.ages), bool)
         is_present[self.places[self.places >= 0]] = True
