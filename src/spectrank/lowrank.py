@@ -10,6 +10,7 @@ from .checks import Floats, Integers, Numbers
 from .kernels.arrays import Namespace, as_array, to_device, weighted
 from .kernels.cells import values_at
 from .storage.records import stored
+from .storage.shapes import expect
 
 
 @stored("low_rank", "U s Vt")
@@ -82,6 +83,10 @@ class LowRank:
 
     def __repr__(self) -> str:
         return f"LowRank(shape={self.shape}, rank={self.rank})"
+
+    def check_shapes(self, rows: int | None, cols: int) -> None:
+        """Raise `ValueError` unless the matrix has this shape. None stands for any length."""
+        expect(self, U=(rows, None), Vt=(None, cols))
 
 
 def factors_to_device(matrix: LowRank, xp: Namespace) -> LowRank:

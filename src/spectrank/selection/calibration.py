@@ -12,6 +12,7 @@ from scipy.special import ndtri, stdtrit
 from ..checks import Floats, Integers
 from ..errors import warn_unconverged
 from ..storage.records import stored
+from ..storage.shapes import expect, expect_optional
 from .scores import HeldOut
 
 _STEPS, _MOST_CELLS = 40, 100_000  # Ample for the fixed point of a few weights.
@@ -156,6 +157,10 @@ class Calibration:
         # Beyond the largest error seen, only an assumed tail can speak.
         tail = max(1, stdtrit(_DOF, (1 + level) / 2) / stdtrit(_DOF, (1 + levels[-1]) / 2))
         return float(np.interp(level, levels, np.append(0, self.quantiles)) * tail)
+
+    def check_shapes(self, components: int | None, columns: int | None) -> None:
+        expect(self, component_weights=(components,), column_scales=(columns,), quantiles=(None,))
+        expect_optional(self, len(self.column_scales), "skews", "tested_variances")
 
 
 def is_setback(validated_mse: float, refitted_mse: float) -> bool:

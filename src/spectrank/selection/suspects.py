@@ -1,12 +1,14 @@
 """The rules by which a value is taken for a gross error, and not for the end of a heavy tail."""
 
 import math
+import sys
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..checks import Floats, Integers, Mask, Numbers
 from ..storage.records import stored
+from ..storage.shapes import expect, expect_within
 
 TRIM = 4.0  # In robust standard deviations. Fits in search of suspects leave out all beyond this.
 MOST_ROUNDS = 8  # Of fitting and trimming. Three or four are usual.
@@ -54,6 +56,13 @@ class Suspects:
         """Put them in order of their errors, in multiples of their `scales`."""
         order = np.argsort(-np.abs(values - expected) / scales, kind="stable")
         return cls(cells[order], values[order], expected[order])
+
+    def check_shapes(self, *shape: int | None) -> None:
+        """Check that they are cells of an array of this shape. None stands for any length."""
+        count = len(self.values)
+        expect(self, cells=(count, len(shape)), values=(count,), expected=(count,))
+        for positions, length in zip(self.cells.T, shape, strict=True):
+            expect_within("suspects.cells", positions, length or sys.maxsize)
 
 
 class ListsSuspects:

@@ -31,6 +31,20 @@ def expect_same(name: str, found: tuple[int, ...], wanted: tuple[int | None, ...
 
 def expect_positions(owner: object, name: str, size: int) -> None:
     """Check that an attribute holds only positions on an axis of this `size`."""
-    values: Any = getattr(owner, name)
+    expect_within(stored_path(owner, name), getattr(owner, name), size)
+
+
+def expect_within(name: str, values: Any, size: int) -> None:
+    """Check one array of positions, which a message calls `name`."""
     if values.dtype.kind not in "iu" or ((values < 0) | (values >= size)).any():
-        raise ValueError(f"{stored_path(owner, name)} must hold positions below {size}")
+        raise ValueError(f"{name} must hold positions below {size}")
+
+
+def expect_compressed(owner: Any, rows: int, cols: int) -> None:
+    """Check the `indptr` and the `indices` of a sparse matrix of this shape."""
+    indptr = owner.indptr
+    expect(owner, indptr=(rows + 1,), indices=(int(indptr[-1]),))
+    expect_positions(owner, "indptr", len(owner.indices) + 1)
+    expect_positions(owner, "indices", cols)
+    if indptr[0] or (indptr[1:] < indptr[:-1]).any():
+        raise ValueError(f"{stored_path(owner, 'indptr')} must ascend from 0")

@@ -12,6 +12,7 @@ from ...checks import Floats
 from ...kernels.arrays import Namespace, namespace, on_host, times, to_device, to_device_of
 from ...kernels.linalg import column_dots, combine, eigh, inner
 from ...storage.records import stored
+from ...storage.shapes import expect, expect_same
 
 _MOST_COMPONENTS = 256  # Each sweep costs ids x components x rank, which this keeps minor.
 _INITIAL_FRACTION = 0.5  # Of the variance, put down to a group of features before any evidence.
@@ -43,6 +44,9 @@ class PrincipalComponents:
     def __call__(self, features: Floats) -> Floats:
         """Return a design matrix: orthogonal columns, whose mean squares sum to 1 in the fit."""
         return times(features - to_device_of(features, self.mean), self.loadings)
+
+    def check_shapes(self) -> None:
+        expect(self, loadings=(len(self.mean), None))
 
 
 @stored("factor_prior", "has_bias covariance intercept slopes slope_covariances")
@@ -149,3 +153,12 @@ class FactorPrior:
         root, whiten = prior._roots
         energy += count * np.log(root.diagonal()).sum() + np.vdot(whiten @ scatter, whiten) / 2
         return prior, float(energy)
+
+    def check_shapes(self, rank: int, widths: list[int]) -> None:
+        """Check a prior on `rank` factors, whose design matrices have these `widths`."""
+        size = rank + self.has_bias
+        expect(self, covariance=(size, size), intercept=(size,))
+        groups = zip(self.slopes, self.slope_covariances, widths, strict=True)
+        for slopes, covariance, width in groups:
+            expect_same("factor_prior.slopes", slopes.shape, (width, size))
+            expect_same("factor_prior.slope_covariances", covariance.shape, (size, size))

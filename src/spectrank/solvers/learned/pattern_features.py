@@ -9,6 +9,7 @@ from ...kernels.arrays import on_host, to_device_of
 from ...kernels.linalg import padded
 from ...kernels.sparse import Pair, Rows
 from ...storage.records import stored
+from ...storage.shapes import expect
 from .initial_state import leading_right_vectors
 
 _MOST_DIRECTIONS = 48  # Six SIMD vectors. Later directions cost as much, and are mostly noise.
@@ -57,3 +58,6 @@ class PatternFeatures:
         sums = entries.indicator().multiply(projection)
         coordinates = sums[:, :width] / np.sqrt(np.maximum(counts, 1))[:, None]
         return np.hstack([self.log_counts(counts), coordinates])
+
+    def check_shapes(self, columns: int, features: int) -> None:
+        expect(self, projection=(columns, features - 1))

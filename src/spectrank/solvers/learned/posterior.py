@@ -11,6 +11,7 @@ from ...kernels.arrays import Namespace, contiguous, namespace
 from ...kernels.devices import require_memory
 from ...kernels.linalg import aligned_empty, padded_width
 from ...storage.records import stored
+from ...storage.shapes import expect
 
 _BLOCK_ITEMS = 1 << 18  # The moments gathered for this many numbers stay in the cache.
 _GPU_COPIES = 2  # A GPU also holds each row's sum of the other side's packed moments.
@@ -108,6 +109,9 @@ class Posterior:
             means = np.vecdot(own[:, self._mean_positions()], means)
             out[block] = np.vecdot(own, moments) - means**2
         return np.maximum(out, 0)
+
+    def check_shapes(self, count: int, rank: int) -> None:
+        expect(self, moments=(count, (rank + 2) * (rank + 3) // 2), noise_weights=(count,))
 
 
 def swapped_positions(rank: int) -> tuple[Integers, Floats, Integers]:

@@ -13,6 +13,7 @@ from ...kernels.linalg import padded
 from ...kernels.sparse import CompressedRows
 from ...kernels.threads import over_ranges, piece_count
 from ...storage.records import stored
+from ...storage.shapes import expect, expect_compressed
 from .filter import Choices, Filter, unit_row
 
 _FEW_ROWS = 4  # Fewer would leave most of a vector's lanes idle.
@@ -44,6 +45,9 @@ class ColumnFilter(Filter):
     @property
     def name(self) -> str:
         return "the exact filter"
+
+    def check_shapes(self, rows: int, cols: int) -> None:
+        expect(self, weights=(cols,), table=(cols, cols))
 
 
 @stored("row_filter", "weights indptr indices values inverse inputs ridges leverages")
@@ -109,6 +113,13 @@ class RowFilter(Filter):
     @property
     def name(self) -> str:
         return "the exact filter"
+
+    def check_shapes(self, rows: int, cols: int) -> None:
+        expect_compressed(self, rows, cols)
+        expect(self, values=self.indices.shape, inverse=(rows, rows), ridges=(rows,))
+        expect(self, weights=(cols,), inputs=(cols,), leverages=(cols,))
+        if self.indices.dtype != np.uint32:
+            raise ValueError("row_filter.indices must be uint32")
 
 
 def _over_rows(matrix: Any, loop: Any, *arguments: Any) -> None:

@@ -69,6 +69,10 @@ class Filter(ABC):
     def name(self) -> str:
         """This is the form, in words."""
 
+    @abstractmethod
+    def check_shapes(self, rows: int, cols: int) -> None:
+        """Check the arrays against a log of this shape."""
+
 
 def unit_row(column: int) -> CompressedRows:
     """Return one row, with a 1 in this column."""

@@ -11,6 +11,7 @@ from ...kernels.arrays import ranking_loops
 from ...kernels.linalg import eigh, inner, padded, qr
 from ...kernels.sparse import CompressedRows
 from ...storage.records import stored
+from ...storage.shapes import expect
 from .filter import Choices, Filter
 
 _PANEL = 32  # Directions are multiplied so many at a time, to keep more of a block in the cache.
@@ -69,6 +70,11 @@ class LowRankFilter(Filter):
     def with_factors(self, choices: Choices) -> "LowRankFilter":
         factors = choices.sides[0].multiply(padded(self.basis, np.float32))
         return replace(self, factors=np.ascontiguousarray(factors[:, : len(self.gains)]))
+
+    def check_shapes(self, rows: int, cols: int) -> None:
+        expect(self, weights=(cols,), basis=(cols, len(self.gains)))
+        if self.factors is not None:
+            expect(self, factors=(rows, len(self.gains)))
 
 
 class Spectrum(NamedTuple):
