@@ -17,6 +17,7 @@ from ...operators.terms.misfit import Misfit
 from ...result import Result
 from ...spectra import MirrorMap, Penalty
 from ...storage.records import stored
+from ...storage.shapes import expect
 from .measured import Measured
 
 if TYPE_CHECKING:
@@ -165,6 +166,10 @@ class RowRidge:
         weights = misfit.weighted(np.ones((1, len(cols))))
         rows = Misfit(misfit.loss, misfit.y[None], weights)
         return reweighted(rows, offsets, basis, ridges)[0] * np.append(self.refit_ratios, 1)
+
+    def check_shapes(self, columns: int) -> None:
+        rank = len(self.ridges)
+        expect(self, basis=(columns, rank), ridges=(rank,), refit_ratios=(rank,))
 
 
 def count_components(*counts: Integers) -> Floats:
