@@ -224,7 +224,7 @@ def test_the_model_holds_no_entries_but_still_recommends(fitted, tmp_path):
     assert fitted.recommend([3, 5], 4) == expected
     sr.save(fitted, tmp_path / "model.npz")
     loaded = sr.load(tmp_path / "model.npz")
-    assert not loaded.log_.seen.indices.size
+    assert not loaded._model.seen.indices.size
     assert loaded.recommend([3, 5], 4, seen=cut(SMALL[IDS], 9)) == expected
     with pytest.raises(ValueError, match="does not hold the seen cells"):
         loaded.recommend(3)

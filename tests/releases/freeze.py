@@ -10,7 +10,7 @@ import joblib
 from sklearn.pipeline import make_pipeline
 
 import spectrank as sr
-from spectrank.estimators.saved.names import ESTIMATORS, RECORDS
+from spectrank.storage.records import ESTIMATORS, RECORDS
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import released_interface as interface

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,12 +24,23 @@ from ..solvers.exact import least_rank
 from ..solvers.options import FitOptions
 from ..spectra import MirrorMap, Penalty
 from ..storage.checkpoints import NO_CHECKPOINT, Stage
+from ..storage.shapes import expect
+from ..storage.state import from_pickled, to_pickled
 from .penalised.measured import Measured
 from .penalised.stopping import MAPS, sized_map, stopped_early
 from .penalised.trials import CrossValidation
 from .penalised.tuning import FAMILIES, Choice, choose
 
 LEARNED = "learned"
+
+# The stored names of what several estimators hold, for `stored_estimator`.
+INPUTS = {
+    "feature_names": "feature_names_in_",
+    "n_features": "n_features_in_",
+    "column_labels": "column_labels_",
+}
+ANY_FIT = {"penalty": "penalty_", "validation_rmse": "validation_rmse_", "result": "result_"}
+MATRIX_FIT = ANY_FIT | INPUTS | {"max_rank": "max_rank_"}
 
 _SPELLINGS = {name.replace("_", ""): name for name in (*FAMILIES, *MAPS)}
 
@@ -37,16 +49,31 @@ class Estimator(BaseEstimator):
     """The base of every estimator: its seed, and its state under the names that outlast it."""
 
     random_state: Any
+    n_features_in_: int
+
+    def check_shapes(self) -> None:
+        """Raise `ValueError`, naming the array, unless the fitted arrays agree with each other."""
+        if hasattr(self, "feature_names_in_"):
+            expect(self, feature_names_in_=(self.n_features_in_,))
+
+    def _saved_attributes(self) -> dict[str, Any]:
+        """Return the attributes for a model file or a pickle, in a new dictionary.
+
+        An estimator may replace items in it, to save less than it holds. It may be unfitted.
+        """
+        return dict(vars(self))
 
     def __getstate__(self) -> dict[str, Any]:
-        from .saved.state import to_pickled  # It imports every estimator.
-
-        return to_pickled(self, super().__getstate__())
+        return to_pickled(self, self._saved_attributes())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from .saved.state import from_pickled
-
         super().__setstate__(from_pickled(self, state))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Copy the whole fitted state, of which the default would copy only what is saved."""
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__setstate__(deepcopy(to_pickled(self, self.__dict__), memo))
+        return twin
 
     def __copy__(self) -> Self:
         """Share the fitted state, which the default would rebuild as for a pickle."""

@@ -16,8 +16,10 @@ from ..selection import NOTHING_HELD_OUT
 from ..solvers.driver import drive
 from ..solvers.numerics.factors import as_svd
 from ..solvers.robust import METHOD, ClippedProjections
+from ..storage.records import stored_estimator
+from ..storage.shapes import expect_same, expect_within
 from ..wording import counted, listing
-from .base import LEARNED, SpectralEstimator, all_or_nothing
+from .base import LEARNED, MATRIX_FIT, SpectralEstimator, all_or_nothing
 from .tensor.arrays import GappyArray
 
 _MAX_ITER = 2000  # A backstop. Tens are usual, and hundreds where most cells are gaps.
@@ -27,6 +29,7 @@ _FARTHEST = 1e30  # Times the typical size. Float32 holds it, and it is as gross
 _GPU_COPIES = 5  # Of the matrix, with the temporaries of a step.
 
 
+@stored_estimator(**MATRIX_FIT, errors="_errors")
 @dataclass(repr=False, eq=False)
 class RobustPCA(SpectralEstimator):
     """Splits a matrix into a low-rank part, gross errors in a few cells, and any small noise.
@@ -104,6 +107,15 @@ class RobustPCA(SpectralEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def check_shapes(self) -> None:
+        super().check_shapes()
+        self.low_rank_.check_shapes(None, self.n_features_in_)
+        rows, cols, values = self._errors
+        for name, items in ("rows", rows), ("cols", cols), ("values", values):
+            expect_same(f"errors.{name}", np.shape(items), (len(values),))
+        expect_within("errors.rows", rows, self.low_rank_.shape[0])
+        expect_within("errors.cols", cols, self.n_features_in_)
 
 
 def _typical_sizes(values: Floats, seen: Mask) -> Floats:

@@ -1,20 +1,22 @@
 """Model files: a NumPy .npz archive with a JSON header, and no pickle. See docs/models.md."""
 
 import os
+from importlib import import_module
 from typing import Any, BinaryIO
 
 from sklearn.utils.validation import check_is_fitted
 
 from .. import __version__
 from ..estimators.base import Estimator
-from ..estimators.saved.migrations import VERSION, NewerFormatError, check_version, migrated
-from ..estimators.saved.names import ESTIMATORS, OPTIONAL, SCHEMA, check_shapes
-from ..estimators.saved.state import fitted_attributes, fitted_record, stored_name
 from ..kernels.devices import device_namespace
 from ..storage.atomic import whole_file
-from ..storage.records import DAMAGE, Archive, Record
+from ..storage.migrations import VERSION, NewerFormatError, check_version, migrated
+from ..storage.records import DAMAGE, ESTIMATORS, Archive, Record, Stored
+from ..storage.state import SCHEMA, fitted_attributes, fitted_record, stored_name
 
 FORMAT = "spectrank model"
+
+_OPTIONAL = {"feature_names", "column_labels"}  # Only a fit to a frame has them.
 
 
 def save(model: Estimator, path: str | os.PathLike[str]) -> None:
@@ -27,10 +29,10 @@ def write_model(model: Estimator, stream: BinaryIO) -> None:
     """Write a fitted estimator to an open stream."""
     kind = stored_name(model)
     if kind is None or ESTIMATORS[kind].cls is not type(model):
-        raise TypeError(f"save takes a {' or a '.join(ESTIMATORS)}, got {type(model).__name__}")
+        raise TypeError(f"save takes one of spectrank's own estimators, got {type(model).__name__}")
     check_is_fitted(model)
     archive, settings = Archive(), model.get_params(deep=False)
-    fitted = fitted_record(kind, model.__dict__).fields
+    fitted = fitted_record(kind, model._saved_attributes()).fields
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -73,14 +75,24 @@ def _restore(header: dict[str, Any], archive: Archive, name: object) -> Estimato
     check_version(version, f"{name}, from {writer}," if writer else name)
     fields = {key: archive.decode(value) for key, value in header["fitted"].items()}
     fitted = migrated(Record(header["estimator"], fields), version)
-    stored = ESTIMATORS[fitted.kind]
-    if absent := stored.attributes.keys() - OPTIONAL - fitted.fields.keys():
+    stored = _imported_estimator(fitted.kind)
+    if absent := stored.attributes.keys() - _OPTIONAL - fitted.fields.keys():
         raise ValueError(f"it lacks {', '.join(sorted(absent))}")
-    check_shapes(fitted)
     settings = {
         key: SCHEMA.from_records(migrated(archive.decode(value), version))
         for key, value in header["settings"].items()
     }
     model: Estimator = stored.cls(**settings)
     model.__dict__.update(fitted_attributes(fitted))
+    model.check_shapes()
     return model
+
+
+def _imported_estimator(name: str) -> Stored:
+    """Import the estimator with this public name, and so the classes that it can hold."""
+    package = import_module("..", __package__)
+    if name in package.__all__:
+        getattr(package, name)
+    if name not in ESTIMATORS:
+        raise ValueError(f"there is no estimator called {name!r}")
+    return ESTIMATORS[name]

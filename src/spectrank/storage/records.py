@@ -57,6 +57,9 @@ class Stored:
 RECORDS: dict[str, Stored] = {}
 """These are the stored classes of the modules that have been imported, by their stored names."""
 
+ESTIMATORS: dict[str, Stored] = {}
+"""These are the estimators that have been imported, likewise."""
+
 
 def stored(kind: str, names: str = "", /, **renamed: str) -> Callable[[type[T]], type[T]]:
     """Declare the name under which a class is saved, and its saved attributes as in `Stored`.
@@ -72,9 +75,23 @@ def stored(kind: str, names: str = "", /, **renamed: str) -> Callable[[type[T]],
     return declare
 
 
+def stored_estimator(**attributes: str) -> Callable[[type[T]], type[T]]:
+    """Declare an estimator's fitted state, as `stored_name="attribute"`.
+
+    It is saved under its public name. Its module must import every class that it can hold, since
+    loading imports nothing else.
+    """
+
+    def declare(cls: type[T]) -> type[T]:
+        ESTIMATORS[cls.__name__] = Stored(cls, **attributes)
+        return cls
+
+    return declare
+
+
 def stored_path(owner: object, attribute: str) -> str:
     """Return what a file calls one of an object's attributes, as in "mixture.covariances"."""
-    for kind, row in RECORDS.items():
+    for kind, row in (RECORDS | ESTIMATORS).items():
         if row.cls is type(owner):
             names = {own: name for name, own in row.attributes.items()}
             return f"{kind}.{names.get(attribute, attribute)}"

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...checks import Floats, Integers, Mask
 from ...storage.records import stored
+from ...storage.shapes import expect
 from ...tables.ids import Id, Vocabulary
 
 ANY_GROUP = -1  # For an id with no entries, which is cut off from nothing.
@@ -42,6 +43,10 @@ class Axis:
         names = "factors", "biases", "counts", "groups"
         joined = (np.concatenate([getattr(self, name), getattr(new, name)]) for name in names)
         return Axis(replace(self.vocabulary, ids=ids), *(items[order] for items in joined))
+
+    def check_shapes(self, rank: int) -> None:
+        each = (len(self.vocabulary.ids) + 1,)
+        expect(self, factors=(*each, rank), biases=each, counts=each, groups=each)
 
 
 def apart(row_groups: Integers, col_groups: Integers) -> Mask:

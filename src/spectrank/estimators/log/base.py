@@ -25,9 +25,9 @@ UNSEEN = ("warn", "ignore", "nan", "error")
 
 
 class LogEstimator:
-    """The base of `MatrixCompletion` and `Ranker`, whose fitted model is `log_`."""
+    """The base of `MatrixCompletion` and `Ranker`, whose fitted model is `_model`."""
 
-    log_: Any
+    _model: Any
     unseen: str
 
     _unknown_rows = "get a typical row's list"
@@ -81,13 +81,13 @@ class LogEstimator:
 
     @property
     def _vocabularies(self) -> tuple[Vocabulary, Vocabulary]:
-        if not hasattr(self, "log_"):  # The check itself takes as long as a short list.
+        if not hasattr(self, "_model"):  # The check itself takes as long as a short list.
             check_is_fitted(self)
-        return self.log_.vocabularies
+        return self._model.vocabularies
 
     def _candidates(self, ids: Any) -> Candidates:
         if ids is None:
-            return self.log_.every_column
+            return self._model.every_column
         cols = self._positions(by_col := self._vocabularies[1], ids, "candidates", "are left out")
         return Candidates.of(np.unique(cols[cols >= 0]), len(by_col.ids))
 
@@ -108,7 +108,7 @@ class LogEstimator:
         return coded
 
     def _seen_by(self, rows: Integers, seen: Any) -> SeenCells:
-        model = self.log_
+        model = self._model
         sources = [pairs for pairs in (self._fitted_pairs, seen) if pairs is not None]
         if not (model.seen.complete or sources):
             raise ValueError(
@@ -135,7 +135,7 @@ class LogEstimator:
         # A copy is safe from a later fit, and need not carry what a prediction does not use.
         model: Any = copy(self)
         model.result_ = model._fitted_pairs = None
-        model.log_ = self.log_.for_pairs()
+        model._model = self._model.for_pairs()
         return tuple(answered(pairs, partial(getattr(model, method), **options), names, kind))
 
     def _check_names(self, pairs: Any) -> None:

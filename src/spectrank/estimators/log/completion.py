@@ -21,9 +21,10 @@ from ...selection.suspects import ListsSuspects, Suspects
 from ...spectra import MirrorMap, Penalty
 from ...storage.atomic import Location
 from ...storage.checkpoints import NO_CHECKPOINT, check_folder
+from ...storage.records import stored_estimator
 from ...tables.bounds import parse_bounds
 from ...tables.ids import Vocabulary, is_lazy
-from ..base import LEARNED, all_or_nothing
+from ..base import LEARNED, MATRIX_FIT, all_or_nothing
 from .axis import Axis
 from .base import UNSEEN
 from .estimation import JOINT, CompletionEstimation
@@ -36,6 +37,7 @@ from .seen import SeenCells
 from .updating import with_entries
 
 
+@stored_estimator(**MATRIX_FIT, model="_model")
 @dataclass(repr=False, eq=False)
 class MatrixCompletion(CompletionQueries, ListsSuspects, RegressorMixin, CompletionEstimation):
     """Predicts a cell as a mean, a row bias, a column bias and a low-rank term.
@@ -139,7 +141,7 @@ class MatrixCompletion(CompletionQueries, ListsSuspects, RegressorMixin, Complet
             row_groups, col_groups = entries.groups()
             self._warn_of_structure(pairs, entries.shape, len(np.unique(col_groups)))
             fit, lone, ill_fitted, median = self._resisting(entries, features, self._options(stage))
-            self.log_ = model = CompletionModel(
+            self._model = model = CompletionModel(
                 mean=fit.offsets.mean,
                 unit=fit.unit,
                 rows=Axis.of(by_row.vocabulary, fit.rows, entries.counts[0], row_groups),
@@ -155,7 +157,7 @@ class MatrixCompletion(CompletionQueries, ListsSuspects, RegressorMixin, Complet
                 weight_units=fit.weight_units,
             )
             if marker := either(lone, ill_fitted, model.values, median):
-                self.log_ = replace(model, suspects=listed(entries, marker, model.values))
+                self._model = replace(model, suspects=listed(entries, marker, model.values))
         return self
 
     def _check_request(self, pairs: Any, has_features: bool, checkpoint: Location | None) -> None:
@@ -192,7 +194,7 @@ class MatrixCompletion(CompletionQueries, ListsSuspects, RegressorMixin, Complet
         which keep their features. An entry in an unseen column is left out, with a warning.
         """
         self._check_names(pairs)
-        model = self.log_
+        model = self._model
         row_ids, col_ids, values, weights = observations(pairs, values, sample_weight)
         model.loss.check_values(values := self._within_support(model.loss, values), "values")
         if row_features is not None and not model.row_encoding.names:
@@ -210,11 +212,11 @@ class MatrixCompletion(CompletionQueries, ListsSuspects, RegressorMixin, Complet
         kept, twin = np.flatnonzero(model.rows.counts[known] == 0), copy(self)
         with serial_blas():
             if (is_added := ~is_new & (cols >= 0)).any():
-                twin.log_ = with_entries(model, cells.take(is_added))
+                twin._model = with_entries(model, cells.take(is_added))
             if len(kept):
                 ids = Vocabulary([new.vocabulary.ids[at] for at in kept], "row")
                 own = cells.take(is_new & (cols >= 0))._replace(rows=new_rows)
-                twin.log_ = twin.log_.with_rows(ids, own, new.numbers[kept])
+                twin._model = twin._model.with_rows(ids, own, new.numbers[kept])
         return twin
 
     def _id_name(self, axis: int) -> Any:
@@ -238,31 +240,37 @@ class MatrixCompletion(CompletionQueries, ListsSuspects, RegressorMixin, Complet
     def model_(self) -> str:
         learned = f"factors of rank {self.rank_} with learned priors"
         fit = learned if self.penalty_ == LEARNED and not self.is_exact else super().model_
-        return fit + loss_in_words(self.loss_, len(self.log_.suspects.values))
+        return fit + loss_in_words(self.loss_, len(self._model.suspects.values))
 
     @property
     def loss_(self) -> Loss:
-        return self.log_.loss
+        return self._model.loss
 
     @property
     def outliers_(self) -> Array:
-        rows, cols = self.log_.suspects.cells.T
+        rows, cols = self._model.suspects.cells.T
         ids = self.row_ids_[rows], self.col_ids_[cols]
         kind = np.result_type(*ids) if ids[0].dtype.kind == ids[1].dtype.kind else object
         return np.column_stack([side.astype(kind) for side in ids])
 
     @property
     def _suspects(self) -> Suspects:
-        return self.log_.suspects
+        return self._model.suspects
 
     @property
     def mean_(self) -> float:
-        return self.log_.mean
+        return self._model.mean
 
     @property
     def row_biases_(self) -> Floats:
-        return self.log_.rows.biases[:-1]
+        return self._model.rows.biases[:-1]
 
     @property
     def col_biases_(self) -> Floats:
-        return self.log_.cols.biases[:-1]
+        return self._model.cols.biases[:-1]
+
+    def check_shapes(self) -> None:
+        super().check_shapes()
+        estimate = self.result_.estimate
+        self._model.check_shapes(*estimate.shape)
+        estimate.check_shapes(None, int(np.count_nonzero(self._model.cols.counts)))

@@ -85,6 +85,16 @@ class FittedSide:
         both = side.posterior().joined(guessed)
         return cls(both.take(order), design, side.prior, side.degrees_of_freedom)
 
+    def check_shapes(self, ids: int, rank: int, others: int) -> None:
+        """Check a side of so many `ids`, which was fitted against so many `others`."""
+        groups = self.design.components
+        self.posterior.check_shapes(ids + 1, rank)
+        self.design.pattern.check_shapes(others, len(groups[0].mean))
+        for group in groups:
+            group.check_shapes()
+        widths = [group.loadings.shape[1] for group in groups if group.loadings.size]
+        self.prior.check_shapes(rank, widths)
+
 
 @stored("factor_posterior", "rows cols noise_variance")
 @dataclass(frozen=True, eq=False)

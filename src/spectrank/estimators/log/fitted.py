@@ -228,6 +228,22 @@ class CompletionModel:
         groups[rows[groups[rows] != labels]] = ANY_GROUP
         return groups
 
+    def check_shapes(self, fitted_rows: int, fitted_cols: int) -> None:
+        """Check a model whose fit had entries for so many ids. It may know of more."""
+        rows, cols = (len(vocabulary.ids) for vocabulary in self.vocabularies)
+        rank = self.rows.factors.shape[1]
+        self.rows.check_shapes(rank)
+        self.cols.check_shapes(rank)
+        self.seen.check_shapes(rows, cols)
+        self.suspects.check_shapes(rows, cols)
+        if isinstance(self.inference, RowRidge):
+            self.calibration.check_shapes(components=3, columns=1)
+            self.inference.check_shapes(cols)
+        else:
+            self.calibration.check_shapes(components=2, columns=1)
+            self.inference.rows.check_shapes(rows, rank, fitted_cols)
+            self.inference.cols.check_shapes(cols, rank, fitted_rows)
+
 
 def most_similar(own: Axis, other: Axis, positions: Integers, n: int) -> Ranked:
     """Rank the other ids of one axis by the cosine between their rows of the low-rank term."""

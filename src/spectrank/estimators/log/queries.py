@@ -21,7 +21,7 @@ from .seen import SeenCells
 class CompletionQueries(LogEstimator):
     """The methods of `MatrixCompletion` that read a fitted model."""
 
-    log_: CompletionModel
+    _model: CompletionModel
     device: str
     bounds: tuple[float | None, float | None] | None
 
@@ -30,7 +30,7 @@ class CompletionQueries(LogEstimator):
         if is_lazy(pairs):
             return self._lazily(pairs, "predict", ["prediction"], float)[0]
         rows, cols, blank = self._answerable(pairs)
-        return np.where(blank, np.nan, self._bounded(self.log_.values(rows, cols)))
+        return np.where(blank, np.nan, self._bounded(self._model.values(rows, cols)))
 
     def predict_interval(self, pairs: Any, level: float = 0.9) -> tuple[Any, Any]:
         """Return `(low, high)`, between which a pair's value lies with probability `level`."""
@@ -38,7 +38,8 @@ class CompletionQueries(LogEstimator):
         if is_lazy(pairs):
             return self._lazily(pairs, "predict_interval", ["low", "high"], float, level=level)
         rows, cols, blank = self._answerable(pairs)
-        ends = self.log_.intervals(rows, cols, self._bounded(self.log_.values(rows, cols)), level)
+        centres = self._bounded(self._model.values(rows, cols))
+        ends = self._model.intervals(rows, cols, centres, level)
         low, high = np.where(blank, np.nan, self._bounded(ends))
         return low, high
 
@@ -54,17 +55,17 @@ class CompletionQueries(LogEstimator):
         A score is the cosine between two rows of the low-rank term, so biases play no part.
         """
         check_is_fitted(self)
-        return _similar(self.log_.rows, self.log_.cols, row_ids, "row_ids", n)
+        return _similar(self._model.rows, self._model.cols, row_ids, "row_ids", n)
 
     def similar_columns(self, col_ids: Any, n: int = 10) -> Any:
         """Return for columns what `similar_rows` does for rows."""
         check_is_fitted(self)
-        return _similar(self.log_.cols, self.log_.rows, col_ids, "col_ids", n)
+        return _similar(self._model.cols, self._model.rows, col_ids, "col_ids", n)
 
     def _best_columns(
         self, rows: Integers, among: Candidates, n: int, seen: SeenCells | None
     ) -> Ranked:
-        ranked = self.log_.best_columns(rows, among, n, seen, device_namespace(self.device))
+        ranked = self._model.best_columns(rows, among, n, seen, device_namespace(self.device))
         return ranked if self.bounds is None else ranked.mapped(self._bounded)
 
     def _bounded(self, values: Floats) -> Floats:
@@ -73,7 +74,7 @@ class CompletionQueries(LogEstimator):
     def _locate(self, pairs: Any) -> tuple[Integers, Integers, Mask]:
         """Return positions, with -1 for an unseen id, and whether the data bear on each pair."""
         check_is_fitted(self)
-        (row_ids, col_ids), model = id_columns(pairs), self.log_
+        (row_ids, col_ids), model = id_columns(pairs), self._model
         self._check_names(pairs)
         rows = model.rows.vocabulary.positions(row_ids)
         cols = model.cols.vocabulary.positions(col_ids)

@@ -9,6 +9,7 @@ from ...checks import Floats, Integers
 from ...kernels.arrays import is_on_gpu, ranking_loops
 from ...operators.terms.observed import InMemory, Observed
 from ...storage.records import stored
+from ...storage.shapes import expect_compressed
 
 
 @stored("seen_cells", "indptr indices complete")
@@ -54,3 +55,6 @@ class SeenCells:
         owners = np.repeat(np.arange(len(rows)), lengths)
         offsets = starts - np.cumsum(lengths) + lengths
         return owners, self.indices[offsets[owners] + np.arange(len(owners))]
+
+    def check_shapes(self, rows: int, cols: int) -> None:
+        expect_compressed(self, rows + 1, cols)

@@ -12,6 +12,7 @@ from ...checks import Floats, Integers
 from ...kernels.sparse import CompressedRows
 from ...solvers.ranking.filter import Filter
 from ...storage.records import stored
+from ...storage.shapes import expect
 from ...tables.ids import Vocabulary
 from ..log.ranking import Candidates, Ranked, top
 from ..log.seen import SeenCells
@@ -158,3 +159,9 @@ class RankingModel:
         parts[(cols == column) | (sizes == 0)] = -np.inf
         at, scores = top(lambda _: parts[None], 1, self.precedence[cols], n)
         return Ranked(cols[at], scores)
+
+    def check_shapes(self) -> None:
+        rows, cols = len(self.rows.ids), len(self.cols.ids)
+        self.seen.check_shapes(rows, cols)
+        expect(self, strengths=self.seen.indices.shape, popularity=(cols,), precedence=(cols,))
+        self.filter.check_shapes(rows, cols)

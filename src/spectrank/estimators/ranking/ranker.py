@@ -10,8 +10,9 @@ import scipy.sparse
 from ... import checks
 from ...checks import Integers
 from ...kernels.sparse import CompressedRows, by_row_and_column
+from ...storage.records import stored_estimator
 from ...tables.ids import id_columns, is_lazy
-from ..base import Estimator, all_or_nothing
+from ..base import INPUTS, Estimator, all_or_nothing
 from ..log.base import UNSEEN, LogEstimator, known_positions, lists_for
 from ..log.ranking import Candidates, Ranked, Ranking
 from ..log.seen import SeenCells
@@ -20,6 +21,7 @@ from .learning import learn_ranking
 from .model import RankingModel
 
 
+@stored_estimator(**INPUTS, validation_ndcg="validation_ndcg_", model="_model")
 @dataclass(repr=False, eq=False)
 class Ranker(LogEstimator, Estimator):
     """Ranks a log's columns by what each row will choose, with a filter that it tunes itself.
@@ -65,8 +67,8 @@ class Ranker(LogEstimator, Estimator):
             raise ValueError("liked needs the pairs' values")
         with all_or_nothing(self), ExitStack() as stack:
             coded = self._coded(pairs, values, None, stack)
-            self.log_: RankingModel
-            self.log_, self.validation_ndcg_ = learn_ranking(coded, liked, self._seed())
+            self._model: RankingModel
+            self._model, self.validation_ndcg_ = learn_ranking(coded, liked, self._seed())
         return self
 
     def recommend_for(
@@ -86,7 +88,7 @@ class Ranker(LogEstimator, Estimator):
             candidates, exclude_seen: As in `recommend`.
         """
         n, by_col = checks.whole("n", n, 1), self._vocabularies[1]
-        cols, model = self._positions(by_col, column_ids, "column_ids", "are left out"), self.log_
+        cols, model = self._positions(by_col, column_ids, "column_ids", "are left out"), self._model
         values = np.full(len(cols), model.grading.threshold) if values is None else values
         if len(values := checks.finite_vector("values", np.atleast_1d(values))) != len(cols):
             raise ValueError(
@@ -101,7 +103,7 @@ class Ranker(LogEstimator, Estimator):
     def similar_columns(self, column_ids: Any, n: int = 10) -> Any:
         """Return, for each column, the `n` others that choosing it alone most suggests."""
         cols = known_positions(by_col := self._vocabularies[1], column_ids, "column_ids")
-        sizes, model = np.ones(len(cols), np.float32), self.log_
+        sizes, model = np.ones(len(cols), np.float32), self._model
         baskets = CompressedRows(np.arange(len(cols) + 1), cols.astype(np.uint32), sizes)
         ranked = model.best_for(baskets, model.every_column, checks.whole("n", n, 1), True)
         return lists_for(column_ids, ranked, by_col)
@@ -112,7 +114,7 @@ class Ranker(LogEstimator, Estimator):
         Their `.scores` are what they add, and over all its entries they sum to that score. `seen`
         is as in `recommend`. After a fit on a cluster, every entry counts as a strong choice.
         """
-        (by_row, by_col), model = self._vocabularies, self.log_
+        (by_row, by_col), model = self._vocabularies, self._model
         rows = known_positions(by_row, row_id, "row_id")
         if len(rows) != 1 or len(cols := known_positions(by_col, column_id, "column_id")) != 1:
             raise ValueError("explain takes one row id and one column id")
@@ -133,20 +135,24 @@ class Ranker(LogEstimator, Estimator):
             fate = "score 0" if found else "get the columns' popularity"
             found.append(self._positions(vocabulary, ids, "pairs", fate))
         is_blank = (np.minimum(*found) < 0) & (self.unseen == "nan")
-        return np.where(is_blank, np.nan, self.log_.values(*found))
+        return np.where(is_blank, np.nan, self._model.values(*found))
 
     def _best_columns(
         self, rows: Integers, among: Candidates, n: int, seen: SeenCells | None
     ) -> Ranked:
-        return self.log_.best_columns(rows, among, n, seen)
+        return self._model.best_columns(rows, among, n, seen)
 
     @property
     def model_(self) -> str:
-        return f"{self.log_.filter.name}, with {self.log_.settings.words}"
+        return f"{self._model.filter.name}, with {self._model.settings.words}"
 
     @property
     def popularity_(self) -> Integers:
-        return self.log_.popularity
+        return self._model.popularity
+
+    def check_shapes(self) -> None:
+        super().check_shapes()
+        self._model.check_shapes()
 
 
 def ones_for(pairs: Any) -> Any:

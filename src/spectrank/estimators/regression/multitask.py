@@ -12,13 +12,16 @@ from ... import checks
 from ...checks import Floats
 from ...errors import FallbackWarning, warn
 from ...operators import MultiTask
+from ...storage.records import stored_estimator
+from ...storage.shapes import expect
 from ...tables.frames import moments
 from ...tables.names import validated
 from ...wording import listing
-from ..base import all_or_nothing
+from ..base import MATRIX_FIT, all_or_nothing
 from .base import SensingRegressor
 
 
+@stored_estimator(**MATRIX_FIT, coefficients="coef_", intercept="intercept_")
 @dataclass(repr=False, eq=False)
 class MultiTaskRegressor(SensingRegressor):
     """The regressions Y = X @ coef_.T + intercept_, with a low-rank `coef_`.
@@ -107,6 +110,12 @@ class MultiTaskRegressor(SensingRegressor):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+    def check_shapes(self) -> None:
+        super().check_shapes()
+        tasks = np.shape(self.intercept_)
+        expect(self, coef_=(*tasks, self.n_features_in_))
+        self.result_.estimate.check_shapes(self.n_features_in_, tasks[0] if tasks else 1)
 
 
 def _targets(y: Any, samples: int) -> Floats:

@@ -11,10 +11,12 @@ from ...checks import Numbers
 from ...losses import SQUARED
 from ...operators import Dense, Operator
 from ...operators.terms.choice import observed_part
-from ..base import all_or_nothing
+from ...storage.records import stored_estimator
+from ..base import MATRIX_FIT, all_or_nothing
 from .base import SensingRegressor
 
 
+@stored_estimator(**MATRIX_FIT, coefficients="coef_", intercept="intercept_")
 @dataclass(repr=False, eq=False)
 class TraceRegressor(SensingRegressor):
     """The regression y_i = sum(conj(A[i]) * coef_) + intercept_, with a low-rank `coef_`.
@@ -87,3 +89,7 @@ class TraceRegressor(SensingRegressor):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
+
+    def check_shapes(self) -> None:
+        super().check_shapes()
+        self.result_.estimate.check_shapes(*self.coef_.shape)

@@ -15,6 +15,7 @@ from ...selection.likelihoods import discrete_intervals
 from ...selection.suspects import Suspects
 from ...solvers.tensor.compression import compressed
 from ...storage.records import stored
+from ...storage.shapes import expect, expect_positions
 from ...tucker import Tucker
 
 _ROUNDING = 1e-6  # Of the data's mean: about what float32 keeps.
@@ -98,6 +99,13 @@ class TensorFill:
             return (np.clip(end, *bounds).astype(dtype) for end in ends)
         shift = self.calibration.quantile(level)
         return (self.restored(bounds, dtype, side * shift) for side in (-1, 1))
+
+    def check_shapes(self, shape: tuple[int, ...]) -> None:
+        expect(self, values=shape, error_scales=shape)
+        expect_positions(self, "unobserved", math.prod(shape))
+        self.calibration.check_shapes(None, None)
+        if self.suspects is not None:
+            self.suspects.check_shapes(*shape)
 
 
 def principal_tucker(filled: Floats, noise: float) -> Tucker:

@@ -18,7 +18,8 @@ from ...selection.likelihoods import loss_in_words
 from ...selection.suspects import ListsSuspects, Suspects
 from ...solvers.tensor.path import checked_weights
 from ...spectra import Penalty
-from ..base import all_or_nothing
+from ...storage.records import stored_estimator
+from ..base import ANY_FIT, all_or_nothing
 from .arrays import GappyArray
 from .estimation import TensorEstimation
 from .filling import TensorFill, principal_tucker
@@ -28,6 +29,7 @@ def _digest(weights: Floats | None) -> str:
     return "" if weights is None else hashlib.sha256(weights.astype("<f8").tobytes()).hexdigest()
 
 
+@stored_estimator(**ANY_FIT, model="_fill", tucker="tucker_")
 @dataclass(repr=False, eq=False)
 class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Fills the gaps in an array, a masked array or an xarray `DataArray`.
@@ -89,7 +91,7 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
         """Call `fit`, then `transform` on the same array."""
         array = GappyArray.read(X)
         self._fit(array, array.weights(cell_weight))
-        return self._rebuilt(array.without(self.fill_.unobserved), self.fill_)
+        return self._rebuilt(array.without(self._fill.unobserved), self._fill)
 
     def transform(self, X: Any, *, cell_weight: Any = None) -> Any:
         """Return `X`, which has the fitted shape, with its gaps filled.
@@ -127,15 +129,15 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
 
     @property
     def model_(self) -> str:
-        return self.fill_.description + loss_in_words(self.loss_, len(self.outlier_values_))
+        return self._fill.description + loss_in_words(self.loss_, len(self.outlier_values_))
 
     @property
     def loss_(self) -> Loss:
-        return self.fill_.loss
+        return self._fill.loss
 
     @property
     def _suspects(self) -> Suspects:
-        return self.fill_.suspects or Suspects.none(self.fill_.values.ndim)
+        return self._fill.suspects or Suspects.none(self._fill.values.ndim)
 
     @property
     def gap_(self) -> float | None:
@@ -143,11 +145,11 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
 
     @property
     def converged_(self) -> bool:
-        return self.fill_.converged
+        return self._fill.converged
 
     @property
     def n_iter_(self) -> int:
-        return self.fill_.n_iter
+        return self._fill.n_iter
 
     def _rebuilt(self, array: GappyArray, fill: TensorFill) -> Any:
         return array.rebuilt(fill.restored(self._bounds(), array.numbers.dtype))
@@ -160,14 +162,14 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
                 f"X has shape {array.seen.shape}, but the fit was to {self.tucker_.shape}; use "
                 "fit_transform"
             )
-        weights, fill = array.weights(cell_weight), self.fill_
+        weights, fill = array.weights(cell_weight), self._fill
         has_same_weights = weights is None or _digest(weights) == fill.weights_fingerprint
         if has_same_weights and array.fingerprint() == fill.fingerprint:
             (array := array.without(fill.unobserved)).warn_of_fallbacks()
             return array, fill
         other = clone(self)
         other._fit(array, weights)
-        return array.without(other.fill_.unobserved), other.fill_
+        return array.without(other._fill.unobserved), other._fill
 
     def _check_settings(self, modes: int) -> None:
         family = self._family()
@@ -191,10 +193,10 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
         with all_or_nothing(self), serial_blas():
             fill, self.validation_rmse_ = self._fitted(array, weights)
             digests = given.fingerprint(), _digest(weights)
-            self.fill_ = replace(
+            self._fill = replace(
                 fill, fingerprint=digests[0], weights_fingerprint=digests[1], unobserved=zeros
             )
-            filled = self.fill_.restored(self._bounds(), array.numbers.dtype)
+            filled = self._fill.restored(self._bounds(), array.numbers.dtype)
             trusted = array.without(
                 np.ravel_multi_index(tuple(self.outliers_.T), filled.shape)
             ).seen
@@ -208,3 +210,7 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         return tags
+
+    def check_shapes(self) -> None:
+        super().check_shapes()
+        self._fill.check_shapes(self.tucker_.shape)

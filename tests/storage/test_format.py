@@ -5,6 +5,8 @@ import dataclasses
 import json
 import pickle
 import pickletools
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +15,10 @@ from numpy.testing import assert_array_equal
 from released_models import CASES, PAIRS, answers
 
 import spectrank as sr
-from spectrank.estimators.saved import migrations
-from spectrank.estimators.saved.names import ESTIMATORS, RECORDS
-from spectrank.storage.records import Record, Schema, Stored
+from spectrank.storage import migrations
+from spectrank.storage.records import ESTIMATORS, RECORDS, Record, Schema, Stored
 
-RELEASE = Path(__file__).parents[2] / "releases/0.1.0"
+RELEASE = Path(__file__).parents[1] / "releases/0.1.0"
 VARIED = [
     *("table-auto", "table-trace", "table-mixtures", "log-features", "log-trace"),
     *("tensor-auto", "tasks-trace", "matrices-trace"),
@@ -154,6 +155,7 @@ def test_a_newer_file_is_refused_by_name(saved):
     [
         (lambda header: header["fitted"].pop("penalty"), "lacks penalty"),
         (lambda header: header.update(version=0), "no format version 0"),
+        (lambda header: header.update(estimator="solve"), "no estimator called 'solve'"),
         (
             lambda header: header["fitted"]["model"]["completion_model"]["cols"]["axis"][
                 "vocabulary"
@@ -161,7 +163,7 @@ def test_a_newer_file_is_refused_by_name(saved):
             r"axis\.factors has shape \(13, \d+\), but .* needs \(12, ",
         ),
     ],
-    ids=["field", "version", "ids"],
+    ids=["field", "version", "estimator", "ids"],
 )
 def test_a_damaged_header_is_refused(saved, change, message):
     rewritten(saved, change)
@@ -196,7 +198,46 @@ def test_a_pickle_keeps_what_a_file_cannot_hold():
 
 def test_a_newer_pickle_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("spectrank.estimators.saved.state.VERSION", 99)
+        patch.setattr("spectrank.storage.state.VERSION", 99)
         content = pickle.dumps(sr.LowRankImputer())
     with pytest.raises(ValueError, match=r"pickle has model format version 99.*upgrade"):
         pickle.loads(content)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "name"),
+    [
+        ("table", "LowRankImputer"),
+        ("series", "TimeSeriesImputer"),
+        ("log", "MatrixCompletion"),
+        ("ranker", "Ranker"),
+        ("tensor", "TensorImputer"),
+        ("tasks", "MultiTaskRegressor"),
+        ("matrices", "TraceRegressor"),
+        ("robust", "RobustPCA"),
+    ],
+)
+def test_loading_imports_one_estimator_and_all_that_it_holds(prefix, name):
+    script = (
+        "import sys, spectrank\n"
+        "from spectrank.storage.records import ESTIMATORS\n"
+        "for path in sys.argv[1:]: spectrank.load(path)\n"
+        "print(*ESTIMATORS)"
+    )
+    paths = RELEASE.parent.glob(f"*/{prefix}-*.npz")
+    run = subprocess.run([sys.executable, "-c", script, *paths], capture_output=True, text=True)
+    assert run.stdout.split() == [name], run.stderr
+
+
+def test_an_estimator_may_save_less_than_it_holds(monkeypatch, tmp_path):
+    def without_score(self):
+        return vars(self) | {"validation_rmse_": None}
+
+    model = sr.load(RELEASE / "log-trace.npz")
+    model.validation_rmse_ = 1.5
+    monkeypatch.setattr(sr.MatrixCompletion, "_saved_attributes", without_score)
+    sr.save(model, tmp_path / "model")
+    for twin in sr.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        assert twin.validation_rmse_ is None
+    for twin in model, copy.copy(model), copy.deepcopy(model):
+        assert twin.validation_rmse_ == 1.5

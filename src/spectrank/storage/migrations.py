@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...storage.records import Record, mapped
+from .records import Record, mapped
 
 # Version 1 stored the class and field names of spectrank 0.1.0. Version 2 writes a record's name in
 # snake case, and these are the names that changed by more than that.

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from ...storage.records import Record, mapped
 from .migrations import FITTED_IN_VERSION_1, VERSION, check_version, migrated
-from .names import ESTIMATORS, SCHEMA
+from .records import ESTIMATORS, RECORDS, Record, Schema, mapped
+
+SCHEMA = Schema(RECORDS)
 
 _TAG = "spectrank_format"
 
