@@ -11,6 +11,7 @@ from ...checks import Floats, Integers, Mask
 from ...errors import collected_warnings, warn
 from ...kernels.threads import serial_blas
 from ...selection.explanations import in_events
+from ...storage.records import stored_estimator
 from ...tables.frames import Table, moments
 from ...tables.kinds import Kind
 from ...tables.levels import plain_level
@@ -18,6 +19,7 @@ from ...tables.limits import GapLimits
 from ...tables.time.schedule import Schedule, listed
 from ...tables.time.stamps import position_of, usual_time
 from ...tables.time.timeline import Timeline
+from ..base import MATRIX_FIT
 from ..table import filling
 from ..table.base import TableImputer
 from ..table.estimation import FittedTable
@@ -32,6 +34,9 @@ from .learning import learn_series
 from .planning import planned
 
 
+@stored_estimator(
+    **MATRIX_FIT, columns="columns_", model="filler_", schedule="schedule_", dynamics="dynamics_"
+)
 @dataclass(repr=False, eq=False)
 class TimeSeriesImputer(TableImputer):
     """Fills the gaps in a table from each row's other cells and from the neighbouring times.

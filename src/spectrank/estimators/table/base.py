@@ -15,6 +15,7 @@ from ...losses import SQUARED, Loss
 from ...selection.copies import copied_rows
 from ...selection.likelihoods import loss_in_words, named_loss
 from ...selection.suspects import ListsSuspects, Suspects
+from ...storage.shapes import expect_positions
 from ...tables.bounds import column_bounds
 from ...tables.frames import Roles, Table
 from ...tables.kinds import Kind, Number
@@ -300,3 +301,8 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def check_shapes(self) -> None:
+        super().check_shapes()
+        expect_positions(self, "columns_", self.n_features_in_)
+        self.result_.estimate.check_shapes(None, len(self.columns_))

@@ -6,9 +6,12 @@ from typing import Any
 
 from ...losses import Loss
 from ...spectra import MirrorMap, Penalty
+from ...storage.records import stored_estimator
+from ..base import MATRIX_FIT
 from .base import TableImputer
 
 
+@stored_estimator(**MATRIX_FIT, columns="columns_", model="filler_")
 @dataclass(repr=False, eq=False)
 class LowRankImputer(TableImputer):
     """Fills the gaps in an array or frame from a model of its standardised columns.
