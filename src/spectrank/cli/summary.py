@@ -106,7 +106,7 @@ def note_ranker(job: Job, model: Ranker, reason: str) -> None:
     job.facts["ranks"], job.facts["suspect_count"], job.facts["suspects"] = True, 0, []
     job.facts["model"] = dict.fromkeys(["loss", "validation_rmse", "gap"]) | {
         "description": model.model_,
-        "rank": model.log_.settings.rank,
+        "rank": model._model.settings.rank,
         "validation_ndcg": ndcg,
         "converged": True,
         "iterations": 0,

@@ -100,7 +100,7 @@ def assess_ranker(model: Ranker, pairs: Any, values: Any, times: Any = None) -> 
     logger.info("testing on hidden pairs")
     started = time.perf_counter()
     fitted = clone(model).fit(np.column_stack([rows, cols])[~hidden], values[~hidden])
-    seconds, fresh, columns = time.perf_counter() - started, fitted.log_, fitted.col_ids_
+    seconds, fresh, columns = time.perf_counter() - started, fitted._model, fitted.col_ids_
     relevant = Relevant.of(rows[is_wanted & hidden], cols[is_wanted & hidden])
     own, scores, row_ndcg = fresh.rows.positions(relevant.rows), [], []
     lists = {

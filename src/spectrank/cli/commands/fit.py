@@ -89,7 +89,7 @@ def fit_log(
     with job.timing("write"):
         write_model(model, stream := io.BytesIO())
     job.write(outputs.model, packed(outputs.model, stream.getvalue()))
-    rows, cols = (len(axis.ids) for axis in model.log_.vocabularies)
+    rows, cols = (len(axis.ids) for axis in model._model.vocabularies)
     count, name = job.facts["values"], first.name if len(files) == 1 else f"{len(files):,} files"
     what = counted(count, "pair") if reason else f"{counted(count, 'value')} of {value[0]!r}"
     job.lines.append(f"fitted {what} for {counted(rows, 'id')} in {row!r} by {cols:,} in {col!r}")

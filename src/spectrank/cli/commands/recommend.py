@@ -67,7 +67,7 @@ def recommend_columns(
         raise ValueError("--columns names the columns of --seen, which was not given")
     if lists.seen and not exclude_seen:
         raise ValueError("--seen has no effect with --include-seen; pass one of them")
-    if exclude_seen and not (lists.seen or model.log_.seen.complete):
+    if exclude_seen and not (lists.seen or model._model.seen.complete):
         raise ValueError(
             "the model was fitted on a cluster, so it does not hold the seen cells; pass the log "
             "as --seen, or pass --include-seen"
@@ -76,7 +76,7 @@ def recommend_columns(
     paths = lists.rows, lists.candidates
     rows, candidates = (
         axis.ids if path is None else _listed_ids(job, path, name, axis)
-        for path, name, axis in zip(paths, names, model.log_.vocabularies, strict=True)
+        for path, name, axis in zip(paths, names, model._model.vocabularies, strict=True)
     )
     seen = _seen_pairs(job, model, lists, rows) if lists.seen else None
     rankings = model.recommend(rows, n, candidates=candidates, exclude_seen=exclude_seen, seen=seen)

@@ -75,9 +75,9 @@ def pair_columns(
         return sheet, named_columns(sheet, names)
     roles = ["row id", "column id"]
     columns = named_columns(sheet, names) if names else leading_columns(sheet, roles)[:2]
-    axes = list(zip(columns, model.log_.vocabularies, strict=True))
+    axes = list(zip(columns, model._model.vocabularies, strict=True))
     return with_header_settled(sheet, axes, fitted), columns
 
 
 def read_pairs(sheet: Sheet, columns: list[int], model: LogModel) -> Array:
-    return np.column_stack(list(map(partial(known_ids, sheet), columns, model.log_.vocabularies)))
+    return np.column_stack(list(map(partial(known_ids, sheet), columns, model._model.vocabularies)))
