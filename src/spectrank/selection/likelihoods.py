@@ -3,24 +3,28 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import gammaln
 
 from .. import checks
 from ..checks import Floats
+from ..errors import logger
 from ..losses import Likelihood, Logistic, Loss, NegativeBinomial, Poisson, Squared
 from .scores import HeldOut
 
 T = TypeVar("T")
 Summed = Callable[[Callable[[Floats], Any]], Any]
 """It sums a function of the values over any groups that they are kept in."""
+Attempt = Callable[[Likelihood, int], tuple[T, HeldOut, Floats | float]]
+"""It is given a likelihood and its own number, and fits the folds. It returns that fit, its
+held-out predictions of the values, and the variances of their logs."""
 
 _NAMED: dict[str, Loss] = {"squared": Squared(), "logistic": Logistic(), "poisson": Poisson()}
 LOSS_NAMES = "auto", "robust", *_NAMED
 
-FEWEST_COUNTS = 100  # Held-out values. Fewer could not show that they are not counts.
+FEWEST_COUNTS = 100  # Held-out values. Fewer could not show that a likelihood is the wrong one.
 
 _LEAST_SKEWNESS = 0.5  # Counts that are more even than this are as good as Gaussian.
 _AT_THE_TOP = 0.01  # With this share at the greatest value, and a few cells, it is a scale's end.
@@ -76,6 +80,17 @@ def possible_likelihood(summed: Summed, least: float, greatest: float) -> Likeli
     return Poisson() if leans and at_top <= _AT_THE_TOP * size + 4 else None
 
 
+def possible_likelihood_of(values: Floats) -> Likelihood | None:
+    """Return the `possible_likelihood` of a vector, or of a table's columns with NaN for gaps."""
+    seen = values[~np.isnan(values)]
+    if not len(seen):
+        return None
+    found = possible_likelihood(lambda function: function(seen), seen.min(), seen.max())
+    if values.ndim == 2 and found == Poisson() and not columns_like_counts(values):
+        return None
+    return found
+
+
 def columns_like_counts(numbers: Floats) -> bool:
     """Say whether nearly all columns of whole numbers, with NaN for gaps, look like counts.
 
@@ -115,6 +130,12 @@ def likeliest_dispersion(held_out: HeldOut, log_variances: Floats | float = 0.0)
     return max(_DISPERSIONS, key=log_likelihood) if len(y) else 0.0
 
 
+def dispersion_under(loss: Loss, held_out: HeldOut, log_variances: Floats | float = 0.0) -> float:
+    """Return the `likeliest_dispersion` if `loss` is a likelihood of counts, and otherwise 0."""
+    are_counts = isinstance(loss, Likelihood) and math.isinf(loss.support[1])
+    return likeliest_dispersion(held_out, log_variances) if are_counts else 0.0
+
+
 def count_loss(dispersion: float, mean: float) -> Likelihood:
     """Return the likelihood of counts with this `dispersion`, which are about `mean` in size."""
     is_slight = dispersion * mean < _SLIGHT_EXCESS and dispersion < _SLIGHT_EXCESS
@@ -128,16 +149,39 @@ def first_dispersion(gaussian: HeldOut) -> tuple[float, float]:
     return likeliest_dispersion(gaussian.clipped(0.1 * mean, math.inf)), mean
 
 
-def as_counts(
-    gaussian: HeldOut, attempt: Callable[[Likelihood, int], tuple[T, HeldOut, Floats | float]]
-) -> tuple[T, Likelihood, bool]:
-    """Fit counts with the dispersion that held-out values show, and compare a Gaussian model.
+class LikelihoodTrial(NamedTuple, Generic[T]):
+    """A `fit` under a `likelihood`, with its `held_out` predictions of the values."""
 
-    `gaussian` holds that model's predictions. `attempt` is given a likelihood and its own number,
-    and returns a fit, its predictions of the same values, and the variances of their logs.
+    fit: T
+    likelihood: Likelihood
+    held_out: HeldOut
 
-    Returns the last fit, its likelihood, and whether the Gaussian model clearly beats it.
+    def loses_to(self, gaussian: HeldOut) -> bool:
+        """Say whether a Gaussian model's predictions of those values have clearly less deviance."""
+        theirs = replace(self.held_out, predicted=gaussian.predicted)
+        ours = scored_by(self.likelihood, self.held_out)
+        return scored_by(self.likelihood, theirs).clearly_beats(ours)
+
+
+def try_likelihood(
+    possible: Likelihood | None, gaussian: HeldOut, attempt: Attempt[T]
+) -> LikelihoodTrial[T] | None:
+    """Fit under the `possible` likelihood, if there is one and enough is held out to judge it.
+
+    `gaussian` holds the Gaussian model's held-out predictions, in the data's units. The trial is to
+    be preferred to that model unless it `loses_to` it.
     """
+    if possible is None or len(gaussian) < FEWEST_COUNTS:
+        return None
+    if isinstance(possible, Logistic):
+        fit, held_out, _ = attempt(possible, 0)
+        return LikelihoodTrial(fit, possible, held_out)
+    return as_counts(gaussian, attempt)
+
+
+def as_counts(gaussian: HeldOut, attempt: Attempt[T]) -> LikelihoodTrial[T]:
+    """Fit counts, and again until their dispersion is the one that the held-out values show."""
+    logger.info("trying the values as counts")
     dispersion, mean = first_dispersion(gaussian)
     for count in range(_MOST_ATTEMPTS):
         loss, before = count_loss(dispersion, mean), dispersion
@@ -146,8 +190,7 @@ def as_counts(
         change = abs(math.log((1 + mean * dispersion) / (1 + mean * before)))
         if type(count_loss(dispersion, mean)) is type(loss) and change < _SAME_VARIANCE:
             break
-    theirs = scored_by(loss, replace(held_out, predicted=gaussian.predicted))
-    return fit, loss, theirs.clearly_beats(scored_by(loss, held_out))
+    return LikelihoodTrial(fit, loss, held_out)
 
 
 def shift_of(optimism: Floats) -> float:

@@ -32,7 +32,6 @@ from .fitted import CompletionModel
 from .observations import check_support, described, observations
 from .queries import CompletionQueries
 from .resuming import checkpointed
-from .screening import either, listed
 from .seen import SeenCells
 from .updating import with_entries
 
@@ -140,8 +139,8 @@ class MatrixCompletion(CompletionQueries, ListsSuspects, RegressorMixin, Complet
                 stage = stack.enter_context(checkpointed(checkpoint, settings, entries, features))
             row_groups, col_groups = entries.groups()
             self._warn_of_structure(pairs, entries.shape, len(np.unique(col_groups)))
-            fit, lone, ill_fitted, median = self._resisting(entries, features, self._options(stage))
-            self._model = model = CompletionModel(
+            fit, left_out = self._fit_without_outliers(entries, features, self._options(stage))
+            model = CompletionModel(
                 mean=fit.offsets.mean,
                 unit=fit.unit,
                 rows=Axis.of(by_row.vocabulary, fit.rows, entries.counts[0], row_groups),
@@ -156,8 +155,7 @@ class MatrixCompletion(CompletionQueries, ListsSuspects, RegressorMixin, Complet
                 dispersion=fit.dispersion,
                 weight_units=fit.weight_units,
             )
-            if marker := either(lone, ill_fitted, model.values, median):
-                self._model = replace(model, suspects=listed(entries, marker, model.values))
+            self._model = replace(model, suspects=left_out.suspects(entries, model.values))
         return self
 
     def _check_request(self, pairs: Any, has_features: bool, checkpoint: Location | None) -> None:

@@ -8,12 +8,13 @@ import numpy as np
 
 from ... import checks
 from ...checks import Floats, Integers
-from ...errors import collected_warnings, logger, warn
+from ...errors import logger
 from ...losses import SQUARED, Likelihood, Logistic, Loss
 from ...lowrank import LowRank, at_cells
 from ...operators.terms.observed import Observed
-from ...selection import Calibration, HeldOut
-from ...selection.likelihoods import likeliest_dispersion
+from ...selection import Calibration
+from ...selection.likelihoods import dispersion_under
+from ...selection.outliers import fit_without_outliers
 from ...selection.suspects import POINT_MASS
 from ...selection.weights import WeightUnits
 from ...solvers.options import FitOptions
@@ -27,7 +28,7 @@ from .exact import exact_start
 from .factor_posterior import FactorPosterior, SideFeatures
 from .noise import Validated
 from .residual import BiasResiduals, EntriesUnderLoss, held_out_count_components
-from .screening import Marker, ValueSummary, ill_fitting, implausible, without
+from .screening import LeftOut, Marker, ValueSummary, find_ill_fitted, implausible, without
 from .validation import CompletionProblem, link_shift, refitted, validate
 
 JOINT = "joint"
@@ -61,11 +62,6 @@ def _weight_units(entries: Observed) -> WeightUnits:
     return WeightUnits.of(lambda how: entries.summed(lambda cells: how(cells.weights)))
 
 
-def _dispersion(loss: Loss, held_out: HeldOut, log_variances: Floats | float = 0.0) -> float:
-    are_counts = isinstance(loss, Likelihood) and math.isinf(loss.support[1])
-    return likeliest_dispersion(held_out, log_variances) if are_counts else 0.0
-
-
 class CompletionEstimation(SpectralEstimator):
     """The methods of `MatrixCompletion` that fit its entries."""
 
@@ -74,31 +70,33 @@ class CompletionEstimation(SpectralEstimator):
     def _learns(self) -> bool:
         return self.biases != JOINT and super()._learns()
 
-    def _resisting(
+    def _fit_without_outliers(
         self, entries: Observed, features: SideFeatures, options: FitOptions
-    ) -> tuple[Estimates, Marker | None, Marker | None, float]:
-        """Fit without any suspects. Also return what marks each kind, and the values' median."""
+    ) -> tuple[Estimates, LeftOut]:
+        """Fit without the implausible values, and without any that the model cannot come near."""
         summary = ValueSummary.of(entries)
         lone = implausible(entries, summary) if self._seeks_suspects else None
-        entries, fit, marker = without(entries, lone), None, None
-        with collected_warnings() as caught:  # They wait, since this fit may be replaced.
-            if not self._must_be_robust:
-                fit = self._estimated(entries, features, summary, options)
-        has_scale = summary.modal_share < POINT_MASS and (fit is None or fit.loss == SQUARED)
-        if self._seeks_suspects and has_scale:
-            search, units = options.within("search"), _weight_units(entries)
-            marker = ill_fitting(
+        entries = without(entries, lone)
+
+        def fit(outliers: Marker | None) -> Estimates:
+            stage = options if outliers is None else options.within("clean")
+            return self._fit_once(without(entries, outliers), features, summary, stage)
+
+        def search(first: Estimates | None) -> Marker | None:
+            is_gaussian = first is None or first.loss == SQUARED
+            if not (self._seeks_suspects and is_gaussian and summary.modal_share < POINT_MASS):
+                return None
+            stage = options.within("search")
+            units = _weight_units(entries)
+            return find_ill_fitted(
                 entries.with_weights_over(units.mean, units.cap),
-                None if fit is None else (fit.at, fit.unit),
-                lambda: self._problem(entries, features, self._biases(entries, SQUARED, search)),
-                search,
+                None if first is None else (first.at, first.unit),
+                lambda: self._problem(entries, features, self._biases(entries, SQUARED, stage)),
+                stage,
             )
-        if marker is not None or fit is None:
-            clean = without(entries, marker)
-            fit, caught = self._estimated(clean, features, summary, options.within("clean")), []
-        for message, category in caught:
-            warn(message, category)
-        return fit, lone, marker, summary.median
+
+        estimates, ill_fitted = fit_without_outliers(fit, search, search_first=self._must_be_robust)
+        return estimates, LeftOut(lone, ill_fitted, summary.median)
 
     def _biases(self, entries: Observed, loss: Loss, options: FitOptions) -> Biases:
         if self.biases is None:
@@ -120,12 +118,12 @@ class CompletionEstimation(SpectralEstimator):
         )
         return CompletionProblem(entries, biases, self.biases in ("auto", JOINT), features, limits)
 
-    def _estimated(
+    def _fit_once(
         self, entries: Observed, features: SideFeatures, summary: ValueSummary, options: FitOptions
     ) -> Estimates:
         """Fit the learned default or, if that was not asked for or loses to one, a penalty."""
         loss = self._forced_loss
-        possible = None if loss else noise.possible(entries)
+        possible = None if loss else noise.possible_for(entries)
         loss = possible if isinstance(possible, Logistic) else loss
         if not self._learns():
             loss = loss or SQUARED
@@ -145,7 +143,7 @@ class CompletionEstimation(SpectralEstimator):
             best = noise.gaussian(problem, summary.modal_share, options)
             if best.validation.is_exact and (fit := self._noiseless(best, entries, options)):
                 return fit
-            best = noise.or_counts(best, entries, options) if possible else best
+            best = noise.choose_noise(best, possible, entries, options)
         problem, validation = best
         if validation.needs_rival and not has_features:
             biases = problem.biases if problem.likelihood else biases
@@ -185,7 +183,7 @@ class CompletionEstimation(SpectralEstimator):
         components = held_out_count_components(entries, options.seed)
         calibration = Calibration.fit(held_out, components, unit)
         typical = 1.0 if isinstance(loss, Likelihood) else _weight_units(entries).typical
-        how = limits, loss, _dispersion(loss, held_out), WeightUnits(typical=typical)
+        how = limits, loss, dispersion_under(loss, held_out), WeightUnits(typical=typical)
         return Estimates(biases, unit, rows, cols, ridge, calibration, *how)
 
     def _noiseless(
@@ -216,7 +214,8 @@ class CompletionEstimation(SpectralEstimator):
         calibration = calibration.after_refit(*setback) if setback else calibration
         if validation.is_exact:  # Errors of rounding say nothing of those for a thin or new row.
             calibration = calibration.tested_on(components[:, 0], np.zeros(len(components), int))
-        how = problem.limits, problem.loss, _dispersion(problem.loss, held_out, components[:, 0])
+        dispersion = dispersion_under(problem.loss, held_out, components[:, 0])
+        how = problem.limits, problem.loss, dispersion
         offsets = offsets._replace(mean=offsets.mean + link_shift(problem, posterior))
         return Estimates(offsets, unit, rows, cols, posterior, calibration, *how, units)
 

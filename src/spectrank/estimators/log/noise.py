@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 from ...checks import Floats
-from ...errors import logger
 from ...losses import Likelihood
 from ...operators.terms.observed import Observed
 from ...selection import HeldOut
-from ...selection.likelihoods import FEWEST_COUNTS, as_counts, possible_likelihood
+from ...selection.likelihoods import possible_likelihood, try_likelihood
 from ...solvers.options import FitOptions
 from ...tables.bounds import NO_LIMITS
 from .biases import fit_biases_under
@@ -51,27 +50,26 @@ def gaussian(problem: CompletionProblem, modal_share: float, options: FitOptions
     return Validated(equal, rival) if is_better else Validated(problem, found)
 
 
-def possible(entries: Observed) -> Likelihood | None:
+def possible_for(entries: Observed) -> Likelihood | None:
     """Return the `possible_likelihood` of the values."""
     return possible_likelihood(
         lambda function: entries.summed(lambda cells: function(cells.values)), *entries.extent
     )
 
 
-def or_counts(plain: Validated, entries: Observed, options: FitOptions) -> Validated:
-    """Return the model of counts, unless the Gaussian one clearly beats it.
+def choose_noise(
+    plain: Validated, possible: Likelihood | None, entries: Observed, options: FitOptions
+) -> Validated:
+    """Return the model under any `possible` likelihood, unless the Gaussian one clearly beats it.
 
     `entries` are those of the Gaussian problem, with their weights as they were given.
     """
-    problem, theirs = plain.problem, plain.validation.held_out
-    if len(theirs) < FEWEST_COUNTS:
-        return plain
-    logger.info("trying the values as counts")
 
     def attempt(likelihood: Likelihood, count: int) -> tuple[Validated, HeldOut, Floats]:
-        tried = _under(likelihood, problem, entries)
+        tried = _under(likelihood, plain.problem, entries)
         found = validate(tried, options.within(f"counts-{count}"))
         return Validated(tried, found), found.held_out, found.held_out.variances[:, 0]
 
-    counts, _, is_beaten = as_counts(theirs.clipped(*problem.limits), attempt)
-    return plain if is_beaten else counts
+    theirs = plain.validation.held_out.clipped(*plain.problem.limits)
+    trial = try_likelihood(possible, theirs, attempt)
+    return plain if trial is None or trial.loses_to(theirs) else trial.fit

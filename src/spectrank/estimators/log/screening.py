@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...checks import Floats, Integers, Mask
-from ...errors import logger
 from ...operators.entries import cell_hashes
 from ...operators.terms.observed import Cells, Observed
 from ...selection import suspects
+from ...selection.outliers import trim_and_refit
 from ...selection.suspects import ResidualTail, Suspects, size_counts
 from ...solvers.options import FitOptions
 from ...tables.markers import markers_among
@@ -125,6 +125,25 @@ class _Residuals:
         return self(cells) >= limit
 
 
+class _JudgedEntries(NamedTuple):
+    """A fit's standardised residuals, and their tail over all the entries."""
+
+    residuals: _Residuals
+    tail: ResidualTail
+
+    @classmethod
+    def of(cls, residuals: _Residuals, entries: Observed) -> "_JudgedEntries":
+        residuals = residuals.standardised(entries)
+        return cls(residuals, residuals.tail(entries))
+
+    @property
+    def scale(self) -> float:
+        return self.tail.scale * self.residuals.unit
+
+    def marker(self, limit: float) -> Marker:
+        return partial(self.residuals.beyond, limit)
+
+
 def _rough_fit(problem: CompletionProblem, options: FitOptions) -> _Residuals:
     def fit(options: FitOptions) -> tuple[FactorPosterior, float]:
         posterior, _, unit = problem.fit(None, replace(options, tol=_ROUGH * options.tol))
@@ -138,7 +157,7 @@ def _rough_fit(problem: CompletionProblem, options: FitOptions) -> _Residuals:
     return _Residuals(predict, unit, posterior)
 
 
-def ill_fitting(
+def find_ill_fitted(
     entries: Observed,
     first: tuple[Predictor, float] | None,
     problem_of: Callable[[], CompletionProblem],
@@ -147,58 +166,52 @@ def ill_fitting(
     """Return what marks the entries that no low-rank model comes near, if there are any.
 
     `first` is a fit to them all, with its unit, whose residuals say whether to search. Without one,
-    it searches. Each round of the search fits the entries that the last one came near, as in least
-    trimmed squares (Rousseeuw and Van Driessen, 2006).
+    it searches.
     """
     if first is not None:
         residuals = _Residuals(*first)
         if not residuals.tail(entries).looks_contaminated:
             return None
-        residuals = residuals.standardised(entries)
-        if not (tail := residuals.tail(entries)).looks_contaminated:
+        judged = _JudgedEntries.of(residuals, entries)
+        if not judged.tail.looks_contaminated:
             return None
     problem = problem_of()
     if first is None:
-        residuals = _rough_fit(problem, options.within("trim")).standardised(entries)
-        tail = residuals.tail(entries)
-    for count in range(suspects.MOST_ROUNDS):
-        logger.info("looking for suspect values, among errors of %.3g", tail.scale * residuals.unit)
-        before, trimmed = (
-            tail.scale * residuals.unit,
-            partial(residuals.beyond, suspects.TRIM * tail.scale),
-        )
-        residuals = _rough_fit(
-            problem.on(without(entries, trimmed)), options.within(f"trim-{count}")
-        )
-        residuals = residuals.standardised(entries)
-        tail = residuals.tail(entries)
-        if tail.scale * residuals.unit > suspects.SETTLED * before:
-            break
-    return partial(residuals.beyond, tail.limit) if math.isfinite(tail.limit) else None
+        judged = _JudgedEntries.of(_rough_fit(problem, options.within("trim")), entries)
+
+    def refit(last: _JudgedEntries, count: int) -> _JudgedEntries:
+        kept = without(entries, last.marker(suspects.TRIM * last.tail.scale))
+        residuals = _rough_fit(problem.on(kept), options.within(f"trim-{count}"))
+        return _JudgedEntries.of(residuals, entries)
+
+    judged = trim_and_refit(judged, refit)
+    return judged.marker(judged.tail.limit) if math.isfinite(judged.tail.limit) else None
 
 
-def listed(entries: Observed, marker: Marker, predict: Predictor) -> Suspects:
-    """Return the marked entries, beside what `predict` gives there."""
+class LeftOut(NamedTuple):
+    """What marks the entries that a fit left out: those far from the `median`, and from a model."""
 
-    def marked(cells: Cells) -> Floats:
-        cells = cells.take(marker(cells)).sorted()
-        return np.column_stack([*cells[:3], cells.weighted(np.ones(len(cells.rows)))])
+    lone: Marker | None
+    ill_fitted: Marker | None
+    median: float
 
-    merge: Any = np.concatenate
-    found = entries.reduced(marked, merge)
-    cells, (values, weights) = found[:, :2].astype(int), found[:, 2:].T
-    return Suspects.of(cells, values, predict(*cells.T), weights**-0.5)
+    def suspects(self, entries: Observed, predict: Predictor) -> Suspects:
+        """List them, less the lone values that the fit without them accounts for."""
+        if self.lone is None and self.ill_fitted is None:
+            return Suspects.none()
 
+        def listed(cells: Cells) -> Floats:
+            cells = cells.take(self._are_suspect(cells, predict)).sorted()
+            return np.column_stack([*cells[:3], cells.weighted(np.ones(len(cells.rows)))])
 
-def either(
-    lone: Marker | None, ill_fitted: Marker | None, predict: Predictor, median: float
-) -> Marker | None:
-    """Join both kinds of suspect, less the lone values that a fit without them accounts for."""
+        merge: Any = np.concatenate
+        found = entries.reduced(listed, merge)
+        cells = found[:, :2].astype(int)
+        values, weights = found[:, 2:].T
+        return Suspects.of(cells, values, predict(*cells.T), weights**-0.5)
 
-    def is_suspect(cells: Cells) -> Mask:
-        marks = np.zeros(len(cells.rows), bool) if lone is None else lone(cells)
+    def _are_suspect(self, cells: Cells, predict: Predictor) -> Mask:
+        marks = np.zeros(len(cells.rows), bool) if self.lone is None else self.lone(cells)
         far = cells.take(marks)
-        marks[marks] = suspects.is_unexplained(far.values, predict(far.rows, far.cols), median)
-        return marks if ill_fitted is None else marks | ill_fitted(cells)
-
-    return is_suspect if lone or ill_fitted else None
+        marks[marks] = suspects.is_unexplained(far.values, predict(far.rows, far.cols), self.median)
+        return marks if self.ill_fitted is None else marks | self.ill_fitted(cells)

@@ -1,6 +1,5 @@
 """The routes from a tensor's numbers to its fill: learned or penalised, less any suspects."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...checks import Floats, Mask
-from ...errors import collected_warnings, warn
 from ...losses import SQUARED, Likelihood
-from ...selection.likelihoods import likeliest_dispersion, strictly_inside
+from ...selection.likelihoods import dispersion_under, strictly_inside
+from ...selection.outliers import fit_without_outliers
 from ...selection.suspects import Suspects, is_unexplained
 from ...solvers.options import FitOptions
 from ...solvers.tensor.path import checked_weights
@@ -21,7 +20,7 @@ from .filling import TensorFill
 from .fitting import ScaledFill, TensorProblem
 from .log_scale import amounts_of, on_log_scale
 from .penalised import fit_penalised
-from .screening import has_scale, ill_fitting, implausible, sparing_slices
+from .screening import find_ill_fitted, has_scale, implausible, sparing_slices
 
 _LINK_MARGIN = 0.01  # Of a Gaussian model's margin. It keeps float32's rounding inside the support.
 
@@ -36,49 +35,36 @@ class TensorEstimation(SpectralEstimator):
         low, high = parse_bounds(self.bounds, 1)
         return float(low[0]), float(high[0])
 
-    def _resisting(
+    def _fit_without_outliers(
         self, array: GappyArray, weights: Floats | None
     ) -> tuple[TensorProblem, ScaledFill, Mask]:
         """Fit the occupied slices without any suspects. Also mark those that are merely extreme."""
-        options, numbers, seen = (
-            self._options(),
-            array.inner(array.numbers),
-            array.inner(array.seen),
-        )
+        options = self._options()
+        numbers, seen = array.inner(array.numbers), array.inner(array.seen)
         if weights is not None:
             weights = array.inner(np.where(array.seen, weights, weights.max()))
         extreme = np.zeros(seen.shape, bool)
         if self._seeks_suspects:
             extreme = sparing_slices(implausible(numbers, seen), seen)
+        whole = TensorProblem(numbers, seen & ~extreme, options.seed, weights)
 
-        def gaussian(kept: Mask) -> tuple[TensorProblem, ScaledFill]:
-            part = TensorProblem(numbers, kept, options.seed, weights)
-            return part, part.gaussian(options)
+        def fit(rest: TensorProblem | None) -> ScaledFill:
+            return self._fit_once(rest or whole, array, options)
 
-        problem, fit = TensorProblem(numbers, seen & ~extreme, options.seed, weights), None
-        with collected_warnings() as caught:  # They wait, since this fit may be replaced.
-            if self._learns() or not self._must_be_robust:
-                fit = self._estimated(problem, array, options)
-        if (
-            self._seeks_suspects
-            and (fit is None or fit.loss == SQUARED)
-            and has_scale(numbers, seen)
-        ):
-            with collected_warnings():
-                first = fit or problem.gaussian(options)
-                marks = ill_fitting(problem, first, gaussian, self._must_be_robust)
-            if marks.any():
-                problem, fit = (
-                    TensorProblem(numbers, problem.seen & ~marks, options.seed, weights),
-                    None,
-                )
-        if fit is None:
-            fit, caught = self._estimated(problem, array, options), []
-        for message, category in caught:
-            warn(message, category)
-        return problem, fit, extreme
+        def search(first: ScaledFill | None) -> TensorProblem | None:
+            is_gaussian = first is None or first.loss == SQUARED
+            if not (self._seeks_suspects and is_gaussian and has_scale(numbers, seen)):
+                return None
+            first = first or whole.gaussian(options)
+            marks = find_ill_fitted(whole, first, options, insist=self._must_be_robust)
+            return None if marks is None else whole.without(marks)
 
-    def _estimated(
+        # The search starts from a learned fit, so only a penalised one is worth skipping.
+        search_first = self._must_be_robust and not self._learns()
+        fill, rest = fit_without_outliers(fit, search, search_first=search_first)
+        return rest or whole, fill, extreme
+
+    def _fit_once(
         self, problem: TensorProblem, array: GappyArray, options: FitOptions
     ) -> ScaledFill:
         if self._learns():
@@ -90,9 +76,12 @@ class TensorEstimation(SpectralEstimator):
         self.penalty_, self.result_, fit = fit_penalised(problem, penalty, loss, weights, options)
         return fit
 
-    def _fitted(self, array: GappyArray, weights: Floats | None) -> tuple[TensorFill, float | None]:
-        problem, fit, extreme = self._resisting(array, weights)
-        limits, dispersion, origin = problem.limits, 0.0, None
+    def _fit_fill(
+        self, array: GappyArray, weights: Floats | None
+    ) -> tuple[TensorFill, float | None]:
+        problem, fit, extreme = self._fit_without_outliers(array, weights)
+        limits = problem.limits
+        origin = None
         if self._learns() and fit.loss == SQUARED:
             amounts = amounts_of(problem)
             if (logged := on_log_scale(problem, fit, amounts, self._options())) is not None:
@@ -108,7 +97,6 @@ class TensorEstimation(SpectralEstimator):
                 fit.loss, problem.scaling.centre.item(), int(problem.seen.sum())
             )
             limits = inside[0] * _LINK_MARGIN, 1 - (1 - inside[1]) * _LINK_MARGIN
-            dispersion = likeliest_dispersion(fit.held_out) if math.isinf(limits[1]) else 0.0
         fill = TensorFill(
             values=values,
             error_scales=error_scales,
@@ -118,7 +106,7 @@ class TensorEstimation(SpectralEstimator):
             calibration=fit.calibration,
             fingerprint="",
             loss=fit.loss,
-            dispersion=dispersion,
+            dispersion=dispersion_under(fit.loss, fit.held_out),
             origin=origin,
             **fit.summary._asdict(),
         )

@@ -10,9 +10,9 @@ import numpy as np
 from ...checks import Floats, Mask
 from ...errors import logger
 from ...kernels.modes import along
-from ...losses import SQUARED, Likelihood, Logistic, Loss
+from ...losses import SQUARED, Likelihood, Logistic, Loss, Poisson
 from ...selection import Calibration, HeldOut, find_runs, tensor_folds
-from ...selection.likelihoods import FEWEST_COUNTS, as_counts, possible_likelihood, scored_by
+from ...selection.likelihoods import possible_likelihood_of, try_likelihood
 from ...solvers.options import FitOptions
 from ...solvers.tensor.learner import TrainingTensor
 from ...tables.bounds import support_limits
@@ -58,6 +58,7 @@ class TensorProblem:
         self, numbers: Floats, seen: Mask, seed: int, weights: Floats | None = None
     ) -> None:
         self.weights, self.seen, self.runs = weights, seen, find_runs(seen)
+        self._seed = seed
         self.folds = tensor_folds(seen, self.runs, seed)
         self.cells = np.concatenate([np.empty(0, np.intp), *(f.held_out for f in self.folds)])
         self._hold(numbers)
@@ -73,6 +74,10 @@ class TensorProblem:
         """Return the problem with other values in the same cells and folds."""
         (twin := copy(self))._hold(numbers)
         return twin
+
+    def without(self, cells: Mask) -> "TensorProblem":
+        """Return the problem with gaps at these `cells` too, and folds of its own."""
+        return TensorProblem(self.numbers, self.seen & ~cells, self._seed, self.weights)
 
     def averaged(self, fills: WeightedFills, scaling: Scaling, values: Floats) -> ScaledFill:
         """Average and calibrate the `fills`, which like the observed `values` are scaled."""
@@ -93,29 +98,31 @@ class TensorProblem:
         """Fit the default under `loss` or, for None, under whichever held-out cells prefer."""
         if isinstance(loss, Likelihood):
             return self._linked(loss, options)
-        plain, values = self.gaussian(options), self.numbers[self.seen].astype(float)
+        plain = self.gaussian(options)
         if loss is not None:
-            return plain
-        possible = possible_likelihood(lambda how: how(values), values.min(), values.max())
-        is_ample = len(plain.held_out) >= FEWEST_COUNTS
-        if isinstance(possible, Logistic):
-            linked = self._linked(possible, options) if is_ample else plain
-            theirs, ours = (scored_by(possible, fit.held_out) for fit in (plain, linked))
-            return (plain if not is_ample or theirs.clearly_beats(ours) else linked)._replace(
-                loss=possible
-            )
-        # The learner of roots serves large counts, and errors below Poisson's are not counts'.
-        if not (possible and is_ample and np.median(values) < _LARGE_COUNT):
-            return plain
-        if plain.held_out.squared_errors.mean() < _UNDER_DISPERSED * values.mean():
             return plain
 
         def attempt(likelihood: Likelihood, _: int) -> tuple[ScaledFill, HeldOut, float]:
             fit = self._linked(likelihood, options)
             return fit, fit.held_out, 0.0
 
-        counts, _, is_beaten = as_counts(plain.held_out, attempt)
-        return plain if is_beaten else counts
+        possible = self._possible_likelihood(plain.held_out)
+        trial = try_likelihood(possible, plain.held_out, attempt)
+        if trial is not None and not trial.loses_to(plain.held_out):
+            return trial.fit
+        # Whichever model predicts zeros and ones, its fills are probabilities.
+        return plain._replace(loss=possible) if isinstance(possible, Logistic) else plain
+
+    def _possible_likelihood(self, gaussian: HeldOut) -> Likelihood | None:
+        """Return the likelihood that is worth trying against a Gaussian model with these errors."""
+        values = self.numbers[self.seen].astype(float)
+        possible = possible_likelihood_of(values)
+        if not isinstance(possible, Poisson) or not len(gaussian):
+            return possible
+        # The learner of roots serves large counts, and errors below Poisson's are not counts'.
+        are_large = np.median(values) >= _LARGE_COUNT
+        vary_too_little = gaussian.squared_errors.mean() < _UNDER_DISPERSED * values.mean()
+        return None if are_large or vary_too_little else possible
 
     def link_centre(self, loss: Likelihood) -> float:
         """Return the values' mean, on the scale of the link."""

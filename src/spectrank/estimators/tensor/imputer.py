@@ -191,7 +191,7 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
             loss.check_values(np.where(array.seen, array.numbers, np.nan), "X")
         array.warn_of_fallbacks()
         with all_or_nothing(self), serial_blas():
-            fill, self.validation_rmse_ = self._fitted(array, weights)
+            fill, self.validation_rmse_ = self._fit_fill(array, weights)
             digests = given.fingerprint(), _digest(weights)
             self._fill = replace(
                 fill, fingerprint=digests[0], weights_fingerprint=digests[1], unobserved=zeros

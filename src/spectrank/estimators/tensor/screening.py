@@ -1,16 +1,17 @@
 """Finding the gross errors in a tensor."""
 
 import math
-from collections.abc import Callable
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from ...checks import Floats, Mask
-from ...errors import logger
 from ...kernels.modes import along
 from ...selection import slice_counts, suspects
+from ...selection.outliers import trim_and_refit
 from ...selection.suspects import ResidualTail, size_counts
+from ...solvers.options import FitOptions
 from ...tables.markers import markers_among
 from ...tucker import Tucker
 from .filling import principal_tucker
@@ -56,10 +57,20 @@ def _absorbed(tucker: Tucker) -> Mask | bool:
     return reduce(np.multiply.outer, leverages) > _OWN_LEVERAGE
 
 
-def _judged(
-    whole: TensorProblem, problem: TensorProblem, fit: ScaledFill
-) -> tuple[Floats, ResidualTail, float]:
-    """Return the size of each error of a `fit` to some cells, their tail, and its typical scale.
+class _JudgedCells(NamedTuple):
+    """The size of each cell's error under a fit without those `left_out`, and the tail of those.
+
+    `scale` is the tail's, in the data's units.
+    """
+
+    sizes: Floats
+    left_out: Mask
+    tail: ResidualTail
+    scale: float
+
+
+def _judge(whole: TensorProblem, problem: TensorProblem, fit: ScaledFill) -> _JudgedCells:
+    """Measure the errors in the `whole` of a `fit` to the cells of `problem`.
 
     A cell that was left out is compared with its fill, and any other with the fill's low-rank part.
     """
@@ -83,33 +94,33 @@ def _judged(
     if np.any(absorbed := problem.seen & _absorbed(tucker)):
         sizes[absorbed] = np.inf
     tail = ResidualTail(counts + size_counts(sizes[left_out | (sizes >= shoulder)]), _LEAST_RATIO)
-    return sizes, tail, tail.scale * typical
+    return _JudgedCells(sizes, left_out, tail, tail.scale * typical)
 
 
-def ill_fitting(
-    whole: TensorProblem,
-    first: ScaledFill,
-    refit: Callable[[Mask], tuple[TensorProblem, ScaledFill]],
-    insist: bool,
-) -> Mask:
-    """Mark the cells that no fit comes near, by fitting and trimming in turn.
+def find_ill_fitted(
+    whole: TensorProblem, first: ScaledFill, options: FitOptions, *, insist: bool
+) -> Mask | None:
+    """Mark the cells that no fit comes near, if there are any.
 
-    `first` is a fit to the `whole`. Unless its errors look contaminated, or with `insist`, there is
-    no search. `refit` fits the cells that a mask keeps.
+    `first` is a fit to the `whole`. There is a search if its errors look contaminated, or with
+    `insist`.
     """
-    nothing = np.zeros(whole.seen.shape, bool)
     if len(first.held_out) < _FEWEST_HELD_OUT:
-        return nothing
-    sizes, tail, scale = _judged(whole, whole, first)
-    if not (insist or tail.looks_contaminated):
-        return nothing
-    for _ in range(suspects.MOST_ROUNDS):
-        logger.info("looking for suspect values, among errors of %.3g", before := scale)
-        trimmed = sparing_slices(sizes > suspects.TRIM * tail.scale, whole.seen)
-        sizes, tail, scale = _judged(whole, *refit(whole.seen & ~trimmed))
-        if scale > suspects.SETTLED * before:
-            break
-    return sparing_slices(trimmed & (sizes >= tail.limit) & math.isfinite(tail.limit), whole.seen)
+        return None
+    judged = _judge(whole, whole, first)
+    if not (insist or judged.tail.looks_contaminated):
+        return None
+
+    def refit(last: _JudgedCells, _: int) -> _JudgedCells:
+        trimmed = sparing_slices(last.sizes > suspects.TRIM * last.tail.scale, whole.seen)
+        rest = whole.without(trimmed)
+        return _judge(whole, rest, rest.gaussian(options))
+
+    judged = trim_and_refit(judged, refit)
+    if math.isinf(judged.tail.limit):
+        return None
+    marks = sparing_slices(judged.left_out & (judged.sizes >= judged.tail.limit), whole.seen)
+    return marks if marks.any() else None
 
 
 def sparing_slices(marks: Mask, seen: Mask) -> Mask:
