@@ -116,7 +116,7 @@ def test_operators_whose_factored_forms_differ(card):
     strings = ["".join(rng.choice(list("IZ"), 6)) for _ in range(20)]
     for op in tasks, sr.Pauli(strings, "psd"):
         y = rng.standard_normal(op.size)
-        penalty = sr.Trace(0.8 * np.linalg.norm(op.backward(y), 2))
+        penalty = sr.Trace(0.8 * np.linalg.norm(op.inverse(y), 2))
         result, expected = (sr.solve(op, y, penalty, refit=True, device=d) for d in (card, "cpu"))
         assert result.objective == pytest.approx(expected.objective, rel=1e-4)
 

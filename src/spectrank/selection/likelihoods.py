@@ -10,6 +10,7 @@ from scipy.special import gammaln
 
 from .. import checks
 from ..checks import Floats
+from ..distributions.discrete import bring_inside, total_dispersions
 from ..losses import Likelihood, Logistic, Loss, NegativeBinomial, Poisson, Squared
 from .scores import HeldOut
 
@@ -29,7 +30,6 @@ _UNLIKE_COLUMNS = 0.15
 _DISPERSIONS: list[float] = [0.0, *np.geomspace(1e-5, 1e3, 49).tolist()]
 _LEAST_DISPERSION = 1e-8  # It keeps the shape finite.
 _SLIGHT_EXCESS = 0.15  # With so little variance above their mean, counts are as good as Poisson.
-_WIDEST = 10.0  # A variance of a log. Beyond it, an interval would shrink again to zero.
 _MOST_COUNTS = 20_000  # Ample for one parameter.
 _MOST_ATTEMPTS = 3
 _SAME_VARIANCE = 0.3  # A new dispersion is tried if it changes the log of a variance by more.
@@ -93,14 +93,6 @@ def columns_like_counts(numbers: Floats) -> bool:
     return bool(leans and unlike.mean() <= _UNLIKE_COLUMNS)
 
 
-def _dispersions(dispersion: float, log_variances: Floats | float) -> Floats:
-    """Return each count's variance beyond Poisson's, over its squared mean.
-
-    That has two parts: the counts' own `dispersion`, and the variance of the log of their means.
-    """
-    return (1 + dispersion) * np.exp(np.minimum(log_variances, _WIDEST)) - 1 + _LEAST_DISPERSION
-
-
 def likeliest_dispersion(held_out: HeldOut, log_variances: Floats | float = 0.0) -> float:
     """Return the negative binomial's 1 / shape under which held-out counts are likeliest."""
     some = slice(None, None, 1 + len(held_out) // _MOST_COUNTS)
@@ -108,7 +100,7 @@ def likeliest_dispersion(held_out: HeldOut, log_variances: Floats | float = 0.0)
     spreads = np.broadcast_to(log_variances, len(held_out))[some]
 
     def log_likelihood(dispersion: float) -> float:
-        r = 1 / _dispersions(dispersion, spreads)
+        r = 1 / total_dispersions(dispersion, spreads)
         terms = gammaln(y + r) - gammaln(r) - r * np.log1p(means / r) - y * np.log1p(r / means)
         return float(terms.sum())
 
@@ -155,23 +147,15 @@ def shift_of(optimism: Floats) -> float:
     return float(np.clip(optimism[0] / (optimism[1] + 1e-300), -_MOST_SHIFT, _MOST_SHIFT))
 
 
-def strictly_inside(loss: Likelihood, mean: float, count: int) -> tuple[float, float]:
-    """Return limits just inside the support, for a Gaussian model of `count` values."""
-    low, high = loss.support
-    margin = 0.01 * max(min(mean, high - mean, 1.0), 1 / count)
-    return low + margin, high - margin
-
-
 def scored_by(loss: Likelihood, held_out: HeldOut) -> HeldOut:
     """Score predicted means by their deviance, which is a proper score for any model's means.
 
     A mean outside the support, as a Gaussian model may give, is first brought just inside it.
     """
-    (low, high), y, means = loss.support, held_out.actual, held_out.predicted
+    y = held_out.actual
     if not len(y):
         return held_out
-    floor, ceiling = strictly_inside(loss, float(np.mean(y)), len(y))
-    inside = np.where(means <= low, floor, np.where(means >= high, ceiling, means))
+    inside = bring_inside(loss, held_out.predicted, float(np.mean(y)), len(y))
     return replace(held_out, losses=2 * loss.value(loss.link(inside), y))
 
 
@@ -188,22 +172,3 @@ def discrete_draws(
         return (rng.random(means.shape) < means).astype(float)
     spread = dispersion + _LEAST_DISPERSION
     return rng.poisson(np.minimum(means * rng.gamma(1 / spread, spread, means.shape), 1e18)) + 0.0
-
-
-def discrete_intervals(
-    loss: Likelihood, means: Floats, dispersion: float, log_variances: Floats | float, level: float
-) -> tuple[Floats, Floats]:
-    """Return intervals for zeros and ones or for counts, which hold the `means`.
-
-    One reaches 0 or 1 only if that value is likelier than the tail that it may leave out. For
-    counts they are the quantiles of a negative binomial.
-    """
-    from scipy.stats import nbinom
-
-    tail = (1 - level) / 2
-    if math.isfinite(loss.support[1]):
-        return np.maximum(1 - (1 - means) / tail, 0), np.minimum(means / tail, 1)
-    shapes = 1 / _dispersions(dispersion, log_variances)
-    chances = np.minimum(shapes / (shapes + means), 1 - 1e-15)
-    low, high = (nbinom.ppf(q, shapes, chances) for q in (tail, 1 - tail))
-    return np.minimum(low, means), np.maximum(high, means)

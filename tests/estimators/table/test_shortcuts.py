@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import spectrank as sr
+from spectrank.distributions.normal_scores import NormalScores
 from spectrank.estimators.table.diagnostics import has_normal_columns
-from spectrank.estimators.table.normalising import NormalisingTransform
 from spectrank.kernels.gaps import RowsByPattern
 from spectrank.solvers.learned.mixture import Mixture
 from spectrank.solvers.learned.mixture_em import Shrinkage, Splitter, fit_mixture, fit_mixtures
@@ -71,11 +71,11 @@ def test_a_spiked_covariance_is_nearer_the_truth_than_the_sample_is():
 
 def test_the_transform_maps_each_column_by_its_own_knots():
     table = np.exp(np.random.default_rng(6).standard_normal((100, 4)) * [0.1, 1, 2, 0])
-    transform = NormalisingTransform.fit(table)
+    transform = NormalScores.fit(table)
     for at in range(3):
         expected = np.interp(table[:, at], transform.knots[at], transform.images[at])
         assert_allclose(transform.forward(table)[:, at], expected, atol=1e-10)
-    assert_allclose(transform.backward(transform.forward(9 * table - 5)), 9 * table - 5, atol=1e-8)
+    assert_allclose(transform.inverse(transform.forward(9 * table - 5)), 9 * table - 5, atol=1e-8)
 
 
 def test_an_exact_table_has_its_rank():

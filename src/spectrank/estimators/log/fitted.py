@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ...checks import Floats, Integers
+from ...distributions.discrete import discrete_intervals
 from ...kernels.arrays import Namespace, to_device
 from ...kernels.linalg import eigh, inner
 from ...kernels.sparse import CompressedRows
@@ -15,7 +16,6 @@ from ...lowrank import LowRank
 from ...operators.terms.misfit import Misfit
 from ...operators.terms.observed import Cells
 from ...selection import Calibration
-from ...selection.likelihoods import discrete_intervals
 from ...selection.suspects import Suspects
 from ...selection.weights import WeightUnits
 from ...solvers.learned.posterior import Posterior

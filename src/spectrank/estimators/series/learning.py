@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...checks import Floats, Integers
+from ...distributions.predictive import stretch
 from ...errors import logger
 from ...kernels.threads import over_items
 from ...selection import Calibration, Candidate, HeldOut, Race, stacked
-from ..table.design.log_scale import stretched_below
 from ..table.ensemble import Ensemble
 from ..table.estimation import FittedTable
 from .ensemble import SeriesEnsemble, blended, held_to
@@ -144,7 +144,7 @@ def learn_series(
     models = over_items(refitted, list(compress(found, kept)))
     assert isinstance(fit.model.model, Ensemble)
     floors = np.broadcast_to(fit.model.model.origins, width)
-    errors = replace(held_out, actual=stretched_below(actual, held_out.predicted, floors[cols]))
+    errors = replace(held_out, actual=stretch(actual, held_out.predicted, floors[cols]))
     calibration = Calibration.fit(errors, blend[:, 1:], 1.0, cols, width, skewed=True)
     ensemble = SeriesEnsemble(models, weights, np.array(plan.periods, int), rival.mse**0.5)
     return SeriesFit(ensemble, held_out, calibration.tested_on(blend[:, 1], cols))

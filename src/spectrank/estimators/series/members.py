@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...checks import Floats, Integers
+from ...distributions.log_scale import LogScale
 from ...solvers.series.autoregression import Autoregression
 from ...solvers.series.interpolation import interpolated
 from ...storage.records import stored
 from ..penalised.row_ridge import coefficients
-from ..table.design.log_scale import LogScale
 
 _CELLS_PER_FACTOR = 2  # A row with fewer has its factors from other times.
 

@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ...checks import Floats, Integers
+from ...distributions.log_scale import LogScale
 from ...kernels.linalg import svd
 from ...solvers.series.autoregression import Autoregression
 from ...solvers.series.estimation import Prior, fit_autoregression
 from ...solvers.series.interpolation import interpolated
 from ...tables.frames import moments
 from ..table.design.level_scores import between_variances, level_sums
-from ..table.design.log_scale import LogScale
 from .members import DynamicFactors, Dynamics, Interpolation, OwnPasts, SeriesModel
 
 MOST_JOINT, _FEWEST_FOR_FACTORS, _FEWEST_WALKS = 24, 16, 5  # Columns.

@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...checks import Floats
+from ...distributions.normal_scores import NormalScores
 from ...selection import Candidate, HeldOut, Race, row_folds
 from ...solvers.learned.curve import CURVE_BASIS, along_column, bending_column
 from ...solvers.learned.mixture import Mixture
 from ...solvers.learned.mixture_em import Shrinkage, Splitter, fit_mixture, fit_mixtures
 from .candidates import MixtureModel, PreparedRows, blocks
-from .normalising import NormalisingTransform
 from .trials import MixtureFits, em_slowdown
 
 _FEWEST_ROWS, _ROWS_PER_COLUMN = 20, 2  # With fewer, a full covariance needs the fill's shrinkage.
@@ -40,7 +40,7 @@ class _Split(NamedTuple):
 
     train: PreparedRows
     test: PreparedRows
-    transform: NormalisingTransform | None
+    transform: NormalScores | None
 
 
 def has_enough_rows(table: Floats) -> bool:
@@ -123,7 +123,7 @@ def _splits(table: Floats, width: int, seed: int) -> Iterator[list[_Split]]:
     skewed[width:] = False
     if skewed.any():
         knots = 2 + round(len(table) ** (1 / 3))  # As many as a histogram would have bins.
-        fits = (NormalisingTransform.fit(split.train.table, skewed * 1.0, knots) for split in plain)
+        fits = (NormalScores.fit(split.train.table, skewed * 1.0, knots) for split in plain)
         yield [split._replace(transform=fit) for split, fit in zip(plain, fits, strict=True)]
 
 

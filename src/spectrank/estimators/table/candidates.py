@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...checks import Floats, Integers, Mask
+from ...distributions.normal_scores import NormalScores
 from ...kernels.arrays import Namespace
 from ...kernels.gaps import RowsByPattern
 from ...solvers.learned.factor_prior import FactorPrior
@@ -14,7 +15,6 @@ from ...solvers.learned.side_update import folded_in
 from ...storage.records import stored
 from .design.design import Design
 from .linked import LinkedFactors
-from .normalising import NormalisingTransform
 from .weights import CellWeights, by_row, tempered, widened
 
 # A block is 8 MB of cells at most, and a mixture's responsibilities for its rows 16 MB.
@@ -47,7 +47,7 @@ class PreparedRows:
         self._designed: dict[Design, PreparedRows] = {}
         self.precise = table if weights is None else np.where(weights.vague, np.nan, table)
         """This is the table as a mixture sees it, since that cannot weigh a cell."""
-        self._sorted: dict[NormalisingTransform | None, RowsByPattern] = {}
+        self._sorted: dict[NormalScores | None, RowsByPattern] = {}
 
     def holding(self, columns: Floats) -> "PreparedRows":
         """Return the same rows with the `columns` of a design."""
@@ -61,7 +61,7 @@ class PreparedRows:
             self._designed[design] = self.holding(design.forward(self.table, self.codes))
         return self._designed[design]
 
-    def after(self, transform: NormalisingTransform | None) -> RowsByPattern:
+    def after(self, transform: NormalScores | None) -> RowsByPattern:
         """Return the rows after `transform`, if any, sorted by their pattern of gaps."""
         if transform not in self._sorted:
             table = transform.forward(self.precise) if transform else self.precise
@@ -75,7 +75,7 @@ class MixtureModel:
     """A model in which the rows follow a `mixture`, after any normalising `transform`."""
 
     mixture: Mixture
-    transform: NormalisingTransform | None
+    transform: NormalScores | None
     is_spiked: bool = False
     """This says whether it was fitted with a covariance that is low-rank plus diagonal."""
 
@@ -92,7 +92,7 @@ class MixtureModel:
         """Draw each row's gaps once, given its observed cells."""
         if self.transform is None:
             return self.mixture.draws(rows.table, rng)
-        return self.transform.backward(self.mixture.draws(self.transform.forward(rows.table), rng))
+        return self.transform.inverse(self.mixture.draws(self.transform.forward(rows.table), rng))
 
     @property
     def name(self) -> str:
@@ -176,7 +176,7 @@ class DesignedModel:
 
     def draws(self, rows: PreparedRows, rng: np.random.Generator) -> Floats:
         draws = self.model.draws(rows.under(self.design), rng)[:, : rows.table.shape[1]]
-        return self.design.log_scale.backward(draws) if self.design.log_scale else draws
+        return self.design.log_scale.inverse(draws) if self.design.log_scale else draws
 
     @property
     def name(self) -> str:

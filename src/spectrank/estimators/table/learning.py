@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...checks import Floats, Integers, Mask
+from ...distributions.predictive import stretch
 from ...errors import logger
 from ...kernels.devices import device_namespace
 from ...kernels.linalg import eigh, svd
@@ -26,7 +27,6 @@ from .design import column_forests
 from .design.column_forests import ColumnForests
 from .design.design import Design
 from .design.level_scores import CodedRows, LevelCoding
-from .design.log_scale import stretched_below
 from .ensemble import Ensemble, pooled_moments, towards_means, variance_components
 from .linked import Link, LinkedFactors
 from .trials import FactorFits, MixtureFits, fit_factors
@@ -189,7 +189,7 @@ def learn_table(
     mean, variance = towards_means(np.stack([mean, variance]), shares[folds.cols])
     held_out = replace(held_out, predicted=mean).clipped(*limits)
     components = variance_components(variance, folds.distances / table.counts[folds.cols])
-    stretched = stretched_below(held_out.actual, held_out.predicted, folds.in_fold_units(origins))
+    stretched = stretch(held_out.actual, held_out.predicted, folds.in_fold_units(origins))
     errors = _Errors(folds, replace(held_out, actual=stretched), components)
     if not choice.kept:
         loss = float(np.nansum(table.values**2 + math.log(2 * math.pi))) / 2

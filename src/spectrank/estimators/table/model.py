@@ -8,10 +8,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from ...checks import Floats, Integers, Mask
+from ...distributions.discrete import discrete_intervals, strictly_inside
+from ...distributions.predictive import unstretch
 from ...kernels.threads import serial_blas
 from ...losses import SQUARED, Likelihood, Loss
 from ...selection import Calibration
-from ...selection.likelihoods import discrete_intervals, log_variances_of, strictly_inside
+from ...selection.likelihoods import log_variances_of
 from ...selection.suspects import Suspects, is_unexplained
 from ...storage.records import stored
 from ...tables.bounds import NO_LIMITS
@@ -23,7 +25,6 @@ from .constraints.censoring import Censoring
 from .constraints.extent import Extent
 from .constraints.memory import FittedLimits
 from .constraints.relations import Relations
-from .design.log_scale import unstretched
 from .ensemble import Ensemble
 from .linked import LinkedRidge
 from .rows import TableRows
@@ -187,9 +188,7 @@ class TableModel:
             else:
                 leans = np.where(block.cut_off, 0, skews)
                 values += half_widths * np.stack([leans - 1, leans + 1])
-                values[0] = unstretched(
-                    values[0], centres, np.where(block.cut_off, np.nan, origins)
-                )
+                values[0] = unstretch(values[0], centres, np.where(block.cut_off, np.nan, origins))
             fills = self._within_reach(block, centres)
             values = np.stack([np.minimum(values[0], fills), np.maximum(values[1], fills)])
             out[:, block.at] = self.confined(values, block.rows.numbers, block.rows.bounds)

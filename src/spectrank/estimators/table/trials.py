@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ...checks import Floats
+from ...distributions.normal_scores import STRENGTH, NormalScores
 from ...kernels.devices import device_namespace
 from ...kernels.sparse import by_row_and_column
 from ...selection import Candidate, HeldOut, Race
@@ -21,7 +22,6 @@ from .candidates import FactorModel, MixtureModel
 from .design.design import DesignPlan
 from .diagnostics import has_normal_columns, has_spectral_gap, linear_share, most_sure_factors
 from .linked import Link, LinkedFactors
-from .normalising import STRENGTH, NormalisingTransform
 from .validation import TableValidation
 from .weights import CellWeights, part, tempered
 
@@ -91,7 +91,7 @@ def em_slowdown(table: Floats) -> int:
 
 def _mixture_candidates(
     folds: TableValidation,
-    transform: NormalisingTransform | None,
+    transform: NormalScores | None,
     seed: int,
     rivals: Sequence[Candidate[Any]] = (),
 ) -> Iterator[Candidate[MixtureFits]]:
@@ -268,10 +268,10 @@ def mixture_candidates(ways: Sequence[Scales], seed: int) -> list[Candidate[Any]
     return found
 
 
-def _unskewing(folds: TableValidation) -> NormalisingTransform:
+def _unskewing(folds: TableValidation) -> NormalScores:
     """Fit the transform of the numeric columns, which leaves any scores for levels as they are."""
     is_number = np.arange(folds.table.shape[1]) < folds.width
-    return NormalisingTransform.fit(folds.table, STRENGTH * is_number)
+    return NormalScores.fit(folds.table, STRENGTH * is_number)
 
 
 def first_gaussian_ratios(scales: Scales, leader: Candidate[Any], seed: int) -> tuple[float, float]:

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...checks import Floats, Mask
+from ...distributions.discrete import strictly_inside
 from ...errors import collected_warnings, warn
 from ...losses import SQUARED, Likelihood
-from ...selection.likelihoods import likeliest_dispersion, strictly_inside
+from ...selection.likelihoods import likeliest_dispersion
 from ...selection.suspects import Suspects, is_unexplained
 from ...solvers.options import FitOptions
 from ...solvers.tensor.path import checked_weights

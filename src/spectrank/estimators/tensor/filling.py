@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from ...checks import Floats, Integers, Mask
+from ...distributions.discrete import discrete_intervals
 from ...kernels.unfolding import Unfolding
 from ...losses import SQUARED, Likelihood, Loss
 from ...selection import Calibration
-from ...selection.likelihoods import discrete_intervals
 from ...selection.suspects import Suspects
 from ...solvers.tensor.compression import compressed
 from ...storage.records import stored

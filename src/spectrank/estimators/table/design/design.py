@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ....checks import Floats, Integers
+from ....distributions.log_scale import LogScale
 from ....storage.records import stored
 from .level_scores import CodedRows, LevelCoding, LevelScores
-from .log_scale import LogScale
 
 
 @stored("design", "log_scale level_scores")

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import fdtrc
 
 from ....checks import Floats, Integers
+from ....distributions.normal_scores import NormalScores
 from ....kernels.gaps import RowsByPattern
 from ....kernels.linalg import svd
 from ....solvers.learned.mixture import Mixture
 from ....solvers.learned.mixture_em import Shrinkage, fit_mixture
 from ....storage.records import stored
-from ..normalising import NormalisingTransform
 from .level_scores import CodedRows, LevelCoding, LevelScores, level_sums
 
 _MOST_TERMS, _MOST_SCORES = 24, 80  # The columns of one category's contrasts, and of all of them.
@@ -35,7 +35,7 @@ class RowFeatures:
 
     columns: Integers
     loadings: Floats
-    transform: NormalisingTransform
+    transform: NormalScores
     level_scores: LevelScores
     gaussian: Mixture
     uncoded: Integers
@@ -54,7 +54,7 @@ class RowFeatures:
             _, values, directions = svd(np.nan_to_num(table[some]))
             kept = np.flatnonzero(values > 1e-9 * values[0])[: min(_COMPONENTS, len(table) // 4)]
             loadings = directions[kept].T / values[kept] * len(table[some]) ** 0.5
-        transform = NormalisingTransform.fit(table[some][:, columns])
+        transform = NormalScores.fit(table[some][:, columns])
         numbers = _numbers(table, columns, loadings, transform)
         scores, own = LevelCoding(numbers, levels, _MOST_TERMS, _MOST_SCORES, pools).fit(
             numbers, levels
@@ -91,9 +91,7 @@ def fit_gaussian(design: Floats) -> Mixture:
     return fit_mixture([rows], start, shrinkage, _STEPS).mixture
 
 
-def _numbers(
-    table: Floats, columns: Integers, loadings: Floats, transform: NormalisingTransform
-) -> Floats:
+def _numbers(table: Floats, columns: Integers, loadings: Floats, transform: NormalScores) -> Floats:
     own = transform.forward(table[:, columns]) if len(columns) else table[:, :0]
     return np.hstack([own, np.nan_to_num(table) @ loadings])
 

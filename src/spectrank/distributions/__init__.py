@@ -1,0 +1,1 @@
+"""The marginal of a column, and the predictive distribution of a gap."""

@@ -1,0 +1,87 @@
+"""The log scale, for positive amounts."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..checks import Floats, Integers, Mask
+from ..storage.records import stored
+from ..storage.shapes import expect
+from .marginal import Marginal
+
+# Past this many times the greatest value the scale is linear, so no extrapolation can explode.
+_KNEE = math.log(3)
+_MOST_VARIANCE = 4.0  # Of a logarithm. A mean would otherwise rest on a tail that no data showed.
+_ROUNDING = 1e-14  # Of a column's mean: what standardising has left of a tiny value.
+
+
+@stored("log_scale", "origins means scales ranges")
+@dataclass(frozen=True, eq=False)
+class LogScale(Marginal):
+    """A map of some standardised columns to the standardised logarithms of their amounts.
+
+    Attributes:
+        origins: Where each column's amounts are 0, or NaN for a column that is left as it is.
+        means, scales: The mean and standard deviation of each mapped column's logarithms.
+        ranges: Their least and greatest, of shape (2, mapped columns).
+    """
+
+    words = " on a log scale"
+
+    origins: Floats
+    means: Floats
+    scales: Floats
+    ranges: Floats
+
+    @classmethod
+    def fit(cls, table: Floats, origins: Floats) -> "LogScale":
+        """Learn the logarithms' units in the columns that have `origins`."""
+        at = ~np.isnan(origins)
+        logs = np.log(np.maximum(table[:, at] - origins[at], _ROUNDING * np.abs(origins[at])))
+        logs = np.where(np.isnan(logs).all(axis=0), np.log(np.abs(origins[at])), logs)
+        ranges = np.array([np.nanmin(logs, axis=0), np.nanmax(logs, axis=0)])
+        scales = np.nanstd(logs, axis=0)
+        return cls(origins, np.nanmean(logs, axis=0), np.where(scales > 1e-9, scales, 1), ranges)
+
+    def forward(self, table: Floats) -> Floats:
+        """Map a table. A value that is no amount counts as half the least that was fitted."""
+        at = ~np.isnan(self.origins)
+        knees = self.ranges[1] + _KNEE
+        amounts = table[:, at] - self.origins[at]
+        is_nothing = amounts <= _ROUNDING * np.abs(self.origins[at])
+        ratios = np.where(is_nothing, np.exp(self.ranges[0]) / 2, amounts) / np.exp(knees)
+        logs = knees + np.where(ratios > 1, ratios - 1, np.log(ratios))
+        mapped = table.copy()
+        mapped[:, at] = (logs - self.means) / self.scales
+        return mapped
+
+    def _exponentiate(self, logs: Floats) -> Floats:
+        knees = self.ranges[1] + _KNEE
+        beyond = logs - knees
+        return np.exp(knees) * (np.exp(np.minimum(beyond, 0)) + np.maximum(beyond, 0))
+
+    def inverse(self, mapped: Floats) -> Floats:
+        at = ~np.isnan(self.origins)
+        table = mapped.copy()
+        table[:, at] = self.origins[at] + self._exponentiate(
+            self.means + self.scales * mapped[:, at]
+        )
+        return table
+
+    def moments(self, mapped: Floats, wanted: Mask | Integers | None = None) -> Floats:
+        """Return log-normal means and variances. A variance lifts no mean past all that was seen."""
+        at = ~np.isnan(self.origins)
+        logs = self.means + self.scales * mapped[0][:, at]
+        variances = np.minimum(self.scales**2 * np.minimum(mapped[1][:, at], 1), _MOST_VARIANCE)
+        lifted = np.minimum(logs + variances / 2, np.maximum(logs, self.ranges[1]))
+        means = self._exponentiate(lifted)
+        moments = mapped.copy()
+        moments[0][:, at] = self.origins[at] + means
+        moments[1][:, at] = means**2 * np.expm1(variances)
+        return moments
+
+    def check_shapes(self, columns: int) -> None:
+        expect(self, origins=(columns,))
+        count = int(np.count_nonzero(~np.isnan(self.origins)))
+        expect(self, means=(count,), scales=(count,), ranges=(2, count))
