@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...checks import Floats, Mask
+from ...distributions.discrete import strictly_inside
 from ...losses import SQUARED, Likelihood
-from ...selection.likelihoods import dispersion_under, strictly_inside
+from ...selection.likelihoods import dispersion_under
 from ...selection.outliers import fit_without_outliers
 from ...selection.suspects import Suspects, is_unexplained
 from ...solvers.options import FitOptions
