@@ -8,6 +8,7 @@ import numpy as np
 
 from ...checks import Floats, Integers
 from ...distributions.discrete import discrete_intervals
+from ...distributions.predictive import Calibrated
 from ...kernels.arrays import Namespace, to_device
 from ...kernels.linalg import eigh, inner
 from ...kernels.sparse import CompressedRows
@@ -98,8 +99,11 @@ class CompletionModel:
             return np.stack(
                 discrete_intervals(self.loss, centres, self.dispersion, variances, level)
             )
-        half_widths = self.unit * self.calibration.half_widths(components, level)
-        return np.clip(centres + np.stack([-half_widths, half_widths]), *self.limits)
+
+        def half_widths(level: float) -> Floats:
+            return self.unit * self.calibration.half_widths(components, level)
+
+        return np.clip(Calibrated(centres, half_widths).quantiles(level), *self.limits)
 
     @property
     def vocabularies(self) -> tuple[Vocabulary, Vocabulary]:

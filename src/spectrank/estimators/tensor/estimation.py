@@ -95,14 +95,14 @@ class TensorEstimation(SpectralEstimator):
         values, error_scales = array.outer(fit.values, fit.error_scales)
         if isinstance(fit.loss, Likelihood):
             inside = strictly_inside(
-                fit.loss, problem.scaling.centre.item(), int(problem.seen.sum())
+                fit.loss, problem.scaling.means.item(), int(problem.seen.sum())
             )
             limits = inside[0] * _LINK_MARGIN, 1 - (1 - inside[1]) * _LINK_MARGIN
         fill = TensorFill(
             values=values,
             error_scales=error_scales,
-            centre=fit.scaling.centre.item(),
-            scale=fit.scaling.scale.item(),
+            centre=fit.scaling.means.item(),
+            scale=fit.scaling.scales.item(),
             limits=limits,
             calibration=fit.calibration,
             fingerprint="",

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...checks import Floats, Mask
+from ...distributions.marginal import Standardisation
 from ...errors import logger
 from ...kernels.modes import along
 from ...losses import SQUARED, Likelihood, Logistic, Loss, Poisson
@@ -18,7 +19,7 @@ from ...solvers.tensor.learner import TrainingTensor
 from ...tables.bounds import support_limits
 from .error_scales import error_scales, weighted_mean
 from .learning import FitSummary, WeightedFills, learn_tensor
-from .scaling import Scaling
+from .scaling import measure_scaling, scaling_at, standardise_seen
 
 _ROUNDING = 3e-6  # Of the data's standard deviation: about what the learners resolve in float32.
 _FEWEST_HELD_OUT = 10  # In a slice. With fewer, its error is too uncertain to judge.
@@ -36,7 +37,7 @@ class ScaledFill(NamedTuple):
 
     values: Floats
     error_scales: Floats
-    scaling: Scaling
+    scaling: Standardisation
     calibration: Calibration
     held_out: HeldOut
     """This is in the data's units."""
@@ -65,10 +66,8 @@ class TensorProblem:
 
     def _hold(self, numbers: Floats) -> None:
         self.numbers, self._actual = numbers, numbers.take(self.cells).astype(float)
-        self.scaling, self.limits = (
-            Scaling.fit(numbers, self.seen),
-            support_limits(numbers[self.seen]),
-        )
+        self.scaling = measure_scaling(numbers, self.seen)
+        self.limits = support_limits(numbers[self.seen])
 
     def holding(self, numbers: Floats) -> "TensorProblem":
         """Return the problem with other values in the same cells and folds."""
@@ -79,16 +78,18 @@ class TensorProblem:
         """Return the problem with gaps at these `cells` too, and folds of its own."""
         return TensorProblem(self.numbers, self.seen & ~cells, self._seed, self.weights)
 
-    def averaged(self, fills: WeightedFills, scaling: Scaling, values: Floats) -> ScaledFill:
+    def averaged(
+        self, fills: WeightedFills, scaling: Standardisation, values: Floats
+    ) -> ScaledFill:
         """Average and calibrate the `fills`, which like the observed `values` are scaled."""
-        centre, scale = scaling.at(self.cells, values.shape)
-        predicted = centre + scale * weighted_mean(fills.weights, fills.held_out)
+        at_cells = scaling_at(scaling, self.cells, values.shape)
+        predicted = at_cells.means + at_cells.scales * weighted_mean(fills.weights, fills.held_out)
         weights = None if self.weights is None else self.weights.take(self.cells)
         held_out = HeldOut(self._actual, predicted.clip(*self.limits), weights=weights)
-        fill, unit = weighted_mean(fills.weights, fills.fills), np.where(scale, scale, 1)
+        fill = weighted_mean(fills.weights, fills.fills)
         floor = float(values.min())
         scales, calibration = error_scales(
-            fills, fill, held_out, unit, self.cells, floor, self.runs
+            fills, fill, held_out, at_cells.units, self.cells, floor, self.runs
         )
         scales += _ROUNDING
         np.copyto(fill, values, where=self.seen)
@@ -132,12 +133,13 @@ class TensorProblem:
 
     def from_means(self, fills: WeightedFills, loss: Loss) -> ScaledFill:
         """Return `averaged` for fills that are in the data's units."""
-        scaling, at_cells = self.scaling, self.scaling.at(self.cells, self.seen.shape)
+        scaling = self.scaling
+        at_cells = scaling_at(scaling, self.cells, self.seen.shape)
         fills = fills._replace(
-            fills=[scaling.standardised(fill - scaling.centre) for fill in fills.fills],
-            held_out=[at_cells.standardised(each - at_cells.centre) for each in fills.held_out],
+            fills=[scaling.forward(fill).astype(np.float32) for fill in fills.fills],
+            held_out=[at_cells.forward(each).astype(np.float32) for each in fills.held_out],
         )
-        values = scaling.standardised(scaling.centred(self.numbers, self.seen))
+        values = standardise_seen(scaling, self.numbers, self.seen)
         return self.averaged(fills, scaling, values)._replace(loss=loss)
 
     def _linked(self, loss: Likelihood, options: FitOptions) -> ScaledFill:
@@ -162,7 +164,7 @@ class TensorProblem:
         if not first.held_out:
             return first
         components = np.column_stack([np.ones(len(self.cells)), 1 / precisions.take(self.cells)])
-        unit = self.scaling.scale.item() or 1.0
+        unit = self.scaling.units.item()
         shared, own = Calibration.fit(first.held_out, components, unit).component_weights
         if shared < _SHARED_ERROR * own:
             return first
@@ -177,14 +179,14 @@ class TensorProblem:
             return first
         logger.info("learning again, with the slices of one mode standardised")
         second = self._learned_after(
-            Scaling.fit(self.numbers, self.seen, mode), precisions, options
+            measure_scaling(self.numbers, self.seen, mode), precisions, options
         )
         return self._better_slices(first, second, mode)
 
     def _learned_after(
-        self, scaling: Scaling, precisions: Floats | None, options: FitOptions
+        self, scaling: Standardisation, precisions: Floats | None, options: FitOptions
     ) -> ScaledFill:
-        values = scaling.standardised(scaling.centred(self.numbers, self.seen))
+        values = standardise_seen(scaling, self.numbers, self.seen)
         fills = learn_tensor(
             TrainingTensor(values, self.seen, self.runs, precisions), self.folds, options
         )
@@ -194,9 +196,9 @@ class TensorProblem:
         """Return the mode with a faint slice that its own mean would fill better by the most."""
         squares, margins = fit.held_out.squared_errors, np.zeros(self.seen.ndim)
         for mode, slices in enumerate(np.unravel_index(self.cells, self.seen.shape)):
-            deviations = Scaling.fit(self.numbers, self.seen, mode).scale.ravel()
+            deviations = measure_scaling(self.numbers, self.seen, mode).scales.ravel()
             counts = np.bincount(slices, minlength=len(deviations))
-            faint = (deviations > 0) & (deviations < _FAINT * self.scaling.scale.item())
+            faint = (deviations > 0) & (deviations < _FAINT * self.scaling.scales.item())
             if (judged := faint & (counts >= _FEWEST_HELD_OUT)).any():
                 errors = np.bincount(slices, squares, len(deviations))[judged] / counts[judged]
                 margins[mode] = np.max(np.sqrt(errors) / deviations[judged])
@@ -211,14 +213,14 @@ class TensorProblem:
         if not better.any():
             return first
         chosen = along(better, mode, self.seen)
-        scale = np.where(chosen, second.scaling.scale, first.scaling.scale)
+        scale = np.where(chosen, second.scaling.scales, first.scaling.scales)
         values = np.where(chosen, second.values, first.values) * scale
-        values += np.where(chosen, second.scaling.centre, first.scaling.centre)
+        values += np.where(chosen, second.scaling.means, first.scaling.means)
         widening = second.calibration.quantile(0.9) / (first.calibration.quantile(0.9) or 1.0)
         scales = np.where(chosen, widening * second.error_scales, first.error_scales) * scale
         a, b = first.summary, second.summary
         words = f"{a.description}; for {better.sum():,} slices on their own scale, {b.description}"
         summary = FitSummary(words, a.n_iter + b.n_iter, a.converged and b.converged)
         held_out = replace(old, predicted=np.where(better[slices], new.predicted, old.predicted))
-        unscaled = Scaling(np.zeros(1), np.ones(1))
+        unscaled = Standardisation(np.zeros(1), np.ones(1))
         return ScaledFill(values, scales, unscaled, first.calibration, held_out, summary)

@@ -28,10 +28,6 @@ def amounts_of(problem: TensorProblem) -> Amounts:
     return Amounts.of(some.astype(float)[:, None], [None])
 
 
-def _in_own_units(fit: ScaledFill) -> Floats:
-    return fit.scaling.centre + fit.scaling.scale * fit.values
-
-
 def on_log_scale(
     problem: TensorProblem, plain: ScaledFill, amounts: Amounts, options: FitOptions
 ) -> ScaledFill | None:
@@ -43,7 +39,8 @@ def on_log_scale(
     origin, is_sure, held_out = amounts.origins.item(), amounts.is_sure.item(), plain.held_out
     if math.isnan(origin) or not len(held_out):
         return None
-    theirs, actual = _in_own_units(plain), np.log(held_out.actual - origin)
+    theirs = plain.scaling.inverse(plain.values)
+    actual = np.log(held_out.actual - origin)
     least = float(problem.numbers[problem.seen].min()) - origin
 
     def logs(values: Floats) -> Floats:
@@ -57,7 +54,7 @@ def on_log_scale(
     numbers = logs(np.where(problem.seen, problem.numbers, least + origin).astype(float))
     logged = problem.holding(numbers)
     fit = logged.gaussian(options)
-    deviations = fit.scaling.scale * fit.error_scales * fit.calibration.quantile(0.9) / ndtri(0.95)
+    deviations = fit.scaling.scales * fit.error_scales * fit.calibration.quantile(0.9) / ndtri(0.95)
 
     def both(medians: Floats, deviations: Floats, others: Floats) -> list[Floats]:
         means = medians + np.minimum(deviations**2, _MOST_VARIANCE) / 2
@@ -74,7 +71,8 @@ def on_log_scale(
     kept = stacked(
         [held], ours, run_labels(problem.cells, numbers.shape, problem.runs), options.seed
     )
-    fills, weights = both(_in_own_units(fit), deviations, theirs), np.array([w for _, w in kept])
+    fills = both(fit.scaling.inverse(fit.values), deviations, theirs)
+    weights = np.array([weight for _, weight in kept])
     names = (
         f"on a log scale, {fit.summary.description}",
         f"as they are, {plain.summary.description}",

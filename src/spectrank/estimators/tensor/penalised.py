@@ -26,6 +26,7 @@ from ..penalised.search import WEAKEST, PenaltyAt
 from ..penalised.tuning import UNVALIDATED, as_member, other_paths
 from .fitting import ScaledFill, TensorProblem
 from .learning import FitSummary, WeightedFills
+from .scaling import subtract_from_seen
 
 _TOL, _MAX_STEPS = 3e-4, 1000  # Few cells observed can take hundreds of steps to settle.
 _RATIO, _GAIN = 0.5, 0.99  # Coarser than for a matrix, since each trial holds whole tensors.
@@ -108,11 +109,10 @@ def fit_penalised(
     scaling, folds, held_out = problem.scaling, problem.folds, NOTHING_HELD_OUT
     solved = loss
     if isinstance(loss, Squared | Huber):
-        values, centre = scaling.centred(problem.numbers, problem.seen), scaling.centre.item()
+        values = subtract_from_seen(problem.numbers, problem.seen, scaling.means)
+        centre = scaling.means.item()
     else:
-        offset = (
-            problem.link_centre(loss) if isinstance(loss, Likelihood) else scaling.centre.item()
-        )
+        offset = problem.link_centre(loss) if isinstance(loss, Likelihood) else scaling.means.item()
         values, centre, solved = problem.numbers.astype(float), 0.0, Shifted(loss, offset)
     convex = ConvexProblem(values, solved, problem.weights, mode_weights, options.device)
     validation = TensorValidation(convex, folds)

@@ -74,7 +74,7 @@ def _judge(whole: TensorProblem, problem: TensorProblem, fit: ScaledFill) -> _Ju
 
     A cell that was left out is compared with its fill, and any other with the fill's low-rank part.
     """
-    centre, unit = fit.scaling.centre.item(), fit.scaling.scale.item() or 1.0
+    centre, unit = fit.scaling.means.item(), fit.scaling.units.item()
     left_out, held_out = whole.seen & ~problem.seen, fit.held_out
     noise = math.sqrt(held_out.squared_errors.mean() * problem.seen.mean()) / unit
     tucker = principal_tucker(fit.values, noise)
