@@ -246,8 +246,10 @@ def test_any_log_gets_finite_answers(entries, features, biases):
 
 
 def test_a_refit_does_not_lose_a_weak_direction(monkeypatch):
-    monkeypatch.setattr("spectrank.estimators.log.validation._MOST_FOLDS", 1)
-    monkeypatch.setattr("spectrank.estimators.log.validation.SMALL", 0)  # No rival, for speed.
+    monkeypatch.setattr("spectrank.estimators.log.fitting.validation._MOST_FOLDS", 1)
+    monkeypatch.setattr(
+        "spectrank.estimators.log.fitting.validation.SMALL", 0
+    )  # No rival, for speed.
     rng = np.random.default_rng(2)
     U, V = (np.linalg.qr(rng.standard_normal((300, 5)))[0] for _ in range(2))
     pairs = np.column_stack(np.divmod(cells := rng.permutation(90_000)[:9000], 300))

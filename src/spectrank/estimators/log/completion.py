@@ -27,11 +27,11 @@ from ...tables.ids import Vocabulary, is_lazy
 from ..base import LEARNED, MATRIX_FIT, all_or_nothing
 from .axis import Axis
 from .base import UNSEEN
-from .estimation import JOINT, CompletionEstimation
 from .fitted import CompletionModel
+from .fitting.estimation import JOINT, CompletionEstimation
+from .fitting.resuming import checkpointed
 from .observations import check_support, described, observations
 from .queries import CompletionQueries
-from .resuming import checkpointed
 from .seen import SeenCells
 from .updating import with_entries
 

@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...checks import Floats
-from ...errors import logger
-from ...losses import SQUARED, Likelihood, Loss
-from ...operators.entries import cell_hashes
-from ...operators.terms.observed import Cells, Observed
-from ...result import Result
-from ...selection import HeldOut, entry_folds, is_setback
-from ...selection.exactness import looks_exact
-from ...selection.likelihoods import scored_by, shift_of
-from ...solvers.learned.initial_state import InitialState
-from ...solvers.learned.rank_selection import SMALL, FactorFit
-from ...solvers.learned.sites import Sites
-from ...solvers.options import FitOptions
-from ..penalised.tuning import Choice
-from .biases import Biases
-from .factor_posterior import FactorPosterior, SideFeatures, learn_posterior
+from ....checks import Floats
+from ....errors import logger
+from ....losses import SQUARED, Likelihood, Loss
+from ....operators.entries import cell_hashes
+from ....operators.terms.observed import Cells, Observed
+from ....result import Result
+from ....selection import HeldOut, entry_folds, is_setback
+from ....selection.exactness import looks_exact
+from ....selection.likelihoods import scored_by, shift_of
+from ....solvers.learned.initial_state import InitialState
+from ....solvers.learned.rank_selection import SMALL, FactorFit
+from ....solvers.learned.sites import Sites
+from ....solvers.options import FitOptions
+from ...penalised.tuning import Choice
+from ..biases import Biases
+from ..factor_posterior import FactorPosterior, SideFeatures, learn_posterior
 
 _MOST_FOLDS = 3  # Each is a whole fit with its own search for the rank, so fewer than a penalty's.
 _NOISIER = 4  # A refit whose noise has grown less than this is spared a pass over the entries.

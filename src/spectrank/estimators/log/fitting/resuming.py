@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ... import __version__
-from ...kernels.arrays import on_host
-from ...operators.entries import cell_hashes, stirred
-from ...operators.terms.observed import Cells, Observed
-from ...selection import HeldOut
-from ...solvers.learned.initial_state import InitialState
-from ...solvers.learned.side_update import SideParameters
-from ...spectra import Penalty
-from ...storage.atomic import Location
-from ...storage.checkpoints import Stage, recording
-from ...storage.records import RECORDS, Schema, Stored
-from ..penalised.tuning import Choice
-from .biases import Biases
-from .factor_posterior import SideFeatures
+from .... import __version__
+from ....kernels.arrays import on_host
+from ....operators.entries import cell_hashes, stirred
+from ....operators.terms.observed import Cells, Observed
+from ....selection import HeldOut
+from ....solvers.learned.initial_state import InitialState
+from ....solvers.learned.side_update import SideParameters
+from ....spectra import Penalty
+from ....storage.atomic import Location
+from ....storage.checkpoints import Stage, recording
+from ....storage.records import RECORDS, Schema, Stored
+from ...penalised.tuning import Choice
+from ..biases import Biases
+from ..factor_posterior import SideFeatures
 from .validation import FactorValidation
 
 # A checkpoint lasts for one version only, so these are stored under the code's own names.

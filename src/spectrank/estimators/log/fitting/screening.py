@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...checks import Floats, Integers, Mask
-from ...operators.entries import cell_hashes
-from ...operators.terms.observed import Cells, Observed
-from ...selection import suspects
-from ...selection.outliers import trim_and_refit
-from ...selection.suspects import ResidualTail, Suspects, size_counts
-from ...solvers.options import FitOptions
-from ...tables.markers import markers_among
-from .biases import Biases, fit_biases
-from .factor_posterior import FactorPosterior
+from ....checks import Floats, Integers, Mask
+from ....operators.entries import cell_hashes
+from ....operators.terms.observed import Cells, Observed
+from ....selection import suspects
+from ....selection.outliers import trim_and_refit
+from ....selection.suspects import ResidualTail, Suspects, size_counts
+from ....solvers.options import FitOptions
+from ....tables.markers import markers_among
+from ..biases import Biases, fit_biases
+from ..factor_posterior import FactorPosterior
 from .validation import CompletionProblem
 
 _SAMPLE = 50_000  # Values, for their median and their mode.

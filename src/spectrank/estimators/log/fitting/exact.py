@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...checks import Floats
-from ...kernels.arrays import on_host
-from ...lowrank import LowRank, as_product, at_cells
-from ...operators.terms.observed import Cells, InMemory
-from ...result import Result
-from ...selection.exactness import exact_fit
-from ...solvers.learned.factor_prior import FactorPrior
-from ...solvers.learned.initial_state import LEAST_NOISE, InitialState
-from ...solvers.learned.posterior import with_ones
-from ...solvers.learned.side_update import SideParameters
-from ...solvers.numerics.factors import as_svd
-from ...solvers.options import FitOptions
+from ....checks import Floats
+from ....kernels.arrays import on_host
+from ....lowrank import LowRank, as_product, at_cells
+from ....operators.terms.observed import Cells, InMemory
+from ....result import Result
+from ....selection.exactness import exact_fit
+from ....solvers.learned.factor_prior import FactorPrior
+from ....solvers.learned.initial_state import LEAST_NOISE, InitialState
+from ....solvers.learned.posterior import with_ones
+from ....solvers.learned.side_update import SideParameters
+from ....solvers.numerics.factors import as_svd
+from ....solvers.options import FitOptions
 from .validation import CompletionProblem
 
 _NEGLIGIBLE = 1e-10  # Of the largest singular value: what is left of a direction that was a bias.

@@ -6,28 +6,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ... import checks
-from ...checks import Floats, Integers
-from ...errors import logger
-from ...losses import SQUARED, Likelihood, Logistic, Loss
-from ...lowrank import LowRank, at_cells
-from ...operators.terms.observed import Observed
-from ...selection import Calibration
-from ...selection.likelihoods import dispersion_under
-from ...selection.outliers import fit_without_outliers
-from ...selection.suspects import POINT_MASS
-from ...selection.weights import WeightUnits
-from ...solvers.options import FitOptions
-from ...tables.bounds import NO_LIMITS, support_limits_of_entries
-from ..base import LEARNED, SpectralEstimator
-from ..penalised.row_ridge import RowRidge
-from ..penalised.tuning import Choice, choose
+from .... import checks
+from ....checks import Floats, Integers
+from ....errors import logger
+from ....losses import SQUARED, Likelihood, Logistic, Loss
+from ....lowrank import LowRank, at_cells
+from ....operators.terms.observed import Observed
+from ....selection import Calibration
+from ....selection.likelihoods import dispersion_under
+from ....selection.outliers import fit_without_outliers
+from ....selection.suspects import POINT_MASS
+from ....selection.weights import WeightUnits
+from ....solvers.options import FitOptions
+from ....tables.bounds import NO_LIMITS, support_limits_of_entries
+from ...base import LEARNED, SpectralEstimator
+from ...penalised.row_ridge import RowRidge
+from ...penalised.tuning import Choice, choose
+from ..biases import Biases, fit_biases_under
+from ..factor_posterior import FactorPosterior, SideFeatures
+from ..residual import BiasResiduals, EntriesUnderLoss, held_out_count_components
 from . import noise
-from .biases import Biases, fit_biases_under
 from .exact import exact_start
-from .factor_posterior import FactorPosterior, SideFeatures
 from .noise import Validated
-from .residual import BiasResiduals, EntriesUnderLoss, held_out_count_components
 from .screening import LeftOut, Marker, ValueSummary, find_ill_fitted, implausible, without
 from .validation import CompletionProblem, link_shift, refitted, validate
 

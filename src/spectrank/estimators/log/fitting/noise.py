@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from ...checks import Floats
-from ...losses import Likelihood
-from ...operators.terms.observed import Observed
-from ...selection import HeldOut
-from ...selection.likelihoods import possible_likelihood, try_likelihood
-from ...solvers.options import FitOptions
-from ...tables.bounds import NO_LIMITS
-from .biases import fit_biases_under
+from ....checks import Floats
+from ....losses import Likelihood
+from ....operators.terms.observed import Observed
+from ....selection import HeldOut
+from ....selection.likelihoods import possible_likelihood, try_likelihood
+from ....solvers.options import FitOptions
+from ....tables.bounds import NO_LIMITS
+from ..biases import fit_biases_under
 from .validation import CompletionProblem, FactorValidation, validate
 
 # With this share of equal values, rows that hold nothing else would fit exactly. Their noise

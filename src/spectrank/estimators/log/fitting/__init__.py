@@ -1,0 +1,1 @@
+"""From a log's entries to the estimates of `MatrixCompletion`."""
