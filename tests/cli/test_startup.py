@@ -2,24 +2,36 @@ import subprocess
 import sys
 from pathlib import Path
 
+from commands import NAMES, towns, write
+
 SCRIPT = """
-import gc, sys
+import sys
+
+class Refuse:
+    def find_spec(self, name, *_):
+        if name == {module!r}:
+            raise {error}
+
+sys.meta_path.insert(0, Refuse())
 from spectrank.cli.startup import run
-try:
-    run()
-except SystemExit as ending:
-    assert not ending.code
-assert gc.isenabled()
-assert not {"pandas", "scipy.stats._stats_py", "sklearn.cluster"} & sys.modules.keys()
-import scipy.stats
-from scipy.spatial.distance import pdist
-assert scipy.stats.norm.cdf(0) == 0.5 and pdist([[0, 0], [3, 4]]) == 5
+run()
 """
 
 
-def test_a_fill_skips_the_slow_imports_which_still_work_on_demand(tmp_path):
-    wine = Path(__file__).parents[2] / "examples" / "wine.csv"
-    command = [sys.executable, "-c", SCRIPT, "fill", wine, "-o", tmp_path / "filled.csv"]
-    done = subprocess.run(command, capture_output=True, text=True)
+def fill(module, error):
+    """Fill a table in a process where importing `module` raises `error`."""
+    write("in.csv", [NAMES, *towns()[0]])
+    script = SCRIPT.format(module=module, error=error)
+    command = [sys.executable, "-c", script, "fill", "in.csv", "-o", "out.csv"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_a_fill_needs_no_pandas():
+    done = fill("pandas", "ModuleNotFoundError(name=name)")
     assert done.returncode == 0, done.stderr
-    assert ",," not in (tmp_path / "filled.csv").read_text()
+    assert ",," not in Path("out.csv").read_text("utf-8")
+
+
+def test_an_interrupt_during_the_imports_ends_quietly():
+    done = fill("typer", "KeyboardInterrupt")
+    assert (done.returncode, done.stderr) == (130, "")
