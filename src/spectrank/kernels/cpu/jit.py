@@ -1,9 +1,9 @@
 """The decorators that compile the kernels."""
 
-import gc
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -11,53 +11,42 @@ import numba
 
 Array = Any
 
+# `_nrt` and the two `no_*_wrapper` options are not public, so pyproject.toml caps Numba's version.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-# Code that allocates nothing needs no reference counts, which slow it and double its compilation.
+# Code that allocates nothing needs no reference counts, which slow it and its compilation.
 _LEAN = _OPTIONS | {"_nrt": False}
 _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
 _DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:10]
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Spare the compiler a tenth of its time, which goes on searching its objects for garbage."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def kernel(function: Callable[..., Any], options: dict[str, Any] = _OPTIONS) -> Any:
-    """Compile on first use, release the GIL, and cache on disk where that works."""
+    """Compile on first use, release the GIL, and cache on disk where that works.
+
+    The result is a Python function, which other kernels cannot call. A kernel may not raise an
+    error of its own: that would be taken for a fault of the cache.
+    """
     # Numba names a cache after its function, and misses any change in the files that it imports.
     function.__qualname__ += f"_{_DIGEST}"
-    uncached = numba.njit(**options)(function)
+    jit = partial(numba.njit, function, **options)
     try:
-        cached = numba.njit(cache=True, **options)(function)
+        compiled = jit(cache=True)
     except RuntimeError:  # Numba found no writable cache folder.
-        return uncached
-    through_cache = cached.compile
+        compiled = jit()
 
-    @_collector_paused()
-    def compiled(types: Any) -> Any:
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
         try:
-            return through_cache(types)
-        except numba.NumbaError:
+            return compiled(*arguments)
+        except (numba.NumbaError, MemoryError):
             raise
-        except Exception:  # A damaged file can raise almost anything.
-            for path in Path(cached.stats.cache_path).glob(f"*{function.__qualname__}*.nb[ic]"):
-                with suppress(OSError):
-                    path.unlink()
-        if tuple(types) not in cached.overloads:
-            uncached.compile(types)
-            cached.add_overload(uncached.overloads[tuple(types)])
-        return cached.overloads[tuple(types)].entry_point
+        except Exception:  # A damaged cache can raise almost anything, before the kernel runs.
+            with suppress(OSError, RuntimeError):
+                jit(cache=True).recompile()  # This empties the cache, for the next process.
+            compiled = jit()
+            return compiled(*arguments)
 
-    cached.compile = compiled
-    return cached
+    return call
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:
