@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PARALLEL := -n 2 --dist worksteal
+# Every bench target takes AGAINST, a commit to compare with.
+COMPARE := $(if $(AGAINST),--against "$(AGAINST)")
+BENCH := $(BIN)/python benchmarks/earlier.py $(COMPARE)
 
 # uv installs no bytecode, so without a cache each process that a test starts would compile SciPy.
 unexport PYTHONDONTWRITEBYTECODE
@@ -26,54 +29,54 @@ docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict --quiet
 	@echo "The manual is at site/index.html"
 
-# AGAINST is a commit to compare with. COMMIT replaces the working tree, and TABLES the list of tables.
+# COMMIT replaces the working tree, and TABLES the list of tables.
 bench-real: .venv/installed-bench .peers/lib/R/library/mice
-	$(BIN)/python benchmarks/real.py --rscript .peers/bin/Rscript $(if $(AGAINST),--against "$(AGAINST)") \
+	$(BIN)/python benchmarks/real.py --rscript .peers/bin/Rscript $(COMPARE) \
 		$(if $(COMMIT),--commit "$(COMMIT)") $(if $(TABLES),--tables "$(TABLES)")
 
 bench-pipeline: .venv/installed-bench
-	$(BIN)/python benchmarks/pipeline.py
+	$(BENCH) benchmarks/pipeline.py
 
 bench-files: .venv/installed
-	$(BIN)/python benchmarks/files.py
+	$(BENCH) benchmarks/files.py
 
-bench-everyday bench-exact: bench-%: .venv/installed-bench .release/src
-	$(BIN)/python benchmarks/$*.py --release .release/src
+bench-everyday bench-exact: bench-%: .venv/installed-bench
+	$(BENCH) benchmarks/$*.py
 
 # RATINGS is the path of MovieLens ml-latest-small's ratings file.
 bench: .venv/installed .peers/lib/R/library/mice
-	$(BIN)/python benchmarks/speed.py --rscript .peers/bin/Rscript $(if $(RATINGS),--ratings "$(RATINGS)")
-	$(BIN)/python benchmarks/scale.py
+	$(BENCH) benchmarks/speed.py --rscript .peers/bin/Rscript $(if $(RATINGS),--ratings "$(RATINGS)")
+	$(BENCH) benchmarks/scale.py
 
 bench-accuracy: .venv/installed-bench
-	$(BIN)/python benchmarks/accuracy.py $(if $(RATINGS),--ratings "$(RATINGS)")
+	$(BENCH) benchmarks/accuracy.py $(if $(RATINGS),--ratings "$(RATINGS)")
 
 bench-sensing: .venv/installed-dev
-	$(BIN)/python benchmarks/sensing.py $(if $(RATINGS),--ratings "$(RATINGS)")
-	$(BIN)/python benchmarks/limit.py
+	$(BENCH) benchmarks/sensing.py $(if $(RATINGS),--ratings "$(RATINGS)")
+	$(BENCH) benchmarks/limit.py
 
 # PANEL and SENSORS are the paths of synthdid's california_prop99.csv and of ETTh1.csv.
 bench-error-bars: .venv/installed-bench
-	$(BIN)/python benchmarks/error_bars.py $(if $(PANEL),--panel "$(PANEL)") $(if $(SENSORS),--sensors "$(SENSORS)")
+	$(BENCH) benchmarks/error_bars.py $(if $(PANEL),--panel "$(PANEL)") $(if $(SENSORS),--sensors "$(SENSORS)")
 
 bench-losses: .venv/installed
-	$(BIN)/python benchmarks/losses.py $(if $(PANEL),--panel "$(PANEL)")
-	$(BIN)/python benchmarks/robust_pca.py
+	$(BENCH) benchmarks/losses.py $(if $(PANEL),--panel "$(PANEL)")
+	$(BENCH) benchmarks/robust_pca.py
 
 bench-mixed: .venv/installed-bench
-	$(BIN)/python benchmarks/mixed.py
+	$(BENCH) benchmarks/mixed.py
 
 bench-series: .venv/installed-bench
-	$(BIN)/python benchmarks/series.py $(if $(PANEL),--panel "$(PANEL)") $(if $(SENSORS),--sensors "$(SENSORS)")
+	$(BENCH) benchmarks/series.py $(if $(PANEL),--panel "$(PANEL)") $(if $(SENSORS),--sensors "$(SENSORS)")
 
 bench-ranking: .venv/installed-bench
-	$(BIN)/python benchmarks/ranking.py $(if $(RATINGS),--ratings "$(RATINGS)") $(if $(PLAYS),--plays "$(PLAYS)")
+	$(BENCH) benchmarks/ranking.py $(if $(RATINGS),--ratings "$(RATINGS)") $(if $(PLAYS),--plays "$(PLAYS)")
 
 bench-tensors: .venv/installed-bench
-	$(BIN)/python benchmarks/tensors.py
+	$(BENCH) benchmarks/tensors.py
 
 bench-cluster: .venv/installed-dev
-	$(BIN)/python benchmarks/cluster.py
+	$(BENCH) benchmarks/cluster.py
 
 paper-berhu paper-mirror: paper-%: .venv/installed-dev
 	$(BIN)/python benchmarks/$*_paper.py
@@ -98,11 +101,6 @@ $(BIN)/python:
 .venv/installed-bench: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[bench]"
 	touch .venv/installed $@
-
-# Version 0.1.0, with the one dependency that it alone has.
-.release/src: | $(BIN)/python
-	mkdir -p .release && git archive 5a7aaf6 src | tar -x -C .release
-	$(BIN)/python -m pip install --quiet --target $@ beautifulsoup4
 
 CONDA ?= micromamba
 .peers/lib/R/library/mice:

@@ -1,6 +1,7 @@
-"""The default on everyday work, beside a peer or the last release. See docs/benchmarks.md."""
+"""The default on everyday work, beside a peer where one can do it. See docs/benchmarks.md."""
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -8,15 +9,15 @@ import tempfile
 import time
 import warnings
 from functools import partial
+from pathlib import Path
 
 import gappy_tables
 import numpy as np
-from earlier import HERE, answer, environment
 from reporting import row, table, timed
 
 import spectrank as sr
 
-WINE = HERE.parent / "examples" / "wine.csv"
+WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
 SCRIPT = """
 import sys, pandas
 from sklearn.experimental import enable_iterative_imputer
@@ -74,47 +75,38 @@ def log_fit(lines):
     return seconds, model.validation_rmse_
 
 
-def beside_release(release):
-    table("Seconds, and RMSE.", "work", "the release", "now", "sooner by")
+def large():
+    table("The better of two runs.", "work", "seconds", "RMSE")
     works = {
-        "fill 5,000 x 300": ("wide_fill", 5000, 300),
-        "fill 300 x 750": ("wide_fill", 300, 750),
-        "fit 1 M lines": ("log_fit", 10**6),
-        "fit 10 M lines": ("log_fit", 10**7),
+        "fill 5,000 x 300": partial(wide_fill, 5000, 300),
+        "fill 300 x 750": partial(wide_fill, 300, 750),
+        "fit 1 M lines": partial(log_fit, 10**6),
+        "fit 10 M lines": partial(log_fit, 10**7),
     }
-    for name, call in works.items():
-        runs = [[answer(source, "everyday", *call) for source in (release, None)] for _ in range(2)]
-        old, new = np.min(runs, axis=0)
-        row(name, *(f"{s:.1f}, {error:.4f}" for s, error in (old, new)), f"{old[0] / new[0]:.1f}x")
+    for name, work in works.items():
+        seconds, error = min(work(), work())
+        row(name, f"{seconds:.1f}", f"{error:.4f}")
 
 
-def whole_process(release):
-    def run(arguments, source=None, is_cold=False):
+def whole_process():
+    def run(arguments, is_cold=False):
         with tempfile.TemporaryDirectory() as folder:
-            variables = environment(source, **({"NUMBA_CACHE_DIR": folder} if is_cold else {}))
+            variables = os.environ | ({"NUMBA_CACHE_DIR": folder} if is_cold else {})
             command = [sys.executable, *arguments, f"{folder}/filled.csv"]
             subprocess.run(command, env=variables, check=True, capture_output=True)
 
     fill = partial(run, ["-m", "spectrank", "fill", WINE, "-o"])
-    table("`spectrank fill examples/wine.csv`: seconds.", "run", "beside", "its", "ours", "ratio")
-    cases = (
-        ("later", "a pandas script", [partial(run, ["-c", SCRIPT, WINE]), fill], 9),
-        ("first", "the release", [partial(fill, source, True) for source in (release, None)], 3),
-    )
-    for name, rival, works, repeats in cases:
-        theirs, ours = in_turn(works, repeats)
-        row(name, rival, f"{theirs:.2f}", f"{ours:.2f}", f"{ours / theirs:.2f}")
+    script, later = in_turn([partial(run, ["-c", SCRIPT, WINE]), fill], 9)
+    (first,) = in_turn([partial(fill, is_cold=True)], 3)
+    columns = "a pandas script", "spectrank", "its first run after installing"
+    table("`spectrank fill examples/wine.csv`: seconds.", *columns)
+    row(f"{script:.2f}", f"{later:.2f}", f"{first:.2f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="by default, all of them")
-    parser.add_argument("--release", required=True, help="the folder that holds its package")
     given = parser.parse_args()
-    parts = {
-        "small": small_tables,
-        "process": partial(whole_process, given.release),
-        "large": partial(beside_release, given.release),
-    }
+    parts = {"small": small_tables, "process": whole_process, "large": large}
     for part in given.parts or parts:
         parts[part]()

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from earlier import answer
 from exact_problems import conditioned, relative_error, sampled
 from reporting import row, table, timed
 
@@ -40,18 +39,18 @@ def default_seconds(condition):
     return statistics.median([fit(trial) for trial in range(4)][1:])
 
 
-def fewest(release):
+def fewest():
     columns = "condition", "given rank", f"under 1e-8, of {TRIALS}", "median seconds"
-    table("From 1.5 times the degrees of freedom.", *columns, "the default's: released", "now")
+    table("From 1.5 times the degrees of freedom.", *columns, "the default's")
     attempt(sr.min_rank, 3, 1, 0)
     for condition in CONDITIONS:
-        defaults = [answer(x, "exact", "default_seconds", condition) for x in (release, None)]
+        default = default_seconds(condition)
         for rank in RANK, None:
             solver = partial(sr.min_rank, rank=rank)
             seconds, errors = np.transpose(
                 [attempt(solver, 1.5, condition, k) for k in range(TRIALS)]
             )
-            times = (f"{each:.2f}" for each in (np.median(seconds), *defaults))
+            times = (f"{each:.2f}" for each in (np.median(seconds), default))
             row(f"{condition:g}", rank, np.sum(errors < 1e-8), *times)
 
 
@@ -98,11 +97,10 @@ def large():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="by default, all of them")
-    parser.add_argument("--release", required=True, help="the folder that holds its package")
     parser.add_argument("--plots", type=Path, default=Path(__file__).parents[1] / "docs/figures")
     given = parser.parse_args()
     parts = {
-        "fewest": partial(fewest, given.release),
+        "fewest": fewest,
         "large": large,
         "transition": partial(transition, given.plots),
     }

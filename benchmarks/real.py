@@ -5,35 +5,18 @@ The figures of a commit or a peer are cached, for as long as the code that judge
 
 import argparse
 import hashlib
-import io
 import json
 import os
-import subprocess
-import tarfile
 from pathlib import Path
 
 import numpy as np
-from earlier import HERE, answer
+from earlier import CACHE, HERE, answer, export
 from reporting import row, table
 
-CACHE = HERE.parent / ".bench-cache"
 PEERS = {"column mean": "column_mean", "iterated forest": "forest", "mice cart": "mice_cart"}
 JUDGES = "table_checks.py", "real_methods.py", "mixed_tables.py", "mice_cart.R"
 ONE_THREAD = "NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "LOKY_MAX_CPU_COUNT"
 FIGURES = {"error": ".3f", "coverage": ".2f", "energy": ".2f", "seconds": ".2f"}
-
-
-def git(*arguments):
-    return subprocess.check_output(["git", *arguments], cwd=HERE.parent)
-
-
-def export(commit):
-    """Return the folder that holds a commit's package."""
-    folder = CACHE / git("rev-parse", "--verify", f"{commit}^{{commit}}").decode().strip()
-    if not folder.exists():
-        with tarfile.open(fileobj=io.BytesIO(git("archive", commit, "src"))) as archive:
-            archive.extractall(folder, filter="data")
-    return folder / "src"
 
 
 def cached_scores(method, source, names, given):
