@@ -73,3 +73,13 @@ def eager_checkpoints(monkeypatch):
     """Saves after every sweep."""
     monkeypatch.setattr("spectrank.storage.checkpoints._LEAST_SECONDS", 0)
     monkeypatch.setattr("spectrank.storage.checkpoints._WORK_PER_SAVE", 0)
+
+
+@pytest.fixture
+def example_files(tmp_path, monkeypatch):
+    """Moves to a folder with the files that the manual's examples name."""
+    from manuals import write_example_files
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    write_example_files()

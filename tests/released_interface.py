@@ -16,10 +16,10 @@ from tensors import gappy
 import spectrank as sr
 from spectrank.cli.main import app
 
-# Plumbing between the package's own layers, which no page of the manual offers.
-INTERNAL = {"row_numbers", "saved_attributes", "column_kinds", "read_table", "is_exact"}
-INTERNAL |= {"dynamics_", "schedule_", "worded", "variance"}
-INTERNAL |= {"expected", "hessian", "interior", "link", "optimism", "posterior_mean", "sites"}
+# The classes that the manual asks users to extend, and the outside bases that callers rely on.
+EXTENDED = {"Penalty", "Loss", "Operator"}
+BASES = {"Exception", "RuntimeError", "Warning", "UserWarning"}
+BASES |= {"BaseEstimator", "RegressorMixin", "TransformerMixin"}
 
 
 def argument_lines(name, function):
@@ -37,14 +37,15 @@ def argument_lines(name, function):
 def class_lines(name, kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("spectrank")]
     for base in kind.__mro__[1:]:
-        if base.__name__ in sr.__all__ or base.__module__.startswith(("builtins", "sklearn.base")):
+        if base.__name__ in sr.__all__ or base.__name__ in BASES:
             yield f"{name} is a {base.__name__}"
     if any("__init__" in vars(base) for base in ours):
         yield from argument_lines(name, kind)
     if dataclasses.is_dataclass(kind):
         yield from (f"{name}.{field.name}" for field in dataclasses.fields(kind))
-    yield from (f"{name} must define {each}" for each in getattr(kind, "__abstractmethods__", ()))
-    for member in {each for base in ours for each in vars(base) if each[0] != "_"} - INTERNAL:
+    if name in EXTENDED:
+        yield from (f"{name} must define {each}" for each in kind.__abstractmethods__)
+    for member in {each for base in ours for each in vars(base) if each[0] != "_"}:
         if inspect.isroutine(value := getattr(kind, member)) and callable(value):
             yield from argument_lines(f"{name}.{member}", value)
         else:
@@ -59,7 +60,7 @@ def python_lines():
     for case in REFITTED:
         model = CASES[case][0]()
         fitted = {each for each in vars(model) if each.endswith("_") and each[0] != "_"}
-        yield from (f"{type(model).__name__}.{each}" for each in fitted - INTERNAL)
+        yield from (f"{type(model).__name__}.{each}" for each in fitted)
 
 
 def command_lines():

@@ -1,54 +1,27 @@
 import re
 import runpy
-import shutil
-from functools import partialmethod
-from pathlib import Path
 
-import numpy as np
+import manuals
 import pandas as pd
 import pytest
-from commands import NAMES, invoke, towns, write
-from measurements import gaussian
-from tensors import gappy
+from commands import invoke
+from manuals import ROOT
 
 import spectrank as sr
 
-ROOT = Path(__file__).parents[1]
-
-
-PAGES = {
-    path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-}
+PAGES = manuals.read_pages()
 WITHOUT_DASK = [page for page in PAGES if page != "cluster.md"]
 
 
 def blocks(page, language):
-    return "".join(re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL))
-
-
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    """With the files that the examples name."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    shutil.copytree(ROOT / "examples", "examples")
-    write("table.csv", [NAMES, *towns()[0]])
-    pd.read_csv("table.csv").to_excel("data.xlsx", index=False, engine="openpyxl")
-    pairs = [[f"user {u}", f"film {i}"] for u in range(6) for i in range(5)]
-    write(
-        "ratings.csv", [["u", "i", "v"], *([*p, 1 + k / 8] for k, p in enumerate(pairs) if k % 7)]
-    )
-    write("pairs.csv", [["u", "i"], *pairs[::7]])
-    np.save("tensor.npy", gappy((6, 5, 4), (1, 1, 1))[0])
-    np.savez("problem.npz", **dict(zip("Ay", gaussian(4, 20, 1), strict=False)))
+    return manuals.blocks(PAGES[page], language)
 
 
 def commands_in(pages):
-    scripts = "".join(blocks(page, "sh") for page in pages)
-    return dict.fromkeys(re.findall("^spectrank (.*)", scripts, re.MULTILINE))
+    return manuals.commands("".join(PAGES[page] for page in pages))
 
 
-@pytest.mark.usefixtures("folder")
+@pytest.mark.usefixtures("example_files")
 @pytest.mark.parametrize("page", [page for page in sorted(WITHOUT_DASK) if blocks(page, "python")])
 def test_examples_run(page, request):
     if page == "gpu.md":
@@ -61,7 +34,7 @@ def test_commands_name_real_options():
         assert "Usage" in invoke(f"{command} --help").stdout
 
 
-@pytest.mark.usefixtures("folder")
+@pytest.mark.usefixtures("example_files")
 def test_commands_run_and_say_what_is_shown():
     shown = "".join(blocks(page, "text") for page in PAGES)
     said = "".join(invoke(command).stderr for command in commands_in(WITHOUT_DASK))
@@ -70,15 +43,9 @@ def test_commands_run_and_say_what_is_shown():
         assert line.removesuffix("...") in said
 
 
-@pytest.mark.usefixtures("folder")
+@pytest.mark.usefixtures("example_files")
 def test_the_cluster_page_runs(monkeypatch):
-    cluster = pytest.importorskip("distributed").LocalCluster
-    quick = {"processes": False, "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-    monkeypatch.setattr(cluster, "__init__", partialmethod(cluster.__init__, **quick))
-    log = pd.read_csv("ratings.csv", header=0, names=["user", "item", "rating"])
-    Path("ratings").mkdir()
-    for start in 0, 1:
-        log[start::2].to_parquet(f"ratings/{start}.parquet", index=False)
+    manuals.prepare_cluster(monkeypatch)
     exec(blocks("cluster.md", "python"), {"__name__": "__main__"})
     for command in commands_in(["cluster.md"]):
         invoke(command)

@@ -1,4 +1,4 @@
-"""Record the installed version's interface, models and pickles. Run it once for each release."""
+"""Record this version's documented interface, examples and models. Run it once for each release."""
 
 import contextlib
 import json
@@ -13,6 +13,8 @@ import spectrank as sr
 from spectrank.estimators.saved.names import ESTIMATORS, RECORDS
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+import documented
+import manuals
 import released_interface as interface
 import released_models as models
 
@@ -33,7 +35,6 @@ for case, (make, _) in models.CASES.items():
     sr.save(fitted[case], folder / f"{case}.npz")
     asked = models.answers(case, sr.load(folder / f"{case}.npz"))
     answers[case] = {name: values.tolist() for name, values in asked.items()}
-    answers[case]["model"] = fitted[case].model_
 lines = (f"{json.dumps(case)}: {json.dumps(asked)}" for case, asked in answers.items())
 (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 (folder / "records.txt").write_text("\n".join(sorted([*ESTIMATORS, *RECORDS])) + "\n")
@@ -41,7 +42,13 @@ joblib.dump(fitted, folder / "estimators.joblib", compress=9)
 pipeline = make_pipeline(fitted["table-mixtures"]).set_output(transform="pandas")
 joblib.dump(pipeline, folder / "pipeline.joblib", compress=9)
 
+pages = documented.user_pages(manuals.ROOT)
+(folder / "examples.txt").write_text("\n".join(documented.examples(pages)) + "\n", "utf-8")
 with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-    for part in "python", "command", "json":
-        lines = sorted(set(getattr(interface, f"{part}_lines")()))
-        (folder / f"{part}.txt").write_text("\n".join(lines) + "\n")
+    parts = {
+        "python": documented.python_lines(interface.python_lines(), pages),
+        "command": interface.command_lines(),  # `--help` documents every option.
+        "json": documented.json_lines(interface.json_lines(), pages),
+    }
+    for part, lines in parts.items():
+        (folder / f"{part}.txt").write_text("\n".join(sorted(set(lines))) + "\n")

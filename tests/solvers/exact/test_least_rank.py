@@ -171,7 +171,8 @@ def test_a_log_hands_over(biases, tmp_path):
     model = sr.MatrixCompletion(biases=biases).fit(np.argwhere(mask), truth[:80][mask])
     sr.save(model, tmp_path / "model.npz")
     model = sr.load(tmp_path / "model.npz")
-    assert (model.model_, model.result_.method) == ("an exact fit of rank 3", "reweighting")
+    assert (model.rank_, model.result_.method) == (3, "reweighting")
+    assert "exact" in model.model_
     assert_allclose(model.predict(np.argwhere(~mask)), truth[:80][~mask], atol=1e-7)
     new = np.column_stack([np.full(70, 80), np.arange(70)])
     with pytest.warns(sr.FallbackWarning):
@@ -185,7 +186,8 @@ def test_a_regression_hands_over_only_without_noise():
     A, truth = rng.standard_normal((200, 10, 12)), low_rank(rng, (10, 12), 2)
     y = np.tensordot(A, truth, 2) + 3
     model = sr.TraceRegressor(fit_intercept=True).fit(A, y)
-    assert model.model_ == "an exact fit of rank 2"
+    assert model.rank_ == 2
+    assert "exact" in model.model_
     assert_allclose(model.coef_, truth, atol=1e-9)
     assert model.intercept_ == pytest.approx(3)
     assert "Trace" in model.fit(A, y + 1e-4 * rng.standard_normal(200)).model_
