@@ -1,6 +1,7 @@
 import ast
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -19,19 +20,67 @@ LAYERS = [
 ]
 
 
-def imported_layers(parts):
-    package = ".".join(["spectrank", *parts[:-1]])
-    for node in ast.walk(TREES[parts]):
-        if isinstance(node, ast.ImportFrom) and node.level:
-            module = resolve_name("." * node.level + (node.module or ""), package)
-            for alias in node.names:
-                yield f"{module}.{alias.name}".replace("__version__", "__init__").split(".")[1]
+def imported_modules(module, trees):
+    """The modules of `trees` that one imports, even within a function or only for its types."""
+    package = ".".join(["spectrank", *module[:-1]])
+    for node in ast.walk(trees[module]):
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        names = [alias.name for alias in node.names]
+        if isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), package)
+            names = [f"{source}.{name}" for name in names]
+        for top, *path in (name.split(".") for name in names):
+            if top == "spectrank":
+                # The last name is a module or a package, or else something inside one.
+                candidates = path, [*path, "__init__"], path[:-1], [*path[:-1], "__init__"]
+                yield next(each for each in map(tuple, candidates) if each in trees)
 
 
-@pytest.mark.parametrize("layer", sorted({parts[0] for parts in TREES}))
-def test_imports_point_down(layer):
-    imported = {name for parts in TREES if parts[0] == layer for name in imported_layers(parts)}
-    assert imported <= set(LAYERS[: LAYERS.index(layer) + 1])
+def imports_within(package, trees):
+    """For each module or sub-package of a package, the others there that it imports."""
+    depth = len(package)
+    graph = defaultdict(set)
+    for module in trees:
+        if module[:depth] == package:
+            inside = (each for each in imported_modules(module, trees) if each[:depth] == package)
+            graph[module[depth]] |= {each[depth] for each in inside} - {module[depth]}
+    return graph
+
+
+def find_circle(graph):
+    """Some names of which each imports the next, back to the first, or else none."""
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return error.args[1][::-1]
+    return []
+
+
+def test_imports_point_down():
+    for layer, imported in imports_within((), TREES).items():
+        assert imported <= set(LAYERS[: LAYERS.index(layer)]), layer
+
+
+@pytest.mark.parametrize("package", sorted({module[:-1] for module in TREES} - {()}), ids=".".join)
+def test_a_package_has_no_circle(package):
+    """Any circle of modules shows as one in the smallest package that holds them all."""
+    assert find_circle(imports_within(package, TREES)) == []
+
+
+@pytest.mark.parametrize(
+    ("sources", "circle"),
+    [
+        ({"a": "from .b import B", "b": "import numpy"}, set()),
+        ({"a": "from .b import B", "b": "if TYPE_CHECKING: from .a import A"}, {"a", "b"}),
+        ({"a": "from . import b", "b": "def f(): import spectrank.p.a"}, {"a", "b"}),
+        ({"__init__": "from .a import A", "a": "from . import A"}, {"__init__", "a"}),
+        ({"a/x": "from ..b.x import X", "a/y": "", "b/x": "from ..a.y import Y"}, {"a", "b"}),
+    ],
+)
+def test_a_circle_is_found_however_it_is_written(sources, circle):
+    trees = {("p", *name.split("/")): ast.parse(source) for name, source in sources.items()}
+    assert set(find_circle(imports_within(("p",), trees))) == circle
 
 
 def test_every_class_has_a_docstring_and_a_name_of_its_own():
