@@ -244,15 +244,11 @@ def table_case(table, ask=ask_rows, rows=None, given=None, fill_categories=False
 
 
 def ask_weighted(model, table):
-    """With the rows' weights given again, and left for the model to recall."""
-    asked = ask_rows(model, table, cell_weight=data.PRECISIONS[: len(table)])
-    return asked | {"recalled fills": ask_rows(model, table)["fills"]}
+    return ask_rows(model, table, cell_weight=data.PRECISIONS[: len(table)])
 
 
 def ask_limited(model, table):
-    """With the rows' limits given again, and left for the model to recall."""
-    asked = ask_rows(model, table, limits=(None, 4.2))
-    return asked | {"recalled fills": ask_rows(model, table)["fills"]}
+    return ask_rows(model, table, limits=(None, 4.2))
 
 
 def series_case(table, **settings):

@@ -26,10 +26,10 @@ FRAME.insert(1, "note", "text")
 @pytest.fixture(scope="module")
 def tested():
     model = sr.LowRankImputer(bounds=([-9, 0, *[None] * 5], None)).fit(FRAME)
-    before = FRAME.copy(), model.filler_
+    before = FRAME.copy(), model.fitted_
     test = sr.assess(model, FRAME)
     assert FRAME.equals(before[0])
-    assert model.filler_ is before[1]
+    assert model.fitted_ is before[1]
     return model, test
 
 

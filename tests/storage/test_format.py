@@ -138,7 +138,7 @@ def test_a_mixed_model_is_saved_whole(mixed, tmp_path):
 @pytest.mark.parametrize("column", range(3))
 def test_a_tree_that_leads_outside_itself_is_refused(mixed, column, tmp_path):
     twin = copy.deepcopy(mixed[1])
-    twin.filler_.categories.classifiers[0].forest.nodes[0, column] = 30_000
+    twin.fitted_.model.levels.classifiers[0].forest.nodes[0, column] = 30_000
     sr.save(twin, tmp_path / "model")
     with pytest.raises(ValueError, match=r"forest\.nodes do not make trees"):
         sr.load(tmp_path / "model")

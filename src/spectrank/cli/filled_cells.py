@@ -3,12 +3,11 @@
 import numpy as np
 
 from ..checks import Floats, Integers
-from ..estimators.table.filling import hard_bounds
-from ..estimators.table.model import TableModel
-from ..estimators.table.rows import TableRows
 from ..files.formats.grid import Change
 from ..files.numbers.notation import Notation
 from ..files.numbers.precision import Precision
+from ..imputing.table_model import TableModel
+from ..tables.cells import Cells
 from .inputs.table import WideTable
 
 
@@ -27,8 +26,8 @@ class FilledCells:
         self, table: WideTable, model: TableModel, decimals: int | None, with_levels: bool
     ) -> None:
         plain, sheet, self._table, self._model = table.plain, table.sheet, table, model
-        self._rows = TableRows.of(plain.numbers, plain.codes, plain.bounds, None, plain.limits)
-        self._bounds = np.broadcast_to(hard_bounds(model, self._rows), (2, *plain.numbers.shape))
+        self._cells = model.narrow(Cells.of(plain.numbers).restrict(plain.bounds, plain.limits))
+        self._bounds = np.broadcast_to(self._cells.bounds, (2, *plain.numbers.shape))
         is_gap = np.isnan(plain.array() if with_levels else plain.numbers)
         self.gaps, self._precisions = list[Integers](), dict[int, Precision]()
         for k, at in enumerate(table.positions[: is_gap.shape[1]]):
@@ -46,7 +45,7 @@ class FilledCells:
 
     def rounded(self, values: Floats, way: int = 0) -> Floats:
         """Return the values with their numbers' fills rounded, so that any sums still hold."""
-        out, limits, width = values.copy(), self._rows.limits, len(self._table.columns)
+        out, limits, width = values.copy(), self._cells.limits, len(self._table.columns)
 
         def rounding(column: int, rows: Integers, own: Floats) -> Floats:
             bounds, fine = self._bounds[:, rows, column], np.zeros(1, bool)
@@ -59,11 +58,8 @@ class FilledCells:
                 )
             return self._precisions[column].rounded(own, bounds, way, fine)
 
-        if self._model.relations and not way:
-            numbers, gaps = out[:, :width], self._rows.gaps
-            out[:, :width] = self._model.relations.imposed(
-                numbers, gaps, self._bounds, None, rounding
-            )
+        if self._model.sums and not way:
+            out[:, :width] = self._model.sums.balance(out[:, :width], self._cells, None, rounding)
         for k in self._precisions:
             out[self.gaps[k], k] = rounding(k, self.gaps[k], out[self.gaps[k], k])
         return out

@@ -9,6 +9,7 @@ from typing import Any
 from ..errors import warn
 from ..estimators.base import LEARNED, SpectralEstimator
 from ..estimators.ranking.ranker import Ranker
+from ..estimators.table.base import TableImputer
 from ..files.categories import ParsedLevels
 from ..files.numbers.parsing import Parsed
 from ..files.sheet import Sheet
@@ -72,8 +73,12 @@ def spelled_gaps(job: Notes, numbers: Iterable[Parsed | ParsedLevels]) -> str:
 def note_model(job: Job, model: SpectralEstimator, unit: str = "") -> None:
     learned = model.penalty_ == LEARNED or model.is_exact
     parts = [f"used {model.model_}" if learned else f"rank {model.rank_}"]
+    if learned and isinstance(model, TableImputer):
+        job.lines.append(model.model_)
+        parts = []
     loss = getattr(model, "loss_", SQUARED)
-    parts[0] += "" if learned else loss_in_words(loss, 0)
+    if not learned:
+        parts[0] += loss_in_words(loss, 0)
     if model.validation_rmse_ is not None:
         parts.append(f"held-out RMSE {model.validation_rmse_:.4g}{unit}")
     if not model.converged_:
@@ -84,7 +89,8 @@ def note_model(job: Job, model: SpectralEstimator, unit: str = "") -> None:
         parts.append(f"converged with a duality gap of {model.gap_:.1e}")
     elif not learned:
         parts.append("stationary under its rank limit")
-    job.lines.append(("; " if learned else ", ").join(parts))
+    if parts:
+        job.lines.append(("; " if learned else ", ").join(parts))
     job.facts["model"] = {
         "description": model.model_,
         "loss": repr(loss),
@@ -94,6 +100,8 @@ def note_model(job: Job, model: SpectralEstimator, unit: str = "") -> None:
         "gap": model.gap_,
         "iterations": int(model.n_iter_),
     }
+    if isinstance(model, TableImputer):
+        job.facts["model"]["weights"] = model.member_weights()
 
 
 def note_ranker(job: Job, model: Ranker, reason: str) -> None:

@@ -68,13 +68,14 @@ def _note_levels(job: Job, sheet: Sheet, roles: SheetRoles) -> None:
 
 def note_kinds(job: Job, names: list[str], kinds: list[Kind], imputer: TableImputer) -> None:
     """List the kinds of the columns with these `names`, and any sums that the fills keep to."""
-    grouped, relations = defaultdict(list), imputer.filler_.relations
+    grouped = defaultdict(list)
+    sums = imputer.fitted_.model.sums
     for name, kind in zip(names, kinds, strict=True):
         if kind != Kind():
             grouped[kind.words].append(name)
     groups = (f"{listing(own, _MOST_NAMES)} ({words})" for words, own in grouped.items())
     job.lines.append(f"kinds: {'; '.join(groups)}")
-    equations = relations.in_words(job.labels[1]) if relations and job.labels else []
+    equations = sums.equations(job.labels[1]) if sums and job.labels else []
     job.lines += [f"kept to {equation}" for equation in equations[:_MOST_LINES]]
     if len(equations) > _MOST_LINES:
         job.lines[-1] += f", and to {counted(len(equations) - _MOST_LINES, 'more sum')}"

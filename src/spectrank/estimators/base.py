@@ -170,10 +170,10 @@ class SpectralEstimator(Estimator):
         )
 
     def _record(
-        self, penalty: Any, max_rank: int | None, result: Result, held_out: HeldOut
+        self, penalty: Any, max_rank: int | None, result: Result, rmse: float | None
     ) -> None:
         self.penalty_, self.max_rank_, self.result_ = penalty, max_rank, result
-        self.validation_rmse_ = held_out.rmse
+        self.validation_rmse_ = rmse
         self._warn_if_unsettled("iterations", "max_iter or tol")
 
     def _warn_if_unsettled(self, steps: str, remedy: str) -> None:
@@ -191,7 +191,7 @@ class SpectralEstimator(Estimator):
         mirror = sized_map(family, *data.arrays, self.device) if family in MAPS else self.penalty
         if isinstance(mirror, MirrorMap):
             result, held_out = stopped_early(mirror, data, options)
-            self._record(mirror, None, result, held_out)
+            self._record(mirror, None, result, held_out.rmse)
             return result.estimate, held_out
         if isinstance(self.penalty, Penalty):
             choice = Choice(self.penalty, self.max_rank)
@@ -217,7 +217,7 @@ class SpectralEstimator(Estimator):
         held_out = chosen.held_out or NOTHING_HELD_OUT
         if not held_out and self._gives_intervals:
             held_out = options.in_stage("score", score)
-        self._record(chosen.penalty, chosen.max_rank, result, held_out)
+        self._record(chosen.penalty, chosen.max_rank, result, held_out.rmse)
         return shrunk, held_out
 
     @property

@@ -12,7 +12,6 @@ from ..kernels.arrays import to_device
 from ..kernels.devices import device_namespace, require_memory
 from ..kernels.threads import serial_blas
 from ..lowrank import LowRank
-from ..selection import NOTHING_HELD_OUT
 from ..solvers.driver import drive
 from ..solvers.numerics.factors import as_svd
 from ..solvers.robust import METHOD, ClippedProjections
@@ -87,7 +86,7 @@ class RobustPCA(SpectralEstimator):
             errors = array.numbers[rows, cols] - estimate.at(rows, cols)
             self.n_features_in_, self._errors = seen.shape[1], (rows, cols, errors)
             result = replace(result, estimate=estimate)
-            self._record(LEARNED, self.max_rank, result, NOTHING_HELD_OUT)
+            self._record(LEARNED, self.max_rank, result, None)
         return self
 
     @property

@@ -1,14 +1,14 @@
 """Hiding some of a table's levels, and counting how many are found again."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..checks import Floats
-from ..estimators.table.categories.model import Categories
-from ..estimators.table.design.level_scores import CodedRows
+from ..models.categories.level_model import LevelModel
 from ..selection import report_folds
+from ..tables.cells import Cells
 from ..tables.kinds import GAP
 
 
@@ -22,21 +22,20 @@ class CategoryScore(NamedTuple):
     commonest_error_rate: float
 
 
-def scored_categories(
-    table: Floats, levels: CodedRows, labels: Sequence[Any], seed: int
-) -> list[CategoryScore]:
-    """Score each category that has cells to hide, given the standardised numbers in `table`."""
-    codes, count = levels.codes, len(levels.kinds)
-    cells, tallies = np.flatnonzero(codes >= 0), np.zeros((3, count), int)
-    for fold in report_folds(len(cells), count, seed):
-        known, (rows, cols) = codes.copy(), np.divmod(cells[fold], count)
-        known[rows, cols] = GAP
-        fitted = Categories(np.arange(count), levels.kinds).fitted(table, known, seed)
+def scored_categories(cells: Cells, labels: Sequence[Any], seed: int) -> list[CategoryScore]:
+    """Score each category that has cells to hide. The numbers are standardised."""
+    codes = cells.codes
+    count = len(cells.categories)
+    observed = np.flatnonzero(codes >= 0)
+    tallies = np.zeros((3, count), int)
+    for fold in report_folds(len(observed), count, seed):
+        rows, cols = np.divmod(observed[fold], count)
+        known = replace(cells, codes=codes.copy())
+        known.codes[rows, cols] = GAP
         some, places = np.unique(rows, return_inverse=True)
-        modes = np.array(
-            [CodedRows(known, levels.kinds).counts(at).argmax() for at in range(count)]
-        )
-        guesses = GAP, fitted.filled(table[some], known[some])[places, cols], modes[cols]
+        filled = LevelModel.fit(known, seed).fill(known.take(some))
+        modes = np.array([known.count_levels(at).argmax() for at in range(count)])
+        guesses = GAP, filled[places, cols], modes[cols]
         tallies += [
             np.bincount(cols[codes[rows, cols] != each], minlength=count) for each in guesses
         ]

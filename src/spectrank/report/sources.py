@@ -44,10 +44,10 @@ def cells_of(
             "cells can be hidden only from a LowRankImputer, a TimeSeriesImputer, a "
             f"MatrixCompletion, a Ranker or a TensorImputer, not from a {type(model).__name__}"
         )
-    table, fitted = model.read_table(data), model.filler_
+    table, fitted = model.read_table(data), model.fitted_
     index = nw.maybe_get_index(table.source) if isinstance(table.source, nw.DataFrame) else None
     rows = range(len(table.numbers)) if index is None else index
-    limits = fitted.limits.recalled(table.numbers) if fitted.limits else None
+    limits = fitted.intake.limits.recall(table.numbers) if fitted.intake.limits else None
     if features.get("limits") is not None:
         limits = GapLimits.read(features["limits"], table)
     given = declared_kinds(model.kinds, table.all_names)
@@ -60,7 +60,7 @@ def cells_of(
         model.numeric_bounds(),
         limits,
         table.codes,
-        fitted.categories.kinds,
+        list(fitted.intake.categories),
     )
     labels = [*table.names, *(table.all_names[at] for at in table.categories)]
     kinds = [

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import clone
 
 from ..checks import Floats, Integers
-from ..estimators.table.design.level_scores import CodedRows
 from ..selection import Missingness, table_report_folds
 from ..selection.copies import copied_rows
+from ..tables.cells import Cells
 from ..tables.frames import moments
 from ..tables.markers import Markers
 from ..tables.plain import PlainTable
@@ -109,5 +109,5 @@ class TableCells(DenseCells):
 
     def category_scores(self, seed: int) -> list[CategoryScore]:
         table = self._standardised[:, np.nansum(self._standardised**2, axis=0) > 0]
-        levels = CodedRows(self._table.codes, self._table.categories)
-        return scored_categories(table, levels, self._category_labels, seed)
+        cells = Cells(table, self._table.codes, self._table.categories)
+        return scored_categories(cells, self._category_labels, seed)

@@ -54,6 +54,11 @@ class HeldOut:
         return replace(self, predicted=np.clip(self.predicted, low, high))
 
     @property
+    def moments(self) -> Floats:
+        """These are the predictions and their first component of variance, along a first axis."""
+        return np.stack([self.predicted, self.variances[:, 0]])
+
+    @property
     def residuals(self) -> Numbers:
         return self.predicted - self.actual
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .records import Record, mapped
+from .version_3 import from_version_2
 
 # Version 1 stored the class and field names of spectrank 0.1.0. Version 2 writes a record's name in
 # snake case, and these are the names that changed by more than that.
@@ -57,11 +58,7 @@ def _from_version_1(record: Record) -> Record:
     return Record(kind, fields)
 
 
-def _from_version_2(record: Record) -> Record:
-    return record  # Version 3 only adds fields, whose defaults give the same answers.
-
-
-_STEPS: list[Callable[[Record], Record]] = [_from_version_1, _from_version_2]
+_STEPS: list[Callable[[Record], Record]] = [_from_version_1, from_version_2]
 VERSION = len(_STEPS) + 1
 
 

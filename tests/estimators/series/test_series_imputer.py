@@ -165,7 +165,7 @@ def test_saved_lags_that_would_read_out_of_bounds_are_refused(fitted, tmp_path):
     sr.save(fitted, path := tmp_path / "model.npz")
     with np.load(path) as archive:
         arrays = dict(archive)
-    lags = fitted.dynamics_.models[0].dynamics.lags
+    lags = fitted.dynamics_.series[0].dynamics.lags
     np.savez(path, **{k: x[::-1] if np.array_equal(x, lags) else x for k, x in arrays.items()})
     with pytest.raises(ValueError, match="lags must ascend"):
         sr.load(path)

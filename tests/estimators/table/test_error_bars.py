@@ -63,8 +63,8 @@ def test_a_tiny_exact_table(rows):
 
 def test_tiny_noise_gets_no_structure():
     tables = np.random.default_rng(0).standard_normal((30, 8, 3))
-    models = [sr.LowRankImputer().fit(table).model_ for table in tables]
-    assert models.count("the column means (100%)") >= 27
+    models = [sr.LowRankImputer().fit(table).member_weights() for table in tables]
+    assert models.count({"the column means": 1}) >= 27
 
 
 def test_a_weak_effect_and_its_uncertainty_are_those_of_the_complete_cases():

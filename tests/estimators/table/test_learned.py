@@ -104,7 +104,7 @@ def test_clusters_get_a_mixture():
     table, imputer = whole.copy(), sr.LowRankImputer()
     table[:100, 4] = np.nan
     assert rmse(imputer.fit_transform(table)[:100, 4], whole[:100, 4]) < 0.2  # A Gaussian gives 1.
-    assert imputer.model_.startswith("a mixture")
+    assert next(iter(imputer.member_weights())).startswith("a mixture")
 
 
 def test_many_columns_get_factors():
@@ -115,7 +115,7 @@ def test_many_columns_get_factors():
         sr.LowRankImputer(),
     )
     assert rmse(imputer.fit_transform(table)[gaps], truth[gaps]) < 0.15
-    assert (imputer.model_, imputer.rank_) == ("a factor model of rank 3 (100%)", 3)
+    assert (imputer.member_weights(), imputer.rank_) == ({"a factor model of rank 3": 1}, 3)
 
 
 def test_exact_table_is_recovered_despite_rows_too_thin_to_know():

@@ -58,15 +58,15 @@ def test_fills_intervals_and_draws_lie_inside(fitted):
     assert_allclose(np.cov(np.log(np.vstack(draws)).T), np.cov(np.log(WHOLE).T), atol=0.12)
 
 
-def test_fitted_rows_keep_their_limits_and_new_ones_have_none(fitted, tmp_path):
+def test_new_rows_have_the_columns_limits_unless_they_bring_their_own(fitted, tmp_path):
     sr.save(fitted, tmp_path / "model")
     assert_allclose(
         sr.load(tmp_path / "model").transform(TABLE[:9]),
         fitted.transform(TABLE, limits=(nan, LIMITS))[:9],
     )
     new = [[nan, 40, 400]]
-    assert 2 < fitted.transform(new)[0, 0] < 6
-    assert LIMITS[0] / 2 < fitted.transform(new, limits=(None, LIMITS))[0, 0] < LIMITS[0]
+    assert LIMITS[0] / 2 < fitted.transform(new)[0, 0] < LIMITS[0]
+    assert 2 < fitted.transform(new, limits=(None, None))[0, 0] < 6
 
 
 def test_limits_inform_the_other_gaps():
@@ -138,7 +138,8 @@ def test_a_soft_limit_is_learned(is_logged, chance):
     )
     rivals = sr.LowRankImputer().fit_transform(seen), shifted + 0 * logs
     assert rmse(ours[gaps], logs[gaps]) < 0.8 * min(rmse(each[gaps], logs[gaps]) for each in rivals)
-    assert abs(np.mean((ours - logs)[gaps])) < 0.2
+    means = [(x if is_logged else np.exp2(x))[gaps].mean() for x in (ours, logs)]
+    assert abs(np.diff(means if is_logged else np.log2(means))) < 0.2  # A fill is a mean.
     blank = imputer.transform(np.full((1, 6), nan))
     assert (blank if is_logged else np.log2(blank)).max() < 22.5
 

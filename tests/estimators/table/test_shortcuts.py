@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 
 import spectrank as sr
 from spectrank.distributions.normal_scores import NormalScores
-from spectrank.estimators.table.diagnostics import has_normal_columns
 from spectrank.kernels.gaps import RowsByPattern
+from spectrank.selection.table.diagnostics import has_normal_columns
 from spectrank.solvers.learned.mixture import Mixture
 from spectrank.solvers.learned.mixture_em import Shrinkage, Splitter, fit_mixture, fit_mixtures
 from spectrank.solvers.learned.seeding import seed_distances
@@ -27,7 +27,7 @@ def test_mixtures_are_skipped_only_if_the_factors_leave_white_noise(coloured, ca
     with caplog.at_level(logging.INFO, "spectrank"):
         model = sr.LowRankImputer().fit(gappy(table, rng))
     assert ("trying one Gaussian" in caplog.text) == coloured
-    assert (model.model_ == "a factor model of rank 3 (100%)") != coloured
+    assert (model.member_weights() == {"a factor model of rank 3": 1}) != coloured
 
 
 def test_normal_columns_are_told_from_others():

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spectrank.estimators.table.screening import Screen, judged_columns
-from spectrank.estimators.table.summary import ColumnSummary
+from spectrank.imputing.columns import ColumnSummary
+from spectrank.imputing.screening.inquiry import has_error_scale
+from spectrank.imputing.screening.screen import Screen
 from spectrank.selection.suspects import plausible_range
 
 
@@ -22,14 +23,14 @@ def rough_table(seed, rows):
 @given(st.integers(0, 10**6), st.integers(1, 120))
 def test_the_plausible_ranges(seed, rows):
     table, columns = rough_table(seed, rows)
-    assert np.array_equal(Screen.of(table).ranges.T, list(map(plausible_range, columns)))
+    assert np.array_equal(Screen.of_tails(table).ranges.T, list(map(plausible_range, columns)))
 
 
 @given(st.integers(0, 10**6), st.integers(1, 120))
 def test_the_columns_that_have_a_scale(seed, rows):
     table, columns = rough_table(seed, rows)
     expected = [len(x) >= 15 and 2 * (x == x[:, None]).sum(0).max() < len(x) for x in columns]
-    assert judged_columns(table).tolist() == expected
+    assert has_error_scale(table).tolist() == expected
 
 
 @pytest.mark.parametrize("linking_row", [None, 0, 1, 2, 3])
@@ -38,5 +39,5 @@ def test_one_row_of_a_long_table_links_its_columns(linking_row):
     table[:1500, 2:] = table[1500:, :2] = np.nan
     if linking_row is not None:
         table[linking_row, 2] = 1
-    a, b, c, d = ColumnSummary.of(table, find_limits=False).groups
+    a, b, c, d = ColumnSummary.of(table).groups
     assert (a == b, c == d, a == c) == (True, True, linking_row is not None)

@@ -36,7 +36,7 @@ def fill_table(
     with job.timing("fit"):
         filled = imputer.fit_transform(data, cell_weight=weights, limits=limits)
     with job.timing("write"):
-        cells = FilledCells(table, imputer.filler_, outputs.decimals, request.categories)
+        cells = FilledCells(table, imputer.fitted_.model, outputs.decimals, request.categories)
 
     note_kinds(job, sheet.names, table.kinds(imputer), imputer)
     _note_fills(job, table, cells, request.categories)

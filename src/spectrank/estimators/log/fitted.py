@@ -8,11 +8,13 @@ import numpy as np
 
 from ...checks import Floats, Integers
 from ...distributions.discrete import discrete_intervals
+from ...distributions.predictive import Calibrated
 from ...kernels.arrays import Namespace, to_device
 from ...kernels.linalg import eigh, inner
 from ...kernels.sparse import CompressedRows
 from ...losses import SQUARED, Likelihood, Loss
 from ...lowrank import LowRank
+from ...models.row_ridge import RowRidge, count_components
 from ...operators.terms.misfit import Misfit
 from ...operators.terms.observed import Cells
 from ...selection import Calibration
@@ -22,7 +24,6 @@ from ...solvers.learned.posterior import Posterior
 from ...solvers.learned.sites import Sites
 from ...storage.records import stored
 from ...tables.ids import Vocabulary
-from ..penalised.row_ridge import RowRidge, count_components
 from .axis import ANY_GROUP, Axis, apart
 from .factor_posterior import FactorPosterior
 from .features import Encoding
@@ -98,8 +99,11 @@ class CompletionModel:
             return np.stack(
                 discrete_intervals(self.loss, centres, self.dispersion, variances, level)
             )
-        half_widths = self.unit * self.calibration.half_widths(components, level)
-        return np.clip(centres + np.stack([-half_widths, half_widths]), *self.limits)
+
+        def half_widths(level: float) -> Floats:
+            return self.unit * self.calibration.half_widths(components, level)
+
+        return np.clip(Calibrated(centres, half_widths).quantiles(level), *self.limits)
 
     @property
     def vocabularies(self) -> tuple[Vocabulary, Vocabulary]:

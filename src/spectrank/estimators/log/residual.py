@@ -10,6 +10,7 @@ import numpy as np
 from ...checks import Floats, Numbers
 from ...losses import SQUARED, Likelihood, Loss
 from ...lowrank import LowRank, at_cells
+from ...models.row_ridge import count_components
 from ...operators import Operator
 from ...operators.terms.choice import OffsetChoice
 from ...operators.terms.linearised import LinearisedTerm
@@ -20,7 +21,6 @@ from ...selection import HeldOut, entry_folds
 from ...solvers.convex.path import MatrixPath
 from ...solvers.options import FitOptions
 from ..penalised.measured import Measured, running_losses, scored
-from ..penalised.row_ridge import count_components
 from .biases import Biases
 
 

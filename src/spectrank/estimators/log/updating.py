@@ -10,10 +10,10 @@ import numpy as np
 
 from ...checks import Floats
 from ...losses import SQUARED, Likelihood
+from ...models.row_ridge import RowRidge, reweighted
 from ...operators.terms.misfit import Misfit
 from ...operators.terms.observed import Cells
 from ...solvers.learned.posterior import Posterior
-from ..penalised.row_ridge import RowRidge, reweighted
 from .axis import ANY_GROUP, apart
 from .factor_posterior import FactorPosterior
 from .fitted import CompletionModel

@@ -80,7 +80,7 @@ class SensingRegressor(RegressorMixin, SpectralEstimator):
         ):
             return False
         if result := exact_fit(data.op, data.y, choice.start, options):
-            self._record(choice.penalty, None, result, choice.held_out)
+            self._record(choice.penalty, None, result, choice.held_out.rmse)
         return result is not None
 
     def __sklearn_tags__(self) -> Any:

@@ -2,38 +2,42 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import ndtri
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ... import checks
 from ...checks import Floats, Integers
+from ...imputing.description import describe_model, list_members
+from ...imputing.drawing.imputations import draw_tables
+from ...imputing.fitting import FitSettings, FittedTable, ScreenedFit, fit_screened, fit_table
+from ...imputing.intake import Reading, Submission
+from ...imputing.learned import fit_learned
 from ...losses import SQUARED, Loss
-from ...selection.copies import copied_rows
+from ...models.categories.level_model import LevelModel
 from ...selection.likelihoods import loss_in_words, named_loss
 from ...selection.suspects import ListsSuspects, Suspects
 from ...storage.shapes import expect_positions
 from ...tables.bounds import column_bounds
+from ...tables.cells import Cells, Chronology
 from ...tables.frames import Roles, Table
-from ...tables.kinds import Kind, Number
+from ...tables.kinds import Kind
 from ...tables.limits import GapLimits
-from ...tables.markers import Markers
+from ...tables.markers import warn_of_markers
 from ...wording import listing
-from ..base import LEARNED, all_or_nothing
-from . import filling
-from .ensemble import Ensemble
-from .estimation import TableEstimation
-from .model import TableModel
-from .reading import ReadTable
-from .sampling import imputations
-from .suspecting import without
+from ..base import LEARNED, SpectralEstimator, all_or_nothing
+from ..penalised.measured import Measured
+from .penalised import Solution, fit_penalised
 
 
-class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableEstimation):
-    """The base of `LowRankImputer` and `TimeSeriesImputer`, which give it its settings."""
+class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
+    """The base of `LowRankImputer` and `TimeSeriesImputer`, which give it its settings.
+
+    It checks the arguments, and hands the work to the package `imputing`.
+    """
 
     _gives_intervals = True
 
@@ -41,6 +45,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
     missing: Any
     fill_categories: bool
     kinds: Mapping[Any, Any] | None
+    fitted_: FittedTable
 
     def fit(self, X: Any, y: Any = None, *, cell_weight: Any = None, limits: Any = None) -> Self:
         """Learn from the observed cells of `X`. `y` is ignored.
@@ -51,7 +56,8 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
                 each column, except under a link, where they count observations.
             limits: `(low, high)`, between which each gap's value is known to lie. A side is
                 broadcast against `X` or its numeric columns, or maps some columns' names to limits,
-                and NaN or None is no limit. Or "low", if gaps are values too low to detect.
+                and NaN or None is no limit. An array of shape (rows, columns, 2) holds both sides.
+                Or "low", if gaps are values too low to detect.
         """
         self._fit(X, cell_weight, limits)
         return self
@@ -60,18 +66,16 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
         self, X: Any, y: Any = None, *, cell_weight: Any = None, limits: Any = None
     ) -> Any:
         """Call `fit`, then `transform` on the same table."""
-        read, own = self._fit(X, cell_weight, limits)
-        return read.rebuilt(filling.filled(self.filler_, read.rows, self._fills_levels, own))
+        reading, filled = self._fit(X, cell_weight, limits)
+        return self._fill(reading, filled)
 
     def transform(self, X: Any, *, cell_weight: Any = None, limits: Any = None) -> Any:
         """Return `X` with its gaps filled. Nothing is refitted.
 
-        With no `cell_weight` or no `limits`, a row that was in the fit has those that it had there.
-        Any other has typical weights and no limits, though "low" holds for every row. The same goes
-        for the methods below.
+        With no `limits`, those that the fit had for whole columns hold. Its weights and limits for
+        single cells hold only if `X` is the fitted table. The same goes for the methods below.
         """
-        read = self._read(X, cell_weight, limits)
-        return read.rebuilt(filling.filled(self.filler_, read.rows, self._fills_levels))
+        return self._fill(self._read(X, cell_weight, limits))
 
     def transform_interval(
         self, X: Any, level: float = 0.9, *, cell_weight: Any = None, limits: Any = None
@@ -81,10 +85,15 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
         An observed cell has its own value in both. A gap in an unordered category has its likeliest
         level in both if that is so probable, and otherwise stays.
         """
-        level, read = checks.level(level), self._read(X, cell_weight, limits)
-        low, high = filling.intervals(self.filler_, read.rows, self._fills_levels, level)
-        score = float(ndtri((1 + level) / 2))
-        return read.rebuilt(low, -score), read.rebuilt(high, score)
+        level = checks.level(level)
+        reading = self._read(X, cell_weight, limits)
+        model = self.fitted_.model
+        values = model.intervals(reading.cells, level)
+        levels = self._level_model
+        codes = (
+            levels.intervals(model.standardise(reading.cells), level) if levels else (None, None)
+        )
+        return reading.rebuild(values[0], codes[0]), reading.rebuild(values[1], codes[1])
 
     def transform_proba(
         self, X: Any, column: Any, *, cell_weight: Any = None, limits: Any = None
@@ -97,18 +106,23 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
         Args:
             column: The category's name, or else its position.
         """
-        read, categories = self._read(X, cell_weight, limits, warns=False), self.filler_.categories
-        positions, names = categories.positions.tolist(), read.table.all_names
+        reading = self._read(X, cell_weight, limits, warns=False)
+        positions = self.fitted_.intake.positions.tolist()
+        names = reading.table.all_names
         position = names.index(column) if column in names else column
         if position not in positions:
             others = listing([names[at] for at in positions], 20) or "none"
             raise ValueError(
                 f"column {column!r} is not a category; the fit has {others} (see kinds)"
             )
-        if not categories.classifiers:
+        model = self.fitted_.model
+        if model.levels is None:
             raise ValueError("transform_proba needs a fit with fill_categories=True")
-        found = filling.probabilities(self.filler_, read.rows, at := positions.index(position))
-        return read.table.by_level(found, list(categories.kinds[at].levels))
+        category = positions.index(position)
+        probabilities = model.levels.probabilities(model.standardise(reading.cells), category)
+        return reading.table.by_level(
+            probabilities, list(reading.cells.categories[category].levels)
+        )
 
     def sample(
         self,
@@ -123,7 +137,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
 
         An array gives one of shape (n, rows, columns), and a frame gives a list of frames. The
         seed is the estimator's, unless `random_state` is given, so a second call repeats the draws.
-        For an analysis, pass the table that was fitted, and combine the results with `pool`.
+        For an analysis, pass all its rows at once, and combine the results with `pool`.
         """
         tables = list(self.iter_samples(X, n, random_state, cell_weight=cell_weight, limits=limits))
         return np.stack(tables) if isinstance(tables[0], np.ndarray) else tables
@@ -138,15 +152,11 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
         limits: Any = None,
     ) -> Iterator[Any]:
         """Return the imputations of `sample` one at a time, which bounds the memory."""
-        n, read = checks.whole("n", n, 1), self._read(X, cell_weight, limits)
+        n = checks.whole("n", n, 1)
+        reading = self._read(X, cell_weight, limits)
         seed = self._seed() if random_state is None else checks.seed(random_state)
-        rng = np.random.default_rng([seed, 1])
-        answers = self._imputations(read, n, seed)
-        return (read.rebuilt(answer, read.drawn_scores(rng)) for answer in answers)
-
-    def _imputations(self, read: ReadTable, count: int, seed: int) -> Iterator[filling.Answer]:
-        refits = self.penalty_ == LEARNED and not self.max_rank_
-        return imputations(self.filler_, read.rows, self._fills_levels, count, seed, refits)
+        tables = draw_tables(self.fitted_.model, reading.cells, bool(self._level_model), seed)
+        return (reading.rebuild(values, codes) for values, codes in islice(tables, n))
 
     @property
     def kinds_(self) -> dict[Any, str]:
@@ -156,43 +166,49 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
 
     @property
     def levels_(self) -> dict[Any, list[Any]]:
-        categories, names = self.filler_.categories.by_position, self._names
-        return {names[at]: list(kind.levels) for at, kind in categories.items()}
+        categories = self.fitted_.intake.categories_by_position
+        return {self._names[at]: list(kind.levels) for at, kind in categories.items()}
 
     @property
     def relations_(self) -> list[str]:
-        relations, names = self.filler_.relations, self._names
-        named = [name if isinstance(name := names[at], str) else f"x{name}" for at in self.columns_]
-        return relations.in_words(named) if relations else []
+        sums = self.fitted_.model.sums
+        names = [name if isinstance(name, str) else f"x{name}" for name in self._names]
+        return sums.equations([names[at] for at in self.columns_]) if sums else []
 
     @property
     def mean_(self) -> Floats:
-        return self.filler_.columns.means
+        return self.fitted_.model.numbers.columns.means
 
     @property
     def scale_(self) -> Floats:
-        return self.filler_.columns.scales
+        return self.fitted_.model.numbers.columns.scales
 
     @property
     def model_(self) -> str:
-        return self._description() + loss_in_words(self.loss_, len(self.outlier_values_))
+        """This is a sentence on what was fitted, as for a paper's methods."""
+        circumstances = loss_in_words(self.loss_, len(self.outlier_values_))
+        if self.penalty_ != LEARNED:
+            fit = f"a fit of rank {self.rank_} by {super().model_}"
+            return f"Gaps were filled from {fit}{circumstances}."
+        model = describe_model(self.fitted_.model.numbers.model)
+        return f"Gaps were filled from {model}, as chosen on held-out cells{circumstances}."
 
-    def _description(self) -> str:
-        model = self.filler_.model
-        return model.description if isinstance(model, Ensemble) else super().model_
+    def member_weights(self) -> dict[str, float]:
+        """Return the weight of each model that the fills are an average of, by its name."""
+        return list_members(self.fitted_.model.numbers.model)
 
     @property
     def loss_(self) -> Loss:
-        return self.filler_.loss
+        return self.fitted_.model.numbers.loss
 
     @property
     def outliers_(self) -> Integers:
-        rows, cols = self.filler_.suspects.cells.T
+        rows, cols = self._suspects.cells.T
         return np.column_stack([rows, self.columns_[cols]])
 
     @property
     def _suspects(self) -> Suspects:
-        return self.filler_.suspects
+        return self.fitted_.suspects
 
     @property
     def _names(self) -> list[Any]:
@@ -204,19 +220,18 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
         return getattr(self, "column_labels_", None) or self._names
 
     @property
-    def _fills_levels(self) -> bool:
-        categories = self.filler_.categories
-        if self.fill_categories and categories.kinds and not categories.classifiers:
+    def _level_model(self) -> LevelModel | None:
+        """This is the model of the categories' gaps, if there are any to be filled."""
+        if not (self.fill_categories and self.fitted_.intake.categories):
+            return None
+        if self.fitted_.model.levels is None:
             raise ValueError("fill_categories was not set in the fit; fit again")
-        return bool(self.fill_categories and categories.kinds)
+        return self.fitted_.model.levels
 
     def column_kinds(self) -> list[Kind]:
         """Return the kind of each column."""
-        numeric = self.filler_.columns.kinds or [Number()] * len(self.columns_)
-        kinds = {
-            **dict(zip(self.columns_.tolist(), numeric, strict=True)),
-            **self.filler_.categories.by_position,
-        }
+        kinds: dict[int, Kind] = dict(self.fitted_.intake.categories_by_position)
+        kinds |= zip(self.columns_.tolist(), self.fitted_.model.numbers.kinds, strict=True)
         return [kinds.get(at, Kind()) for at in range(self.n_features_in_)]
 
     def numeric_bounds(self) -> Floats:
@@ -226,75 +241,110 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
     def read_table(self, X: Any) -> Table:
         """Return the columns of `X` in the roles that they had in the fit."""
         check_is_fitted(self)
-        return Table.read(self, X, Roles(self.columns_, self.filler_.categories.by_position))
-
-    def _read(self, X: Any, cell_weight: Any, limits: Any, warns: bool = True) -> ReadTable:
-        table, model = self.read_table(X), self.filler_
-        given = (
-            table.weights(cell_weight),
-            None if limits is None else GapLimits.read(limits, table),
-        )
-        read = self._screened(model, table, *given)
-        if warns:
-            read.warn_of_fallbacks(model)
-        return read
-
-    def _screened(
-        self, model: TableModel, table: Table, weights: Floats | None, limits: GapLimits | None
-    ) -> ReadTable:
-        bounds, events = self.numeric_bounds(), self._event_finder(table)
-        read = ReadTable.of(model, table, bounds, weights, limits, self._within_support, events)
-        return self._completed(read, model)
+        return Table.read(self, X, Roles(self.columns_, self.fitted_.intake.categories_by_position))
 
     def _reserved(self, source: Any) -> dict[int, Kind]:
         """Return the kinds that the settings give some columns of a new frame or array."""
         return {}
 
-    def _completed(self, read: ReadTable, model: TableModel) -> ReadTable:
-        """Add whatever other rows say of each row's gaps."""
-        return read
+    def _order(self, table: Table, known: Floats | None) -> Chronology | None:
+        """Return where the rows lie in time, if that matters. A fit gives the values it has `known`."""
+        return None
 
-    def _fit(self, X: Any, cell_weight: Any, limits: Any) -> tuple[ReadTable, Floats | None]:
-        """Fit. Return the table as read, and any fill of its numbers that the fit made."""
-        self._learns()
+    def _submit(self, table: Table, cell_weight: Any, limits: Any, is_new: bool) -> Submission:
+        """Check what the caller says of a table's cells."""
+        weights = table.weights(cell_weight)
+        limits = None if limits is None else GapLimits.read(limits, table)
+        submission = Submission(table, self.numeric_bounds(), weights, limits)
+        known = submission.to_cells().values if is_new else None
+        return submission._replace(order=self._order(table, known))
+
+    def _read(self, X: Any, cell_weight: Any, limits: Any, warns: bool = True) -> Reading:
+        """Return the cells of `X` that the fitted model may use, and warn of any fallbacks."""
+        table = self.read_table(X)
+        return self._admit(self._submit(table, cell_weight, limits, is_new=False), warns)
+
+    def _admit(self, submission: Submission, warns: bool = True) -> Reading:
+        """Screen a table, and refuse values that the model cannot take."""
+        table = submission.table
+        reading = self.fitted_.read(submission)
+        cells = reading.cells
+        numbers = self.fitted_.model.numbers
+        numbers.columns.check_range(cells.values, table.names)
+        if numbers.is_discrete.any():
+            discrete = np.where(numbers.is_discrete, cells.values, np.nan)
+            discrete = self._within_support(numbers.loss, discrete)
+            table.check_support(numbers.loss, discrete)
+            cells = cells.with_values(np.where(numbers.is_discrete, discrete, cells.values))
+        if warns:
+            warn_of_markers(table.numbers, reading.markers, table.names)
+            self.fitted_.model.warn_of_fallbacks(cells, table.names)
+        return reading._replace(cells=cells)
+
+    def _fill(self, reading: Reading, values: Floats | None = None) -> Any:
+        """Return the caller's table with its gaps filled, and with any `values` that are at hand."""
+        model = self.fitted_.model
+        levels = self._level_model
+        values = model.fill(reading.cells) if values is None else values
+        codes = levels.fill(model.standardise(reading.cells)) if levels else None
+        return reading.rebuild(values, codes)
+
+    def _fit(self, X: Any, cell_weight: Any, limits: Any) -> tuple[Reading, Floats | None]:
+        """Fit. Return the table as read, and its filled numbers if the fit has them at hand."""
+        learns = self._learns()
         if self._needs_psd:
             raise ValueError(
                 "the entropy needs a square, symmetric problem, which a table is not; use the "
                 "hypentropy"
             )
-        fills_levels = checks.flag("fill_categories", self.fill_categories)
         with all_or_nothing(self):
             table = Table.read(self, X, reserved=self._reserved)
-            if not (len(table.positions) or (fills_levels and table.categories)):
-                remedy = "; fill_categories=True fills its categories" * bool(table.categories)
-                raise ValueError(f"the table has no numeric column among {table.all_names}{remedy}")
-            if not len(table.numbers):
-                raise ValueError("there are no observations: the table has no rows")
-            self.columns_, weights = table.positions, table.weights(cell_weight)
-            bounds, limits = (
-                self.numeric_bounds(),
-                None if limits is None else GapLimits.read(limits, table),
-            )
-            known = (
-                table.numbers if weights is None else np.where(weights > 0, table.numbers, np.nan)
-            )
-            table.check_support(self._forced_loss or SQUARED, known)
-            markers, measured = None, table
-            if named_loss(self.loss) is None:
-                markers = Markers.find(known, table.codes)
-                measured = replace(table, numbers=without(table.numbers, markers.marks(known)))
-            model, own, *_ = self._fitted(measured, weights, limits, bounds)
-            model = replace(model, markers=markers)
-            read = self._screened(model, table, weights, limits)
-            model = model.with_suspects(read.rows, table.numbers, read.markers)
-            if fills_levels and table.categories:
-                numbers = model.prepared(filling.limited_cells(model, read.rows)[0]).table
-                rows = ~copied_rows(numbers, table.codes)
-                categories = model.categories.fitted(numbers[rows], table.codes[rows], self._seed())
-                model = replace(model, categories=categories)
-            self.filler_ = model
-            read.warn_of_fallbacks(model)
-        return read, own
+            settings = self._settings(table)
+            self.columns_ = table.positions
+            submission = self._submit(table, cell_weight, limits, is_new=True)
+            table.check_support(settings.loss or SQUARED, submission.to_cells().values)
+            self.fitted_, fit = fit_table(submission, settings, self._fit_numbers)
+            if learns or not table.numbers.size:
+                self._record(LEARNED, self.max_rank, fit.result, fit.rmse)
+            reading = self._admit(submission)
+        return reading, None if fit.rules or reading.cells.limits else fit.filled
+
+    def _settings(self, table: Table) -> FitSettings:
+        """Return what the settings ask of a fit to this table, if it has anything to fit."""
+        fills_levels = checks.flag("fill_categories", self.fill_categories)
+        if not (len(table.positions) or (fills_levels and table.categories)):
+            remedy = "; fill_categories=True fills its categories" * bool(table.categories)
+            raise ValueError(f"the table has no numeric column among {table.all_names}{remedy}")
+        if not len(table.numbers):
+            raise ValueError("there are no observations: the table has no rows")
+        return FitSettings(
+            declared=table.declared,
+            loss=self._forced_loss,
+            seeks_markers=named_loss(self.loss) is None,
+            seeks_outliers=self._seeks_suspects,
+            must_be_robust=self._must_be_robust,
+            fills_levels=fills_levels,
+            options=self._options(),
+        )
+
+    def _fit_numbers(self, cells: Cells, settings: FitSettings) -> ScreenedFit:
+        """Fit the numbers in the way that the settings ask for."""
+        if self._learns() or not cells.values.size:
+            return fit_learned(cells, settings)
+
+        def solve(data: Measured) -> Solution:
+            shrunk, held_out = self._fit_penalised(data, settings.options)
+            return Solution(self.penalty_, self.result_, shrunk, held_out)
+
+        return fit_screened(cells, settings, lambda kept: fit_penalised(kept, settings, solve))
+
+    def _saved_attributes(self) -> dict[str, Any]:
+        """Leave out the estimate's row factors, from which the fitted rows could be rebuilt."""
+        attributes = super()._saved_attributes()
+        if "result_" in attributes:
+            estimate = replace(self.result_.estimate, U=self.result_.estimate.U[:0].copy())
+            attributes["result_"] = replace(self.result_, estimate=estimate)
+        return attributes
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -306,3 +356,4 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, TableE
         super().check_shapes()
         expect_positions(self, "columns_", self.n_features_in_)
         self.result_.estimate.check_shapes(None, len(self.columns_))
+        self.fitted_.check_shapes(len(self.columns_), self.n_features_in_)

@@ -11,7 +11,7 @@ from ..base import MATRIX_FIT
 from .base import TableImputer
 
 
-@stored_estimator(**MATRIX_FIT, columns="columns_", model="filler_")
+@stored_estimator(**MATRIX_FIT, columns="columns_", table="fitted_")
 @dataclass(repr=False, eq=False)
 class LowRankImputer(TableImputer):
     """Fills the gaps in an array or frame from a model of its standardised columns.

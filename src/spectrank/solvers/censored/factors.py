@@ -12,6 +12,7 @@ import numpy as np
 from ...checks import Floats, Mask
 from ...kernels.linalg import eigh, svd
 from ...storage.records import stored
+from ...storage.shapes import expect
 from ..numerics.truncated_normal import log_density, truncated_moments
 from .soft_limit import SoftLimit
 
@@ -22,12 +23,17 @@ _MOST_RANK, _SPARE_RANK = 20, 2  # The second is for directions that censoring h
 
 
 class CensoredRows(NamedTuple):
-    """Standardised rows, and which of their gaps lie between `ends` or are under a soft limit."""
+    """Standardised rows, and which of their gaps lie between `ends` or are under a soft limit.
+
+    A cell's noise variance is its column's over its item of `weights`, which are 1 in the gaps.
+    They have the table's shape, or else one column.
+    """
 
     table: Floats
     ends: Floats
     is_hard: Mask
     is_soft: Mask
+    weights: Floats
 
 
 class RowPosterior(NamedTuple):
@@ -60,22 +66,25 @@ class CensoredFactors:
     def _products(self) -> Floats:
         return (self.loadings[:, :, None] * self.loadings[:, None]).reshape(len(self.means), -1)
 
-    def _given(self, table: Floats, sites: Floats) -> RowPosterior:
+    def _given(self, rows: CensoredRows, sites: Floats) -> RowPosterior:
         """Condition on the observed cells, and on the sites' precisions and weighted means."""
-        seen, (count, rank) = ~np.isnan(table), (len(table), self.loadings.shape[1])
-        openness, products = ~seen / (1 + self.noise * sites[0]), self._products()
-        precisions = np.where(seen, 1 / self.noise, sites[0] * openness)
+        seen = ~np.isnan(rows.table)
+        count, rank = len(seen), self.loadings.shape[1]
+        noise = self.noise / rows.weights
+        products = self._products()
+        openness = ~seen / (1 + noise * sites[0])
+        precisions = np.where(seen, 1 / noise, sites[0] * openness)
         pulls = (sites[1] - sites[0] * self.means) * openness
-        pulls = np.where(seen, (table - self.means) / self.noise, pulls)
-        covariances = np.linalg.inv(
-            (precisions @ products).reshape(count, rank, rank) + np.eye(rank)
-        )
+        pulls = np.where(seen, (rows.table - self.means) / noise, pulls)
+        information = (precisions @ products).reshape(count, rank, rank) + np.eye(rank)
+        covariances = np.linalg.inv(information)
         factors = (covariances @ (pulls @ self.loadings)[..., None])[..., 0]
-        signals, variances = factors @ self.loadings.T, covariances.reshape(count, -1) @ products.T
-        means = self.means + openness * signals + self.noise * pulls
-        moments = np.stack([means, openness * (openness * variances + self.noise)])
+        signals = factors @ self.loadings.T
+        variances = covariances.reshape(count, -1) @ products.T
+        means = self.means + openness * signals + noise * pulls
+        moments = np.stack([means, openness * (openness * variances + noise)])
         rest = np.maximum(1 - precisions * variances, 1e-9)
-        cavity = self.means + (signals - pulls * variances) / rest, variances / rest + self.noise
+        cavity = self.means + (signals - pulls * variances) / rest, variances / rest + noise
         return RowPosterior(factors, covariances, openness, moments, np.stack(cavity))
 
     def tilted(self, rows: CensoredRows, cavity: Floats) -> Floats:
@@ -93,7 +102,7 @@ class CensoredFactors:
 
     def swept(self, rows: CensoredRows, sites: Floats) -> RowPosterior:
         """Move the `sites` in place, towards those that match the tilted moments."""
-        cavity, limited = self._given(rows.table, sites).cavity, rows.is_hard | rows.is_soft
+        cavity, limited = self._given(rows, sites).cavity, rows.is_hard | rows.is_soft
         (means, variances), (new_means, new_variances, _) = (
             cavity[:, limited],
             self.tilted(rows, cavity)[:, limited],
@@ -103,7 +112,7 @@ class CensoredFactors:
             [precisions, new_means * (precisions + 1 / variances) - means / variances]
         )
         sites[:, limited] += _DAMPING * (matched - sites[:, limited])
-        return self._given(rows.table, sites)
+        return self._given(rows, sites)
 
     def posterior(self, rows: CensoredRows) -> RowPosterior:
         """Return the posterior of new rows. It takes a fixed number of sweeps, so each is alone."""
@@ -119,30 +128,37 @@ class CensoredFactors:
         noise = np.sqrt(posterior.openness * self.noise) * rng.standard_normal(signals.shape)
         return (posterior.openness * signals + noise) / np.sqrt(posterior.moments[1] + 1e-300)
 
-    def m_step(self, posterior: RowPosterior) -> "CensoredFactors":
+    def m_step(self, posterior: RowPosterior, weights: Floats) -> "CensoredFactors":
         """Regress each column on the factors, and restandardise those (Liu, Rubin and Wu, 1998)."""
         factors, covariances, openness, (values, variances), _ = posterior
-        (count, rank), means, centre = factors.shape, values.mean(axis=0), factors.mean(axis=0)
-        values, factors = values - means, factors - centre
-        gram = factors.T @ factors + covariances.sum(axis=0)
-        shared = (openness.T @ covariances.reshape(count, -1)).reshape(len(means), rank, rank)
-        crossed = values.T @ factors + (shared @ self.loadings[..., None])[..., 0]
-        # Each factor's loadings have a normal prior of their own size.
+        count, rank = factors.shape
+        terms = np.column_stack([factors - factors.mean(axis=0), np.ones(count)])
+        products = terms[:, :, None] * terms[:, None]
+        products[:, :rank, :rank] += covariances
+        grams = np.tensordot(weights.T, products, 1)
+        shared = np.tensordot(openness.T, covariances, 1)
+        crossed = (weights * values).T @ terms
+        crossed[:, :rank] += (shared @ self.loadings[..., None])[..., 0]
+        # Each factor's loadings have a normal prior of their own size, and the mean a flat one.
         ridges = self.noise[:, None] / (np.mean(self.loadings**2, axis=0) + 1 / count)
-        loadings = np.linalg.solve(gram + ridges[..., None] * np.eye(rank), crossed[..., None])[
-            ..., 0
-        ]
-        squares = np.sum(values**2 + variances, axis=0) - np.vecdot(
-            loadings, 2 * crossed - loadings @ gram
-        )
+        priors = np.pad(ridges, [(0, 0), (0, 1)])[..., None] * np.eye(rank + 1)
+        slopes = np.linalg.solve(grams + priors, crossed[..., None])
+        explained = np.vecdot(slopes[..., 0], 2 * crossed - (grams @ slopes)[..., 0])
+        squares = np.sum(weights * (values**2 + variances), axis=0) - explained
+        loadings, means = slopes[:, :rank, 0], slopes[:, rank, 0]
         informed = np.maximum(np.sum(1 - openness, axis=0), 1)
         # Fitted loadings leave too little noise, and err on new cells by about as much again.
         squares *= 1 + np.minimum((rank + 1) / informed, 0.5) * informed / count
         noise = (squares + _PRIOR_ROWS * np.median(squares) / count) / (count + _PRIOR_ROWS)
         if rank:
-            loadings = loadings @ np.linalg.cholesky(gram / count)
+            loadings = loadings @ np.linalg.cholesky(products[:, :rank, :rank].mean(axis=0))
             loadings = loadings @ eigh(loadings.T @ loadings)[1]
         return replace(self, means=means, loadings=loadings, noise=np.maximum(noise, _LEAST_NOISE))
+
+    def check_shapes(self, columns: int) -> None:
+        expect(self, means=(columns,), loadings=(columns, None), noise=(columns,))
+        if self.soft_limit is not None:
+            expect(self.soft_limit, limits=(columns,))
 
 
 class CensoredFit(NamedTuple):
@@ -167,7 +183,7 @@ def fit_censored(
             gaps = np.nonzero(rows.is_soft)[1], cavity[0], cavity[1]
             soft = soft.improved(gaps, observed, offsets)
         model, means = (
-            replace(model.m_step(posterior), soft_limit=soft),
+            replace(model.m_step(posterior, rows.weights), soft_limit=soft),
             posterior.moments[0][limited],
         )
         if converged := bool(np.sum((means - last) ** 2) <= _SETTLED**2 * len(means)):

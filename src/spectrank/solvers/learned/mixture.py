@@ -16,6 +16,7 @@ from scipy.special import gammaln, logsumexp
 from ...checks import Floats
 from ...kernels.gaps import AnyRows, RowsByPattern, padded_precisions
 from ...storage.records import stored
+from ...storage.shapes import expect
 
 NEGLIGIBLE = 1e-3  # A smaller responsibility is dropped, so that the kernel can skip its row.
 
@@ -164,3 +165,7 @@ class Mixture:
         rows = RowsByPattern(table - noise)
         weights = np.ascontiguousarray(chosen[rows.order].T, float)
         return rows.unsorted(rows.moments(self.means, self.precisions, weights, None)[0]) + noise
+
+    def check_shapes(self, columns: int) -> None:
+        count = len(self.proportions)
+        expect(self, means=(count, columns), scale_matrices=(count, columns, columns))

@@ -17,6 +17,8 @@ from ...losses import Likelihood
 from ...operators.terms.passes import Revalued, revalued
 from .posterior import packed_split, swapped_positions
 
+_MOST_SHIFT = 0.25  # It is a correction to first order.
+
 
 @dataclass(frozen=True)
 class _Renewal:
@@ -66,3 +68,8 @@ class Sites(NamedTuple):
         how = _Renewal(self.likelihood, rank, other)
         sites, totals = entries.derived(how, [packed[side], own], packed[1 - side])
         return sites, float(totals.sums[0]), float(totals.sums[1])
+
+
+def shift_of(optimism: Floats) -> float:
+    """Return the shift in z that the sums from `Likelihood.optimism` call for."""
+    return float(np.clip(optimism[0] / (optimism[1] + 1e-300), -_MOST_SHIFT, _MOST_SHIFT))

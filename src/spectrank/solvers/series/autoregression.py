@@ -8,6 +8,7 @@ import numpy as np
 
 from ...checks import Floats, Integers
 from ...storage.records import stored
+from ...storage.shapes import expect, expect_positions
 from .interpolation import interpolated
 
 # A gap is also drawn, this weakly, to its interpolated value, so that no root can explode.
@@ -35,6 +36,20 @@ class Autoregression:
     slopes: Floats
     intercepts: Floats
     covariances: Floats
+
+    def check_shapes(self, columns: int) -> None:
+        lags, counts = self.lags, self.counts
+        expect(
+            self, lags=(None,), counts=(None,), slopes=(len(counts), len(lags), columns, columns)
+        )
+        expect(self, intercepts=(len(counts), columns), covariances=(len(counts), columns, columns))
+        expect_positions(self, "lags", 2**31)
+        expect_positions(self, "counts", len(lags) + 1)
+        ascends = (np.diff(lags) > 0).all() and (np.diff(counts) > 0).all()
+        if not (ascends and (lags[0], counts[0], counts[-1]) == (0, 1, len(lags))):
+            raise ValueError(
+                "autoregression.lags must ascend from 0, and its counts from 1 to them all"
+            )
 
     def levels(self, ages: Integers) -> Integers:
         return self.lags[self.counts - 1].searchsorted(ages, "right") - 1

@@ -10,6 +10,7 @@ import numpy as np
 from ...checks import Floats, Integers
 from ...kernels.threads import over_ranges, piece_count
 from ...storage.records import stored
+from ...storage.shapes import expect, expect_positions
 
 _IN_BAG, _MOST_IN_BAG = 0.7, 12_000  # A tree's share of the rows, and what 16 bits can index.
 _FEWEST_TRIES = 4
@@ -56,6 +57,23 @@ class Forest:
         pieces = min(piece_count(_WORK_PER_VOTE * sum(map(len, voters))), _MOST_PIECES)
         over_ranges(piece, np.linspace(0, count, pieces + 1).astype(int).tolist())
         return out / np.maximum(np.bincount(np.concatenate(voters), minlength=count), 1)[:, None]
+
+    def check_shapes(self, features: int, classes: int) -> None:
+        """Check that every path down every tree stays within its arrays."""
+        starts = self.starts
+        expect(
+            self, nodes=(starts[-1], 3), thresholds=(starts[-1],), targets=(len(starts) - 1, None)
+        )
+        if classes:
+            expect_positions(self, "targets", classes)
+        is_sound = self.classes == classes and starts[0] == 0 and (np.diff(starts) > 0).all()
+        for first, last in pairwise(starts):
+            feature, middle, left = self.nodes[first:last].T
+            is_within = (left > np.arange(last - first)) & (left < last - first - 1)
+            is_within &= (feature < features) & (middle > 0) & (middle < self.targets.shape[1])
+            is_sound &= (is_within | (feature < 0)).all()
+        if not is_sound:
+            raise ValueError("forest.nodes do not make trees that suit the rest of the model")
 
 
 def _by_feature(features: Floats) -> Any:

@@ -9,6 +9,7 @@ from scipy.special import log_softmax, softmax
 from ...checks import Floats, Integers
 from ...kernels.linalg import svd
 from ...storage.records import stored
+from ...storage.shapes import expect
 
 _MOST_STEPS, _MOST_HALVINGS, _SETTLED = 25, 8, 1e-3  # The last is a move in the log odds.
 _LEAST_RIDGE, _MOST_RIDGE, _INTERCEPT_RIDGE = 1e-2, 1e5, 1e-2  # Separable classes need the first.
@@ -36,6 +37,9 @@ class Multinomial:
             draws = rng.standard_normal((len(self.roots), self.roots.shape[2], 1))
             coefficients = coefficients + (self.roots @ draws)[..., 0].T
         return softmax(features @ coefficients[:-1] + coefficients[-1], axis=1)
+
+    def check_shapes(self, features: int, classes: int) -> None:
+        expect(self, coefficients=(features + 1, classes), roots=(classes, features + 1, None))
 
 
 class MultinomialFit(NamedTuple):

@@ -1,1 +1,0 @@
-"""What a gap must obey beside the model: its limits, and the exact sums among the columns."""

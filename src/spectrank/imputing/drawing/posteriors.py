@@ -1,0 +1,193 @@
+"""The posteriors of a table model's parameters, one of which lies behind any set of draws."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr
+
+from ...checks import Floats
+from ...distributions.predictive import Predictive
+from ...distributions.truncated import TruncatedCells
+from ...errors import logger
+from ...losses import Likelihood
+from ...models.categories.level_scores import MOST_SCORES, LevelCoding
+from ...models.mixture import MixtureModel
+from ...models.model import standard_scores
+from ...models.time.in_time import InTime
+from ...selection.copies import copied_rows
+from ...selection.table.design import Design, Wrap
+from ...selection.table.work import affords_mixtures
+from ...tables.cells import Cells, open_bounds
+from ..columns import ColumnSummary, count_overlap
+from ..number_model import NumberModel
+from .bootstrap import MixtureBootstrap
+from .partners import Partners
+
+# Rows that hold less than this share of the fit's values leave so wide a doubt in any analysis of
+# them that the fit's shrinkage is small beside it.
+_TELLING_SHARE = 1 / 8
+_FEWEST_ROWS, _ROWS_PER_COLUMN = 20, 2  # With fewer, a full covariance needs the fill's shrinkage.
+_ROWS_PER_SCORE = 8  # A short table's model can afford only some of its categories.
+_FEWEST_COMPONENTS = 8  # A shape can matter to the draws though it did not to the fill.
+_MOST_SLOPES = 200  # For a column. A very wide table could not hold one for every pair.
+_ROWS_PER_SLOPE = 4  # With fewer, the fill's own shrinkage limits how uncertain a slope is.
+_LEAST_NOISE = 0.1  # Of a gap's variance: what a partner must leave.
+
+DrawGaps = Callable[[Cells], Floats]
+"""This draws the numeric gaps of some rows in the caller's units, under one set of parameters."""
+
+
+class ParameterPosterior(ABC):
+    """A distribution of the parameters by which a table's numeric gaps are drawn."""
+
+    @abstractmethod
+    def draw_parameters(self, rng: np.random.Generator) -> DrawGaps:
+        """Draw the parameters of one imputation."""
+
+
+def is_telling(cells: Cells, columns: ColumnSummary) -> bool:
+    """Say whether some rows hold a fair share of what the fit saw, of each column and each pair."""
+    seen = ~cells.gaps
+    has_columns = (seen.sum(axis=0) >= _TELLING_SHARE * columns.counts)[columns.varies].all()
+    return (
+        bool(has_columns)
+        and count_overlap(seen, columns.varies) >= _TELLING_SHARE * columns.overlap
+    )
+
+
+def find_posterior(model: NumberModel, cells: Cells, seed: int) -> ParameterPosterior:
+    """Return the posterior given the fit and these rows, which may or may not have been in it.
+
+    Rows that can speak for themselves are refitted. To others the fitted model is the prior.
+    """
+    if isinstance(model.model, InTime):
+        return PathPosterior(model)
+    originals = cells.take(~copied_rows(cells.values, cells.codes))  # A copy adds nothing.
+    if not (cells.gaps.any() and model.columns.varies.any() and is_telling(cells, model.columns)):
+        logger.info("drawing from the fitted model, to which these rows add little")
+        return FittedPosterior(model, None)
+    scaled = model.columns.standardise(originals)
+    scaled = Cells(scaled.precise_values, scaled.codes, scaled.categories)
+    # It sees the categories even if the fill does not, since a weak effect must not be lost.
+    coding = LevelCoding(scaled, most_scores=min(MOST_SCORES, len(scaled) // _ROWS_PER_SCORE))
+    wrap, design = Design(None, coding or None).fit(scaled)
+    is_long = len(design) >= max(_FEWEST_ROWS, _ROWS_PER_COLUMN * design.width)
+    if is_long and affords_mixtures(design.values, len(design)):
+        logger.info("drawing from mixtures that are refitted to resamples of these rows")
+        mixtures = [part.mixture for part in model.model.walk() if isinstance(part, MixtureModel)]
+        most = max([_FEWEST_COMPONENTS, *(len(mixture.means) for mixture in mixtures)])
+        return RefittedPosterior(
+            model, MixtureBootstrap(design.values, scaled.width, most, seed), wrap
+        )
+    logger.info("drawing from the fitted model, and from the pairs of columns that it misses")
+    unbounded = replace(originals, bounds=open_bounds())
+    return FittedPosterior(model, Partners.fit(model, unbounded, np.random.default_rng(seed)))
+
+
+class RefittedPosterior(ParameterPosterior):
+    """The `bootstrap` of a mixture, which `wrap` makes a model of the standardised columns."""
+
+    def __init__(self, model: NumberModel, bootstrap: MixtureBootstrap, wrap: Wrap) -> None:
+        self._model = model
+        self._bootstrap = bootstrap
+        self._wrap = wrap
+
+    def draw_parameters(self, rng: np.random.Generator) -> DrawGaps:
+        columns = self._model.columns
+        refitted = self._wrap(self._bootstrap.draw_model(rng))
+
+        def draw(cells: Cells) -> Floats:
+            scaled = columns.standardise(cells)
+            draws = refitted.draw(scaled, rng)
+            noise = rng.standard_normal(cells.values.shape) if (~columns.varies).any() else 0.0
+            if not isinstance(self._model.loss, Likelihood):
+                return columns.means + columns.deviations * columns.spread_over_all(draws, noise)
+            means, variances = refitted.moments(scaled)
+            return self._model.values_at(
+                columns.inverse(columns.spread_over_all(means)),
+                columns.deviations * columns.spread_over_all(np.sqrt(variances), 1.0),
+                columns.spread_over_all(standard_scores(draws, means, variances), noise),
+                cells.gaps,
+            )
+
+        return draw
+
+
+def _predict_freely(model: NumberModel, cells: Cells) -> Predictive:
+    """Return the gaps' distribution without their bounds, found once for all the imputations."""
+    unbounded = replace(cells, bounds=open_bounds())
+    return cells.derive(model, lambda: model.predict(unbounded, with_spread=True))
+
+
+def _draw_scores(model: NumberModel, cells: Cells, rng: np.random.Generator) -> Floats:
+    """Draw the standard scores of all the columns: the model's own, and noise for the others."""
+    scaled = cells.derive(model.columns, lambda: model.columns.standardise(cells))
+    noise = rng.standard_normal(cells.values.shape)
+    return model.columns.spread_over_all(model.model.draw_scores(scaled, rng), noise)
+
+
+class FittedPosterior(ParameterPosterior):
+    """The fitted model, in its own shape and at its intervals' scale, with any `partners` it lacks.
+
+    Each imputation errs in a column's level, slopes and spread as a regression on the fitted cells
+    would. Those errors are a part of the calibrated variance, and do not add to it.
+    """
+
+    def __init__(self, model: NumberModel, partners: Partners | None) -> None:
+        self._model = model
+        self._partners = partners
+
+    def draw_parameters(self, rng: np.random.Generator) -> DrawGaps:
+        model = self._model
+        counts = np.maximum(model.columns.counts, 1)
+        width = len(counts)
+        spreads = np.sqrt((counts + 4) / rng.chisquare(counts + 6))  # Their mean square is 1.
+        levels = rng.standard_normal(width) / np.sqrt(counts)
+        slope_variances = 1 / np.maximum(counts, _ROWS_PER_SLOPE * width)
+        predictors = np.arange(model.columns.varies.sum())[:: 1 + width // _MOST_SLOPES]
+        slopes = rng.standard_normal((len(predictors), width)) * np.sqrt(slope_variances)
+        partners = None if self._partners is None else self._partners.draw(rng)
+
+        def draw(cells: Cells) -> Floats:
+            gaps = _predict_freely(model, cells)
+            scaled = model.columns.standardise(cells).values
+            regressors = np.nan_to_num(scaled[:, predictors])
+            leverages = 1 / counts + np.sum(regressors**2, axis=1, keepdims=True) * slope_variances
+            shifts = (levels + regressors @ slopes) / np.sqrt(1 + leverages)
+            scales = spreads / np.sqrt(1 + leverages)
+            if partners is not None:
+                others, effects = partners
+                explained = effects**2 * ~np.isnan(scaled[:, others])
+                terms = effects * Partners.regressors(model, cells)[:, others]
+                shifts += model.columns.spread_over_all(terms)
+                scales *= np.sqrt(
+                    np.maximum(1 - model.columns.spread_over_all(explained), _LEAST_NOISE)
+                )
+            means = gaps.mean + gaps.deviation * shifts
+            scores = _draw_scores(model, cells, rng)
+            return model.values_at(means, gaps.deviation * scales, scores, cells.gaps)
+
+        return draw
+
+
+class PathPosterior(ParameterPosterior):
+    """The fitted model in time, whose paths through the gaps are at its intervals' scale.
+
+    A path is bent into the bounds by its quantiles, since drawing a row again would break it.
+    """
+
+    def __init__(self, model: NumberModel) -> None:
+        self._model = model
+
+    def draw_parameters(self, rng: np.random.Generator) -> DrawGaps:
+        model = self._model
+
+        def draw(cells: Cells) -> Floats:
+            gaps = _predict_freely(model, cells)
+            bent = TruncatedCells.match(gaps, cells.gaps, model.is_amount, cells.bounds)
+            levels = ndtr(_draw_scores(model, cells, rng)[bent.cells])
+            return cells.reveal(bent.cells, bent.quantiles(levels)).values
+
+        return draw

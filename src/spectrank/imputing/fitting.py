@@ -1,0 +1,198 @@
+"""The fit of a whole table: markers, limits, the numbers less their gross errors, then levels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..checks import Floats, Mask
+from ..kernels.threads import serial_blas
+from ..losses import Loss
+from ..models.categories.level_model import LevelModel
+from ..models.censored import CensoredModel
+from ..result import Result
+from ..rules.rule import Rule
+from ..selection.copies import copied_rows
+from ..selection.outliers import fit_without_outliers
+from ..selection.suspects import Suspects, is_unexplained
+from ..solvers.options import FitOptions
+from ..storage.records import stored
+from ..tables.cells import Cells, open_bounds
+from ..tables.frames import moments
+from ..tables.kinds import Number
+from ..tables.markers import Markers
+from .intake import Intake, Reading, Submission
+from .memory import CellNotes, KeptLimits, WeightScale
+from .number_model import NumberModel
+from .screening.inquiry import Inquiry
+from .table_model import TableModel
+
+
+class FitSettings(NamedTuple):
+    """What the caller has asked of a fit.
+
+    Attributes:
+        declared: Any given kind of each numeric column.
+        loss: Any loss that is forced on every column.
+        seeks_markers, seeks_outliers: Whether such values are to be left out.
+        must_be_robust: Whether to search for outliers even if a first fit would look clean.
+    """
+
+    declared: Sequence[Number | None]
+    loss: Loss | None
+    seeks_markers: bool
+    seeks_outliers: bool
+    must_be_robust: bool
+    fills_levels: bool
+    options: FitOptions
+
+
+class NumberFit(NamedTuple):
+    """A fit to a table's numbers.
+
+    Attributes:
+        rules: Any that tie several cells together.
+        result: The solver's record, with a low-rank estimate of the standardised columns.
+        rmse: The held-out error in standard deviations, or None for too few cells.
+        filled: The values with the `model`'s fills, if the fit had need of them.
+        looks_contaminated: Whether its residuals suggest gross errors in some marked columns.
+    """
+
+    model: NumberModel
+    rules: Sequence[Rule]
+    result: Result
+    rmse: float | None
+    filled: Floats | None = None
+    looks_contaminated: Callable[[Mask], bool] = lambda columns: True
+
+
+class ScreenedFit(NamedTuple):
+    """A `fit` to some `cells`, which lack whatever the `inquiry` left out of the table."""
+
+    fit: NumberFit
+    cells: Cells
+    inquiry: Inquiry | None
+
+
+FitNumbers = Callable[[Cells, FitSettings], ScreenedFit]
+"""This is one of the ways to fit the numbers: learned, under a penalty, or in time."""
+
+
+@stored("fitted_table", "intake model suspects")
+@dataclass(frozen=True, eq=False)
+class FittedTable:
+    """All that a fit keeps: how to read a table, the model of its gaps, and what it left out."""
+
+    intake: Intake
+    model: TableModel
+    suspects: Suspects
+
+    def read(self, submission: Submission) -> Reading:
+        """Return the cells of any table that the model may use."""
+        return self.intake.read(submission, self.model.numbers.columns.scales)
+
+    def check_shapes(self, columns: int, all_columns: int) -> None:
+        self.intake.check_shapes(columns, all_columns)
+        self.model.check_shapes(columns, [len(kind.levels) for kind in self.intake.categories])
+        self.suspects.check_shapes(None, columns)
+
+
+def fit_table(
+    submission: Submission, settings: FitSettings, fit_numbers: FitNumbers
+) -> tuple[FittedTable, NumberFit]:
+    """Return the fitted table, and the record of the fit to its numbers."""
+    table = submission.table
+    seed = settings.options.seed
+    given = submission.to_cells()
+    markers = Markers.find(given.values, given.codes) if settings.seeks_markers else None
+    is_marker = markers.marks(given.values) if markers else np.zeros(given.values.shape, bool)
+    cells = given.hide(is_marker)
+
+    weights = censored = None
+    if submission.weights is not None:
+        plausible = _hide_tails(cells, settings)
+        notes = CellNotes.of(table.numbers, submission.weights)
+        weights = WeightScale.fit(
+            submission.weights, moments(plausible.values, plausible.gaps)[1], notes
+        )
+        cells = replace(cells, weights=weights(submission.weights))
+    if cells.limits is not None:
+        censored = CensoredModel.fit(_hide_tails(cells, settings), settings.declared, seed)
+    if censored is not None:  # The other models know no limits, so they see one draw of these.
+        limited, draws = censored.draw(cells, np.random.default_rng(seed))
+        cells = cells.reveal(limited.cells, draws)
+    if cells.values.size and cells.gaps.all():
+        raise ValueError("there are no observations: every numeric cell is a gap")
+
+    fit, used, inquiry = fit_numbers(replace(cells, limits=None), settings)
+    has_findings = inquiry and (inquiry.findings.suspects | inquiry.findings.events).any()
+    intake = Intake(
+        np.array(list(table.categories), int),
+        cells.categories,
+        markers,
+        inquiry.screen if inquiry and has_findings else None,
+        weights,
+        None if submission.limits is None else KeptLimits.of(table.numbers, submission.limits),
+    )
+    model = TableModel(fit.model, censored, fit.rules)
+    suspects = _list_suspects(model, used, given.values, is_marker, inquiry)
+    if settings.fills_levels and cells.categories:
+        scaled = model.standardise(intake.read(submission, fit.model.columns.scales).cells)
+        originals = ~copied_rows(scaled.values, scaled.codes)
+        model = TableModel(
+            fit.model, censored, fit.rules, LevelModel.fit(scaled.take(originals), seed)
+        )
+    return FittedTable(intake, model, suspects), fit
+
+
+def _hide_tails(cells: Cells, settings: FitSettings) -> Cells:
+    """Return the cells less any values that lie far beyond their column's tail, if those are sought."""
+    if not (settings.seeks_outliers and cells.values.size):
+        return cells
+    return cells.hide(Inquiry.of_tails(cells).findings.left_out)
+
+
+def fit_screened(
+    cells: Cells,
+    settings: FitSettings,
+    fit: Callable[[Cells], NumberFit],
+    most_rows: int | None = None,
+) -> ScreenedFit:
+    """Fit the numbers, and again without any gross errors that a search of `most_rows` finds."""
+    if not (settings.seeks_outliers and cells.values.size):
+        return ScreenedFit(fit(cells), cells, None)
+    inquiry = Inquiry.of_tails(cells)
+    judged = inquiry.find_judged_columns(cells)
+
+    def search(first: NumberFit | None) -> Inquiry | None:
+        nonlocal inquiry
+        left_out = inquiry.findings.left_out
+        with serial_blas():
+            if judged.any() and (first is None or first.looks_contaminated(judged)):
+                inquiry = inquiry.search(cells, settings.options, most_rows or len(cells) + 1)
+        return None if np.array_equal(inquiry.findings.left_out, left_out) else inquiry
+
+    final, _ = fit_without_outliers(
+        lambda _: fit(inquiry.findings.apply(cells)), search, search_first=settings.must_be_robust
+    )
+    return ScreenedFit(final, inquiry.findings.apply(cells), inquiry)
+
+
+def _list_suspects(
+    model: TableModel, used: Cells, values: Floats, is_marker: Mask, inquiry: Inquiry | None
+) -> Suspects:
+    """List the gap markers and the gross errors among `values`, with what the model expects there.
+
+    A value that was marked only for being extreme is not listed if the model accounts for it.
+    """
+    marks = is_marker | inquiry.findings.suspects if inquiry else is_marker
+    if not marks.any():
+        return Suspects.none()
+    columns = model.numbers.columns
+    expected = TableModel(model.numbers).fill(replace(used, bounds=open_bounds()))
+    if inquiry:
+        is_extreme = inquiry.screen.find_implausible(values) & ~is_marker
+        marks = marks & (~is_extreme | is_unexplained(values, expected, columns.means))
+    places = np.argwhere(marks)
+    return Suspects.of(places, values[marks], expected[marks], columns.units[places[:, 1]])

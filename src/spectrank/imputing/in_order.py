@@ -1,0 +1,67 @@
+"""The fit to a table whose rows are in time order."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..checks import Mask
+from ..distributions.marginal import Standardisation
+from ..errors import collected_warnings, warn
+from ..kernels.threads import serial_blas
+from ..rules.bridges import Bridges
+from ..selection.series.learning import learn_series
+from ..selection.series.planning import SeriesPlan, plan_series
+from ..selection.table.folds import GivenFolds
+from ..tables.cells import Cells
+from .fitting import FitSettings, NumberFit, ScreenedFit, fit_screened
+from .learned import LearnedFit, fit_learned, learn_numbers
+
+
+def fit_in_order(cells: Cells, settings: FitSettings) -> ScreenedFit:
+    """Fit the rows and their dynamics, or the rows alone if time is no help on held-out runs."""
+    assert cells.order is not None
+    observed = cells if cells.drawn is None else cells.hide(cells.drawn)
+    scale = Standardisation.fit(observed.values)
+    varies = scale.scales > 0
+    values = scale.forward(observed.values)[:, varies]
+    gaps = cells.gaps[:, varies]
+    plan = plan_series(
+        values, gaps, cells.order.continued, cells.order.causal, settings.options.seed
+    )
+    screened = None
+    if plan is not None:
+        with collected_warnings() as held_back:
+            screened = _fit_in_time(cells, settings, plan, varies)
+        for message, category in held_back if screened else ():
+            warn(message, category)
+    fit, used, inquiry = screened or fit_learned(cells, settings)
+    bridges = Bridges(fit.model.columns.means, spans_all=screened is None)
+    return ScreenedFit(fit._replace(rules=[*fit.rules, bridges], filled=None), used, inquiry)
+
+
+def _fit_in_time(
+    cells: Cells, settings: FitSettings, plan: SeriesPlan, varies: Mask
+) -> ScreenedFit | None:
+    """Fit the model of a row on the `plan`'s held-out runs, and stack the models in time on it."""
+    hidden = np.zeros((len(plan.folds), *cells.values.shape), bool)
+    hidden[..., varies] = plan.folds
+    folds = GivenFolds(plan.tried.rows, list(hidden))
+    row_fits: list[LearnedFit] = []
+
+    def fit_rows(kept: Cells) -> NumberFit:
+        row_fits[:] = [learn_numbers(kept, settings, folds)]
+        return row_fits[0].fit
+
+    fit, used, inquiry = fit_screened(cells, settings, fit_rows, int(folds.rows.sum()) + 1)
+    columns = fit.model.columns
+    if not np.array_equal(columns.varies, varies):  # Its suspects were all that varied in a column.
+        return None
+    values = columns.standardise(used).precise_values
+    zeros = columns.forward(np.zeros(cells.width))[varies]
+    _, learned, rows = row_fits[0]
+    with serial_blas():
+        series = learn_series(values, zeros, columns.scales[varies], learned, rows, plan)
+    if series is None:
+        return None
+    model = replace(fit.model, model=series.model, calibration=series.calibration)
+    return ScreenedFit(fit._replace(model=model, rmse=series.held_out.rmse), used, inquiry)

@@ -1,0 +1,123 @@
+"""A caller's table as the cells that a fitted model may use, and the way back to the caller."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..checks import Floats, Integers, Mask
+from ..kernels.threads import serial_blas
+from ..storage.records import stored
+from ..storage.shapes import expect, expect_positions
+from ..tables.cells import Cells, Chronology
+from ..tables.frames import Table
+from ..tables.kinds import Category
+from ..tables.limits import GapLimits
+from ..tables.markers import Markers
+from .memory import KeptLimits, WeightScale
+from .screening.screen import Screen
+
+_NO_SOFT_LIMIT = 'limits="low" needs a limit learned from gaps; pass it to a fit that has some'
+
+
+class Submission(NamedTuple):
+    """A caller's `table`, with all that the caller has said of its numeric cells.
+
+    Attributes:
+        bounds: The least and the greatest answer in each column, of shape (2, columns).
+        weights: Each cell's precision, which is 0 in the gaps and makes any other cell one.
+    """
+
+    table: Table
+    bounds: Floats
+    weights: Floats | None = None
+    limits: GapLimits | None = None
+    order: Chronology | None = None
+
+    def to_cells(self) -> Cells:
+        """Return the cells, as yet unweighted."""
+        table = self.table
+        cells = Cells(table.numbers, table.codes, list(table.categories.values()), order=self.order)
+        cells = cells.restrict(self.bounds, self.limits)
+        return cells if self.weights is None else cells.hide(self.weights == 0)
+
+
+class Reading(NamedTuple):
+    """A caller's `table`, and its `cells` as a model may use them.
+
+    Attributes:
+        untouched: The numbers that come back as they are: those used, suspects and gap markers.
+        markers: Those of them that hold a gap marker.
+    """
+
+    table: Table
+    cells: Cells
+    untouched: Mask
+    markers: Mask
+
+    def rebuild(self, values: Floats, codes: Integers | None) -> Any:
+        """Return a table of the caller's kind, with these `values` and any `codes` in its gaps."""
+        return self.table.rebuilt(np.where(self.untouched, self.table.numbers, values), codes)
+
+
+@stored("intake", "positions categories markers screen weights limits")
+@dataclass(frozen=True, eq=False)
+class Intake:
+    """What a fit has learned about reading a table.
+
+    Attributes:
+        positions, categories: Where its categories stand among all the columns, and their kinds.
+        markers, screen: The rules for the gap markers and the gross errors, which no model sees.
+        weights, limits: What is kept of those that the fit was given.
+    """
+
+    positions: Integers
+    categories: Sequence[Category]
+    markers: Markers | None = None
+    screen: Screen | None = None
+    weights: WeightScale | None = None
+    limits: KeptLimits | None = None
+
+    @property
+    def categories_by_position(self) -> dict[int, Category]:
+        """These are the kinds of the categories, by their positions among all the columns."""
+        return dict(zip(self.positions.tolist(), self.categories, strict=True))
+
+    def read(self, submission: Submission, scales: Floats) -> Reading:
+        """Hide the markers and the gross errors. `scales` are the columns' standard deviations."""
+        submission = self._complete(submission)
+        cells = submission.to_cells()
+        untouched = ~cells.gaps
+        markers = np.zeros(untouched.shape, bool)
+        if self.markers is not None:
+            markers = self.markers.marks(cells.values)
+        cells = cells.hide(markers)
+        if submission.weights is not None:
+            scale = self.weights or WeightScale.fit(submission.weights, scales)
+            cells = replace(cells, weights=scale(submission.weights))
+        if self.screen is not None:
+            with serial_blas():
+                cells = self.screen.examine(cells).apply(cells)
+        return Reading(submission.table, cells, untouched, markers)
+
+    def _complete(self, submission: Submission) -> Submission:
+        """Supply the fit's weights and limits to a table that comes with none of its own."""
+        values = submission.table.numbers
+        limits = submission.limits
+        if limits is not None and limits.is_low.any() and not (self.limits and self.limits.are_low):
+            raise ValueError(_NO_SOFT_LIMIT)
+        if limits is None and self.limits is not None:
+            submission = submission._replace(limits=self.limits.recall(values))
+        if submission.weights is None and self.weights is not None:
+            submission = submission._replace(weights=self.weights.recall(values))
+        return submission
+
+    def check_shapes(self, columns: int, all_columns: int) -> None:
+        expect_positions(self, "positions", all_columns)
+        expect(self, positions=(len(self.categories),))
+        if self.markers is not None:
+            expect_positions(self.markers, "columns", columns)
+            expect(self.markers, values=(len(self.markers.columns),), spans=(2, columns))
+        for part in filter(None, [self.screen, self.weights, self.limits]):
+            part.check_shapes(columns)

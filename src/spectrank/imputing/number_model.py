@@ -1,0 +1,130 @@
+"""The distribution of each numeric gap in the caller's units, from a model of standardised ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from ..checks import Floats, Mask
+from ..distributions.discrete import Discrete, bring_inside, discrete_quantiles
+from ..distributions.predictive import Calibrated, Predictive
+from ..losses import Likelihood, Loss
+from ..models.model import Model
+from ..rules.floors import Floors
+from ..rules.rule import Rule
+from ..selection.calibration import Calibration
+from ..storage.records import stored
+from ..storage.shapes import expect, expect_optional, expect_same
+from ..tables.cells import Cells
+from ..tables.kinds import Number
+from .columns import ColumnSummary
+
+
+def variance_components(variances: Floats, leverages: Floats) -> Floats:
+    """Return what an error's variance may grow with, along a last axis.
+
+    That is the model's variance, and that times the row's leverage, which marks extrapolation.
+    """
+    return np.stack([variances, variances * leverages], -1)
+
+
+@stored("number_model", "columns kinds model calibration origins loss is_discrete rules")
+@dataclass(frozen=True, eq=False)
+class NumberModel:
+    """A `model` of the standardised `columns`, with all that makes its answers the caller's.
+
+    Attributes:
+        kinds: Each numeric column's kind.
+        calibration: The map from the model's variances to the widths of intervals.
+        origins: Where each varying column is 0 if it is modelled as an amount, and else NaN.
+        loss: What it was fitted under.
+        is_discrete: Whether each column follows that loss as its likelihood.
+        rules: What each column obeys by itself, in the order in which they apply.
+    """
+
+    columns: ColumnSummary
+    kinds: Sequence[Number]
+    model: Model
+    calibration: Calibration
+    origins: Floats | float
+    loss: Loss
+    is_discrete: Mask
+    rules: Sequence[Rule]
+
+    @property
+    def is_amount(self) -> Mask:
+        """This marks the columns that are always above 0."""
+        return Floors.of_kinds(self.kinds, self.columns.least).floors > 0
+
+    def predict(self, cells: Cells, with_spread: bool = False) -> Predictive:
+        """Return the distribution of the gaps. It is quicker `with_spread` if that will be used."""
+        columns = self.columns
+        cut_off = columns.find_cut_off(cells.gaps, self.model.informed_rows(cells))
+        moments = self.model.moments(columns.standardise(cells), with_spread)
+        means = np.where(cut_off, 0, columns.spread_over_all(moments[0]))
+
+        @cache
+        def components() -> Floats:
+            scaled = columns.standardise(cells)
+            spreads = (moments if with_spread else self.model.moments(scaled))[1:]
+            if len(spreads) > 1:
+                return np.moveaxis(spreads, 0, -1)
+            distances = np.nansum(scaled.values**2, axis=1, keepdims=True)
+            return variance_components(spreads[0], distances / columns.counts[columns.varies])
+
+        def half_widths(level: float) -> Floats:
+            """A gap that the model has nothing to say of is Gaussian, like its whole column."""
+            normal = ndtri((1 + level) / 2)
+            unmodelled = np.broadcast_to(normal * columns.deviations, cut_off.shape)
+            if not columns.varies.any():
+                return unmodelled
+            widths = self.calibration.half_widths(components(), level)
+            if (is_discrete := self.is_discrete[columns.varies]).any():
+                widths = np.where(is_discrete, normal * np.sqrt(components()[..., 0]), widths)
+            widths = columns.scales * columns.spread_over_all(widths)
+            return np.where(cut_off | ~columns.varies, unmodelled, widths)
+
+        count = int(columns.varies.sum())
+        skews = columns.spread_over_all(np.broadcast_to(self.calibration.skews, count))
+        origins = columns.spread_over_all(np.broadcast_to(self.origins, count), np.nan)
+        gaps: Predictive = Calibrated(
+            columns.inverse(means),
+            half_widths,
+            np.where(cut_off, 0, skews) if cut_off.any() else skews,
+            columns.inverse(np.where(cut_off, np.nan, origins) if cut_off.any() else origins),
+        )
+        if isinstance(self.loss, Likelihood):
+            gaps = self._discretise(gaps, self.loss, cells.gaps & self.is_discrete)
+        for rule in self.rules:
+            gaps = rule.impose(gaps, cells)
+        return gaps
+
+    def _discretise(self, gaps: Predictive, likelihood: Likelihood, cells: Mask) -> Predictive:
+        counts = self.columns.counts * self.is_discrete
+        overall = float(np.average(self.columns.means, weights=counts))
+        inside = bring_inside(likelihood, gaps.mean, overall, int(counts.sum()))
+        means = np.where(cells, inside, gaps.mean)
+        return Discrete(means, gaps.move(means), likelihood, cells)
+
+    def values_at(self, means: Floats, deviations: Floats, scores: Floats, gaps: Mask) -> Floats:
+        """Return the values at standard `scores`. Discrete `gaps` take values that can occur."""
+        values = means + deviations * scores
+        if isinstance(self.loss, Likelihood):
+            at = gaps & self.is_discrete
+            values[at] = discrete_quantiles(
+                self.loss, means[at], deviations[at] ** 2, ndtr(scores[at])
+            )
+        return values
+
+    def check_shapes(self, columns: int, levels: list[int]) -> None:
+        self.columns.check_shapes(columns)
+        varying = int(self.columns.varies.sum())
+        expect_same("number_model.kinds", (len(self.kinds),), (columns,))
+        expect(self, is_discrete=(columns,))
+        expect_optional(self, varying, "origins")
+        self.model.check_shapes(varying, levels)
+        self.calibration.check_shapes(None, varying or None)
+        for rule in self.rules:
+            rule.check_shapes(columns)

@@ -1,0 +1,157 @@
+"""A table's fills and intervals: those of its numbers, within their limits, and of its levels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..checks import Floats, Integers
+from ..distributions.predictive import Adjusted, Predictive
+from ..distributions.truncated import Truncated, TruncatedCells
+from ..errors import FallbackWarning, warn
+from ..kernels.threads import serial_blas
+from ..models.categories.level_model import LevelModel
+from ..models.censored import CensoredModel
+from ..models.time.in_time import InTime
+from ..rules.rule import Rule
+from ..rules.sums import Sums
+from ..storage.records import stored
+from ..tables.cells import Cells, open_bounds, split_rows
+from .number_model import NumberModel
+
+_BINDING = 0.98  # Limits that leave more of a gap's probability move only its mean.
+_ALL_LIMITED = (
+    "column {columns} has too few values within its limits to model, so the gaps beyond them are "
+    "spread evenly between their limits, or kept near their one limit"
+)
+
+
+@stored("whole_model", "numbers censored rules levels")
+@dataclass(frozen=True, eq=False)
+class TableModel:
+    """The model of all the gaps in a table. Its methods take cells in the caller's units.
+
+    Attributes:
+        numbers: The model of the plain numeric gaps.
+        censored: That of the gaps with tight limits, if the fitted table had any.
+        rules: What several cells obey together. They apply last.
+        levels: That of the categories' gaps, if they are to be filled.
+    """
+
+    numbers: NumberModel
+    censored: CensoredModel | None = None
+    rules: Sequence[Rule] = ()
+    levels: LevelModel | None = None
+
+    @property
+    def sums(self) -> Sums | None:
+        """These are any exact sums that the fills keep to."""
+        return next((rule for rule in self.rules if isinstance(rule, Sums)), None)
+
+    def fill(self, cells: Cells) -> Floats:
+        """Return the values with each gap's mean in it."""
+        filled = cells.values.copy()
+        with serial_blas():
+            for rows, block in self.split(cells):
+                filled[rows] = np.where(block.gaps, self.predict(block).mean, block.values)
+        return filled
+
+    def intervals(self, cells: Cells, level: float) -> Floats:
+        """Return the low and the high end of each cell's interval, of shape (2, rows, columns)."""
+        ends = np.stack([cells.values] * 2)
+        with serial_blas():
+            for rows, block in self.split(cells, 8):
+                interval = self.predict(block, with_spread=True).interval(level)
+                ends[:, rows] = np.where(block.gaps, interval, block.values)
+        return ends
+
+    def split(self, cells: Cells, copies: int = 1) -> Iterator[tuple[Integers, Cells]]:
+        """Yield the rows that have gaps, in blocks if they are independent, with their positions."""
+        if self.joins_rows(cells):
+            yield np.arange(len(cells)), cells
+            return
+        for block in split_rows(cells.values, copies):
+            rows = block.start + np.flatnonzero(np.isnan(cells.values[block]).any(axis=1))
+            if len(rows):
+                yield rows, cells.take(rows)
+
+    def joins_rows(self, cells: Cells) -> bool:
+        """Say whether the answers for these rows depend on each other."""
+        has_events = cells.order is not None and cells.order.events is not None
+        return has_events or isinstance(self.numbers.model, InTime)
+
+    def predict(self, cells: Cells, with_spread: bool = False) -> Predictive:
+        """Return the distribution of the numeric gaps, as `NumberModel.predict` does."""
+        gaps = self.predict_each(cells, with_spread or bool(self.sums))
+        for rule in self.rules:
+            gaps = rule.impose(gaps, self.narrow(cells))
+        return gaps
+
+    def predict_each(self, cells: Cells, with_spread: bool = False) -> Predictive:
+        """Return that distribution before the rules that tie cells together."""
+        if cells.limits is None:
+            return self.numbers.predict(cells, with_spread)
+        known, binding, slack = self._apply_limits(cells)
+        gaps = self.numbers.predict(known, with_spread)
+        if slack.cells.any():  # Their rows may have learned more since they were truncated.
+            shifted = gaps.mean.copy()
+            shifted[slack.cells] += slack.means - slack.uncut_means
+            gaps = Adjusted(np.clip(shifted, *self.narrow(cells).bounds), gaps)
+        for limited in binding:
+            gaps = Truncated.of(gaps, limited)
+        return gaps
+
+    def narrow(self, cells: Cells) -> Cells:
+        """Return the cells with the bounds that the columns' own rules put on them too."""
+        for rule in self.numbers.rules:
+            cells = rule.narrow(cells)
+        return cells
+
+    def _apply_limits(self, cells: Cells) -> tuple[Cells, list[TruncatedCells], TruncatedCells]:
+        """Return the cells with a stand-in for each gap whose limits bind, and those gaps.
+
+        Last come the gaps whose limits cut off only a little of a tail.
+        """
+        assert cells.limits is not None
+        known = cells
+        binding = []
+        if self.censored is not None:
+            binding.append(self.censored.predict(cells))
+            known = known.reveal(binding[0].cells, binding[0].centres)
+        limited = cells.limits.cells & known.gaps
+        free = self.numbers.predict(replace(known, bounds=open_bounds()), with_spread=True)
+        is_amount = self.numbers.is_amount
+        cut = TruncatedCells.match(free, limited, is_amount, cells.limits.ends)
+        binds = cut.masses < _BINDING
+        bounds = self.narrow(cells).bounds
+        binding.append(TruncatedCells.match(free, cut.select(binds).cells, is_amount, bounds))
+        return known.reveal(binding[-1].cells, binding[-1].centres), binding, cut.select(~binds)
+
+    def standardise(self, cells: Cells) -> Cells:
+        """Return the cells as the model of the categories takes them, with limited gaps stood in for."""
+        if cells.limits is not None:
+            with serial_blas():
+                cells = self._apply_limits(cells)[0]
+        return self.numbers.columns.standardise(cells)
+
+    def warn_of_fallbacks(self, cells: Cells, names: list[Any]) -> None:
+        """Warn of the gaps that nothing in the fit speaks for."""
+        gaps = cells.gaps
+        if cells.limits is not None:
+            gaps &= ~cells.limits.cells
+            if self.censored and (lost := self.censored.find_unknowable(cells)).any():
+                columns = np.flatnonzero(lost).tolist()
+                warn(FallbackWarning.at(_ALL_LIMITED, names, columns=columns), FallbackWarning)
+        if gaps.size:
+            is_informed = self.numbers.model.informed_rows(cells)
+            self.numbers.columns.warn_of_fallbacks(gaps, is_informed, names)
+
+    def check_shapes(self, columns: int, levels: list[int]) -> None:
+        self.numbers.check_shapes(columns, levels)
+        if self.censored is not None:
+            self.censored.check_shapes(columns, levels)
+        for rule in self.rules:
+            rule.check_shapes(columns)
+        if self.levels is not None:
+            self.levels.check_shapes(int(self.numbers.columns.varies.sum()), levels)

@@ -1,0 +1,1 @@
+"""Models in which a row is informed by the rows before and after it."""

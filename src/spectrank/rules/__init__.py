@@ -1,0 +1,1 @@
+"""What the observed cells of a table obey, which its fills, intervals and draws obey too."""

@@ -1,0 +1,110 @@
+"""The trial of a forest for each column of a mixed table, as a correction to its model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ...checks import Floats, Integers
+from ...errors import logger
+from ...models.categories.row_features import RowFeatures, fit_gaussian
+from ...models.forests import ForestCorrection, RoughFills, moves_towards
+from ...models.model import Model
+from ...solvers.supervised.forest import ForestGrower
+from ..scores import HeldOut
+from .folds import FoldedTable
+
+_MOST_COLUMNS, _FEWEST_ROWS = 30, 200  # Wider tables would take long, and shorter gain nothing.
+_FIRST_TREES, _MORE_TREES, _LEAF_SIZE = (9, 15), 48, 12
+_LEAST_WEIGHT, _WEIGHT_SPREAD = 0.12, 0.25  # The second is the prior's, about the columns' mean.
+
+
+def _suits_forests(folds: FoldedTable) -> bool:
+    """Say whether a table has categories, equal weights, and the shape for forests."""
+    cells = folds.cells
+    has_shape = cells.width <= _MOST_COLUMNS and len(cells) >= _FEWEST_ROWS
+    is_plain = cells.weights is None and not folds.are_in_own_units
+    return bool(cells.categories) and has_shape and is_plain
+
+
+def try_forests(
+    folds: FoldedTable, held_out: HeldOut, origins: Floats, seed: int
+) -> tuple[Callable[[Model], Model], HeldOut] | None:
+    """Return what corrects a model, and its `held_out` cells as corrected, if that clearly helps.
+
+    A forest is grown once, on all of its column. The trees that lack a row then stand in for a fit
+    without it.
+    """
+    if not _suits_forests(folds):
+        return None
+    logger.info("trying a forest for each column")
+    cells = folds.cells
+    # A tree that knew a level could read a row's own value from the mean that leaves it out.
+    features, design = RowFeatures.fit(cells, pools=False)
+    tested = _fill_held_out_rows(folds, features, design)
+    growers: dict[int, ForestGrower] = {}
+    moves = np.zeros(len(held_out))
+
+    def grow(column: int, count: int) -> None:
+        growers[column].grow(count)
+        at = folds.cols == column
+        places = np.flatnonzero(~np.isnan(cells.values[:, column])).searchsorted(folds.rows[at])
+        residuals = growers[column].left_out(places, tested.features[at])[0, :, 0]
+        targets = tested.means[at, column] + residuals
+        moves[at] = moves_towards(held_out.predicted[at], targets, origins[column])
+
+    for column in np.unique(folds.cols).tolist():
+        seen = ~np.isnan(cells.values[:, column])
+        others = design[seen]
+        others[:, column] = np.nan
+        rough = RoughFills.of(features, others, cells.codes[seen])
+        residuals = cells.values[seen, column] - rough.means[:, column]
+        growers[column] = ForestGrower(rough.features, residuals, [_LEAF_SIZE], [seed, column])
+        growers[column].grow(_FIRST_TREES[0])
+        grow(column, _FIRST_TREES[1])
+    # So few trees are noisy, which halves their weight.
+    is_promising = _weigh(held_out, moves, folds.cols, cells.width) > _LEAST_WEIGHT / 2
+    for column in np.flatnonzero(is_promising).tolist():
+        grow(column, _MORE_TREES)
+    weights = _weigh(held_out, moves, folds.cols, cells.width) * is_promising
+    weights[weights < _LEAST_WEIGHT] = 0
+    corrected = replace(held_out, predicted=held_out.predicted + weights[folds.cols] * moves)
+    if not corrected.clearly_beats(held_out):
+        return None
+    columns = np.flatnonzero(weights)
+    correct = partial(
+        ForestCorrection,
+        features=features,
+        columns=columns,
+        forests=[growers[column].forest for column in columns.tolist()],
+        weights=weights[columns],
+        origins=origins,
+    )
+    return correct, corrected
+
+
+def _fill_held_out_rows(folds: FoldedTable, features: RowFeatures, design: Floats) -> RoughFills:
+    """Return the row of each held-out cell, as filled by a Gaussian of its own fold."""
+    parts = []
+    for fold in folds.folds:
+        known = design.copy()
+        known[:, : fold.known.width][fold.known.gaps] = np.nan
+        rows = fold.held_out // fold.known.width
+        in_fold = replace(features, gaussian=fit_gaussian(known))
+        parts.append(RoughFills.of(in_fold, known[rows], fold.known.codes[rows]))
+    return RoughFills(*map(np.vstack, zip(*parts, strict=True)))
+
+
+def _weigh(held_out: HeldOut, moves: Floats, cols: Integers, width: int) -> Floats:
+    """Return each column's best share of the `moves`, shrunk to the columns' common one."""
+    products = -held_out.residuals * moves
+    squares = np.bincount(cols, moves**2, width)
+    shares = np.bincount(cols, products, width) / (squares + 1e-300)
+    # Sandwich variances, since the few large errors lie where the moves are large too.
+    scores = products - shares[cols] * moves**2
+    variances = np.bincount(cols, scores**2, width) / (squares**2 + 1e-300)
+    precisions = np.where(squares > 0, 1 / (variances + _WEIGHT_SPREAD**2), 0)
+    common = precisions @ shares / (precisions.sum() + _WEIGHT_SPREAD**-2)
+    shrunk = common + precisions * _WEIGHT_SPREAD**2 * (shares - common)
+    return np.clip(shrunk, 0, 1) * (squares > 0)

@@ -1,0 +1,166 @@
+"""The one container of a table's cells, on their way from a caller to a model."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..checks import Floats, Integers, Mask
+from ..kernels.arrays import Namespace
+from .kinds import Category
+from .limits import GapLimits
+from .time.timeline import Timeline
+from .weights import CellWeights
+
+T = TypeVar("T")
+
+# A block is 8 MB of cells at most, and a mixture's responsibilities for its rows 16 MB.
+_BLOCK_CELLS, _MOST_BLOCK_ROWS = 1 << 20, 1 << 15
+
+
+def split_rows(table: Floats | Mask, copies: int = 1) -> list[slice]:
+    """Return ranges of rows that bound the memory in use, when each is held `copies` times."""
+    length = min(1 + _BLOCK_CELLS // (copies * max(table.shape[1], 1)), _MOST_BLOCK_ROWS)
+    return [slice(start, start + length) for start in range(0, len(table), length)]
+
+
+def open_bounds() -> Floats:
+    """Return bounds that leave every cell free, of shape (2, 1, 1)."""
+    return np.array([-np.inf, np.inf]).reshape(2, 1, 1)
+
+
+class Chronology(NamedTuple):
+    """Where a table's rows lie in time.
+
+    Attributes:
+        timeline: The places of all the numeric cells.
+        causal: Whether an answer may use only its own row and earlier ones.
+        continued: The places of the columns that vary, with the `earlier` rows after the table's.
+        earlier: The standardised rows from which the fitted series go on.
+        events: Extreme values that their neighbours bear out, with NaN elsewhere, if there are any.
+    """
+
+    timeline: Timeline
+    causal: bool
+    continued: Timeline
+    earlier: Floats
+    events: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Some rows of a table, with all that is known of their cells.
+
+    Attributes:
+        values: The numbers, of shape (rows, columns), with NaN in the gaps.
+        codes: The levels of the `categories`, of shape (rows, categories), negative in the gaps.
+        bounds: The least and the greatest answer for each gap. It broadcasts to (2, rows, columns).
+        limits: What was measured of some gaps, which also says something of the rest of their rows.
+        weights: The precision of each value.
+        drawn: Any values that stand in for gaps, and were not observed.
+        order: The rows' places in time, if they are to inform each other.
+        asked: If only some gaps matter, their rows and their columns. A model may skip the others.
+        xp: The array module of the device on which models are to work.
+    """
+
+    values: Floats
+    codes: Integers
+    categories: Sequence[Category] = ()
+    bounds: Floats = field(default_factory=open_bounds)
+    limits: GapLimits | None = None
+    weights: CellWeights | None = None
+    drawn: Mask | None = None
+    order: Chronology | None = None
+    asked: Integers | None = None
+    xp: Namespace = np
+    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(cls, values: Floats) -> "Cells":
+        """Return the cells of plain numbers."""
+        return cls(values, np.empty((len(values), 0), int))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def width(self) -> int:
+        """This is the number of numeric columns."""
+        return int(self.values.shape[1])
+
+    @property
+    def gaps(self) -> Mask:
+        """This marks the numbers that are not known."""
+        return np.isnan(self.values)
+
+    @property
+    def precise_values(self) -> Floats:
+        """These are the values for a model that cannot weigh a cell: the vague ones are gaps."""
+        if self.weights is None:
+            return self.values
+        return np.where(self.weights.vague, np.nan, self.values)
+
+    def count_levels(self, category: int) -> Integers:
+        """Return how often each level of a category occurs."""
+        codes = self.codes[:, category]
+        return np.bincount(codes[codes >= 0], minlength=len(self.categories[category].levels))
+
+    def take(self, rows: Any) -> "Cells":
+        """Return some rows, each on its own."""
+        return Cells(
+            self.values[rows],
+            self.codes[rows],
+            self.categories,
+            self.bounds[:, rows] if self.bounds.shape[1] > 1 else self.bounds,
+            None if self.limits is None else self.limits[rows],
+            None if self.weights is None else self.weights[rows],
+            None if self.drawn is None else self.drawn[rows],
+            xp=self.xp,
+        )
+
+    def take_columns(self, columns: Mask) -> "Cells":
+        """Return some numeric columns for a model, which sees no bounds or limits."""
+        return Cells(
+            self.values if columns.all() else self.values.compress(columns, axis=1),
+            self.codes,
+            self.categories,
+            weights=None if self.weights is None else self.weights[:, columns],
+            drawn=None if self.drawn is None else self.drawn[:, columns],
+            order=self.order,
+            xp=self.xp,
+        )
+
+    def with_values(self, values: Floats) -> "Cells":
+        """Return the same rows with other `values`. Any further columns have typical weights."""
+        weights = None if self.weights is None else self.weights.widen(values.shape[1])
+        drawn = self.drawn if values.shape == self.values.shape else None
+        return replace(self, values=values, weights=weights, drawn=drawn)
+
+    def hide(self, cells: Mask) -> "Cells":
+        """Return the rows with gaps at these `cells` too."""
+        return self.with_values(np.where(cells, np.nan, self.values)) if cells.any() else self
+
+    def reveal(self, cells: Mask, values: Floats) -> "Cells":
+        """Return the rows as if these `cells` had been observed, with one of `values` each."""
+        revealed = self.values.copy()
+        revealed[cells] = values
+        drawn = cells if self.drawn is None else cells | self.drawn
+        return replace(self, values=revealed, drawn=drawn)
+
+    def narrow(self, ends: Floats) -> "Cells":
+        """Return the rows with their gaps held between `ends` too, as far as their bounds allow."""
+        return replace(self, bounds=np.clip(ends, *self.bounds))
+
+    def restrict(self, bounds: Floats, limits: GapLimits | None) -> "Cells":
+        """Take the caller's `bounds`, of shape (2, columns). A limit outside them prevails."""
+        if limits is None or not limits.cells.any():
+            return self.narrow(bounds[:, None])
+        return replace(self, bounds=limits.ends, limits=limits).narrow(bounds[:, None])
+
+    def derive(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Compute something of these cells once, for all the models that ask with this `key`."""
+        if key not in self._derived:
+            self._derived[key] = compute()
+        found: T = self._derived[key]
+        return found
