@@ -7,8 +7,8 @@ from ..estimators.table.filling import hard_bounds
 from ..estimators.table.model import TableModel
 from ..estimators.table.rows import TableRows
 from ..files.formats.grid import Change
-from ..files.numbers.notation import Notation
-from ..files.numbers.precision import Precision
+from ..files.precision import Precision
+from ..tables.text.notation import Notation
 from .inputs.table import WideTable
 
 

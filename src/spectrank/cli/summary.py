@@ -10,7 +10,6 @@ from ..errors import warn
 from ..estimators.base import LEARNED, SpectralEstimator
 from ..estimators.ranking.ranker import Ranker
 from ..files.categories import ParsedLevels
-from ..files.numbers.parsing import Parsed
 from ..files.sheet import Sheet
 from ..losses import SQUARED
 from ..report.assessment import assess_cells
@@ -20,6 +19,7 @@ from ..report.suspects import named_suspects
 from ..report.verdict import Verdict, gaps_look_low, judge
 from ..selection.likelihoods import loss_in_words
 from ..spectra import MirrorMap
+from ..tables.text.parsing import Parsed
 from ..wording import counted, listing
 from .job import Job, Notes
 

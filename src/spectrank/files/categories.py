@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from ..checks import Integers
 from ..tables.kinds import GAP, Category, Ordered
-from .formats.grid import as_text
+from ..tables.text.arrow import as_text
+from ..tables.text.spellings import distinct_texts, exact_key, group_spellings, loose_key, tidy
 from .gap_words import GapHabits
-from .sheet import Sheet, tidy
-from .spellings import distinct_texts, exact_key, group_spellings, loose_key
+from .sheet import Sheet
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ..checks import Integers, Mask
-from .formats.grid import Body, Grid, as_text, flags, is_text
+from ..tables.text.arrow import as_text, flags, is_text
+from .formats.grid import Body, Grid
 from .layout import MOST_NOTES, Layout, ragged_row
 from .reading import Reading
 from .rows import CONTEXT, MOST_COLUMNS, JudgedRow, heads_a_table, judged_row

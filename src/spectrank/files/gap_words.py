@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from ..checks import Integers, Mask
-from .numbers.parsing import Parsed
+from ..tables.text.parsing import Parsed
+from ..tables.text.spellings import NUMERAL
 from .sheet import Sheet
-from .spellings import NUMERAL
 
 _FROM_PROGRAMS = "#N/A", "#NULL!", "<NA>", "NaN", "nan", "\\N"  # Nobody names a level so.
 _DASHES = re.compile("[-\N{EN DASH}\N{EM DASH}]+")

@@ -6,8 +6,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from .numbers.detection import is_limit
-from .numbers.notation import read_either_way
+from ..tables.text.detection import is_limit
+from ..tables.text.notation import read_either_way
 
 MOST_COLUMNS = 200  # Cells are judged one by one in Python, so only the first columns are.
 CONTEXT = 12  # Rows on either side of an empty one that show whether a table ends there.

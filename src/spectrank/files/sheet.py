@@ -1,7 +1,6 @@
 """A table as it was found in a file of any format."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -13,14 +12,16 @@ import pyarrow.compute as pc
 
 from ..checks import Integers, Mask
 from ..errors import warn
+from ..tables.text.arrow import as_text, is_text
+from ..tables.text.parsing import Parsed, decimal_evidence, is_numeric, parse, parse_plain, sample
+from ..tables.text.spellings import loose
 from ..wording import listing
 from .extent import trimmed
 from .formats.columnar import ParquetGrid
 from .formats.delimited import DelimitedGrid
-from .formats.grid import Body, Grid, as_text, is_text
+from .formats.grid import Body, Grid
 from .formats.sparse import SparseGrid
 from .layout import Layout, find_layout
-from .numbers.parsing import Parsed, decimal_evidence, is_numeric, parse, parse_plain, sample
 from .reading import Reading
 from .source import Source
 
@@ -257,13 +258,3 @@ class Sheet:
             if item is None or item != item or (isinstance(item, str) and not item.strip()):
                 raise self.fault(int(np.argmax(codes == index)), column, "is an empty id")
         return distinct, codes
-
-
-def tidy(text: str) -> str:
-    """Remove the differences that nobody can see: outer spaces, and how accents are stored."""
-    return unicodedata.normalize("NFC", text.strip()).replace("\N{NO-BREAK SPACE}", " ")
-
-
-def loose(text: str) -> str:
-    """Remove what `tidy` does, and also letter case, full-width forms and a final full stop."""
-    return unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".")

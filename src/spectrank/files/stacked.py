@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 
 from ..checks import Floats
 from ..errors import warn
+from ..tables.text.arrow import flags, is_text
+from ..tables.text.spellings import distinct_texts
 from ..wording import listing
-from .formats.grid import flags, is_text, with_nulls
+from .formats.grid import with_nulls
 from .gap_words import GapHabits
 from .sheet import Sheet
-from .spellings import distinct_texts
 from .writing import Target
 
 _KEYS = [".imp", ".id"]

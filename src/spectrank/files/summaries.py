@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ..checks import Floats, Integers, Mask
+from ..tables.text.arrow import as_text, flags, is_text
+from ..tables.text.notation import read_either_way
 from .extent import TOTAL, judged_rows
-from .formats.grid import as_text, flags, is_text
-from .numbers.notation import read_either_way
 from .sheet import Sheet
 
 _MOST_ROWS, _MOST_COLUMNS = 20_000, 40  # Nobody types into a longer table; and enough to tell.

@@ -17,11 +17,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..checks import Floats
+from ..tables.text.arrow import as_text, is_text
+from ..tables.text.parsing import as_floats, is_numeric
 from .formats.arrays import array_bytes
 from .formats.columnar import changed, parquet_bytes
-from .formats.grid import Change, as_text, is_text, with_nulls
+from .formats.grid import Change, with_nulls
 from .formats.new_workbook import new_workbook
-from .numbers.parsing import as_floats, is_numeric
 from .sheet import Sheet
 from .source import format_suffix
 

@@ -15,9 +15,9 @@ from ..errors import CellError, warn
 from ..losses import Loss
 from ..wording import listing
 from .kinds import GAP, NUMERAL, Category, Kind, Number, declared_kinds, is_named_as_id
-from .levels import coded, drop_gaps, kind_of_words, with_levels
-from .missing import declared_codes, without_codes
-from .names import validated
+from .native.levels import coded, drop_gaps, kind_of_words, with_levels
+from .native.missing import declared_codes, without_codes
+from .native.names import validated
 
 _SAMPLE = 100  # Cells.
 

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from ...estimators.penalised.tuning import FAMILIES
 from ...files.formats.arrays import read_array
-from ...files.formats.grid import as_text
 from ...files.sheet import Sheet
 from ...files.source import Source
 from ...files.writing import Target
@@ -20,6 +19,7 @@ from ...report.categories import CategoryScore
 from ...report.cells import ArrayCells, LogCells, TestableCells
 from ...report.comparison import Score, compare
 from ...report.series_cells import SeriesCells
+from ...tables.text.arrow import as_text
 from ...wording import listing
 from ..inputs.array import tensor_imputer
 from ..inputs.log import Log, completion, why_ranked

@@ -6,11 +6,11 @@ import numpy as np
 
 from ...estimators.ranking.ranker import Ranker
 from ...files.formats.grid import Change
-from ...files.numbers.notation import Notation
-from ...files.numbers.precision import Precision
+from ...files.precision import Precision
 from ...files.sheet import Sheet
 from ...files.source import Source
 from ...files.writing import Rewrite
+from ...tables.text.notation import Notation
 from ...wording import counted
 from ..inputs.pairs import LogModel, pair_columns, read_pairs
 from ..job import Job

@@ -3,10 +3,10 @@
 import numpy as np
 
 from ...errors import warn
-from ...files.numbers.detection import is_limit
-from ...files.numbers.notation import read_number
 from ...files.sheet import Sheet
 from ...tables.limits import GapLimits
+from ...tables.text.detection import is_limit
+from ...tables.text.notation import read_number
 from ...wording import counted, listing
 from ..job import Job
 from ..options import ColumnOptions

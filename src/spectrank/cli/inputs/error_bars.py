@@ -5,9 +5,10 @@ import numpy as np
 from ... import checks
 from ...checks import Floats
 from ...files.formats.arrays import read_array
-from ...files.formats.grid import as_text
-from ...files.sheet import Sheet, loose
+from ...files.sheet import Sheet
 from ...files.source import Source
+from ...tables.text.arrow import as_text
+from ...tables.text.spellings import loose
 from ...wording import listing
 from ..job import Job
 from .table import WideTable

@@ -9,10 +9,11 @@ from ...checks import Array, Floats, Mask
 from ...errors import warn
 from ...estimators.log.completion import MatrixCompletion
 from ...estimators.ranking.ranker import Ranker
-from ...files.numbers.notation import read_number
-from ...files.sheet import Sheet, loose, tidy
+from ...files.sheet import Sheet
 from ...selection.likelihoods import named_loss
 from ...tables.ids import Vocabulary
+from ...tables.text.notation import read_number
+from ...tables.text.spellings import loose, tidy
 from ...wording import counted
 from ..job import Notes
 from ..options import TimeOptions

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from ...files.formats.grid import as_text
-from ...files.numbers.parsing import parse
 from ...files.sheet import Sheet
-from ...files.times import read_times
 from ...tables.kinds import is_named_as_id, name_words
+from ...tables.text.arrow import as_text
+from ...tables.text.dates import read_times
+from ...tables.text.parsing import parse
 from ...wording import listing
 from .roles import is_all_words
 

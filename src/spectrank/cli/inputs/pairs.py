@@ -14,9 +14,10 @@ from ...estimators.log.completion import MatrixCompletion
 from ...estimators.ranking.ranker import Ranker
 from ...files.formats.arrays import check_arrays
 from ...files.models import read_model
-from ...files.sheet import Sheet, loose, tidy
+from ...files.sheet import Sheet
 from ...files.source import Source
 from ...tables.ids import Vocabulary
+from ...tables.text.spellings import loose, tidy
 from .log_roles import leading_columns, named_columns
 
 LogModel = MatrixCompletion | Ranker

@@ -12,11 +12,7 @@ import pyarrow.compute as pc
 from ...checks import EXACT_INTEGERS, Floats
 from ...errors import warn
 from ...files.categories import ParsedLevels, read_levels
-from ...files.formats.grid import is_text
 from ...files.gap_words import GapHabits
-from ...files.numbers.detection import Detections, with_limits
-from ...files.numbers.notation import read_either_way
-from ...files.numbers.parsing import Parsed, is_numeric
 from ...files.sheet import Sheet
 from ...tables.kinds import (
     Category,
@@ -27,6 +23,10 @@ from ...tables.kinds import (
     name_words,
     named_kind,
 )
+from ...tables.text.arrow import is_text
+from ...tables.text.detection import Detections, with_limits
+from ...tables.text.notation import read_either_way
+from ...tables.text.parsing import Parsed, is_numeric
 from ...wording import listing
 from ..options import ColumnOptions
 from .codes import non_measurements, warn_of_markers

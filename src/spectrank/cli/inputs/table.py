@@ -10,7 +10,6 @@ from ...estimators.series.imputer import TimeSeriesImputer
 from ...estimators.table.base import TableImputer
 from ...estimators.table.imputer import LowRankImputer
 from ...files.formats.columnar import type_bounds
-from ...files.numbers.parsing import Parsed
 from ...files.sheet import Sheet
 from ...files.summaries import summary_rows
 from ...report.series_cells import SeriesCells
@@ -18,6 +17,7 @@ from ...report.stretches import stretches
 from ...report.table_cells import TableCells
 from ...tables.kinds import Kind, Number
 from ...tables.plain import PlainTable
+from ...tables.text.parsing import Parsed
 from ..job import Job
 from ..request import OPEN, Request, Span
 from ..summary import note_reading

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from ...checks import Floats
 from ...errors import warn
-from ...files.formats.grid import as_text, is_text
 from ...files.sheet import Sheet
-from ...files.times import DAY, Times, read_times
 from ...tables.kinds import name_words
+from ...tables.text.arrow import as_text, is_text
+from ...tables.text.dates import DAY, Times, read_times
 from ...tables.time.clock import Stamps
 from ...tables.time.stamps import TIME_WORDS
 from ...wording import listing

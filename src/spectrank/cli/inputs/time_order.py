@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from ...checks import Integers
 from ...errors import collected_warnings, warn
-from ...files.formats.grid import as_text
-from ...files.sheet import Sheet, loose
-from ...files.spellings import distinct_texts, group_spellings
+from ...files.sheet import Sheet
 from ...report.stretches import SeriesLabels
+from ...tables.text.arrow import as_text
+from ...tables.text.spellings import distinct_texts, group_spellings, loose
 from ...tables.time.clock import Clock, Stamps
 from ...tables.time.timeline import Timeline
 from ..job import Job

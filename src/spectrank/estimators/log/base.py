@@ -15,7 +15,7 @@ from ...checks import Array, Integers
 from ...errors import FallbackWarning, warn
 from ...operators.terms.observed import InMemory
 from ...tables.ids import Vocabulary, distinct_ids, id_array, id_columns, is_lazy
-from ...tables.names import validated
+from ...tables.native.names import validated
 from ...wording import listing
 from .observations import CodedEntries, in_memory
 from .ranking import Candidates, Ranked

@@ -13,7 +13,7 @@ from ...checks import Floats
 from ...errors import FallbackWarning, warn
 from ...operators import MultiTask
 from ...tables.frames import moments
-from ...tables.names import validated
+from ...tables.native.names import validated
 from ...wording import listing
 from ..base import all_or_nothing
 from .base import SensingRegressor

@@ -13,8 +13,8 @@ from ...kernels.threads import serial_blas
 from ...selection.explanations import in_events
 from ...tables.frames import Table, moments
 from ...tables.kinds import Kind
-from ...tables.levels import plain_level
 from ...tables.limits import GapLimits
+from ...tables.native.levels import plain_level
 from ...tables.time.schedule import Schedule, listed
 from ...tables.time.stamps import position_of, usual_time
 from ...tables.time.timeline import Timeline

@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ...tables.levels import with_items, without_views
-from ..numbers.parsing import as_floats
+from ...tables.native.levels import with_items, without_views
+from ...tables.text.arrow import flags, is_text
+from ...tables.text.parsing import as_floats
 from ..source import Source, damaged
-from .grid import Body, Change, Grid, flags, is_text
+from .grid import Body, Change, Grid
 from .parquet_metadata import metadata_with_floats, numeric_categories
 
 _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}

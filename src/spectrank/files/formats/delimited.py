@@ -14,10 +14,11 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from ...checks import Integers, Mask
+from ...tables.text.arrow import flags
 from ..reading import ALIGNED, Reading
 from ..source import Source
 from .dialect import SEPARATORS, decoded, find_separator, head_records, records
-from .grid import Body, Change, Grid, flags, spliced
+from .grid import Body, Change, Grid, spliced
 
 _QUOTE, _CR, _LF = b'"\r\n'
 _LINE_END = r"\r\n|\r|\n"

@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 
-from ..numbers.notation import read_either_way
+from ...tables.text.notation import read_either_way
 from ..reading import ALIGNED, Reading
 from ..source import Source
 from .grid import HEAD_ROWS

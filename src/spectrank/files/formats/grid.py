@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from ...checks import Floats, Integers, Mask
 from ...tables.kinds import Category
-from ..numbers.precision import Precision
+from ...tables.text.arrow import as_text
+from ..precision import Precision
 
 HEAD_ROWS = 200  # Rows examined to find the layout: room for titles, and a sample of the data.
 
@@ -99,24 +100,8 @@ class Grid(ABC):
         return [np.zeros(len(body.rows), bool)] * len(body.columns)
 
 
-def is_text(kind: Any) -> bool:
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
-
-
-def flags(booleans: Any) -> Mask:
-    """Convert Arrow booleans to NumPy's, with False for a null."""
-    return np.asarray(booleans.fill_null(False))
-
-
 def with_nulls(cells: Any, where: Mask) -> Any:
     return cells.take(pa.array(np.arange(len(cells)), mask=where))
-
-
-def as_text(cells: Any) -> Any:
-    """Return each cell as text, which is empty for a null or a NaN."""
-    if pa.types.is_floating(cells.type):
-        cells = pc.if_else(pc.is_nan(cells), pa.scalar(None, cells.type), cells)
-    return (cells if is_text(cells.type) else pc.cast(cells, pa.large_string())).fill_null("")
 
 
 def spliced(data: bytes, starts: Integers, ends: Integers, pieces: Any) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...tables.kinds import Category, Ordered
-from ..numbers.parsing import is_numeric
+from ...tables.text.parsing import is_numeric
 
 # Their readers trust these over the file's own types, and do without them.
 _OTHER_SCHEMAS = b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema"

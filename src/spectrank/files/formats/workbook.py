@@ -22,14 +22,15 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from ...checks import EXACT_INTEGERS, Integers, Mask
 from ...errors import warn
+from ...tables.text.arrow import is_text
+from ...tables.text.detection import is_limit
+from ...tables.text.notation import Notation, read_number
+from ...tables.text.parsing import SAMPLE, decimal_evidence
 from ...wording import listing
-from ..numbers.detection import is_limit
-from ..numbers.notation import Notation, read_number
-from ..numbers.parsing import SAMPLE, decimal_evidence
 from ..reading import Reading
 from ..source import Source, damaged
 from .formulas import Area, Formula, find_outdated
-from .grid import HEAD_ROWS, Body, Change, Grid, is_text
+from .grid import HEAD_ROWS, Body, Change, Grid
 from .worksheet import CopyOf, Worksheet
 
 _BOOK, _LINKS, _STRINGS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/sharedStrings.xml"

@@ -8,7 +8,7 @@ import numpy as np
 from ...checks import Floats, Integers
 from ...storage.records import stored
 from ..frames import Table
-from ..levels import distinct_items
+from ..native.levels import distinct_items
 from .clock import Clock, Stamps
 from .stamps import column_of, stamps_of, stamps_of_items
 from .timeline import Timeline

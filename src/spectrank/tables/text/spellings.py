@@ -1,6 +1,7 @@
 """Which spellings in a column are one level, as a rare male is with Male, but Aa is not with AA."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -10,14 +11,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import stdtr
 
-from ..checks import Floats, Integers, Mask
-from .formats.grid import as_text
-from .numbers.notation import read_either_way
-from .sheet import loose, tidy
+from ...checks import Floats, Integers, Mask
+from .arrow import as_text
+from .notation import read_either_way
 
 NUMERAL = re.compile(r"-?(0|[1-9]\d*)([.,]\d+)?")
 _RARE = 0.25  # Of the rows of the commonest spelling. More are too many to be slips.
 _SIGNIFICANCE = 0.01
+
+
+def tidy(text: str) -> str:
+    """Remove the differences that nobody can see: outer spaces, and how accents are stored."""
+    return unicodedata.normalize("NFC", text.strip()).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def loose(text: str) -> str:
+    """Remove what `tidy` does, and also letter case, full-width forms and a final full stop."""
+    return unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".")
 
 
 def distinct_texts(cells: Any) -> tuple[list[str], Integers]:

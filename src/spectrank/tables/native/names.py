@@ -4,9 +4,9 @@ from typing import Any
 
 from sklearn.utils.validation import validate_data
 
-from ..checks import nulls_as_nan
-from ..wording import listing
-from .kinds import plain_level
+from ...checks import nulls_as_nan
+from ...wording import listing
+from ..kinds import plain_level
 
 
 def _differ(fitted: list[Any], given: list[Any]) -> bool:

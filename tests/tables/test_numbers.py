@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spectrank.files.numbers.parsing import parse, parse_plain
-from spectrank.files.numbers.precision import Precision
+from spectrank.files.precision import Precision
+from spectrank.tables.text.parsing import parse, parse_plain
 
 OPEN = -np.inf, np.inf
 

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..checks import Floats
-from .formats.grid import as_text
+from ...checks import Floats
+from .arrow import as_text
 
 DAY = 86_400.0
 _CELL = (

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...checks import Floats, Mask
-from ..formats.grid import flags, is_text
+from .arrow import flags, is_text
 from .notation import Notation, read_number, without_comparison
 
 SAMPLE = 300  # Cells read one by one in Python to learn a column's notation, so only a few.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...checks import Floats, Mask
-from .notation import Notation
+from ..checks import Floats, Mask
+from ..tables.text.notation import Notation
 
 _SAMPLE = 50  # Distinct values examined. Each goes through `Decimal`, which is slow.
 # The quantile of decimal places to follow, and the share of values that makes a habit. Both are

@@ -7,8 +7,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from ..checks import Mask
-from .kinds import NUMERAL, by_position, is_by_column, is_named_as_id, plain_level
+from ...checks import Mask
+from ..kinds import NUMERAL, by_position, is_by_column, is_named_as_id, plain_level
 from .levels import distinct_items, with_nulls
 
 Code = str | float

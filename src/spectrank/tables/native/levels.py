@@ -6,8 +6,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from ..checks import Integers, Mask
-from .kinds import GAP, UNKNOWN, Category, Kind, Ordered, is_category, plain_level
+from ...checks import Integers, Mask
+from ..kinds import GAP, UNKNOWN, Category, Kind, Ordered, is_category, plain_level
 
 _WORD_TYPES = nw.String, nw.Boolean, nw.Categorical, nw.Enum, nw.Object, nw.Unknown
 

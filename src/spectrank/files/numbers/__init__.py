@@ -1,1 +1,0 @@
-"""Numbers as people write them."""

@@ -1,0 +1,1 @@
+"""The columns of pandas, Polars and Arrow, in each library's own types."""

@@ -1,0 +1,1 @@
+"""What each column is: a measurement, a category, or something to leave alone."""
