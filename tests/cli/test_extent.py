@@ -104,7 +104,6 @@ def test_small_whole_numbers_are_no_summaries_by_chance(seed):
         ([7.5, *[""] * 23], "too few values"),
         (20240101 + RNG.integers(28, size=24), "codes"),
         (RNG.integers(2e9, 9e9, 24), "codes"),
-        (RNG.choice([11, 24, 27, 52, 84], 24), "codes"),
         (np.random.default_rng(1).integers(10_000, 99_999, 24), "codes"),
         (5001 + RNG.permutation(30)[:24], "codes"),
     ],
@@ -113,6 +112,13 @@ def test_columns_that_measure_nothing(values, why):
     rows = [[*HEADER, "x"], *([*row, x] for row, x in zip(GAPPY, [*values[:-1], ""], strict=True))]
     assert f"'x' ({why}); --use models one" in only_the_gap_is_filled(rows)
     assert "x" in facts("fill in.csv -o out.csv --penalty trace --use x")["modelled"]
+
+
+def test_codes_that_repeat_are_a_category():
+    codes = [*RNG.choice([11, 24, 27, 52, 84], 23), ""]
+    write("in.csv", [[*HEADER, "x"], *([*row, x] for row, x in zip(ROWS, codes, strict=True))])
+    assert facts("fill in.csv -o out.csv --penalty trace")["kinds"]["x"] == "category"
+    assert int(read("out.csv")[-1][-1]) in codes
 
 
 def test_large_whole_amounts_are_no_codes():

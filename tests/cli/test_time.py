@@ -131,3 +131,12 @@ def test_evaluate_scores_time_order_beside_interpolation():
     write("in.csv", table("D", date="%F"))
     lines = invoke("evaluate in.csv --penalty auto").stdout.splitlines()
     assert {line[:24].strip() for line in lines[1:3]} == {"auto, in time order", "interpolation"}
+
+
+def test_a_row_without_a_date_does_not_cost_the_others_their_order():
+    rows = table("D", date="%F")
+    rows[1] = ["", rows[1][1]]
+    write("in.csv", rows)
+    assert "the time 'date' is missing in 1 row" in run("fill in.csv -o out.csv")
+    assert error(levels("out.csv"), GAPPY, WHOLE) < 0.35
+    assert "row 2, column 'date': '' is not a time" in refusal("fill in.csv -o out.csv --time date")

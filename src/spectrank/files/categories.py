@@ -8,38 +8,37 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..checks import Integers
 from ..tables.kinds import GAP, Category, Ordered
+from ..tables.roles.categories import Levels
+from ..tables.roles.gap_words import GapHabits
 from ..tables.text.arrow import as_text
 from ..tables.text.spellings import distinct_texts, exact_key, group_spellings, loose_key, tidy
-from .gap_words import GapHabits
 from .sheet import Sheet
 
 
 @dataclass(frozen=True, eq=False)
-class ParsedLevels:
-    """A column read as a category.
+class ParsedLevels(Levels):
+    """A column read as a category whose levels are text.
 
     Attributes:
-        kind: Its levels, as text.
-        codes: Each row's position among them, or `GAP`.
         cells: The commonest spelling of each, as it stands in the column and in its Arrow type.
-        spellings: How often each spelling of a gap occurs.
         kept_words: The levels that in a column of numbers would have been gaps.
         merged: For each level that is typed in several ways, those ways.
     """
 
-    kind: Category
-    codes: Integers
     cells: Any
-    spellings: Counter[str]
     kept_words: list[str]
     merged: list[list[str]]
 
 
-def read_levels(sheet: Sheet, column: int, declared: Category, habits: GapHabits) -> ParsedLevels:
+def read_levels(
+    sheet: Sheet, column: int, declared: Category | None, habits: GapHabits
+) -> ParsedLevels:
     """Read a column, whose gaps must agree with the sheet's `habits`."""
-    cells = sheet.columns[column]
+    cells, declared = sheet.columns[column], declared or Category()
+    if pa.types.is_nested(cells.type) or pa.types.is_temporal(cells.type):
+        name = sheet.names[column]
+        raise ValueError(f"{sheet.name}, column {name!r}: {cells.type} is no category")
     given = declared if declared.levels else _stored_order(sheet, column) or declared
     order = list(map(tidy, given.levels))
     texts, indices = distinct_texts(cells)
@@ -67,8 +66,8 @@ def read_levels(sheet: Sheet, column: int, declared: Category, habits: GapHabits
     return ParsedLevels(
         kind,
         codes[indices],
-        examples.dictionary_decode() if pa.types.is_dictionary(cells.type) else examples,
         gap_spellings,
+        examples.dictionary_decode() if pa.types.is_dictionary(cells.type) else examples,
         [level for level in kind.levels if level.lower() in usual],
         [spellings for spellings in typed if len(spellings) > 1],
     )

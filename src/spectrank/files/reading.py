@@ -4,16 +4,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from ..tables.text.columns import USUAL_GAPS
 from .limits import Limits
 
 ALIGNED = "spaces"
 """This is the separator of columns that are aligned by any number of spaces."""
-
-USUAL_GAPS = (
-    *("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "#null!", "none", "missing"),
-    *("\\n", "?", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
-)
-"""These spell a missing number, in lower case. In text, each must agree with `GapHabits`."""
 
 
 @dataclass(frozen=True)

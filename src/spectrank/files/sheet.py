@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 
 from ..checks import Integers, Mask
 from ..errors import warn
-from ..tables.text.arrow import as_text, is_text
-from ..tables.text.parsing import Parsed, decimal_evidence, is_numeric, parse, parse_plain, sample
+from ..tables.text.arrow import as_text
+from ..tables.text.columns import Columns
+from ..tables.text.parsing import Parsed, decimal_evidence, parse, parse_plain
 from ..tables.text.spellings import loose
 from ..wording import listing
 from .extent import trimmed
@@ -25,7 +26,6 @@ from .layout import Layout, find_layout
 from .reading import Reading
 from .source import Source
 
-_MOST_SHOWN = 60  # Characters of a cell that a one-line message quotes.
 _BLOCK_CELLS = 1 << 18  # Cells parsed together: many, to save calls, but with small temporaries.
 _UNREADABLE = {
     "xls": "an old or password-protected workbook; save it as a plain .xlsx",
@@ -48,7 +48,7 @@ def open_grid(source: Source, reading: Reading, wide: bool = False) -> Grid:
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class Sheet(Columns):
     """A table found in a file.
 
     A column with no name has its number, from 1. `passed_over` says which rows were left out, and
@@ -101,8 +101,26 @@ class Sheet:
         """Return the rows' numbers as a spreadsheet shows them."""
         return self.body.rows + 1
 
+    @property
+    def is_matrix(self) -> bool:
+        return self.grid.kind == "sparse"
+
     def __len__(self) -> int:
         return len(self.body.rows)
+
+    def cells(self, column: int) -> Any:
+        return self.columns[column]
+
+    def quoted(self, column: int) -> Mask:
+        return self._quoted[column]
+
+    @cached_property
+    def _quoted(self) -> list[Mask]:
+        return self.grid.quoted(self.body)
+
+    def is_unnamed(self, column: int) -> bool:
+        is_numbered = self.names[column] == str(column + 1)
+        return self.has_header and is_numbered and self.names[column - 1] != str(column)
 
     def only(self, kept: Mask) -> "Sheet":
         return replace(self, body=self.body.only(kept))
@@ -162,51 +180,24 @@ class Sheet:
         """Return every spelling of a gap in a column, in lower case."""
         return self.reading.gaps_with(self.markers(column))
 
-    def cell(self, position: int, column: int) -> str:
-        """Return a cell's text, shortened for a message."""
-        text = as_text(self.columns[column].slice(position, 1))[0].as_py()
-        return text if len(text) <= _MOST_SHOWN else text[:_MOST_SHOWN] + "..."
-
     def fault(self, position: int, column: int, problem: str) -> ValueError:
         """Return an error that quotes a cell and names its place."""
         place = f"row {self.row_numbers[position]}, column {self.names[column]!r}"
         return ValueError(f"{self.name}, {place}: {self.cell(position, column)!r} {problem}")
 
-    def sample(self, column: int) -> list[str]:
-        if column not in self._samples:
-            cells = self.columns[column]
-            self._samples[column] = sample(cells, self.gaps(column)) if is_text(cells.type) else []
-        return self._samples[column]
-
-    @cached_property
-    def _samples(self) -> dict[int, list[str]]:
-        return {}
-
-    @cached_property
-    def decimal_marks(self) -> set[str]:
-        """Return the decimal marks that the first columns clearly show."""
-        shown = {decimal_evidence(self.sample(at)) for at in range(min(len(self.names), 200))}
-        return {mark for mark in ".," if mark in shown}
-
     def _decimal(self, column: int) -> str:
         if self.reading.decimal:
             return self.reading.decimal
-        if (own := decimal_evidence(self.sample(column))) in (".", ","):
-            return str(own)
-        if len(self.decimal_marks) == 1:
-            return min(self.decimal_marks)
+        if mark := self.shown_decimal(column):
+            return mark
         separator = self.grid.facts.get("separator")
-        for text in self.sample(column) if own == "?" else ():
+        for text in self.sample(column) if decimal_evidence(self.sample(column)) == "?" else ():
             usual = separator == "," or ("," not in text and separator != ";")
             if decimal_evidence([text]) == "?" and (self.decimal_marks or not usual):
                 at = pc.index(pc.utf8_trim_whitespace(self.columns[column]), text).as_py()
                 problem = "may have a decimal mark or a thousands mark"
                 raise self.fault(at, column, f"{problem}; pass --decimal . or --decimal ,")
         return "."
-
-    def holds_numbers(self, column: int) -> bool:
-        """Return whether the column's type allows numbers."""
-        return is_text(kind := self.columns[column].type) or is_numeric(kind)
 
     def parsed(self, column: int) -> Parsed:
         if not self.holds_numbers(column):

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from ..checks import Floats
 from ..errors import warn
+from ..tables.roles.gap_words import GapHabits
 from ..tables.text.arrow import flags, is_text
 from ..tables.text.spellings import distinct_texts
 from ..wording import listing
 from .formats.grid import with_nulls
-from .gap_words import GapHabits
 from .sheet import Sheet
 from .writing import Target
 

@@ -2,24 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Real
 from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 
 from .. import checks
-from ..checks import EXACT_INTEGERS, Floats, Integers, Mask
+from ..checks import Floats, Integers, Mask
 from ..errors import CellError, warn
 from ..losses import Loss
 from ..wording import listing
-from .kinds import GAP, NUMERAL, Category, Kind, Number, declared_kinds, is_named_as_id
-from .native.levels import coded, drop_gaps, kind_of_words, with_levels
-from .native.missing import declared_codes, without_codes
+from .kinds import GAP, Category, Kind, Number, declared_kinds
+from .native.columns import FrameColumns, check_exact
+from .native.levels import with_levels
+from .native.missing import declared_codes
 from .native.names import validated
-
-_SAMPLE = 100  # Cells.
+from .roles.codes import has_few_levels
+from .roles.finding import find_roles
 
 
 class Roles(NamedTuple):
@@ -62,27 +61,24 @@ class Table:
         is_new = roles is None
         if isinstance(source, nw.DataFrame):
             validated(estimator, X, reset=is_new, skip_check_array=True)
-            names, columns = list[Any](source.columns), list[Any](source.iter_columns())
+            names, series = list[Any](source.columns), list[Any](source.iter_columns())
         else:
             source = _array(estimator, X, is_new)
-            names, columns = list(range(source.shape[1])), list(source.T)
+            names, series = list(range(source.shape[1])), list(source.T)
         declared = declared_kinds(estimator.kinds, names) if is_new else {}
         declared |= reserved(source) if reserved else {}
-        for at, own in declared_codes(estimator.missing, names).items():
-            is_open = isinstance(declared.get(at, Number()), Number)
-            may_be_numeric = is_open if roles is None else at in roles.numbers
-            columns[at] = without_codes(columns[at], own, may_be_numeric)
-        positions, categories = roles or _roles(columns, names, declared)
+        columns = FrameColumns(names, series, declared_codes(estimator.missing, names))
+        positions, categories = roles or _find_roles(source, columns, declared)
         if isinstance(source, np.ndarray) and estimator.missing is None:
             numbers = source[:, positions].astype(np.float64)
         else:
+            requirement = "must hold numbers" if is_new else "was numeric in the fit"
             numbers = np.empty((len(source), len(positions)))
-            for k, at in enumerate(positions):
-                is_vector = isinstance(columns[at], np.ndarray)
-                numbers[:, k] = columns[at] if is_vector else _numbers(columns[at], not is_new)
+            for k, at in enumerate(positions.tolist()):
+                numbers[:, k] = columns.numbers(at, requirement)
         codes = np.empty((len(source), len(categories)), int)
         for k, (at, category) in enumerate(categories.items()):
-            codes[:, k] = coded(columns[at], category)
+            codes[:, k] = columns.codes(at, category)
         kinds = [kind if isinstance(kind := declared.get(at), Number) else None for at in positions]
         table = cls(source, names, numbers, positions, codes, categories, kinds)
         table._check_values()
@@ -118,19 +114,34 @@ class Table:
         ours, theirs = (nw.maybe_get_index(each) for each in (self.source, frame))
         if ours is not None and theirs is not None and _is_reordering(ours, theirs):
             raise ValueError(f"{argument} has the rows of X in another order; reindex it")
-        columns = (
-            np.full(len(frame), fill) if name in absent else _numbers(frame.get_column(name))
+        columns = FrameColumns(frame.columns, list(frame.iter_columns()))
+        positions = {name: at for at, name in enumerate(frame.columns)}
+        numbers = (
+            columns.numbers(positions[name]) if name in positions else np.full(len(frame), fill)
             for name in self.names
         )
-        return np.column_stack(list(columns))
+        return np.column_stack(list(numbers))
+
+    def numeric_part(self, values: Any) -> Any:
+        """Return the modelled columns of an array that spans the table, along its last axis.
+
+        It may instead span the columns of a numeric type, among which ids are not modelled.
+        """
+        if values.shape[-1:] == self.source.shape[1:]:
+            return values[..., self.positions]
+        if isinstance(self.source, nw.DataFrame) and values.shape[-1:] != self.positions.shape:
+            typed = np.flatnonzero([kind.is_numeric() for kind in self.source.schema.dtypes()])
+            if values.shape[-1:] == typed.shape and np.isin(self.positions, typed).all():
+                return values[..., typed.searchsorted(self.positions)]
+        return values
 
     def weights(self, cell_weight: Any) -> Floats | None:
         """Return the checked weights of the numeric cells, which are 0 in the gaps."""
         if cell_weight is None:
             return None
         cell_weight = self.aligned(cell_weight, "cell_weight")
-        if np.shape(cell_weight) == self.source.shape:
-            cell_weight = np.ma.asanyarray(cell_weight)[:, self.positions]
+        if np.ndim(cell_weight) == 2:
+            cell_weight = self.numeric_part(np.ma.asanyarray(cell_weight))
         seen = ~np.isnan(self.numbers)
         if np.shape(cell_weight) == seen.shape and np.asarray(cell_weight).dtype.kind in "iuf":
             given = np.ma.filled(cell_weight, 0)
@@ -181,7 +192,7 @@ class Table:
 def _array(estimator: Any, X: Any, is_new: bool) -> Floats:
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "iu":
         for column, values in enumerate(X.T):
-            _check_exact(values, column)
+            check_exact(values, column)
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype == object:
@@ -192,86 +203,36 @@ def _array(estimator: Any, X: Any, is_new: bool) -> Floats:
     return validated(estimator, X, reset=is_new, dtype=floats, ensure_all_finite=False)
 
 
-def _roles(columns: list[Any], names: list[Any], declared: dict[int, Kind]) -> Roles:
-    numbers, categories = [], {}
-    for at, (column, name) in enumerate(zip(columns, names, strict=True)):
-        kind = declared.get(at)
-        if kind is None and (isinstance(column, np.ndarray) or _is_numeric(column)):
-            kind = Number()
-        elif kind is None or isinstance(kind, Category):
-            if kind is None:
-                _warn_of_numerals(column, name)
-            kind = kind_of_words(column, name, kind)
-        if isinstance(kind, Number):
-            numbers.append(at)
-        elif isinstance(kind, Category):
-            categories[at] = kind
-    return Roles(np.array(numbers, int), categories)
+def _find_roles(source: Any, columns: FrameColumns, declared: dict[int, Kind]) -> Roles:
+    if isinstance(source, np.ndarray):  # It has no names, and nothing but numbers.
+        declared = dict.fromkeys(range(source.shape[1]), Number()) | declared
+    numeric = [at for at, kind in declared.items() if isinstance(kind, Number)]
+    if len(numeric) == len(columns.names):
+        return Roles(np.arange(len(numeric)), {})
+    found = find_roles(columns, columns.read_levels, declared, columns.stated, for_transform=True)
+    for at in found.numerals:
+        _warn_of_numerals(columns, at)
+    categories = {at: levels.kind for at, levels in found.categories.items()}
+    return Roles(np.array(list(found.modelled), int), categories)
+
+
+def _warn_of_numerals(columns: FrameColumns, at: int) -> None:
+    """Warn of varied numbers that stay text, if they have gaps or one word that may mark them."""
+    parsed = columns.parsed(at)
+    words = columns.cells(at).filter(parsed.words).unique().to_pylist()
+    known = parsed.values[~np.isnan(parsed.values)]
+    if not (parsed.spellings or len(words) == 1) or has_few_levels(known):
+        return
+    cause = f"column {columns.labels[at]!r} holds numbers as text"
+    remedy = "give its kind in kinds"
+    if words:
+        cause += f", but also {words[0]!r}"
+        remedy = f"pass missing={words[0]!r} if that marks a gap, or {remedy}"
+    warn(f"{cause}, so its gaps are not filled as numbers; {remedy}", UserWarning)
 
 
 def _is_reordering(index: Any, other: Any) -> bool:
     return not index.equals(other) and set(index) == set(other)
-
-
-def is_number(item: Any) -> bool:
-    return isinstance(item, Real | Decimal) and not isinstance(item, bool)
-
-
-def _is_numeric(column: nw.Series[Any]) -> bool:
-    """Say whether the type is numeric, or the column holds only numbers as Python objects.
-
-    Whole ones that a float would round are ids.
-    """
-    if column.dtype not in (nw.Object, nw.Unknown, nw.Decimal):
-        return column.dtype.is_numeric()
-    present = drop_gaps(column).to_list()
-    is_typed = bool(present) or column.dtype == nw.Decimal
-    return is_typed and all(map(is_number, present)) and not any(map(_is_long_id, present))
-
-
-def _is_long_id(item: Any) -> bool:
-    is_large = isinstance(item, int | Decimal) and EXACT_INTEGERS <= abs(float(item)) < np.inf
-    return is_large and item == int(item) and Decimal(repr(float(item))) != item
-
-
-def _warn_of_numerals(column: nw.Series[Any], name: Any) -> None:
-    """Warn of a column with gaps that is left alone only because its numbers are held as text."""
-    if column.dtype not in (nw.String, nw.Object, nw.Unknown) or not column.null_count():
-        return
-    texts = list(map(str, drop_gaps(column).head(_SAMPLE).to_list()))
-    if 2 * sum(bool(NUMERAL.fullmatch(x)) for x in texts) > len(texts) and not is_named_as_id(
-        str(name)
-    ):
-        cause = f"column {name!r} holds numbers as text, so its gaps are not filled as numbers"
-        warn(
-            f"{cause}; convert it, as with pandas.to_numeric, or give its kind in kinds",
-            UserWarning,
-        )
-
-
-def _numbers(column: nw.Series[Any], is_fitted: bool = False) -> Floats:
-    numbers = np.full(len(column), np.nan)
-    present = np.flatnonzero(~column.is_null().to_numpy().astype(bool))
-    if not len(present):
-        return numbers
-    values = drop_gaps(column)
-    if column.dtype != nw.Boolean and not _is_numeric(column):
-        items = zip(present, values.to_list(), strict=True)
-        at, item = next(pair for pair in items if not is_number(pair[1]) or _is_long_id(pair[1]))
-        reason = "was numeric in the fit" if is_fitted else "must hold numbers"
-        raise TypeError(f"column {column.name!r} {reason}, but row {at} is {item!r}")
-    if column.dtype.is_integer():
-        _check_exact(values.to_numpy(), column.name)
-    numbers[present] = values.to_numpy()
-    return numbers
-
-
-def _check_exact(integers: Integers, name: Any) -> None:
-    for value in integers[(integers > EXACT_INTEGERS) | (integers < -EXACT_INTEGERS)][:1]:
-        raise ValueError(
-            f"column {name!r} holds {value}, which would not survive as a float; make the column "
-            "text to pass it through, or float to model it"
-        )
 
 
 def extremes(numbers: Floats) -> Floats:

@@ -15,10 +15,6 @@ from ..wording import listing
 GAP, UNKNOWN = -1, -2
 """A category's cell is coded by its level's position, or as a gap, or as a level not fitted."""
 
-NUMERAL = re.compile(r"\s*[-+]?((0|[1-9]\d{0,14})([.,]\d+)?|\.\d+)([eE][-+]?\d+)?\s*")
-_ID_WORDS = {"id", "uid", "userid", "itemid", "zip", "zipcode", "postcode", "fips", "isbn", "sku"}
-_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}\b")
-_ROWS_PER_LEVEL = 2  # With fewer on average, the words are names or free text.
 _HIGHEST_DEGREE = 4  # Of the polynomials by which an ordered category enters the model.
 NEARLY_ZERO = 1e-6  # Of an amount's least value.
 
@@ -88,15 +84,19 @@ class Count(Amount):
         return 0.0
 
 
-@stored("category", "levels")
+@stored("category", "levels gap_words")
 @dataclass(frozen=True)
 class Category(Kind):
-    """A column of unordered `levels`. Its fill is the likeliest level, and a draw is a level."""
+    """A column of unordered `levels`. Its fill is the likeliest level, and a draw is a level.
+
+    `gap_words` are those that the fit found to spell a gap in it, such as "?".
+    """
 
     spellings: ClassVar[tuple[str, ...]] = "category", "categorical"
     words: ClassVar[str] = "category"
 
     levels: Sequence[Any] = ()
+    gap_words: Sequence[str] = ()
 
     def fitted_to(self, distinct: Sequence[Any]) -> "Category":
         """Return the kind with the `distinct` observed items for its levels, in any given order."""
@@ -122,7 +122,7 @@ class Category(Kind):
         return np.stack([codes, codes])
 
 
-@stored("ordered", "levels")
+@stored("ordered", "levels gap_words")
 @dataclass(frozen=True)
 class Ordered(Category):
     """A category whose `levels` ascend. It enters by its normal scores, and has true intervals."""
@@ -189,26 +189,6 @@ def by_position(setting: Any, names: list[Any], argument: str) -> dict[int, Any]
             )
         found[positions[key]] = item
     return found
-
-
-def name_words(name: str) -> list[str]:
-    """Split a column's name, in any style, into words in lower case."""
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-
-
-def is_named_as_id(name: str) -> bool:
-    words = name_words(name)
-    return bool(words) and (words[-1] in _ID_WORDS or words[0] == "id")
-
-
-def is_category(name: Any, distinct: Sequence[Any], observed: int) -> bool:
-    """Say whether `observed` words with these `distinct` values are levels.
-
-    Ids, names, free text and dates are not. Nor is one word, whose absence may be its opposite.
-    """
-    if not 2 <= len(distinct) <= observed / _ROWS_PER_LEVEL or is_named_as_id(str(name)):
-        return False
-    return not all(isinstance(item, str) and _DATE.match(item) for item in distinct[:20])
 
 
 def plain_level(item: Any) -> Any:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ...estimators.penalised.tuning import FAMILIES
 from ...files.formats.arrays import read_array
@@ -19,39 +18,15 @@ from ...report.categories import CategoryScore
 from ...report.cells import ArrayCells, LogCells, TestableCells
 from ...report.comparison import Score, compare
 from ...report.series_cells import SeriesCells
-from ...tables.text.arrow import as_text
+from ...tables.roles.logs import looks_like_log
 from ...wording import listing
 from ..inputs.array import tensor_imputer
 from ..inputs.log import Log, completion, why_ranked
-from ..inputs.log_roles import are_named_as_ids, choice_columns, log_columns
 from ..inputs.table import WideTable
 from ..job import Job
 from ..options import TimeOptions
 from ..request import Request
 from .evaluate_ranking import evaluate_ranking
-
-_MOST_LOG_COLUMNS = 5  # Two ids, a value, and perhaps a time and an index. More make a table.
-
-
-def _looks_like_log(sheet: Sheet) -> bool:
-    """Say whether two complete columns of ids each repeat, though their pairs hardly do."""
-    if sheet.grid.kind == "sparse" or not 2 <= len(sheet.names) <= _MOST_LOG_COLUMNS:
-        return sheet.grid.kind == "sparse"
-    try:
-        found = choice_columns(sheet, False)
-        if found and not are_named_as_ids(sheet, found[0]):
-            return False
-        ids = [as_text(sheet.columns[at]) for at in (found[0] if found else log_columns(sheet)[:2])]
-    except (ValueError, pa.ArrowException):
-        return False
-    if any(
-        pc.any(pc.match_substring_regex(cells, r"^\s*(-?\d*[.,]\d+)?$")).as_py() for cells in ids
-    ):
-        return False
-    rows, cols = (pc.dictionary_encode(cells).indices.to_numpy().astype(int) for cells in ids)
-    pairs = len(np.unique(rows * len(sheet) + cols))  # The same choice may be made again.
-    most = max(rows.max(initial=0), cols.max(initial=0))
-    return 2 * most < pairs if found else 2 * most < len(sheet) < 1.2 * pairs
 
 
 class Trials(NamedTuple):
@@ -66,7 +41,8 @@ def _is_log(sheet: Sheet, request: Request, trials: Trials) -> bool:
     if trials.log is not None:
         return trials.log
     is_told = bool(request.columns) or request.asks_to_rank or trials.by_time
-    return is_told or (not (any(request.roles) or request.time.group) and _looks_like_log(sheet))
+    is_open = not (any(request.roles) or request.time.group)
+    return is_told or (is_open and (sheet.is_matrix or looks_like_log(sheet)))
 
 
 def _laid_out(scores: list[Score], categories: list[CategoryScore]) -> bytes:

@@ -3,10 +3,11 @@
 from ...checks import Floats
 from ...files.sheet import Sheet
 from ...report.ranking import ListScore, assess_ranker
+from ...tables.roles.logs import holds_timestamps
+from ...tables.time.stamps import read_stamps
 from ...wording import counted
 from ..inputs.log import Log, ranker
-from ..inputs.log_roles import holds_timestamps
-from ..inputs.time_columns import stamps_in
+from ..inputs.time_order import warn_of_doubtful_dates
 from ..job import Job
 from ..request import Request
 
@@ -19,7 +20,9 @@ def _times(job: Job, sheet: Sheet, log: Log, request: Request) -> Floats:
     job.lines.append(
         f"hid the latest pairs by {' and '.join(repr(sheet.names[k]) for k in columns)}"
     )
-    return stamps_in(sheet.only(log.lines), columns, request.time.day_first).values
+    reading = read_stamps(sheet.only(log.lines), columns, request.time.day_first)
+    warn_of_doubtful_dates(reading)
+    return reading.stamps.values
 
 
 def evaluate_ranking(
@@ -34,6 +37,7 @@ def evaluate_ranking(
     job.lines.append(f"tested lists of ten on {tested}, hiding a fifth of each one's pairs")
     job.facts |= {"hidden_cells": test.hidden, "scores": [score._asdict() for score in test.scores]}
     job.facts["ranks"] = True
+    request.note_cpu_only(job, "the ranker")
     lines = [f"{'method':16}{'NDCG@10':>10}{'recall':>10}{'catalogue':>12}{'seconds':>10}"]
     for method, ndcg, recall, coverage, seconds in test.scores:
         spent = "" if seconds is None else f"{seconds:10.2f}"

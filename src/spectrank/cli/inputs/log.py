@@ -12,6 +12,7 @@ from ...estimators.ranking.ranker import Ranker
 from ...files.sheet import Sheet
 from ...selection.likelihoods import named_loss
 from ...tables.ids import Vocabulary
+from ...tables.roles.logs import choice_columns, holds_timestamps
 from ...tables.text.notation import read_number
 from ...tables.text.spellings import loose, tidy
 from ...wording import counted
@@ -19,8 +20,8 @@ from ..job import Notes
 from ..options import TimeOptions
 from ..request import FOR_VALUES, OPEN, Request
 from ..summary import note_reading, spelled_gaps
-from .codes import warn_of_markers
-from .log_roles import choice_columns, holds_timestamps, log_columns, named_columns
+from .log_roles import log_columns, named_columns
+from .roles import warn_of_markers
 
 
 def _ids(sheet: Sheet, column: int) -> Array:

@@ -18,13 +18,14 @@ from ...report.table_cells import TableCells
 from ...tables.kinds import Kind, Number
 from ...tables.plain import PlainTable
 from ...tables.text.parsing import Parsed
+from ...tables.time.order import RowOrder
 from ..job import Job
 from ..request import OPEN, Request, Span
 from ..summary import note_reading
 from ..table_summary import note_roles
 from .detection_limits import gap_limits
 from .roles import SheetRoles, table_roles
-from .time_order import SheetOrder, sheet_order
+from .time_order import order_labels, sheet_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class WideTable:
     sheet: Sheet
     roles: SheetRoles
     plain: PlainTable
-    order: SheetOrder | None
+    order: RowOrder | None
 
     @classmethod
     def of(cls, job: Job, sheet: Sheet, request: Request) -> "WideTable":
@@ -113,7 +114,7 @@ class WideTable:
             data, limits = self.plain.array(), self.plain.limits
             ends = fitted.transform_interval(data, limits=limits)
             shown = np.array([data, fitted.transform(data, limits=limits), *ends])
-            named = self.order.labels(self.sheet, self.roles)
+            named = order_labels(self.sheet, self.roles, self.order)
             cells.stretches = stretches(self.order.timeline, shown[..., : len(self.columns)], named)
         return cells
 

@@ -6,10 +6,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from ...checks import Integers, Mask
-from ..kinds import GAP, UNKNOWN, Category, Kind, Ordered, is_category, plain_level
-
-_WORD_TYPES = nw.String, nw.Boolean, nw.Categorical, nw.Enum, nw.Object, nw.Unknown
+from ...checks import Integers
+from ..kinds import GAP, UNKNOWN, plain_level
 
 
 def drop_gaps(column: nw.Series[Any]) -> nw.Series[Any]:
@@ -24,20 +22,6 @@ def drop_gaps(column: nw.Series[Any]) -> nw.Series[Any]:
         native = type(native)(cells, dtype=type(native.dtype)(cells.type))
     else:
         return column.drop_nulls()
-    return nw.from_native(native, series_only=True).alias(column.name)
-
-
-def with_nulls(column: nw.Series[Any], cells: Mask) -> nw.Series[Any]:
-    """Return a copy of a series with nulls at the `cells`."""
-    native = column.to_native()
-    if column.implementation.is_polars():
-        native = native.gather([None if cell else row for row, cell in enumerate(cells)])
-    elif column.implementation.is_pyarrow():
-        import pyarrow as pa
-
-        native = without_views(native).take(pa.array(np.arange(len(cells)), mask=cells))
-    else:
-        native = native.mask(cells)
     return nw.from_native(native, series_only=True).alias(column.name)
 
 
@@ -83,37 +67,7 @@ def distinct_items(column: Any) -> tuple[list[Any], Integers]:
     return list(map(plain_level, seen)), codes
 
 
-def coded(column: Any, kind: Category) -> Integers:
-    """Return each cell's position among the levels of `kind`, or `GAP` or `UNKNOWN`."""
-    (distinct, codes), positions = distinct_items(column), {x: k for k, x in enumerate(kind.levels)}
-    return np.array([*(positions.get(item, UNKNOWN) for item in distinct), UNKNOWN, GAP])[codes]
-
-
-def kind_of_words(column: Any, name: Any, declared: Category | None) -> Kind:
-    """Return the category that a column holds or is `declared` to, or else leave it alone."""
-    if declared is None and column.dtype not in _WORD_TYPES:
-        return Kind()
-    (distinct, codes), order = distinct_items(column), _own_order(column)
-    if declared is None:
-        if column.dtype in (nw.Object, nw.Unknown) and not _are_words(column):
-            return Kind()
-        if not is_category(name, distinct, int(np.count_nonzero(codes >= 0))):
-            return Kind()
-        declared = Ordered() if order and nw.is_ordered_categorical(column) else Category()
-    if declared.levels:
-        for stray in [item for item in distinct if item not in declared.levels][:1]:
-            raise ValueError(
-                f"column {name!r} holds {stray!r}, which is not among its given levels"
-            )
-        order = list(declared.levels)
-    return type(declared)(order).fitted_to(distinct) if distinct else Kind()
-
-
-def _are_words(column: nw.Series[Any]) -> bool:
-    return all(isinstance(item, str | bool | np.bool_) for item in drop_gaps(column).to_list())
-
-
-def _own_order(column: Any) -> list[Any]:
+def own_order(column: Any) -> list[Any]:
     """Return the levels that a column's type lists, unless they are only in order of appearance."""
     if isinstance(column, np.ndarray) or column.dtype not in (nw.Categorical, nw.Enum):
         return []

@@ -1,7 +1,7 @@
 """Dates and times of day as people type them, read as seconds."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,11 +38,13 @@ class Times(NamedTuple):
             second, in that order, and none if the cells hold only times of day.
         clock: The time of day, or 0.
         offsets: How far that is ahead of universal time, or 0.
+        day_first: If they have one reading, in which day and month precede the year, their order.
     """
 
     dates: list[Floats]
     clock: Floats
     offsets: Floats
+    day_first: bool | None = None
 
 
 def _midnights(texts: list[str], layout: str) -> Floats | None:
@@ -61,24 +63,61 @@ def _plain(text: str) -> str:
     return "" if is_number else re.sub(r"[-/.,\s]+", " ", text)
 
 
-def _readings(texts: list[str]) -> list[Floats]:
+def _readings(texts: list[str]) -> tuple[list[Floats], bool | None]:
+    """Return the midnights in each way that `texts` can be read, and `Times.day_first`."""
     plain = list(map(_plain, texts))
     for layouts in _FORMATS:
-        found = [days for layout in layouts if (days := _midnights(plain, layout)) is not None]
-        if found:
-            # Nobody puts the month first with full stops.
-            return found[:1] if "." in texts[0] or np.array_equal(found[0], found[-1]) else found
-    return []
+        readings = [_midnights(plain, layout) for layout in layouts]
+        if not (found := [days for days in readings if days is not None]):
+            continue
+        if len(found) == 1:
+            return found, readings[0] is not None if len(layouts) == 2 else None
+        # Nobody puts the month first with full stops.
+        return found[:1] if "." in texts[0] or np.array_equal(found[0], found[1]) else found, None
+    return [], None
+
+
+def _split_days(local: Floats, offsets: Floats) -> Times:
+    midnights = DAY * np.floor(local / DAY)
+    return Times([midnights], local - midnights, offsets)
+
+
+def _read_typed(cells: Any) -> Times:
+    def seconds(times: Any) -> Floats:
+        microseconds = times.to_numpy(zero_copy_only=False).astype("M8[us]").astype(np.int64)
+        return np.asarray(microseconds / 1e6)
+
+    universal = seconds(cells)
+    local = seconds(pc.local_timestamp(cells)) if getattr(cells.type, "tz", None) else universal
+    return _split_days(local, np.rint(local - universal))
+
+
+def _read_iso(cells: Any) -> Times | None:
+    """Read the rarer forms of ISO 8601, such as 2024-W09-5 and 20240301T0600."""
+    try:
+        moments = [datetime.fromisoformat(text.strip()) for text in cells.to_pylist()]
+    except ValueError:
+        return None
+    local = [moment.replace(tzinfo=UTC).timestamp() for moment in moments]
+    offsets = [(moment.utcoffset() or timedelta()).total_seconds() for moment in moments]
+    return _split_days(np.array(local), np.array(offsets))
 
 
 def read_times(cells: Any, is_clock: bool = False) -> Times | None:
-    """Read a column that holds only dates or times, or else return None.
+    """Read a column that holds only dates or times, and no null, or else return None.
 
     If it `is_clock`, 18.30.00 is a time of day and not a date.
     """
+    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+        return _read_typed(cells)
     if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
         return None
     text = as_text(cells)
+    is_iso = pc.all(pc.match_substring_regex(text, r"^\s*\d{4}(-|W|\d{4}T)")).as_py()
+    return _read_text(text, is_clock) or (_read_iso(text) if is_iso else None)
+
+
+def _read_text(text: Any, is_clock: bool) -> Times | None:
     dotted = rf"(\s{'|^' * is_clock})(\d\d?)\.(\d\d)\.(\d\d)\s*$"
     parts = pc.extract_regex(pc.replace_substring_regex(text, dotted, r"\1\2:\3:\4"), _CELL)
     if parts.null_count:
@@ -97,7 +136,6 @@ def read_times(cells: Any, is_clock: bool = False) -> Times | None:
     if not has("date").any():
         return Times([], clock, offsets) if has("hour").all() else None
     days = pc.dictionary_encode(pc.struct_field(parts, "date"))
-    readings = _readings(days.dictionary.to_pylist())
-    return (
-        Times([x[np.asarray(days.indices)] for x in readings], clock, offsets) if readings else None
-    )
+    readings, day_first = _readings(days.dictionary.to_pylist())
+    dates = [midnights[np.asarray(days.indices)] for midnights in readings]
+    return Times(dates, clock, offsets, day_first) if dates else None

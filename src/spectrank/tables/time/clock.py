@@ -7,15 +7,15 @@ import numpy as np
 
 from ...checks import Floats, Integers, Mask
 from ...storage.records import stored
+from ..text.dates import DAY
 
-_DAY = 86_400.0
 _USUAL = 0.25  # The quantile of the intervals that is taken for one step, since rows may be absent.
 # Absent rows may make a series this many times as long, and so many more.
 _GROWTH, _SPARE = 3, 2000
 
 
 class Stamps(NamedTuple):
-    """Each row's time. A date is in seconds from 1970, and `local` has the wall clock's."""
+    """Each row's time, or NaN. A date is in seconds from 1970, and `local` has the wall clock's."""
 
     values: Floats
     local: Floats | None = None
@@ -23,6 +23,15 @@ class Stamps(NamedTuple):
     @property
     def is_dated(self) -> bool:
         return self.local is not None
+
+    @property
+    def is_mostly_known(self) -> bool:
+        return 2 * int(np.isnan(self.values).sum()) < len(self.values)
+
+    @classmethod
+    def of_rows(cls, labels: Integers) -> "Stamps":
+        """Return the rows' own order, which counts on within the series of each label."""
+        return cls(np.argsort(np.argsort(labels, kind="stable")).astype(float))
 
     def take(self, rows: Any) -> "Stamps":
         return Stamps(self.values[rows], None if self.local is None else self.local[rows])
@@ -49,9 +58,9 @@ class Clock:
 
         if stamps.local is None:
             return cls("", usual(""))
-        days, weekdays = usual("second") / _DAY, (stamps.local // _DAY + 3) % 7
+        days, weekdays = usual("second") / DAY, (stamps.local // DAY + 3) % 7
         unit = "month" if days > 27 else "day" if days > 0.8 else "second"
-        if unit == "day" and days < 1.5 and np.ptp(stamps.values) > 6 * _DAY and weekdays.max() < 5:
+        if unit == "day" and days < 1.5 and np.ptp(stamps.values) > 6 * DAY and weekdays.max() < 5:
             unit = "business day"
         return cls(unit, usual(unit))
 
@@ -62,7 +71,7 @@ class Clock:
             raise TypeError(f"the fit's times were {fitted}, but these are {given}")
         if stamps.local is None or self.unit == "second":
             return stamps.values
-        days = stamps.local / _DAY
+        days = stamps.local / DAY
         if self.unit == "business day":
             return 5 * ((days + 3) // 7) + np.minimum((days + 3) % 7, 5)
         return days if self.unit == "day" else days / (365.2425 / 12)

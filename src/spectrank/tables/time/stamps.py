@@ -1,100 +1,214 @@
-"""Finding a table's times and groups, in its columns or its index."""
+"""Reading each row's time from a table's columns, or each column's from its header."""
 
-from datetime import UTC, date, datetime
-from typing import Any
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-import narwhals as nw
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from ...checks import Floats
+from ...checks import Floats, Mask
 from ...wording import listing
-from ..kinds import name_words
+from ..roles.naming import name_words
+from ..text.arrow import flags, is_text
+from ..text.columns import Columns
+from ..text.dates import DAY, Times, read_times
 from .clock import Stamps
 
-TIME_WORDS = {"date", "datetime", "time", "timestamp", "year", "yr", "period", "day", "month"}
+CALENDAR = {
+    "year": (1, 9999),
+    "quarter": (1, 4),
+    "month": (1, 12),
+    "day": (1, 31),
+    "hour": (0, 24),
+    "minute": (0, 59),
+}
+"""These are the parts that numeric columns may hold, each with its least and greatest value."""
+
+_SHORT = {"yr": "year", "qtr": "quarter", "mo": "month", "hr": "hour"}
+_YEAR = re.compile(r"(?i)(?:[a-z_ ]{0,5})(1[5-9]\d\d|2[01]\d\d)(?:\.0| \[.*\])?")
+_SAMPLE = 8  # Cells that are read first, to pass over a column that holds no times.
+_FEWEST_ACROSS = 5
 
 
-def _levels(source: Any) -> dict[Any, Any]:
-    """Return the levels of a pandas index as series, by their names."""
-    index = nw.maybe_get_index(source) if isinstance(source, nw.DataFrame) else None
-    levels = [] if index is None else map(index.get_level_values, range(index.nlevels))
-    series = (
-        each.to_timestamp() if hasattr(each, "freqstr") and each.dtype.kind == "O" else each
-        for each in levels
-    )
-    return {each.name: nw.from_native(each.to_series(), series_only=True) for each in series}
+class TimeReading(NamedTuple):
+    """Some `stamps`, which are NaN where a date is absent, and how their dates were read.
+
+    Attributes:
+        day_first: Whether the day comes before the month, if both come before the year.
+        doubt: Where the dates are, in words, if they could have been read the other way.
+    """
+
+    stamps: Stamps
+    day_first: bool | None = None
+    doubt: str | None = None
 
 
-def position_of(source: Any, key: Any) -> int | None:
-    """Return the position of the column with this name, or else this position, if there is one."""
-    names = source.columns if isinstance(source, nw.DataFrame) else []
-    if key in names or key in _levels(source):
-        return names.index(key) if key in names else None
-    return int(key) if key in range(source.shape[1]) else None
+def calendar_part(name: str) -> str | None:
+    """Return the part of the calendar that a column is named for, if any."""
+    words = " ".join(name_words(name))
+    part = _SHORT.get(words, words)
+    return part if part in CALENDAR else None
 
 
-def column_of(source: Any, key: Any, argument: str) -> Any:
-    """Return a column, or a level of the index, as a series or a vector."""
-    if (at := position_of(source, key)) is not None:
-        return source[:, at]
-    if key not in (levels := _levels(source)):
-        names = [*getattr(source, "columns", range(source.shape[1])), *filter(None, levels)]
-        raise ValueError(f"{argument} names {key!r}, but the table has {listing(names, 20)}")
-    return levels[key]
+def time_gaps(columns: Columns, at: int) -> Mask:
+    """Mark the rows that have nothing in a column."""
+    cells = columns.cells(at)
+    if not is_text(cells.type):
+        return flags(cells.is_null(nan_is_null=True))
+    texts = pc.utf8_lower(pc.utf8_trim_whitespace(cells.fill_null("")))
+    return flags(pc.is_in(texts, pa.array(sorted(columns.gaps(at)), texts.type)))
 
 
-def usual_time(source: Any) -> list[Any]:
-    """Return the name of an index of times, or else of a whole column of dates, if there is one."""
-    for name, level in _levels(source).items():
-        is_named = level.dtype.is_numeric() and bool(TIME_WORDS & set(name_words(str(name))))
-        if level.dtype.is_temporal() or is_named:
-            return [name]
-    columns = source.iter_columns() if isinstance(source, nw.DataFrame) else ()
-    return [c.name for c in columns if c.dtype in (nw.Datetime, nw.Date) and not c.null_count()][:1]
+def first_times(columns: Columns, at: int) -> Times | None:
+    """Read the first few cells of a column as dates or times of day, if they are."""
+    rows = np.flatnonzero(~time_gaps(columns, at))[:_SAMPLE]
+    return _read_cells(columns.cells(at).take(rows), columns.names[at])
 
 
-def _seconds(times: Any) -> Floats:
-    return np.asarray(times, "datetime64[us]").astype(np.int64) / 1e6
+def time_numbers(columns: Columns, at: int) -> Floats:
+    """Return a column of numbers, or of durations in seconds, with NaN for anything else."""
+    cells = columns.cells(at)
+    if pa.types.is_duration(cells.type):
+        return np.asarray(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+    return columns.parsed(at).values if columns.holds_numbers(at) else np.full(len(cells), np.nan)
 
 
-def stamps_of(column: Any, name: Any) -> Stamps:
-    """Read numbers, durations, dates, or text in ISO 8601. A gap among them is refused."""
-    is_gap = np.isnan(column) if isinstance(column, np.ndarray) else column.is_null().to_numpy()
-    if not isinstance(column, np.ndarray) and column.dtype.is_numeric():
-        is_gap = is_gap | ~np.isfinite(column.cast(nw.Float64).fill_null(0).to_numpy())
-    for row in np.flatnonzero(is_gap)[:1].tolist():
-        raise ValueError(
-            f"the time {name!r} is missing at row {row}; drop that row, or give it one"
-        )
-    if isinstance(column, np.ndarray) or column.dtype.is_numeric():
-        return Stamps(np.asarray(column, float))
-    if column.dtype == nw.Duration:
-        return Stamps(column.to_numpy() / np.timedelta64(1, "s"))
-    if getattr(column.dtype, "time_zone", None):
-        universal = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return Stamps(
-            _seconds(universal.to_numpy()), _seconds(column.dt.replace_time_zone(None).to_numpy())
-        )
-    if column.dtype.is_temporal():
-        return Stamps(seconds := _seconds(column.to_numpy()), seconds)
-    return stamps_of_items(column.to_list(), name)
+def read_stamps(
+    columns: Columns, positions: Sequence[int], day_first: bool | None, allows_gaps: bool = False
+) -> TimeReading:
+    """Read one column of numbers or dates, or several: a date, a clock or the calendar's parts.
+
+    Only a date may be absent, and only if it `allows_gaps`.
+    """
+    clock, offsets = np.zeros((2, len(columns)))
+    dated: tuple[int, Times] | None = None
+    parts: dict[str, Floats] = {}
+    for at in positions:
+        if (times := _read_column(columns, at, allows_gaps)) is not None:
+            clock = clock + times.clock
+            offsets = offsets + times.offsets
+            if times.dates and dated:
+                names = listing([columns.names[dated[0]], columns.names[at]])
+                raise ValueError(f"the time names two columns of dates: {names}")
+            dated = (at, times) if times.dates else dated
+        elif not np.isfinite(values := time_numbers(columns, at)).all():
+            raise _first_fault(columns, at, allows_gaps)
+        elif len(positions) == 1:
+            return TimeReading(Stamps(values))
+        else:
+            parts[_checked_part(columns, at, values)] = values
+    clock = clock + 3600 * parts.get("hour", 0) + 60 * parts.get("minute", 0)
+    if dated:
+        at, times = dated
+        example = columns.cell(int(np.argmax(~np.isnan(times.clock))), at)
+        place = f"{columns.names[at]!r}, such as {example!r},"
+        return _settle_dates(times._replace(clock=clock, offsets=offsets), day_first, place)
+    has_calendar = parts.keys() & {"year", "quarter", "month", "day"}
+    dates = calendar_dates(parts, len(columns)) if has_calendar else _days_passed(clock)
+    return TimeReading(Stamps(dates + clock - offsets, dates + clock))
 
 
-def stamps_of_items(items: list[Any], name: Any) -> Stamps:
-    """Read Python's numbers or dates, pandas' periods, or text in ISO 8601."""
-    if all(isinstance(item, int | float | np.number) for item in items):
-        return Stamps(np.array(items, float))
-    found = np.empty((2, len(items)))
-    for row, item in enumerate(items):
-        try:
-            text = item.to_timestamp() if hasattr(item, "to_timestamp") else item
-            text = text.isoformat() if isinstance(text, date) else text.strip()
-            moment = datetime.fromisoformat(text + {4: "-01-01", 7: "-01"}.get(len(text), ""))
-        except (ValueError, AttributeError):
-            raise ValueError(
-                f"the time {name!r} is {item!r} at row {row}, which is no number, date or text in "
-                "ISO 8601; convert it, as with pandas.to_datetime"
-            ) from None
-        local = moment.replace(tzinfo=UTC).timestamp()
-        found[:, row] = moment.timestamp() if moment.tzinfo else local, local
-    return Stamps(found[0], found[1])
+def header_times(names: list[str], day_first: bool | None) -> tuple[list[int], TimeReading] | None:
+    """Return those of a header's `names` that are years or dates, and their times, if many are."""
+    matches = {at: _YEAR.fullmatch(name.strip()) for at, name in enumerate(names)}
+    years = {at: float(match[1]) for at, match in matches.items() if match}
+    found = list(years)
+    reading = TimeReading(Stamps(np.array(list(years.values()))))
+    if len(found) < _FEWEST_ACROSS:
+        found = [
+            at for at, name in enumerate(names) if re.search(r"\d\D.*\d\d|\d\d\D+\d|\W\d\d", name)
+        ]
+        if len(found) < _FEWEST_ACROSS:
+            return None
+        if not (times := read_times(pa.array([names[at] for at in found], pa.string()))):
+            return None
+        times = times._replace(dates=times.dates or [np.zeros(len(found))])
+        reading = _settle_dates(times, day_first, "the header")
+    return (found, reading) if len(np.unique(reading.stamps.values)) == len(found) else None
+
+
+def calendar_dates(parts: dict[str, Floats], count: int) -> Floats:
+    """Return `count` midnights, in seconds from 1970, from some `parts` of the calendar."""
+    month = parts.get("month", 3 * parts.get("quarter", np.ones(count)) - 2)
+    months = (12 * (parts.get("year", 2000) - 1970) + month - 1).astype(int)
+    firsts: Floats = months.astype("M8[M]").astype("M8[s]").astype(float)
+    return firsts + DAY * (parts.get("day", 1) - 1)
+
+
+def _read_cells(cells: Any, name: str) -> Times | None:
+    words = name_words(name)
+    return read_times(cells, "time" in words and "date" not in words) if len(cells) else None
+
+
+def _read_column(columns: Columns, at: int, allows_gaps: bool) -> Times | None:
+    """Read a whole column of dates or times of day, with NaN for any absent dates."""
+    if first_times(columns, at) is None:
+        return None
+    is_present = ~time_gaps(columns, at)
+    times = _read_cells(columns.cells(at).filter(is_present), columns.names[at])
+    if times is None or not (is_present.all() or (allows_gaps and times.dates)):
+        return None
+
+    def spread(values: Floats) -> Floats:
+        full = np.full(len(is_present), np.nan)
+        full[is_present] = values
+        return full
+
+    dates = list(map(spread, times.dates))
+    return Times(dates, spread(times.clock), spread(times.offsets), times.day_first)
+
+
+def _checked_part(columns: Columns, at: int, values: Floats) -> str:
+    if (part := calendar_part(columns.names[at])) is None:
+        problem = f"the time joins {columns.names[at]!r} to another column"
+        raise ValueError(f"{problem}, so it must be named one of {listing(list(CALENDAR), 6)}")
+    low, high = CALENDAR[part]
+    for row in np.flatnonzero((values < low) | (values > high))[:1].tolist():
+        raise columns.fault(row, at, f"is not a {part} from {low} to {high}")
+    return part
+
+
+def _days_passed(clock: Floats) -> Floats:
+    """Count, in seconds, the midnights at which a clock jumps against its usual way."""
+    steps = np.diff(clock, prepend=clock[0])
+    way = 1 if np.sign(steps).sum() >= 0 else -1
+    return way * DAY * np.cumsum(way * steps < -DAY / 2)
+
+
+def _settle_dates(times: Times, day_first: bool | None, place: str) -> TimeReading:
+    """Take the reading of the dates that is asked for, or else the more regular one."""
+    doubt = None
+    if len(times.dates) == 1:
+        day_first = day_first if times.day_first is None else times.day_first
+    elif day_first is None:
+        by_day, by_month = (_unevenness(dates + times.clock) for dates in times.dates)
+        day_first = by_day <= by_month
+        doubt = place
+    local = times.dates[0 if day_first else -1] + times.clock
+    return TimeReading(Stamps(local - times.offsets, local), day_first, doubt)
+
+
+def _unevenness(dates: Floats) -> tuple[float, float]:
+    dates = dates[~np.isnan(dates)]
+    signs, steps = np.sign(np.diff(dates)), np.diff(np.unique(dates))
+    turns = min(np.count_nonzero(signs > 0), np.count_nonzero(signs < 0))
+    return float(turns), round(steps.max() / steps.min()) if len(steps) else 1
+
+
+def _first_fault(columns: Columns, at: int, allows_gaps: bool) -> ValueError:
+    """Name the first cell that the column's earlier cells do not lead one to expect."""
+    problem = "is not a time like the rest of its column"
+    is_number, is_gap = np.isfinite(time_numbers(columns, at)), time_gaps(columns, at)
+    if is_number[0]:
+        return columns.fault(int(np.argmin(is_number)), at, problem)
+    rows = np.flatnonzero(~is_gap)
+    cells, name = columns.cells(at).take(rows), columns.names[at]
+    if not len(rows) or _read_cells(cells, name) or (is_gap[0] and not allows_gaps):
+        return columns.fault(int(np.argmax(is_gap)), at, problem)
+    low, high = 0, len(rows)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if _read_cells(cells[:middle], name) else (low, middle)
+    return columns.fault(int(rows[low]), at, problem if low else "is no number, date or time")

@@ -32,11 +32,20 @@ class Timeline:
     def of(
         cls, stamps: Stamps, groups: Integers, clock: Clock | None = None
     ) -> tuple["Timeline", Clock]:
-        """Sort the rows within their `groups`. Any that share a time keep the order of the rest."""
+        """Sort the rows within their `groups`. Any that share a time keep the order of the rest.
+
+        A row with no time is a series of its own.
+        """
         rows = np.arange(len(groups))
+        is_undated = np.isnan(stamps.values)
+        strays = np.where(is_undated, rows, -1)
+        stamps = stamps.take(np.where(is_undated, np.argmin(is_undated), rows))
+        if is_undated.all():
+            stamps = Stamps(np.zeros(len(rows)), np.zeros(len(rows)))
         ties = -rows if np.sign(np.diff(stamps.values)).sum() < 0 else rows
-        order = np.lexsort((ties, stamps.values, groups))
-        is_continued, stamps = np.diff(groups[order]) == 0, stamps.take(order)
+        order = np.lexsort((ties, stamps.values, strays, groups))
+        is_continued = (np.diff(groups[order]) == 0) & (np.diff(strays[order]) == 0)
+        stamps = stamps.take(order)
         clock = clock or Clock.of(stamps, is_continued)
         places, own = (
             np.empty(len(rows), int),
@@ -63,7 +72,8 @@ class Timeline:
     def order(self) -> TimeOrder:
         """This says the same in plain numbers."""
         if self.columns is None:
-            return TimeOrder(np.column_stack([self.places, self.groups[self.places]]), {})
+            series = np.cumsum(self.ages == 0) - 1
+            return TimeOrder(np.column_stack([self.places, series[self.places]]), {})
         steps = dict(zip(self.columns.tolist(), self.places[0].tolist(), strict=True))
         return TimeOrder(self.places[:, :0], steps)
 

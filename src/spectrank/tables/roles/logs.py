@@ -1,0 +1,135 @@
+"""Whether a table is a log, and which of its columns are the two ids and the value."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..text.arrow import as_text
+from ..text.columns import Columns
+from ..text.dates import read_times
+from ..text.parsing import parse
+from .finding import is_all_words
+from .naming import is_named_as_id, name_words
+
+_VALUE_WORDS = {"rating", "ratings", "value", "score", "stars"}
+_ROW_WORDS = {"user", "userid", "customer", "row", "person", "subject"}
+_TIME_WORDS = {"time", "timestamp", "date", "datetime", "ts"}
+_MOST_COLUMNS = 5  # Two ids, a value, and perhaps a time and an index. More make a table.
+_SAMPLE, _FIRST_SECOND, _LAST_SECOND = 2000, 5e8, 3e9  # Cells; and the years 1985 and 2065.
+
+
+def leading_columns(table: Columns, needed: int) -> list[int]:
+    """Return the columns' positions, less any unnamed index such as pandas and R write.
+
+    The first column stays if there are only the `needed` number.
+    """
+    is_unnamed = table.names[0] in ("1", "Unnamed: 0") and list(table.names[1:2]) != ["2"]
+    return list(range(int(is_unnamed and len(table.names) > needed), len(table.names)))
+
+
+def log_columns(table: Columns) -> list[int] | None:
+    """Return the positions of the row id, the column id and the value, or None if unclear.
+
+    They are the first three, unless their names say that they are not.
+    """
+    columns = leading_columns(table, 3)
+    words = {at: set(name_words(table.names[at])) for at in columns}
+    hinted = [at for at in columns if words[at] & _VALUE_WORDS]
+    values = [at for at in hinted if not is_named_as_id(table.names[at])]
+    third, is_word = columns[2], is_all_words(table, columns[2])
+    unfit = (
+        is_word or is_named_as_id(table.names[third]) or words[third] & (_ROW_WORDS | _TIME_WORDS)
+    )
+    if third in values or (not (values and values[0] < third) and not unfit):
+        return columns[:3]
+    ids = [at for at in columns if at not in values]
+    if len(ids) > 2:
+        ids = [at for at in ids if not words[at] & _TIME_WORDS]
+    if len(values) == 1 and len(ids) == 2:
+        return [*sorted(ids, key=lambda at: not words[at] & _ROW_WORDS), *values]
+    if words[third] & _TIME_WORDS and not (values or is_word):
+        return columns[:3]  # A time taken can be the value.
+    return None
+
+
+def holds_timestamps(table: Columns, at: int) -> bool:
+    """Say whether a column has dates, or whole numbers that count from 1970 and are no amounts."""
+    cells, words = table.cells(at).slice(0, _SAMPLE), set(name_words(table.names[at]))
+    cells = cells.filter(pc.not_equal(as_text(cells), ""))
+    if not len(cells) or words & _VALUE_WORDS:
+        return False
+    times, is_named = read_times(cells), bool(words & _TIME_WORDS)
+    values = parse(cells, ".", table.gaps(at)).values if table.holds_numbers(at) else None
+    if values is None or not np.isfinite(values).all():
+        return bool(times and times.dates)
+    seconds = values / 1000.0 ** np.clip((np.log10(max(values.max(), 1)) - 7) // 3, 0, 3)
+    if is_named:
+        return bool(times and times.dates) or bool(seconds.min() > _FIRST_SECOND / 5)
+    is_recent = seconds.min() > _FIRST_SECOND and seconds.max() < _LAST_SECOND
+    return bool(is_recent and not (values % 1).any())
+
+
+def choice_columns(table: Columns, must: bool) -> tuple[list[int], str] | None:
+    """Return the two ids of a log that has no values and the sign of that, or else None.
+
+    If it `must` be ranked, a third column of words or of ids is no value either.
+    """
+    columns = leading_columns(table, 2)
+    if (
+        len(columns) > 2
+        and table.names[-1] == str(len(table.names))
+        and _is_blank(table.cells(columns[-1]))
+    ):
+        columns.pop()  # Each line ends with a separator.
+    words = {at: set(name_words(table.names[at])) for at in columns}
+    if len(columns) == 2:
+        return None if words[columns[1]] & _VALUE_WORDS else (columns, "it has two columns")
+    if any(words[at] & _VALUE_WORDS and not is_named_as_id(table.names[at]) for at in columns):
+        return None
+    for at in columns[2::-1] if len(columns) == 3 else columns[2:3]:
+        if (at == columns[2] or words[at] & _TIME_WORDS) and holds_timestamps(table, at):
+            if at != columns[2] and not _is_no_value(table, columns[2]):
+                continue  # The time is an id, as in a log of readings by time and sensor.
+            ids = [k for k in columns[:3] if k != at]
+            ids.sort(key=lambda k: not words[k] & _ROW_WORDS)
+            return ids, f"{table.names[at]!r} is a time"
+    is_spare = must and _is_no_value(table, columns[2])
+    return (columns[:2], f"{table.names[columns[2]]!r} is no value") if is_spare else None
+
+
+def _is_blank(cells: Any) -> bool:
+    return len(cells) > 0 and bool(pc.all(pc.equal(as_text(cells), "")).as_py())
+
+
+def _is_no_value(table: Columns, at: int) -> bool:
+    return is_all_words(table, at) or is_named_as_id(table.names[at])
+
+
+def _are_named_as_ids(table: Columns, columns: list[int]) -> bool:
+    """Say whether some columns all hold words, or one has the name of an id or of a person."""
+    names = [table.names[at] for at in columns]
+    is_named = any(is_named_as_id(name) or _ROW_WORDS & set(name_words(name)) for name in names)
+    return is_named or all(is_all_words(table, at) for at in columns)
+
+
+def looks_like_log(table: Columns) -> bool:
+    """Say whether two complete columns of ids each repeat, though their pairs hardly do."""
+    if not 2 <= len(table.names) <= _MOST_COLUMNS:
+        return False
+    try:
+        if choices := choice_columns(table, False):
+            positions = choices[0] if _are_named_as_ids(table, choices[0]) else None
+        else:
+            positions = log_columns(table) if len(table.names) > 2 else None
+        ids = [as_text(table.cells(at)) for at in (positions or [])[:2]]
+    except (ValueError, pa.ArrowException):
+        return False
+    gap_or_fraction = r"^\s*(-?\d*[.,]\d+)?$"
+    if not ids or any(pc.any(pc.match_substring_regex(x, gap_or_fraction)).as_py() for x in ids):
+        return False
+    rows, cols = (pc.dictionary_encode(cells).indices.to_numpy().astype(int) for cells in ids)
+    pairs = len(np.unique(rows * len(table) + cols))  # The same choice may be made again.
+    most = max(rows.max(initial=0), cols.max(initial=0))
+    return bool(2 * most < pairs if choices else 2 * most < len(table) < 1.2 * pairs)

@@ -1,0 +1,100 @@
+"""Noticing the columns that say when each row was recorded, and to which series it belongs."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+import pyarrow as pa
+
+from ...checks import Integers
+from ..roles.naming import name_words
+from ..text.arrow import is_text
+from ..text.columns import Columns
+from ..text.spellings import distinct_texts, group_spellings, loose
+from .clock import Stamps
+from .stamps import CALENDAR, calendar_part, first_times, time_numbers
+
+_TIME_WORDS = {"date", "datetime", "time", "timestamp", "year", "yr", "period", "day", "month"}
+_SORTED = 0.8  # The share of a column's steps that go one way.
+_DISTINCT = 0.8  # In a series, at least this share of the rows have a time of their own.
+_FEWEST_TIMES = 4  # In a series, on average.
+_MOST_KEYS, _MOST_PAIRED = 12, 4  # Columns to try as the group, alone and in pairs.
+
+
+def is_named_as_time(name: str) -> bool:
+    return bool(_TIME_WORDS.intersection(name_words(name)))
+
+
+def dated_columns(
+    columns: Columns, free: Sequence[int], words: Sequence[int]
+) -> Iterator[list[int]]:
+    """Yield sets of the `free` columns that give dates or times of day, the likeliest first.
+
+    Those outside `words` are numeric, and count only if their names speak of time.
+    """
+    typed = [at for at in words if _may_hold_dates(columns, at)]
+    named = [at for at in free if is_named_as_time(columns.names[at])]
+    firsts = {at: first_times(columns, at) for at in sorted({*typed, *named})}
+    times = {at: each for at, each in firsts.items() if each}
+    clocks = [at for at, each in times.items() if not each.dates][:1]
+    parts = {calendar_part(columns.names[at]): at for at in reversed(free)}
+    time_of_day = clocks or [parts[part] for part in ("hour", "minute") if part in parts]
+    for at, each in times.items():
+        if each.dates and time_of_day and not each.clock.any():
+            yield [at, *time_of_day]
+        if each.dates:
+            yield [at]
+    calendar = [parts[part] for part in CALENDAR if part in parts]
+    if len(calendar) > 1 and parts.keys() & {"year", "month"}:
+        yield calendar + clocks
+    yield from ([at] for at in sorted([*clocks, *([parts["year"]] if "year" in parts else [])]))
+
+
+def sorted_columns(columns: Columns, free: Sequence[int]) -> Iterator[list[int]]:
+    """Yield each of the `free` columns that is named as a time and is mostly in order.
+
+    A reaction time is a measurement, and is not in order.
+    """
+    for at in free:
+        if is_named_as_time(columns.names[at]):
+            values = time_numbers(columns, at)
+            signs = np.sign(np.diff(values)) if np.isfinite(values).all() else np.zeros(0)
+            if abs(signs.sum()) > (2 * _SORTED - 1) * np.count_nonzero(signs):
+                yield [at]
+
+
+def series_labels(columns: Columns, groups: Sequence[int]) -> Integers:
+    """Label each row's series, whatever slips there are in the spelling of its name."""
+    labels = np.zeros(len(columns), int)
+    for at in groups:
+        texts, indices = distinct_texts(columns.cells(at))
+        names = sorted(group_spellings(texts, indices, [], []), key=lambda x: loose(texts[x[0]]))
+        codes = np.empty(len(texts), int)
+        for code, spellings in enumerate(names):
+            codes[spellings] = code
+        labels = np.unique(labels * len(names) + codes[indices], return_inverse=True)[1]
+    return labels
+
+
+def makes_series(stamps: Stamps, labels: Integers) -> bool:
+    """Say whether most rows have a time, which hardly repeats among those of one label."""
+    is_dated = ~np.isnan(stamps.values)
+    times = np.unique(stamps.values[is_dated], return_inverse=True)[1]
+    distinct = len(np.unique(labels[is_dated] * len(times) + times))
+    return bool(distinct >= max(_DISTINCT * len(labels), _FEWEST_TIMES * (labels.max() + 1)))
+
+
+def find_groups(columns: Columns, keys: Sequence[int], stamps: Stamps) -> list[int] | None:
+    """Return the two `keys` or fewer within whose values the times make series, or else None."""
+    if makes_series(stamps, series_labels(columns, [])):
+        return []
+    complete = [at for at in keys[:_MOST_KEYS] if "" not in distinct_texts(columns.cells(at))[0]]
+    choices = [*combinations(complete, 1), *combinations(sorted(complete[:_MOST_PAIRED]), 2)]
+    for groups in choices:
+        if makes_series(stamps, series_labels(columns, groups)):
+            return list(groups)
+    return None
+
+
+def _may_hold_dates(columns: Columns, at: int) -> bool:
+    return is_text(kind := columns.cells(at).type) or pa.types.is_temporal(kind)

@@ -1,0 +1,123 @@
+"""The time and the groups of a frame or an array, from an imputer's settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+
+from ...errors import warn
+from ...wording import counted
+from ..kinds import Kind, plain_level
+from ..native.columns import FrameColumns
+from ..native.index import index_levels, position_of
+from .noticing import dated_columns, is_named_as_time, makes_series, series_labels
+from .schedule import Schedule, columns_at
+from .stamps import TimeReading, read_stamps, time_gaps
+
+
+def plan_schedule(source: Any, time: Any, group: Any) -> Schedule:
+    """Return the unfitted schedule of a Narwhals frame or an array.
+
+    `time` and `group` are as in `TimeSeriesImputer`.
+    """
+    keys = [] if group is None else list(group) if isinstance(group, list | tuple) else [group]
+    if isinstance(time, Mapping):
+        if keys:
+            raise ValueError(
+                "where time runs across the columns, each row is a series; give no group"
+            )
+        return Schedule([], _times_across(source, time), [], [])
+    if time is None:
+        times, reading = _notice_time(source, keys)
+    else:
+        times = time if isinstance(time, list) else [time]
+        reading = _read_named_time(source, times)
+    if reading is None:
+        return Schedule([], [], keys, [])
+    if reading.doubt:
+        taken = "day" if reading.day_first else "month"
+        problem = f"the dates in {reading.doubt} could have the day or the month first"
+        remedy = "convert them, as with pandas.to_datetime"
+        warn(f"{problem}; took the {taken} first. To settle it, {remedy}", UserWarning)
+    if undated := int(np.count_nonzero(np.isnan(reading.stamps.values))):
+        problem = f"the time {times[0] or 'index'!r} is missing in {counted(undated, 'row')}"
+        warn(f"{problem}, and such a row is filled on its own", UserWarning)
+    return Schedule(list(times), [], keys, [], day_first=reading.day_first)
+
+
+def reserved_kinds(source: Any, schedule: Schedule) -> dict[int, Kind]:
+    """Return, for `Table.read`, the kinds that leave the time and the groups out of the model."""
+    positions = (position_of(source, key) for key in [*schedule.time, *schedule.keys])
+    return {at: Kind() for at in positions if at is not None}
+
+
+def _times_across(source: Any, times: Mapping[Any, Any]) -> list[tuple[int, Any]]:
+    pairs = []
+    for key, time in times.items():
+        if (at := position_of(source, key)) is None:
+            raise ValueError(f"time names {key!r}, which is not a column")
+        pairs.append((at, plain_level(time)))
+    return pairs
+
+
+def _read_named_time(source: Any, times: list[Any]) -> TimeReading:
+    columns = columns_at(source, times, "time")
+    for at, key in enumerate(times):
+        for row in np.flatnonzero(time_gaps(columns, at))[:1].tolist():
+            raise ValueError(
+                f"the time {key!r} is missing at row {row}; drop that row, or give it one"
+            )
+    return read_stamps(columns, range(len(times)), None)
+
+
+def _notice_time(source: Any, groups: list[Any]) -> tuple[list[Any], TimeReading | None]:
+    """Return the keys of the time and its reading, or none if the rows' order is the time.
+
+    An index of times, or a whole column with a type of dates, needs no more evidence.
+    """
+    if not isinstance(source, nw.DataFrame) or not len(source):
+        return [], None
+    levels = {
+        key: level for key, level in index_levels(source).items() if key not in source.columns
+    }
+    keys = [*levels, *source.columns]
+    labels = ["index" if key is None else key for key in keys]
+    columns = FrameColumns(labels, [*levels.values(), *source.iter_columns()])
+    for at, key in enumerate(keys):
+        if _is_index_of_times(columns, at) if at < len(levels) else _is_whole_dates(columns, at):
+            return [key], read_stamps(columns, [at], None, allows_gaps=True)
+
+    series = np.zeros(len(source), int)
+    if groups:
+        series = series_labels(columns_at(source, groups, "group"), range(len(groups)))
+    free = [at for at, key in enumerate(keys) if key not in groups]
+    faults = []
+    for noticed in dated_columns(columns, free, free):
+        try:
+            reading = read_stamps(columns, noticed, None, allows_gaps=True)
+        except ValueError as error:
+            # Numbers with gaps are measurements to fill, whatever their names.
+            faults += [error] * (not all(map(columns.is_numeric, noticed)))
+            continue
+        if makes_series(reading.stamps, series):
+            return [keys[at] for at in noticed], reading
+    for fault in faults[:1]:
+        warn(f"took the rows' order for the time, since at {fault}", UserWarning)
+    return [], None
+
+
+def _is_index_of_times(columns: FrameColumns, at: int) -> bool:
+    if columns.is_numeric(at):
+        return is_named_as_time(columns.names[at])
+    return bool(pa.types.is_temporal(columns.cells(at).type))
+
+
+def _is_whole_dates(columns: FrameColumns, at: int) -> bool:
+    if columns.is_numeric(at):
+        return False
+    cells = columns.cells(at)
+    return (
+        pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
+    ) and not cells.null_count
