@@ -6,9 +6,10 @@ from ..estimators.series.imputer import TimeSeriesImputer
 from ..estimators.table.base import TableImputer
 from ..files.sheet import Sheet
 from ..tables.kinds import Kind, Ordered
+from ..tables.roles.finding import DOUBTFUL, Reason
+from ..tables.time.order import RowOrder
 from ..wording import counted, listing
-from .inputs.roles import DOUBTFUL, SheetRoles
-from .inputs.time_order import SheetOrder
+from .inputs.roles import SheetRoles
 from .job import Job
 
 _MOST_NAMES = 12  # About a line of the terminal.
@@ -31,7 +32,7 @@ def note_roles(job: Job, sheet: Sheet, roles: SheetRoles, fills_levels: bool) ->
         job.lines[-1] += "; --use models one" * bool(roles.left.keys() & DOUBTFUL)
     unchanged = dict(roles.left)
     if categories and not fills_levels:
-        unchanged["text"] = sorted([*unchanged.get("text", ()), *categories])
+        unchanged[Reason.TEXT] = sorted([*unchanged.get(Reason.TEXT, ()), *categories])
     left = {why: [sheet.names[at] for at in columns] for why, columns in unchanged.items()}
     levels = {sheet.names[at]: list(own.kind.levels) for at, own in roles.categories.items()}
     job.facts |= {"modelled": modelled, "left_alone": left, "levels": levels}
@@ -82,7 +83,7 @@ def note_kinds(job: Job, names: list[str], kinds: list[Kind], imputer: TableImpu
     job.facts["relations"] = equations
 
 
-def note_time(job: Job, sheet: Sheet, order: SheetOrder, imputer: TimeSeriesImputer) -> None:
+def note_time(job: Job, sheet: Sheet, order: RowOrder, imputer: TimeSeriesImputer) -> None:
     """Say what was taken for the time, and whether it helped."""
     times, groups = ([sheet.names[at] for at in each] for each in (order.times, order.groups))
     is_across, found = order.timeline.columns is not None, imputer.dynamics_

@@ -16,8 +16,8 @@ from ..estimators.tensor.imputer import TensorImputer
 from ..tables.frames import Table
 from ..tables.kinds import Number, declared_kinds
 from ..tables.limits import GapLimits
+from ..tables.native.index import column_of
 from ..tables.plain import PlainTable
-from ..tables.time.stamps import column_of
 from .cells import ArrayCells, LogCells, TestableCells
 from .series_cells import SeriesCells
 from .stretches import SeriesLabels, stretches

@@ -93,13 +93,13 @@ def test_time_across_the_columns():
     [
         ({"time": "absent"}, "time names 'absent', but the table has 's0'"),
         ({"time": "s0"}, "the time 's0' is missing at row"),
-        ({"time": "note"}, "'03/04/2024' at row 0, which is no number, date or text in ISO"),
+        ({"time": "note"}, "row 0, column 'note': 'late' is no number, date or time"),
         ({"group": "s0"}, "the group 's0' is missing at row"),
     ],
 )
 def test_bad_times_and_groups_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
-        sr.TimeSeriesImputer(**settings).fit(framed(GAPPY).assign(x=WHOLE, note="03/04/2024"))
+        sr.TimeSeriesImputer(**settings).fit(framed(GAPPY).assign(x=WHOLE, note="late"))
 
 
 def test_short_bursts_far_apart_are_still_series():

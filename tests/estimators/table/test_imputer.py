@@ -252,9 +252,9 @@ def test_any_table_comes_back_with_only_its_gaps_changed(table, family):
         ({}, pd.DataFrame({"a": ["x"]}), ValueError, "no numeric column"),
         (
             {},
-            pd.DataFrame({"id": [2**53 + 1, 1]}),
+            pd.DataFrame({"n": [2**53 + 1, 1]}),
             ValueError,
-            "column 'id' holds 9007199254740993",
+            "column 'n' holds 9007199254740993",
         ),
         ({"penalty": "lasso"}, TABLE, ValueError, "penalty must be one of"),
         ({"penalty": 0.5}, TABLE, TypeError, "penalty must be"),

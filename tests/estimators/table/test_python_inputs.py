@@ -23,9 +23,9 @@ def test_decimals_are_numbers_unless_they_are_long_ids(library):
     assert list(filled["key"]) == ids
 
 
-def test_numbers_as_text_draw_a_warning():
+def test_numbers_among_words_draw_a_warning():
     frame = pd.DataFrame(
-        {"a": ["1.5", np.nan, "2.5", "3"], "b": DOUBLES[:4], "c": ["01", None] * 2}
+        {"a": ["1.5", np.nan, "2.5", "lost"], "b": DOUBLES[:4], "c": ["01", None] * 2}
     )
     with pytest.warns(UserWarning, match="column 'a' holds numbers as text") as caught:
         sr.LowRankImputer().fit(frame)

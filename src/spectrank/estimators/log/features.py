@@ -12,8 +12,9 @@ import scipy.sparse
 
 from ...checks import Array, Floats, Mask
 from ...storage.records import stored
-from ...tables.frames import is_number, moments
+from ...tables.frames import moments
 from ...tables.ids import Vocabulary, id_key
+from ...tables.native.columns import is_number
 
 _MOST_CATEGORIES, _MOST_CELLS = 500, 1 << 28  # The encoding is dense, and this many take 2 GB.
 _MARK = 2**0.5  # Two even categories then have the variance of one standardised number.
