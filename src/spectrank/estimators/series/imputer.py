@@ -14,9 +14,7 @@ from ...selection.explanations import in_events
 from ...tables.frames import Table, moments
 from ...tables.kinds import Kind
 from ...tables.limits import GapLimits
-from ...tables.native.levels import plain_level
-from ...tables.time.schedule import Schedule, listed
-from ...tables.time.stamps import position_of, usual_time
+from ...tables.time.planning import plan_schedule, reserved_kinds
 from ...tables.time.timeline import Timeline
 from ..table import filling
 from ..table.base import TableImputer
@@ -86,24 +84,8 @@ class TimeSeriesImputer(TableImputer):
         return self.dynamics_.description if self.dynamics_ else super()._description()
 
     def _reserved(self, source: Any) -> dict[int, Kind]:
-        keys, is_across = listed(self.group), isinstance(self.time, Mapping)
-        if is_across and keys:
-            raise ValueError(
-                "where time runs across the columns, each row is a series; give no group"
-            )
-        across = (
-            [(position_of(source, key), key, time) for key, time in self.time.items()]
-            if is_across
-            else []
-        )
-        for _, key, _ in (each for each in across if each[0] is None):
-            raise ValueError(f"time names {key!r}, which is not a column")
-        time = [] if is_across else usual_time(source) if self.time is None else [self.time]
-        pairs = [(at, plain_level(time)) for at, _, time in across if at is not None]
-        self.schedule_ = Schedule(time, pairs, keys, [])
-        return {
-            at: Kind() for key in [*time, *keys] if (at := position_of(source, key)) is not None
-        }
+        self.schedule_ = plan_schedule(source, self.time, self.group)
+        return reserved_kinds(source, self.schedule_)
 
     def _fitted(
         self,
