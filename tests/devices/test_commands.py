@@ -2,9 +2,10 @@ import sys
 
 import numpy as np
 import pytest
-from commands import NAMES, refusal, run, towns, write
+from commands import NAMES, read, refusal, run, towns, write
 from measurements import gaussian
 from numpy.testing import assert_allclose
+from series import framed, sensors
 
 COMMANDS = [
     "fill table.csv -o out.csv",
@@ -54,3 +55,24 @@ def test_recommend_uses_the_card(simulated, tmp_path):
     run(f"{RECOMMEND} --device cuda")
     assert simulated.moved > before
     assert_allclose(np.loadtxt("out.csv", delimiter=",", skiprows=1, usecols=[2, 3]), expected)
+
+
+def test_a_dated_file_is_filled_in_time_order_whatever_the_device(simulated):
+    framed(sensors(90, 1)[0].round(3)).to_csv("dated.csv")
+    run("fill dated.csv -o cpu.csv")
+    for options in "", "--time when":
+        summary = run(f"fill dated.csv -o card.csv --device cuda {options}")
+        assert "time order helped" in summary
+        assert "fitted on the CPU" in summary
+        assert read("card.csv") == read("cpu.csv")
+
+
+def test_clicks_are_ranked_whatever_the_device(simulated):
+    clicks = [[f"u{k // 4}", f"i{k * k % 11}", 1] for k in range(80)]
+    write("clicks.csv", [["user", "item", "clicked"], *clicks])
+    for device in "cpu", "cuda":
+        summary = run(f"fit clicks.csv -o model.npz --device {device}")
+        assert "it ranks by what will be chosen" in summary
+        assert ("fitted on the CPU" in summary) == (device == "cuda")
+        run(f"recommend model.npz -o {device}.csv --device {device}")
+    assert read("cuda.csv") == read("cpu.csv")

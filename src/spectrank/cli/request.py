@@ -16,9 +16,7 @@ from .options import ColumnOptions, RankOptions, TimeOptions
 
 Span = tuple[float, float]
 OPEN: Span = -math.inf, math.inf
-FOR_VALUES = (
-    "--no-rank, --penalty, --loss, --max-rank, --bounds, --weights, --device or --checkpoint"
-)
+FOR_VALUES = "--no-rank, --penalty, --loss, --max-rank, --bounds, --weights or --checkpoint"
 
 
 @dataclass(frozen=True)
@@ -43,8 +41,7 @@ class Request:
         checks.choice("--loss", self.loss.lower(), LOSS_NAMES)
         if (self.time.time or self.time.group) and not self.allows_time:
             raise ValueError(
-                "--time and --group do not go with --no-time, --penalty, --loss, --max-rank or "
-                "--device"
+                "--time and --group do not go with --no-time, --penalty, --loss or --max-rank"
             )
         if self.ranking.pairs and (self.columns or self.ranking.liked is not None):
             raise ValueError("--pairs leaves the values out; for them, give --columns alone")
@@ -53,8 +50,8 @@ class Request:
 
     @property
     def _is_default(self) -> bool:
-        given = self.penalty.lower(), self.loss.lower(), self.max_rank, self.device
-        return given == ("auto", "auto", None, "cpu")
+        given = self.penalty.lower(), self.loss.lower(), self.max_rank
+        return given == ("auto", "auto", None)
 
     @property
     def asks_to_rank(self) -> bool:
@@ -70,6 +67,11 @@ class Request:
     def allows_time(self) -> bool:
         """This says whether the options leave room for a model in time, which has no settings."""
         return self._is_default and not self.time.no_time
+
+    def note_cpu_only(self, job: Job, model: str) -> None:
+        """Say, if a GPU was asked for, that a `model` has no use for one."""
+        if self.device != "cpu":
+            job.lines.append(f"fitted on the CPU, since {model} has no path for a GPU")
 
     @property
     def settings(self) -> dict[str, Any]:

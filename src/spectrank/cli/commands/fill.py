@@ -42,6 +42,7 @@ def fill_table(
     _note_fills(job, table, cells, request.categories)
     if table.order and isinstance(imputer, TimeSeriesImputer):
         note_time(job, sheet, table.order, imputer)
+        request.note_cpu_only(job, "the model in time order")
     if table.columns:
         note_model(job, imputer, " standard deviations")
     note_suspects(job, imputer)

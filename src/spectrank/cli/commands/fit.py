@@ -95,6 +95,7 @@ def fit_log(
     job.lines.append(f"fitted {what} for {counted(rows, 'id')} in {row!r} by {cols:,} in {col!r}")
     if reason:
         note_ranker(job, model, reason)
+        request.note_cpu_only(job, "the ranker")
         if outputs.report:
             write_ranking_page(job, outputs.report, name, model, pairs, values)
         return
