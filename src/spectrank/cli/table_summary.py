@@ -4,12 +4,12 @@ from collections import defaultdict
 
 from ..estimators.series.imputer import TimeSeriesImputer
 from ..estimators.table.base import TableImputer
+from ..files.categories import SheetRoles
 from ..files.sheet import Sheet
 from ..tables.kinds import Kind, Ordered
 from ..tables.roles.finding import DOUBTFUL, Reason
 from ..tables.time.order import RowOrder
 from ..wording import counted, listing
-from .inputs.roles import SheetRoles
 from .job import Job
 
 _MOST_NAMES = 12  # About a line of the terminal.

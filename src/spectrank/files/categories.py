@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from ..tables.kinds import GAP, Category, Ordered
 from ..tables.roles.categories import Levels
+from ..tables.roles.finding import ColumnRoles
 from ..tables.roles.gap_words import GapHabits
 from ..tables.text.arrow import as_text
 from ..tables.text.spellings import distinct_texts, exact_key, group_spellings, loose_key, tidy
@@ -29,6 +30,9 @@ class ParsedLevels(Levels):
     cells: Any
     kept_words: list[str]
     merged: list[list[str]]
+
+
+SheetRoles = ColumnRoles[ParsedLevels]
 
 
 def read_levels(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...errors import warn
+from ...files.categories import SheetRoles
 from ...files.sheet import Sheet
 from ...tables.limits import GapLimits
 from ...tables.text.detection import is_limit
@@ -10,7 +11,6 @@ from ...tables.text.notation import read_number
 from ...wording import counted, listing
 from ..job import Job
 from ..options import ColumnOptions
-from .roles import SheetRoles
 
 
 def _stated(sheet: Sheet, roles: SheetRoles, texts: list[str]) -> dict[int | None, float]:

@@ -9,18 +9,16 @@ import numpy as np
 
 from ...checks import Floats
 from ...errors import warn
-from ...files.categories import ParsedLevels, read_levels
+from ...files.categories import SheetRoles, read_levels
 from ...files.sheet import Sheet
 from ...tables.kinds import Kind, named_kind
 from ...tables.markers import isolated_values
-from ...tables.roles.finding import ColumnRoles, Reason, find_roles
+from ...tables.roles.finding import Reason, find_roles
 from ...wording import listing
 from ..options import ColumnOptions
 
 _KIND = re.compile(r"(.+?)=\s*(?:(?i:ordered):(.+)|([\w ]+))", re.DOTALL)
 _MOST_WARNINGS = 8
-
-SheetRoles = ColumnRoles[ParsedLevels]
 
 
 def table_roles(sheet: Sheet, options: ColumnOptions, needs_numbers: bool = True) -> SheetRoles:

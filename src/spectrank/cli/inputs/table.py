@@ -9,6 +9,7 @@ from ...checks import Floats
 from ...estimators.series.imputer import TimeSeriesImputer
 from ...estimators.table.base import TableImputer
 from ...estimators.table.imputer import LowRankImputer
+from ...files.categories import SheetRoles
 from ...files.formats.columnar import type_bounds
 from ...files.sheet import Sheet
 from ...files.summaries import summary_rows
@@ -24,7 +25,7 @@ from ..request import OPEN, Request, Span
 from ..summary import note_reading
 from ..table_summary import note_roles
 from .detection_limits import gap_limits
-from .roles import SheetRoles, table_roles
+from .roles import table_roles
 from .time_order import order_labels, sheet_order
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ...errors import warn
+from ...files.categories import SheetRoles
 from ...files.sheet import Sheet
 from ...report.stretches import SeriesLabels
 from ...tables.text.arrow import as_text
@@ -15,7 +16,6 @@ from ...tables.time.stamps import TimeReading
 from ...wording import counted
 from ..job import Job
 from ..request import Request
-from .roles import SheetRoles
 
 
 def sheet_order(job: Job, sheet: Sheet, roles: SheetRoles, request: Request) -> RowOrder | None:
