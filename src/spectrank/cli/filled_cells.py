@@ -4,10 +4,10 @@ import numpy as np
 
 from ..checks import Floats, Integers
 from ..files.formats.grid import Change
-from ..files.numbers.notation import Notation
-from ..files.numbers.precision import Precision
+from ..files.precision import Precision
 from ..imputing.table_model import TableModel
 from ..tables.cells import Cells
+from ..tables.text.notation import Notation
 from .inputs.table import WideTable
 
 

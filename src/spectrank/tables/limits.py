@@ -102,8 +102,7 @@ def _read_side(side: Any, table: Table) -> Floats:
         )
     except (TypeError, ValueError):
         raise TypeError(f"{_FORMS}; one side is {side!r:.80}") from None
-    if values.shape[-1:] == table.source.shape[1:]:
-        values = values[..., table.positions]
+    values = table.numeric_part(values)
     try:
         np.broadcast_to(values, table.numbers.shape)
     except ValueError:

@@ -9,8 +9,8 @@ from ...checks import Floats
 from ...estimators.series.imputer import TimeSeriesImputer
 from ...estimators.table.base import TableImputer
 from ...estimators.table.imputer import LowRankImputer
+from ...files.categories import SheetRoles
 from ...files.formats.columnar import type_bounds
-from ...files.numbers.parsing import Parsed
 from ...files.sheet import Sheet
 from ...files.summaries import summary_rows
 from ...report.series_cells import SeriesCells
@@ -18,13 +18,15 @@ from ...report.stretches import stretches
 from ...report.table_cells import TableCells
 from ...tables.kinds import Kind, Number
 from ...tables.plain import PlainTable
+from ...tables.text.parsing import Parsed
+from ...tables.time.order import RowOrder
 from ..job import Job
 from ..request import OPEN, Request, Span
 from ..summary import note_reading
 from ..table_summary import note_roles
 from .detection_limits import gap_limits
-from .roles import SheetRoles, table_roles
-from .time_order import SheetOrder, sheet_order
+from .roles import table_roles
+from .time_order import order_labels, sheet_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,7 @@ class WideTable:
     sheet: Sheet
     roles: SheetRoles
     plain: PlainTable
-    order: SheetOrder | None
+    order: RowOrder | None
 
     @classmethod
     def of(cls, job: Job, sheet: Sheet, request: Request) -> "WideTable":
@@ -113,7 +115,7 @@ class WideTable:
             data, limits = self.plain.array(), self.plain.limits
             ends = fitted.transform_interval(data, limits=limits)
             shown = np.array([data, fitted.transform(data, limits=limits), *ends])
-            named = self.order.labels(self.sheet, self.roles)
+            named = order_labels(self.sheet, self.roles, self.order)
             cells.stretches = stretches(self.order.timeline, shown[..., : len(self.columns)], named)
         return cells
 

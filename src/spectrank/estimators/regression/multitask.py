@@ -15,7 +15,7 @@ from ...operators import MultiTask
 from ...storage.records import stored_estimator
 from ...storage.shapes import expect
 from ...tables.frames import moments
-from ...tables.names import validated
+from ...tables.native.names import validated
 from ...wording import listing
 from ..base import MATRIX_FIT, all_or_nothing
 from .base import SensingRegressor

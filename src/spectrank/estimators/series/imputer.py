@@ -17,9 +17,7 @@ from ...storage.shapes import expect
 from ...tables.cells import Cells, Chronology
 from ...tables.frames import Table, moments
 from ...tables.kinds import Kind
-from ...tables.levels import plain_level
-from ...tables.time.schedule import Schedule, listed
-from ...tables.time.stamps import position_of, usual_time
+from ...tables.time.planning import plan_schedule, reserved_kinds
 from ..base import MATRIX_FIT
 from ..table.base import TableImputer
 
@@ -82,24 +80,8 @@ class TimeSeriesImputer(TableImputer):
         return self.schedule_.clock.words
 
     def _reserved(self, source: Any) -> dict[int, Kind]:
-        keys, is_across = listed(self.group), isinstance(self.time, Mapping)
-        if is_across and keys:
-            raise ValueError(
-                "where time runs across the columns, each row is a series; give no group"
-            )
-        across = (
-            [(position_of(source, key), key, time) for key, time in self.time.items()]
-            if is_across
-            else []
-        )
-        for _, key, _ in (each for each in across if each[0] is None):
-            raise ValueError(f"time names {key!r}, which is not a column")
-        time = [] if is_across else usual_time(source) if self.time is None else [self.time]
-        pairs = [(at, plain_level(time)) for at, _, time in across if at is not None]
-        self.schedule_ = Schedule(time, pairs, keys, [])
-        return {
-            at: Kind() for key in [*time, *keys] if (at := position_of(source, key)) is not None
-        }
+        self.schedule_ = plan_schedule(source, self.time, self.group)
+        return reserved_kinds(source, self.schedule_)
 
     def _order(self, table: Table, known: Floats | None) -> Chronology | None:
         causal = checks.flag("causal", self.causal)
