@@ -23,9 +23,10 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - index.md
-  - choosing.md
-  - migrating.md
-  - Command line: [commands.md, files.md, report.md]
-  - Python: [guide.md, kinds.md, series.md, ranking.md, losses.md, imputation.md, tensors.md, sensing.md, mirror.md, gpu.md, cluster.md, models.md, extending.md, api.md]
-  - Background: [default.md, mathematics.md, benchmarks.md, papers.md, bibliography.md, development.md]
+  - Start: [index.md, choosing.md, migrating.md]
+  - Tables: [guide.md, kinds.md, losses.md, series.md, imputation.md, report.md, default.md]
+  - Logs: [ratings.md, ranking.md]
+  - Tensors and measurements: [tensors.md, sensing.md, solver.md, mirror.md, extending.md]
+  - Command line: [commands.md, files.md]
+  - Deploy: [models.md, running.md, cluster.md, gpu.md]
+  - Reference: [api.md, benchmarks.md, mathematics.md, papers.md, bibliography.md, development.md]
