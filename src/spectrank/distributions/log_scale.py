@@ -70,7 +70,7 @@ class LogScale(Marginal):
         return table
 
     def moments(self, mapped: Floats, wanted: Mask | Integers | None = None) -> Floats:
-        """Return log-normal means and variances. A variance lifts no mean past all that was seen."""
+        """Return log-normal means and variances. No variance lifts a mean past all those seen."""
         at = ~np.isnan(self.origins)
         logs = self.means + self.scales * mapped[0][:, at]
         variances = np.minimum(self.scales**2 * np.minimum(mapped[1][:, at], 1), _MOST_VARIANCE)

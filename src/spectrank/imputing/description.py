@@ -39,7 +39,8 @@ def describe_model(model: Model) -> str:
     parts = list(model.walk())
     members = list_members(model)
     if isinstance(model, InTime):
-        return f"a weighted average of {counted(len(members), 'model')} in time, led by {next(iter(members))}"
+        average = f"a weighted average of {counted(len(members), 'model')} in time"
+        return f"{average}, led by {next(iter(members))}"
     if list(members) == ["the column means"]:
         return "the column means"
     leaves = [part for part in parts if not part.parts and not isinstance(part, Stack)]

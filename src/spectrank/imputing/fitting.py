@@ -147,7 +147,7 @@ def fit_table(
 
 
 def _hide_tails(cells: Cells, settings: FitSettings) -> Cells:
-    """Return the cells less any values that lie far beyond their column's tail, if those are sought."""
+    """Hide any values that lie far beyond their column's tail, if outliers are sought."""
     if not (settings.seeks_outliers and cells.values.size):
         return cells
     return cells.hide(Inquiry.of_tails(cells).findings.left_out)

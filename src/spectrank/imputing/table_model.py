@@ -67,7 +67,7 @@ class TableModel:
         return ends
 
     def split(self, cells: Cells, copies: int = 1) -> Iterator[tuple[Integers, Cells]]:
-        """Yield the rows that have gaps, in blocks if they are independent, with their positions."""
+        """Yield the positions and the cells of the rows with gaps, in blocks if they allow it."""
         if self.joins_rows(cells):
             yield np.arange(len(cells)), cells
             return
@@ -129,7 +129,7 @@ class TableModel:
         return known.reveal(binding[-1].cells, binding[-1].centres), binding, cut.select(~binds)
 
     def standardise(self, cells: Cells) -> Cells:
-        """Return the cells as the model of the categories takes them, with limited gaps stood in for."""
+        """Return the cells as `levels` takes them: standardised, with stand-ins at limited gaps."""
         if cells.limits is not None:
             with serial_blas():
                 cells = self._apply_limits(cells)[0]

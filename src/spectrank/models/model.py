@@ -30,7 +30,7 @@ class Model(ABC):
 
     @abstractmethod
     def check_shapes(self, columns: int, levels: list[int]) -> None:
-        """Raise `ValueError` unless it suits so many columns, and categories of so many `levels`."""
+        """Raise `ValueError` unless it suits so many columns, and categories of such `levels`."""
 
     def draw_scores(self, cells: Cells, rng: np.random.Generator) -> Floats:
         """Draw all the gaps once, each less its mean and over its standard deviation.

@@ -124,7 +124,7 @@ class RowRidge(Model):
         values: Callable[[], Numbers],
         rmse: float | None,
     ) -> "RowRidge":
-        """Build it from a fit to some `values`, its estimate before any refit, and its held-out error."""
+        """Take a fit to some `values`, its estimate before any refit, and its held-out error."""
         if isinstance(penalty, Penalty):
             weights = penalty.ridge_weights(shrunk.s)
         else:

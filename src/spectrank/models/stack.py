@@ -99,7 +99,7 @@ class Stack(Model):
     """A weighted average of models, heaviest first (Breiman, 1996).
 
     Attributes:
-        weights: Each member's weight in each column, or in them all, of shape (members, columns or 1).
+        weights: Each member's weight in each column, of shape (members, columns or 1).
             What they leave of 1 goes to the column means.
         guard: A model on a log scale, which keeps the small amounts of the others plausible.
         origins: Where each column that it guards is 0, and NaN for the others.

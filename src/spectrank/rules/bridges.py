@@ -23,7 +23,7 @@ _PRIOR_CHANGE = 0.1  # Of the event's height: one more step, since so few show l
 class Bridges(Rule):
     """Brownian bridges between the cells of events, whose heights count from these `centres`.
 
-    Unless it `spans_all`, it leaves to a model in time the events that are mild enough for it to see.
+    Unless it `spans_all`, it leaves to a model in time the mild events, which that can see.
     """
 
     centres: Floats

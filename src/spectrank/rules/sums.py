@@ -63,7 +63,7 @@ class Sums(Rule):
         deviations: Floats | None = None,
         rounding: Rounding | None = None,
     ) -> Floats:
-        """Move the `values` in the gaps of `cells` least, in their `deviations`, for the sums to hold.
+        """Move the `values` in the gaps as little as makes the sums hold, in their `deviations`.
 
         With `rounding`, the columns are rounded in turn, and the later ones make up the difference.
         """

@@ -248,7 +248,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         return {}
 
     def _order(self, table: Table, known: Floats | None) -> Chronology | None:
-        """Return where the rows lie in time, if that matters. A fit gives the values it has `known`."""
+        """Return where the rows lie in time, if that matters. A fit gives its `known` values."""
         return None
 
     def _submit(self, table: Table, cell_weight: Any, limits: Any, is_new: bool) -> Submission:
@@ -282,7 +282,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         return reading._replace(cells=cells)
 
     def _fill(self, reading: Reading, values: Floats | None = None) -> Any:
-        """Return the caller's table with its gaps filled, and with any `values` that are at hand."""
+        """Return the caller's table with its gaps filled, using any `values` that are at hand."""
         model = self.fitted_.model
         levels = self._level_model
         values = model.fill(reading.cells) if values is None else values

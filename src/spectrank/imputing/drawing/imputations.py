@@ -1,4 +1,4 @@
-"""Whole imputed tables: the censored cells are drawn, then the levels, and then the other numbers."""
+"""Whole imputed tables: the censored cells are drawn, then the levels, then the other numbers."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -80,7 +80,7 @@ def _prepare_block(model: TableModel, rows: Integers, cells: Cells) -> _Block:
 
 
 def _draw_censored(censored: CensoredModel, cells: Cells, rng: np.random.Generator) -> Cells:
-    """Reveal a draw of the censored cells. They are whole in a column of counts, as if suppressed."""
+    """Reveal a draw of the censored cells. In a column of whole numbers they are whole."""
     limited, draws = censored.draw(cells, rng)
     is_whole = (np.nansum(cells.values % 1, axis=0) == 0) & ~cells.gaps.all(axis=0)
     low = np.ceil(limited.ends[0])
@@ -93,7 +93,7 @@ def _draw_censored(censored: CensoredModel, cells: Cells, rng: np.random.Generat
 def _draw_block(
     model: TableModel, block: _Block, known: Cells | None, draw: DrawGaps, rng: np.random.Generator
 ) -> Floats:
-    """Draw a block's numbers under the rules, given whatever else is `known` of the table by now."""
+    """Draw a block's numbers under the rules, given whatever is `known` of the table by now."""
     cells = block.admitted
     if known is not None:
         cells = replace(cells, values=known.values[block.rows], codes=known.codes[block.rows])

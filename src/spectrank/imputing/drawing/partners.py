@@ -1,7 +1,7 @@
 """Effects between single pairs of columns, which a low-rank model of a wide table cannot hold.
 
-Each column's errors are regressed on one other column, which is not known. This is the single-effect
-regression of Wang, Sarkar, Carbonetto and Stephens (2020).
+Each column's errors are regressed on one other column, which is not known. This is the
+single-effect regression of Wang, Sarkar, Carbonetto and Stephens (2020).
 """
 
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from ..number_model import NumberModel
 
 _MOST_ROWS = 1000  # They show any effect that would bias an analysis of a wide table.
 _CANDIDATES = (
-    4  # For each column. The posterior of the rest is negligible, or spread too thin to matter.
+    4  # For each column. The chances of the rest are negligible, or spread thin.
 )
 _PRIOR_VARIANCE = 0.25  # Of a slope between standardised columns.
 _FARTHEST = 4.0  # Standard deviations. No one row may make a pair.
@@ -38,7 +38,7 @@ class Partners(NamedTuple):
 
     @classmethod
     def fit(cls, model: NumberModel, cells: Cells, rng: np.random.Generator) -> "Partners":
-        """Learn from the model's errors on each cell in turn, as it is hidden with a tenth of them."""
+        """Learn from the model's errors on each cell, when a tenth of the cells are hidden."""
         cells = cells.take(rng.permutation(len(cells))[:_MOST_ROWS])
         varies = model.columns.varies
         parts = rng.integers(PARTS, size=cells.values.shape)
@@ -72,7 +72,7 @@ class Partners(NamedTuple):
 def _regress(errors: Floats, error_parts: Integers, values: Floats, parts: Integers) -> Partners:
     """Regress some columns' `errors` on each column of `values`, where that was not hidden too.
 
-    The model may have had the effect from a value that it saw, so only those rows show what it lacks.
+    The model may have had the effect from a value that it saw, so only those show what it lacks.
     """
     products = errors.T @ values
     squares = (error_parts >= 0).T @ values**2

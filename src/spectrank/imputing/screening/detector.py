@@ -1,4 +1,4 @@
-"""The detector of cells that are plausible in their column, but not beside the rest of their row."""
+"""The detector of cells that are plausible in their column, but not given the rest of their row."""
 
 import math
 from dataclasses import dataclass, replace
@@ -120,7 +120,7 @@ class Detector:
 
 
 class _Round(NamedTuple):
-    """A `detector`, the `sizes` that it gives the cells, and their `scale` in the caller's units."""
+    """A `detector`, the `sizes` that it gives the cells, and their `scale` in the data's units."""
 
     detector: Detector
     sizes: Floats

@@ -62,7 +62,7 @@ class Screen:
         return (values < self.ranges[0]) | (values > self.ranges[1])
 
     def mark(self, cells: Cells) -> Mask:
-        """Mark the observed cells that stand out, unless so many do that their row is just unusual."""
+        """Mark the observed cells that stand out, unless so many do that their row is unusual."""
         counts = np.count_nonzero(~cells.gaps, axis=1)
 
         def keep_lone(marks: Mask) -> Mask:

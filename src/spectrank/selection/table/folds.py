@@ -55,7 +55,7 @@ class TableFold(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FoldedTable:
-    """Standardised `cells` and their `folds`, on which models are scored so that columns count alike.
+    """Standardised `cells` and their `folds`, on which every column counts alike in a score.
 
     Arrays for the held-out cells go fold by fold, each in its fold's units.
 

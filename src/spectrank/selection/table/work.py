@@ -1,4 +1,4 @@
-"""What a table's shape and gaps make it cost to fit a full covariance, and what they let it show."""
+"""What a full covariance of a table would cost to fit, and whether its rows suffice for one."""
 
 import math
 
