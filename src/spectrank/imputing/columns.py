@@ -80,7 +80,7 @@ class ColumnSummary(Standardisation):
 
     @property
     def deviations(self) -> Floats:
-        """These are the columns' standard deviations, or guesses for those with under two values."""
+        """These are the columns' standard deviations, or guesses where there are too few values."""
         seen = self.counts > 0
         offsets = self.means - self.means[seen].mean()
         between = np.hypot.reduce(np.hypot(offsets, self.scales)[seen]) / np.sqrt(seen.sum())

@@ -15,9 +15,7 @@ from ...tables.cells import Cells, split_rows
 from ..number_model import NumberModel
 
 _MOST_ROWS = 1000  # They show any effect that would bias an analysis of a wide table.
-_CANDIDATES = (
-    4  # For each column. The chances of the rest are negligible, or spread thin.
-)
+_CANDIDATES = 4  # For each column. The chances of the rest are negligible, or spread thin.
 _PRIOR_VARIANCE = 0.25  # Of a slope between standardised columns.
 _FARTHEST = 4.0  # Standard deviations. No one row may make a pair.
 
