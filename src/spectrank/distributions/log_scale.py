@@ -22,7 +22,8 @@ class LogScale(Marginal):
     """A map of some standardised columns to the standardised logarithms of their amounts.
 
     Attributes:
-        origins: Where each column's amounts are 0, or NaN for a column that is left as it is.
+        origins: What is subtracted before taking logs, or NaN for a column that is left as it is.
+            That is where the column's own 0 lies, or a little lower if it has zeros.
         means, scales: The mean and standard deviation of each mapped column's logarithms.
         ranges: Their least and greatest, of shape (2, mapped columns).
     """

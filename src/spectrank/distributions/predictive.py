@@ -24,7 +24,7 @@ class Predictive(ABC):
     @property
     @abstractmethod
     def deviation(self) -> Floats:
-        """This is the standard deviation of each cell, before any clipping."""
+        """This is that of a Gaussian whose 90% interval is as wide, before any clipping."""
 
     @abstractmethod
     def quantiles(self, level: float) -> Floats:

@@ -28,16 +28,16 @@ class TruncatedCells:
 
     @classmethod
     def match(
-        cls, gaps: Predictive, cells: Mask, is_amount: Mask, ends: Floats
+        cls, predictive: Predictive, cells: Mask, is_positive: Mask, ends: Floats
     ) -> "TruncatedCells":
-        """Give some `cells` the means and deviations of `gaps`, and cut them to a table of `ends`.
+        """Keep the means and deviations of some `cells`, and cut them to a table of `ends`.
 
-        A column that `is_amount` is log-normal.
+        A column that `is_positive` is log-normal.
         """
-        means = gaps.mean[cells]
-        deviations = gaps.deviation[cells]
+        means = predictive.mean[cells]
+        deviations = predictive.deviation[cells]
         ends = np.broadcast_to(ends, (2, *cells.shape))[:, cells]
-        is_log = np.broadcast_to(is_amount, cells.shape)[cells] & (means > 0) & (ends[1] > 0)
+        is_log = np.broadcast_to(is_positive, cells.shape)[cells] & (means > 0) & (ends[1] > 0)
         positive = np.where(is_log, means, 1)
         variances = np.log1p(np.minimum(deviations / positive, 1e3) ** 2)
         locations = np.where(is_log, np.log(positive) - variances / 2, means)
@@ -111,11 +111,11 @@ class Truncated(Adjusted):
     limited: TruncatedCells
 
     @classmethod
-    def of(cls, gaps: Predictive, limited: TruncatedCells) -> "Truncated":
-        """Put the `limited` cells in the place of their own in `gaps`."""
-        mean = gaps.mean.copy()
+    def of(cls, predictive: Predictive, limited: TruncatedCells) -> "Truncated":
+        """Put the `limited` cells in the place of their own in `predictive`."""
+        mean = predictive.mean.copy()
         mean[limited.cells] = limited.means
-        return cls(mean, gaps, limited)
+        return cls(mean, predictive, limited)
 
     @property
     def deviation(self) -> Floats:

@@ -1,4 +1,4 @@
-"""Each fitted column's units, and which columns the fitted rows link together."""
+"""Each fitted column's units, and which columns are ever observed in the same rows."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -51,12 +51,13 @@ class ColumnSummary(Standardisation):
     overlap: int = 0
 
     @classmethod
-    def of(cls, values: Floats) -> "ColumnSummary":
-        """Summarise a table with NaN in its gaps."""
+    def of(cls, values: Floats, drawn: Mask | None = None) -> "ColumnSummary":
+        """Summarise a table with NaN in its gaps. Values that were `drawn` need not be whole."""
         seen = ~np.isnan(values)
         means, scales = moments(values, ~seen)
         varies = scales > 0
-        is_whole = ((values == np.rint(values)) | ~seen).all(axis=0) & varies
+        is_fraction = (values != np.rint(values)) & (seen if drawn is None else seen & ~drawn)
+        is_whole = ~is_fraction.any(axis=0) & varies
         least = np.nan_to_num(np.fmin.reduce(values, axis=0, initial=np.nan))
         groups = _label_groups(seen & varies)
         overlap = count_overlap(seen, varies)
@@ -66,6 +67,12 @@ class ColumnSummary(Standardisation):
     def varies(self) -> Mask:
         """This marks the columns that a model sees."""
         return self.scales > 0
+
+    @property
+    def is_flag(self) -> Mask:
+        """This marks the columns of two adjacent whole numbers, which their moments give away."""
+        shares = np.clip(self.means - self.least, 0, 1)
+        return self.is_whole & np.isclose(self.scales, np.sqrt(shares * (1 - shares)), 1e-9, 0)
 
     def standardise(self, cells: Cells) -> Cells:
         """Return the columns that vary, as a model takes them."""

@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..checks import Floats, Mask
+from ..checks import Floats, Integers, Mask
 from ..kernels.threads import serial_blas
 from ..losses import Loss
 from ..models.categories.level_model import LevelModel
 from ..models.censored import CensoredModel
+from ..models.model import Model
 from ..result import Result
+from ..rules.finding_sums import find_sums
 from ..rules.rule import Rule
+from ..rules.sums import Sums
 from ..selection.copies import copied_rows
 from ..selection.outliers import fit_without_outliers
 from ..selection.suspects import Suspects, is_unexplained
@@ -22,6 +25,7 @@ from ..tables.cells import Cells, open_bounds
 from ..tables.frames import moments
 from ..tables.kinds import Number
 from ..tables.markers import Markers
+from .columns import ColumnSummary
 from .intake import Intake, Reading, Submission
 from .memory import CellNotes, KeptLimits, WeightScale
 from .number_model import NumberModel
@@ -133,7 +137,9 @@ def fit_table(
         markers,
         inquiry.screen if inquiry and has_findings else None,
         weights,
-        None if submission.limits is None else KeptLimits.of(table.numbers, submission.limits),
+        None
+        if submission.limits is None
+        else KeptLimits.of(table.numbers, given.gaps, submission.limits),
     )
     model = TableModel(fit.model, censored, fit.rules)
     suspects = _list_suspects(model, used, given.values, is_marker, inquiry)
@@ -162,21 +168,32 @@ def fit_screened(
     """Fit the numbers, and again without any gross errors that a search of `most_rows` finds."""
     if not (settings.seeks_outliers and cells.values.size):
         return ScreenedFit(fit(cells), cells, None)
-    inquiry = Inquiry.of_tails(cells)
-    judged = inquiry.find_judged_columns(cells)
+    by_tails = Inquiry.of_tails(cells)
+    judged = by_tails.find_judged_columns(cells)
+
+    def fit_without(inquiry: Inquiry | None) -> NumberFit:
+        return fit((inquiry or by_tails).findings.apply(cells))
 
     def search(first: NumberFit | None) -> Inquiry | None:
-        nonlocal inquiry
-        left_out = inquiry.findings.left_out
         with serial_blas():
-            if judged.any() and (first is None or first.looks_contaminated(judged)):
-                inquiry = inquiry.search(cells, settings.options, most_rows or len(cells) + 1)
-        return None if np.array_equal(inquiry.findings.left_out, left_out) else inquiry
+            if not judged.any() or (first and not first.looks_contaminated(judged)):
+                return None
+            return by_tails.search(cells, settings.options, most_rows or len(cells) + 1)
 
-    final, _ = fit_without_outliers(
-        lambda _: fit(inquiry.findings.apply(cells)), search, search_first=settings.must_be_robust
-    )
+    final, found = fit_without_outliers(fit_without, search, search_first=settings.must_be_robust)
+    inquiry = found or by_tails
     return ScreenedFit(final, inquiry.findings.apply(cells), inquiry)
+
+
+def find_table_sums(model: Model, columns: ColumnSummary, cells: Cells) -> Sums | None:
+    """Return any exact sums among the observed cells. A `model`'s fills suggest where to look."""
+
+    def fill(rows: Integers) -> Floats:
+        some = cells.take(rows)
+        means = model.moments(columns.standardise(some), with_variance=False)[0]
+        return np.where(some.gaps, columns.inverse(columns.spread_over_all(means)), some.values)
+
+    return find_sums(cells.observed_values, columns.scales, fill)
 
 
 def _list_suspects(

@@ -20,10 +20,9 @@ from .learned import LearnedFit, fit_learned, learn_numbers
 def fit_in_order(cells: Cells, settings: FitSettings) -> ScreenedFit:
     """Fit the rows and their dynamics, or the rows alone if time is no help on held-out runs."""
     assert cells.order is not None
-    observed = cells if cells.drawn is None else cells.hide(cells.drawn)
-    scale = Standardisation.fit(observed.values)
+    scale = Standardisation.fit(cells.observed_values)
     varies = scale.scales > 0
-    values = scale.forward(observed.values)[:, varies]
+    values = scale.forward(cells.observed_values)[:, varies]
     gaps = cells.gaps[:, varies]
     plan = plan_series(
         values, gaps, cells.order.continued, cells.order.causal, settings.options.seed

@@ -26,7 +26,7 @@ class Submission(NamedTuple):
 
     Attributes:
         bounds: The least and the greatest answer in each column, of shape (2, columns).
-        weights: Each cell's precision, which is 0 in the gaps and makes any other cell one.
+        weights: Each cell's precision. It is 0 in the gaps, and a 0 elsewhere makes a gap.
     """
 
     table: Table
@@ -107,10 +107,11 @@ class Intake:
         limits = submission.limits
         if limits is not None and limits.is_low.any() and not (self.limits and self.limits.are_low):
             raise ValueError(_NO_SOFT_LIMIT)
-        if limits is None and self.limits is not None:
-            submission = submission._replace(limits=self.limits.recall(values))
         if submission.weights is None and self.weights is not None:
             submission = submission._replace(weights=self.weights.recall(values))
+        if limits is None and self.limits is not None:
+            gaps = submission.to_cells().gaps
+            submission = submission._replace(limits=self.limits.recall(values, gaps))
         return submission
 
     def check_shapes(self, columns: int, all_columns: int) -> None:

@@ -1,7 +1,6 @@
 """The default fit to a table's numbers: a learned stack, its rules and its calibration."""
 
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from ..kernels.threads import serial_blas
 from ..losses import SQUARED, Likelihood, Logistic, Loss
 from ..models.linked import Link
 from ..rules.bounds import Bounds
-from ..rules.finding_sums import find_sums
 from ..rules.floors import Floors
 from ..rules.reach import Reach
 from ..rules.rule import Rule
@@ -28,7 +26,7 @@ from ..tables.amounts import Amounts
 from ..tables.cells import Cells
 from .columns import ColumnSummary
 from .estimate import estimate_low_rank
-from .fitting import FitSettings, NumberFit, ScreenedFit, fit_screened
+from .fitting import FitSettings, NumberFit, ScreenedFit, find_table_sums, fit_screened
 from .number_model import NumberModel, variance_components
 from .screening.contamination import looks_contaminated
 from .table_model import TableModel
@@ -51,7 +49,7 @@ def learn_numbers(
     cells: Cells, settings: FitSettings, folds: GivenFolds | None = None
 ) -> LearnedFit:
     """Learn from all the `cells`. Any `folds` are runs in time, which take the place of its own."""
-    columns = ColumnSummary.of(cells.values)
+    columns = ColumnSummary.of(cells.values, cells.drawn)
     varies = columns.varies
     amounts = Amounts.of(cells.values, list(settings.declared))
     reach = Reach.find(cells.values, columns.counts)
@@ -77,10 +75,7 @@ def learn_numbers(
         )
         weights = training.weights
         del training  # It is as large as the table.
-        observed = cells if cells.drawn is None else cells.hide(cells.drawn)
-        sums = find_sums(
-            observed.values, columns.scales, partial(_fill_roughly, learned, columns, cells)
-        )
+        sums = find_table_sums(learned.model, columns, cells)
         kinds = amounts.settled(columns.spread_over_all(np.isfinite(learned.origins)) > 0)
         rules: list[Rule] = [
             Floors.of_kinds(kinds, columns.least),
@@ -144,17 +139,6 @@ def _drop_equal_weights(cells: Cells, linked: LinkedColumns | None) -> Cells:
     return replace(cells, weights=None) if np.allclose(weights, 1, rtol=1e-12, atol=0) else cells
 
 
-def _fill_roughly(
-    learned: LearnedModel, columns: ColumnSummary, cells: Cells, rows: Integers
-) -> Floats:
-    """Return some `rows` with the model's means in their gaps, before any rule."""
-    some = cells.take(rows)
-    if not some.gaps.any():
-        return some.values
-    means = learned.model.moments(columns.standardise(some), with_variance=False)[0]
-    return np.where(some.gaps, columns.inverse(columns.spread_over_all(means)), some.values)
-
-
 def _settle_loss(
     learned: LearnedModel,
     linked: LinkedColumns | None,
@@ -195,6 +179,6 @@ def _calibrate(learned: LearnedModel, columns: ColumnSummary, sums: Sums | None)
     held_out = replace(learned.held_out, actual=stretched).take(is_free)
     components, cols = components[is_free], cols[is_free]
     # Columns that stand in for another must not each explain their errors by their own scale.
-    by_column = None if folds.are_in_own_units else cols
+    by_column = None if folds.is_panel else cols
     calibration = Calibration.fit(held_out, components, 1.0, by_column, folds.cells.width, True)
     return calibration.tested_on(components[:, 0], cols)

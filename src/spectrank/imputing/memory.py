@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import Floats
+from ..checks import Floats, Mask
 from ..operators.entries import stirred
 from ..selection.weights import WeightUnits
 from ..storage.records import stored
@@ -133,21 +133,21 @@ class KeptLimits:
     notes: CellNotes | None
 
     @classmethod
-    def of(cls, values: Floats, limits: GapLimits) -> "KeptLimits":
-        """Keep the `limits` that came with a table of `values`."""
+    def of(cls, values: Floats, gaps: Mask, limits: GapLimits) -> "KeptLimits":
+        """Keep the `limits` that came with the `gaps` in a table of `values`."""
         by_column = np.repeat([[-np.inf], [np.inf]], values.shape[1], axis=1)
         by_column = by_column if limits.by_column is None else limits.by_column
         kept = cls(by_column, bool(limits.is_low.any()), None)
-        if np.array_equal(kept.recall(values).ends, limits.ends):
+        if np.array_equal(kept.recall(values, gaps).ends, limits.ends):
             return kept
         return cls(by_column, kept.are_low, CellNotes.of(values, np.hstack(list(limits.ends))))
 
-    def recall(self, values: Floats) -> GapLimits:
-        """Return the limits of the gaps among some `values`."""
+    def recall(self, values: Floats, gaps: Mask) -> GapLimits:
+        """Return the limits of the `gaps` in a table of `values`."""
         ends = self.by_column[:, None]
         if self.notes is not None:
             ends = np.array(np.split(self.notes.recall(values, self.by_column.ravel()), 2, axis=1))
-        return GapLimits.at_gaps(ends, self.are_low, np.isnan(values))
+        return GapLimits.at_gaps(ends, self.are_low, gaps)
 
     def check_shapes(self, columns: int) -> None:
         expect(self, by_column=(2, columns))

@@ -38,7 +38,7 @@ class NumberModel:
     Attributes:
         kinds: Each numeric column's kind.
         calibration: The map from the model's variances to the widths of intervals.
-        origins: Where each varying column is 0 if it is modelled as an amount, and else NaN.
+        origins: The standardised origin of each varying column's log scale, or NaN if it has none.
         loss: What it was fitted under.
         is_discrete: Whether each column follows that loss as its likelihood.
         rules: What each column obeys by itself, in the order in which they apply.
@@ -54,12 +54,12 @@ class NumberModel:
     rules: Sequence[Rule]
 
     @property
-    def is_amount(self) -> Mask:
+    def is_positive(self) -> Mask:
         """This marks the columns that are always above 0."""
         return Floors.of_kinds(self.kinds, self.columns.least).floors > 0
 
     def predict(self, cells: Cells, with_spread: bool = False) -> Predictive:
-        """Return the distribution of the gaps. It is quicker `with_spread` if that will be used."""
+        """Return the distribution of the gaps. Asking `with_spread` only saves time later."""
         columns = self.columns
         cut_off = columns.find_cut_off(cells.gaps, self.model.informed_rows(cells))
         moments = self.model.moments(columns.standardise(cells), with_spread)
@@ -89,28 +89,34 @@ class NumberModel:
         count = int(columns.varies.sum())
         skews = columns.spread_over_all(np.broadcast_to(self.calibration.skews, count))
         origins = columns.spread_over_all(np.broadcast_to(self.origins, count), np.nan)
-        gaps: Predictive = Calibrated(
+        predictive: Predictive = Calibrated(
             columns.inverse(means),
             half_widths,
             np.where(cut_off, 0, skews) if cut_off.any() else skews,
             columns.inverse(np.where(cut_off, np.nan, origins) if cut_off.any() else origins),
         )
         if isinstance(self.loss, Likelihood):
-            gaps = self._discretise(gaps, self.loss, cells.gaps & self.is_discrete)
+            predictive = self._discretise(predictive, self.loss, cells.gaps & self.is_discrete)
         for rule in self.rules:
-            gaps = rule.impose(gaps, cells)
-        return gaps
+            predictive = rule.impose(predictive, cells)
+        return predictive
 
-    def _discretise(self, gaps: Predictive, likelihood: Likelihood, cells: Mask) -> Predictive:
+    def _discretise(
+        self, predictive: Predictive, likelihood: Likelihood, cells: Mask
+    ) -> Predictive:
         counts = self.columns.counts * self.is_discrete
         overall = float(np.average(self.columns.means, weights=counts))
-        inside = bring_inside(likelihood, gaps.mean, overall, int(counts.sum()))
-        means = np.where(cells, inside, gaps.mean)
-        return Discrete(means, gaps.move(means), likelihood, cells)
+        inside = bring_inside(likelihood, predictive.mean, overall, int(counts.sum()))
+        means = np.where(cells, inside, predictive.mean)
+        return Discrete(means, predictive.move(means), likelihood, cells)
 
     def values_at(self, means: Floats, deviations: Floats, scores: Floats, gaps: Mask) -> Floats:
         """Return the values at standard `scores`. Discrete `gaps` take values that can occur."""
         values = means + deviations * scores
+        # A flag's errors are mostly tiny, so its intervals say nothing of how often it is raised.
+        flags = self.columns.is_flag
+        least = self.columns.least[flags]
+        values[:, flags] = least + (ndtr(scores[:, flags]) > 1 - (means[:, flags] - least))
         if isinstance(self.loss, Likelihood):
             at = gaps & self.is_discrete
             values[at] = discrete_quantiles(

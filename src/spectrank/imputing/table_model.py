@@ -83,24 +83,24 @@ class TableModel:
 
     def predict(self, cells: Cells, with_spread: bool = False) -> Predictive:
         """Return the distribution of the numeric gaps, as `NumberModel.predict` does."""
-        gaps = self.predict_each(cells, with_spread or bool(self.sums))
+        predictive = self.predict_each(cells, with_spread or bool(self.sums))
         for rule in self.rules:
-            gaps = rule.impose(gaps, self.narrow(cells))
-        return gaps
+            predictive = rule.impose(predictive, self.narrow(cells))
+        return predictive
 
     def predict_each(self, cells: Cells, with_spread: bool = False) -> Predictive:
         """Return that distribution before the rules that tie cells together."""
         if cells.limits is None:
             return self.numbers.predict(cells, with_spread)
         known, binding, slack = self._apply_limits(cells)
-        gaps = self.numbers.predict(known, with_spread)
+        predictive = self.numbers.predict(known, with_spread)
         if slack.cells.any():  # Their rows may have learned more since they were truncated.
-            shifted = gaps.mean.copy()
+            shifted = predictive.mean.copy()
             shifted[slack.cells] += slack.means - slack.uncut_means
-            gaps = Adjusted(np.clip(shifted, *self.narrow(cells).bounds), gaps)
+            predictive = Adjusted(np.clip(shifted, *self.narrow(cells).bounds), predictive)
         for limited in binding:
-            gaps = Truncated.of(gaps, limited)
-        return gaps
+            predictive = Truncated.of(predictive, limited)
+        return predictive
 
     def narrow(self, cells: Cells) -> Cells:
         """Return the cells with the bounds that the columns' own rules put on them too."""
@@ -109,9 +109,11 @@ class TableModel:
         return cells
 
     def _apply_limits(self, cells: Cells) -> tuple[Cells, list[TruncatedCells], TruncatedCells]:
-        """Return the cells with a stand-in for each gap whose limits bind, and those gaps.
+        """Truncate the limited gaps.
 
-        Last come the gaps whose limits cut off only a little of a tail.
+        Returns:
+            The cells with a stand-in value at each gap whose limits bind, the distributions of
+            those gaps, and those of the gaps whose limits cut off only a little of a tail.
         """
         assert cells.limits is not None
         known = cells
@@ -121,11 +123,11 @@ class TableModel:
             known = known.reveal(binding[0].cells, binding[0].centres)
         limited = cells.limits.cells & known.gaps
         free = self.numbers.predict(replace(known, bounds=open_bounds()), with_spread=True)
-        is_amount = self.numbers.is_amount
-        cut = TruncatedCells.match(free, limited, is_amount, cells.limits.ends)
+        is_positive = self.numbers.is_positive
+        cut = TruncatedCells.match(free, limited, is_positive, cells.limits.ends)
         binds = cut.masses < _BINDING
         bounds = self.narrow(cells).bounds
-        binding.append(TruncatedCells.match(free, cut.select(binds).cells, is_amount, bounds))
+        binding.append(TruncatedCells.match(free, cut.select(binds).cells, is_positive, bounds))
         return known.reveal(binding[-1].cells, binding[-1].centres), binding, cut.select(~binds)
 
     def standardise(self, cells: Cells) -> Cells:

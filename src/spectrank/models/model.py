@@ -25,7 +25,8 @@ class Model(ABC):
     def moments(self, cells: Cells, with_variance: bool = True) -> Floats:
         """Return each gap's mean and, at least if asked, its variance, along a first axis.
 
-        Further quantities may follow, with which the variance of its errors may also grow.
+        The shape is (1 or 2, rows, columns). A model that is never wrapped may add further layers,
+        with which the variance of its errors may also grow. Calibration weighs them.
         """
 
     @abstractmethod

@@ -42,7 +42,7 @@ def guard_moments(moments: Floats, guard: Floats, origins: Floats | float) -> Fl
     guard_means, guard_variances = guard
     with np.errstate(divide="ignore", invalid="ignore"):
         trust = np.where(means > origins, np.fmin(_VAGUER * guard_variances / variances, 1), 0)
-    trust = np.where(np.isnan(origins), 1, trust)
+    trust = np.where(np.isnan(origins), 1, trust)  # It is 0 for a mean that is no amount at all.
     variances = np.where(trust > 0, trust * variances, guard_variances)
     return np.stack([guard_means + trust * (means - guard_means), variances])
 
@@ -102,7 +102,7 @@ class Stack(Model):
         weights: Each member's weight in each column, of shape (members, columns or 1).
             What they leave of 1 goes to the column means.
         guard: A model on a log scale, which keeps the small amounts of the others plausible.
-        origins: Where each column that it guards is 0, and NaN for the others.
+        origins: The standardised origin of each column that it guards, and NaN for the others.
     """
 
     members: list[Model]

@@ -47,7 +47,11 @@ def cells_of(
     table, fitted = model.read_table(data), model.fitted_
     index = nw.maybe_get_index(table.source) if isinstance(table.source, nw.DataFrame) else None
     rows = range(len(table.numbers)) if index is None else index
-    limits = fitted.intake.limits.recall(table.numbers) if fitted.intake.limits else None
+    limits = (
+        fitted.intake.limits.recall(table.numbers, np.isnan(table.numbers))
+        if fitted.intake.limits
+        else None
+    )
     if features.get("limits") is not None:
         limits = GapLimits.read(features["limits"], table)
     given = declared_kinds(model.kinds, table.all_names)

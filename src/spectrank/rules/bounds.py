@@ -15,8 +15,8 @@ from .rule import Rule
 class Bounds(Rule):
     """The bounds that the cells come with. Draws beyond them are drawn again, as under any rule."""
 
-    def impose(self, gaps: Predictive, cells: Cells) -> Predictive:
-        return gaps.clip(cells.bounds) if np.isfinite(cells.bounds).any() else gaps
+    def impose(self, predictive: Predictive, cells: Cells) -> Predictive:
+        return predictive.clip(cells.bounds) if np.isfinite(cells.bounds).any() else predictive
 
     def check_shapes(self, columns: int) -> None:
         """It holds no array."""

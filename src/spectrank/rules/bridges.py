@@ -29,9 +29,9 @@ class Bridges(Rule):
     centres: Floats
     spans_all: bool
 
-    def impose(self, gaps: Predictive, cells: Cells) -> Predictive:
+    def impose(self, predictive: Predictive, cells: Cells) -> Predictive:
         if (order := cells.order) is None or order.events is None:
-            return gaps
+            return predictive
         is_event = ~np.isnan(order.events) & (cells.gaps | self.spans_all)
         heights = np.where(is_event, order.events, cells.values) - self.centres
         timeline = order.timeline
@@ -39,13 +39,17 @@ class Bridges(Rule):
         found = _bridge_events(*grids, timeline.ages, order.causal)
         means, deviations = (timeline.tabled(x, np.full(heights.shape, np.nan)) for x in found)
         means = np.clip(self.centres + means, *cells.bounds)
-        return _Bridged(np.where(np.isnan(means), gaps.mean, means), gaps, deviations, cells.bounds)
+        return _Bridged(
+            np.where(np.isnan(means), predictive.mean, means), predictive, deviations, cells.bounds
+        )
 
-    def mend(self, draws: Floats, gaps: Predictive, cells: Cells) -> Floats:
+    def mend(self, draws: Floats, predictive: Predictive, cells: Cells) -> Floats:
         """Give each bridged gap the standard score that it had."""
-        if not isinstance(bridged := self.impose(gaps, cells), _Bridged):
+        if not isinstance(bridged := self.impose(predictive, cells), _Bridged):
             return draws
-        scores = (draws - gaps.mean) / np.where(gaps.deviation > 0, gaps.deviation, np.inf)
+        scores = (draws - predictive.mean) / np.where(
+            predictive.deviation > 0, predictive.deviation, np.inf
+        )
         return bridged.at_scores(scores, draws)
 
     def check_shapes(self, columns: int) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..checks import Floats, Integers
+from .scale_ends import ScaleEnds
 from .sums import Sums
 
 _MOST_ROWS, _MOST_COLUMNS = 1000, 300
@@ -44,9 +45,12 @@ def find_sums(values: Floats, scales: Floats, fill: Callable[[Integers], Floats]
     signs, totals, tolerances = map(np.array, zip(*sums, strict=True))
     used = signs.any(axis=0)
     columns = order[used]
-    floors = np.where(np.nanmin(values[:, columns], axis=0) >= 0, 0, -np.inf)
+    floors, ceilings = ScaleEnds.find(values[:, columns]).ends
+    floors = np.maximum(floors, np.where(np.nanmin(values[:, columns], axis=0) >= 0, 0, -np.inf))
     is_whole = np.nansum(values[:, columns] % 1, axis=0) == 0
-    return Sums(columns, signs[:, used], totals, tolerances, scales[columns], floors, is_whole)
+    return Sums(
+        columns, signs[:, used], totals, tolerances, scales[columns], floors, ceilings, is_whole
+    )
 
 
 def _search(known: Floats, filled: Floats, scales: Floats) -> list[_Sum]:

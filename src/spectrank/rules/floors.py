@@ -55,17 +55,19 @@ class Floors(Rule):
     def narrow(self, cells: Cells) -> Cells:
         return cells.narrow(self._ends(cells))
 
-    def impose(self, gaps: Predictive, cells: Cells) -> Predictive:
+    def impose(self, predictive: Predictive, cells: Cells) -> Predictive:
         ends = self._ends(cells)
         # An amount that the model takes for nothing is small, but hardly as small as its floor.
-        return gaps.move(np.where(gaps.mean < ends[0], self.least / 2, gaps.mean)).clip(ends)
+        return predictive.move(
+            np.where(predictive.mean < ends[0], self.least / 2, predictive.mean)
+        ).clip(ends)
 
-    def narrow_draws(self, gaps: Predictive, cells: Cells) -> Cells:
+    def narrow_draws(self, predictive: Predictive, cells: Cells) -> Cells:
         """A floor above 0 is no value that occurs, so a draw that falls to it is drawn again."""
         ends = self._ends(cells)
         return cells.narrow(np.stack([np.where(ends[0] > 0, ends[0], -np.inf), ends[1]]))
 
-    def mend(self, draws: Floats, gaps: Predictive, cells: Cells) -> Floats:
+    def mend(self, draws: Floats, predictive: Predictive, cells: Cells) -> Floats:
         return np.where((self._ends(cells)[0] == 0) & (draws < 0), 0.0, draws)
 
     def check_shapes(self, columns: int) -> None:

@@ -53,25 +53,25 @@ class Reach(Rule):
         """These are infinite for the columns that show no range."""
         return np.where(self.ends[0] < self.ends[1], self.ends[1] - self.ends[0], np.inf)
 
-    def impose(self, gaps: Predictive, cells: Cells) -> Predictive:
+    def impose(self, predictive: Predictive, cells: Cells) -> Predictive:
         low, high = np.nan_to_num(self.ends) + np.outer([-1, 1], self._ranges)
-        is_far = ((gaps.mean < low) | (gaps.mean > high)) & cells.gaps
+        is_far = ((predictive.mean < low) | (predictive.mean > high)) & cells.gaps
         if not is_far.any():
-            return gaps
-        near = np.clip(np.clip(gaps.mean, low, high), *cells.bounds)
-        least, greatest = gaps.interval(_SURE)
+            return predictive
+        near = np.clip(np.clip(predictive.mean, low, high), *cells.bounds)
+        least, greatest = predictive.interval(_SURE)
         is_held = (
             is_far & rows_within(self.fences, cells.values) & (least < near) & (near < greatest)
         )
-        return Adjusted(np.where(is_held, near, gaps.mean), gaps)
+        return Adjusted(np.where(is_held, near, predictive.mean), predictive)
 
-    def narrow_draws(self, gaps: Predictive, cells: Cells) -> Cells:
-        """A Student tail goes on without end, which the tail of a measurement does not.
+    def narrow_draws(self, predictive: Predictive, cells: Cells) -> Cells:
+        """Bound the draws at a range beyond their column and their fill, or more if that is far.
 
-        So draws stay within a range of their column and their fill, or more if that fill is far.
+        A Student tail goes on without end, which the tail of a measurement does not.
         """
-        low = np.fmin(self.ends[0], gaps.mean)
-        high = np.fmax(self.ends[1], gaps.mean)
+        low = np.fmin(self.ends[0], predictive.mean)
+        high = np.fmax(self.ends[1], predictive.mean)
         margins = self._ranges * (1 + _FEW / np.maximum(self.counts, 1))
         margins = np.maximum(margins, high - low - self._ranges)
         return cells.narrow(np.stack([low - margins, high + margins]))

@@ -20,15 +20,15 @@ class Rule(ABC):
         return cells
 
     @abstractmethod
-    def impose(self, gaps: Predictive, cells: Cells) -> Predictive:
+    def impose(self, predictive: Predictive, cells: Cells) -> Predictive:
         """Return the distribution of the gaps, given that they obey the rule."""
 
-    def narrow_draws(self, gaps: Predictive, cells: Cells) -> Cells:
+    def narrow_draws(self, predictive: Predictive, cells: Cells) -> Cells:
         """Return the cells with the bounds beyond which a row is drawn again."""
         return cells
 
-    def mend(self, draws: Floats, gaps: Predictive, cells: Cells) -> Floats:
-        """Return a table of `draws` from `gaps`, moved as little as it takes to obey the rule."""
+    def mend(self, draws: Floats, predictive: Predictive, cells: Cells) -> Floats:
+        """Return a table of `draws`, moved as little as it takes to obey the rule."""
         return draws
 
     @abstractmethod

@@ -40,10 +40,10 @@ class ScaleEnds(Rule):
         holds = rows_within(self.ends, cells.values)
         return np.where(holds, self.ends[:, None], np.reshape([-np.inf, np.inf], (2, 1, 1)))
 
-    def impose(self, gaps: Predictive, cells: Cells) -> Predictive:
-        return gaps.clip(self._ends(cells))
+    def impose(self, predictive: Predictive, cells: Cells) -> Predictive:
+        return predictive.clip(self._ends(cells))
 
-    def mend(self, draws: Floats, gaps: Predictive, cells: Cells) -> Floats:
+    def mend(self, draws: Floats, predictive: Predictive, cells: Cells) -> Floats:
         return np.clip(draws, *self._ends(cells))
 
     def check_shapes(self, columns: int) -> None:

@@ -21,7 +21,7 @@ Rounding = Callable[[int, Integers, Floats], Floats]
 """This takes a column's position, some rows and their values, and returns those rounded."""
 
 
-@stored("sums", "columns signs totals tolerances scales floors is_whole")
+@stored("sums", "columns signs totals tolerances scales floors ceilings is_whole")
 @dataclass(frozen=True, eq=False)
 class Sums(Rule):
     """Sums of each row: `values[:, columns] @ signs.T` is `totals`, within `tolerances`.
@@ -30,7 +30,8 @@ class Sums(Rule):
         columns: The positions of the columns that are in any sum, smallest first.
         signs: 1, -1 or 0, of shape (sums, columns).
         scales: Those columns' standard deviations.
-        floors: 0 for one that has had no negative value, or else minus infinity.
+        floors, ceilings: What each keeps within while the others can make up for it: 0 if it has
+            had no negative value, the ends of its scale, or else infinities.
         is_whole: Whether it has had only whole numbers.
     """
 
@@ -40,21 +41,24 @@ class Sums(Rule):
     tolerances: Floats
     scales: Floats
     floors: Floats
+    ceilings: Floats
     is_whole: Mask
 
-    def impose(self, gaps: Predictive, cells: Cells) -> Predictive:
+    def impose(self, predictive: Predictive, cells: Cells) -> Predictive:
         if not cells.gaps[:, self.columns].any():
-            return gaps
-        mean = self.balance(np.where(cells.gaps, gaps.mean, cells.values), cells, gaps.deviation)
-        return _Balanced(mean, gaps, self, cells)
+            return predictive
+        mean = self.balance(
+            np.where(cells.gaps, predictive.mean, cells.values), cells, predictive.deviation
+        )
+        return _Balanced(mean, predictive, self, cells)
 
-    def mend(self, draws: Floats, gaps: Predictive, cells: Cells) -> Floats:
+    def mend(self, draws: Floats, predictive: Predictive, cells: Cells) -> Floats:
         whole = self.columns[self.is_whole]
 
         def round_whole(column: int, _: Integers, values: Floats) -> Floats:
             return np.rint(values) + 0.0 if column in whole else values
 
-        return self.balance(draws, cells, gaps.deviation, round_whole if len(whole) else None)
+        return self.balance(draws, cells, predictive.deviation, round_whole if len(whole) else None)
 
     def balance(
         self,
@@ -73,13 +77,14 @@ class Sums(Rule):
             at: Any = np.ix_(rows, self.columns)
             low, high = (np.broadcast_to(end, gaps.shape)[at] for end in cells.bounds)
             floors = np.clip(self.floors, low, high)
+            ceilings = np.clip(self.ceilings, low, high)
             variances = _variances(gaps[at], self.scales if deviations is None else deviations[at])
-            moved = self._project_within(values[at], variances, floors, high)
+            moved = self._project_within(values[at], variances, floors, ceilings)
             for k, column in enumerate(self.columns.tolist()):
                 if rounding and len(free := np.flatnonzero(variances[:, k])):
                     moved[free, k] = rounding(column, rows[free], moved[free, k])
                     variances[free, k] = 0
-                    rest = moved[free], variances[free], floors[free], high[free]
+                    rest = moved[free], variances[free], floors[free], ceilings[free]
                     moved[free] = self._project_within(*rest)
             # A part that rounding alone puts below 0 is 0.
             is_nothing = (moved < floors) & (moved >= floors - self.tolerances.max())
@@ -119,6 +124,7 @@ class Sums(Rule):
                 break
             values = np.where(outside, np.clip(values, low, high), values)
             free = free * ~outside
+        # If every gap has been held, the sums prevail.
         return values if free is variances else self._project(values, variances)
 
     def rounding_errors(self, gaps: Mask) -> Floats:
@@ -151,7 +157,7 @@ class Sums(Rule):
         expect_positions(self, "columns", columns)
         each = (len(self.columns),)
         expect(self, signs=(len(self.totals), *each), tolerances=(len(self.totals),))
-        expect(self, scales=each, floors=each, is_whole=each)
+        expect(self, scales=each, floors=each, ceilings=each, is_whole=each)
 
 
 def _variances(gaps: Mask, deviations: Floats) -> Floats:
@@ -176,5 +182,6 @@ class _Balanced(Adjusted):
         at = self.sums.columns
         low, high = np.broadcast_to(self.cells.bounds, ends.shape)[..., at]
         low = np.minimum(np.clip(self.sums.floors, low, high), self.mean[:, at])
+        high = np.maximum(np.clip(self.sums.ceilings, low, high), self.mean[:, at])
         ends[..., at] = np.clip(moved[..., at], low, high)
         return ends

@@ -190,6 +190,6 @@ def in_company(extremes: Numbers, counts: Numbers) -> Numbers:
     return (extremes >= 2) & (extremes >= _COMPANY * counts)
 
 
-def is_unexplained(values: Floats, expected: Floats, medians: Floats | float) -> Numbers:
+def is_unexplained(values: Floats, expected: Floats, centres: Floats | float) -> Numbers:
     """Say of extreme values whether a fit without them still comes less than a quarter as far."""
-    return np.abs(values - expected) > 0.75 * np.abs(values - medians)
+    return np.abs(values - expected) > 0.75 * np.abs(values - centres)

@@ -102,7 +102,8 @@ def _table_model(old: Record) -> Record:
     rules = []
     if sums := field("relations"):
         is_whole = numbers["columns"]["whole"][sums["columns"]]
-        rules.append(_record("sums", is_whole=is_whole, **sums.fields))
+        ceilings = np.full(len(is_whole), np.inf)
+        rules.append(_record("sums", ceilings=ceilings, is_whole=is_whole, **sums.fields))
     none = _record("categories", positions=np.empty(0, int), kinds=[], classifiers=[])
     categories = field("categories", none)
     levels = None

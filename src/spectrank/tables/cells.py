@@ -53,7 +53,8 @@ class Cells:
     """Some rows of a table, with all that is known of their cells.
 
     Attributes:
-        values: The numbers, of shape (rows, columns), with NaN in the gaps.
+        values: The numbers, of shape (rows, columns), with NaN in the gaps. They are in the
+            caller's units, or on their way to a model in the units and the columns that it sees.
         codes: The levels of the `categories`, of shape (rows, categories), negative in the gaps.
         bounds: The least and the greatest answer for each gap. It broadcasts to (2, rows, columns).
         limits: What was measured of some gaps, which also says something of the rest of their rows.
@@ -95,6 +96,11 @@ class Cells:
         return np.isnan(self.values)
 
     @property
+    def observed_values(self) -> Floats:
+        """These are the values without any that were drawn."""
+        return self.values if self.drawn is None else np.where(self.drawn, np.nan, self.values)
+
+    @property
     def precise_values(self) -> Floats:
         """These are the values for a model that cannot weigh a cell: the vague ones are gaps."""
         if self.weights is None:
@@ -107,7 +113,7 @@ class Cells:
         return np.bincount(codes[codes >= 0], minlength=len(self.categories[category].levels))
 
     def take(self, rows: Any) -> "Cells":
-        """Return some rows, each on its own."""
+        """Return some rows, each on its own: without their `order`, or the gaps `asked` about."""
         return Cells(
             self.values[rows],
             self.codes[rows],

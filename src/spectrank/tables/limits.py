@@ -37,11 +37,11 @@ class GapLimits:
         return cls(np.where(gaps, ends, _OPEN), gaps & are_low, by_column)
 
     @classmethod
-    def read(cls, limits: Any, table: Table) -> "GapLimits":
-        """Check a caller's `limits`. Those at observed cells are passed over."""
+    def read(cls, limits: Any, table: Table, weights: Floats | None = None) -> "GapLimits":
+        """Check a caller's `limits`. Those at observed cells count only if their weight is 0."""
         if isinstance(limits, GapLimits):
             return limits
-        gaps = np.isnan(table.numbers)
+        gaps = np.isnan(table.numbers) if weights is None else weights == 0
         if isinstance(limits, str) and limits == "low":
             return cls.at_gaps(_OPEN, True, gaps)
         if isinstance(limits, np.ndarray) and limits.ndim == 3 and limits.shape[2] == 2:

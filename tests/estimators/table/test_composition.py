@@ -36,6 +36,23 @@ def test_a_category_predicts_under_any_loss(loss, seed):
     assert sr.LowRankImputer(loss=loss).fit_transform(birds).mass[100] == pytest.approx(500, abs=2)
 
 
+@pytest.mark.parametrize("loss", ["poisson", sr.Huber(1.0)], ids=str)
+def test_categories_and_sums_hold_under_a_likelihood_or_a_convex_loss(loss):
+    rng = np.random.default_rng(0)
+    nests = pd.DataFrame({"species": np.repeat(["wren", "crow"], 75)})
+    nests["twigs"] = rng.poisson(np.repeat([10, 500], 75)) * 1.0
+    nests = nests.assign(hatched=rng.poisson(3, 150) * 1.0, lost=rng.poisson(2, 150))
+    nests["eggs"] = nests.hatched + nests.lost
+    gappy = nests.copy()
+    gappy.loc[100, "twigs"] = gappy.loc[7, "hatched"] = nan
+    imputer = sr.LowRankImputer(loss=loss)
+    filled = imputer.fit_transform(gappy)
+    assert filled.twigs[100] == pytest.approx(500, rel=0.08)
+    assert filled.hatched[7] == pytest.approx(nests.hatched[7])
+    assert imputer.loss_ == (sr.Poisson() if loss == "poisson" else loss)
+    assert imputer.result_.estimate.shape == (150, 4)
+
+
 def test_a_limit_moves_a_fill_away_from_itself():
     imputer, row = sr.LowRankImputer().fit(metals()), [[nan, 1.3, 1.4]]
     free = imputer.transform(row)[0, 0]
@@ -175,3 +192,39 @@ def test_a_saved_model_does_not_grow_with_its_rows(penalty, tmp_path):
     for twin in sr.load(tmp_path / "model"), pickle.loads(pickle.dumps(imputer)):
         assert (len(twin.result_.estimate.U), twin.rank_) == (0, imputer.rank_)
         assert_allclose(twin.transform([[9, nan, 31]]), imputer.transform([[9, nan, 31]]))
+
+
+def test_a_rare_flag_is_drawn_at_its_rate_for_a_few_rows():
+    rng = np.random.default_rng(0)
+    table = np.column_stack([metals(1000), rng.random(1000) < 0.05])
+    rows = np.column_stack([metals(50, 1), np.full(50, nan)])
+    draws = sr.LowRankImputer().fit(table).sample(rows, 40)[..., 3]
+    assert set(draws.ravel()) == {0, 1}
+    assert draws.mean() == pytest.approx(table[:, 3].mean(), abs=0.015)
+
+
+def test_the_items_of_a_total_stay_on_their_scale():
+    items = np.random.default_rng(0).integers(1, 6, (300, 3))
+    table = np.column_stack([items, items.sum(axis=1)]).astype(float)
+    table[items.sum(axis=1) % 7 == 0, :2] = nan
+    imputer = sr.LowRankImputer().fit(table)
+    answers = np.array([imputer.transform(table), *imputer.sample(table, 5)])
+    assert_allclose(answers[..., :3].sum(axis=2), answers[..., 3])
+    assert_allclose([answers[..., :3].min(), answers[..., :3].max()], [1, 5])
+
+
+def test_a_cell_with_no_weight_keeps_to_its_limits():
+    table, weights = metals(60), np.ones((60, 3))
+    weights[0, 0] = 0
+    imputer = sr.LowRankImputer()
+    filled = imputer.fit_transform(table, cell_weight=weights, limits=(12, 13))
+    assert 12 < filled[0, 0] < 13
+    assert_array_equal(imputer.transform(table), filled)
+
+
+def test_whether_censored_draws_are_whole_is_settled_by_the_fit():
+    whole = 10 * metals()
+    for values in whole, whole.round():
+        imputer = sr.LowRankImputer().fit(np.where(values < 6, nan, values), limits=(None, 6))
+        draws = imputer.sample([[nan, 9, 8], [11, 7, 9]], 6)[:, 0, 0]
+        assert (draws % 1 == 0).all() == (values is not whole)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, Self
 
@@ -80,7 +81,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
     def transform_interval(
         self, X: Any, level: float = 0.9, *, cell_weight: Any = None, limits: Any = None
     ) -> tuple[Any, Any]:
-        """Return two tables, between which a gap's true value lies with probability `level`.
+        """Return two tables, between which a gap's value lies with a probability near `level`.
 
         An observed cell has its own value in both. A gap in an unordered category has its likeliest
         level in both if that is so probable, and otherwise stays.
@@ -89,9 +90,11 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         reading = self._read(X, cell_weight, limits)
         model = self.fitted_.model
         values = model.intervals(reading.cells, level)
-        levels = self._level_model
+        level_model = self._level_model
         codes = (
-            levels.intervals(model.standardise(reading.cells), level) if levels else (None, None)
+            level_model.intervals(model.standardise(reading.cells), level)
+            if level_model
+            else (None, None)
         )
         return reading.rebuild(values[0], codes[0]), reading.rebuild(values[1], codes[1])
 
@@ -138,6 +141,10 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         An array gives one of shape (n, rows, columns), and a frame gives a list of frames. The
         seed is the estimator's, unless `random_state` is given, so a second call repeats the draws.
         For an analysis, pass all its rows at once, and combine the results with `pool`.
+
+        The fills' model is shrunk to predict well, which would weaken an analysis's effects. So if
+        `X` has an eighth of the fit's values or more, a barely shrunk mixture is refitted to it for
+        each imputation. Fewer rows, or too wide a table, are drawn around the fitted model.
         """
         tables = list(self.iter_samples(X, n, random_state, cell_weight=cell_weight, limits=limits))
         return np.stack(tables) if isinstance(tables[0], np.ndarray) else tables
@@ -161,13 +168,13 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
     @property
     def kinds_(self) -> dict[Any, str]:
         return {
-            name: kind.name for name, kind in zip(self._names, self.column_kinds(), strict=True)
+            name: kind.name for name, kind in zip(self._labels, self.column_kinds(), strict=True)
         }
 
     @property
     def levels_(self) -> dict[Any, list[Any]]:
         categories = self.fitted_.intake.categories_by_position
-        return {self._names[at]: list(kind.levels) for at, kind in categories.items()}
+        return {self._labels[at]: list(kind.levels) for at, kind in categories.items()}
 
     @property
     def relations_(self) -> list[str]:
@@ -251,18 +258,18 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         """Return where the rows lie in time, if that matters. A fit gives its `known` values."""
         return None
 
-    def _submit(self, table: Table, cell_weight: Any, limits: Any, is_new: bool) -> Submission:
+    def _submit(self, table: Table, cell_weight: Any, limits: Any, is_fitting: bool) -> Submission:
         """Check what the caller says of a table's cells."""
         weights = table.weights(cell_weight)
-        limits = None if limits is None else GapLimits.read(limits, table)
+        limits = None if limits is None else GapLimits.read(limits, table, weights)
         submission = Submission(table, self.numeric_bounds(), weights, limits)
-        known = submission.to_cells().values if is_new else None
+        known = submission.to_cells().values if is_fitting else None
         return submission._replace(order=self._order(table, known))
 
     def _read(self, X: Any, cell_weight: Any, limits: Any, warns: bool = True) -> Reading:
         """Return the cells of `X` that the fitted model may use, and warn of any fallbacks."""
         table = self.read_table(X)
-        return self._admit(self._submit(table, cell_weight, limits, is_new=False), warns)
+        return self._admit(self._submit(table, cell_weight, limits, is_fitting=False), warns)
 
     def _admit(self, submission: Submission, warns: bool = True) -> Reading:
         """Screen a table, and refuse values that the model cannot take."""
@@ -284,9 +291,9 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
     def _fill(self, reading: Reading, values: Floats | None = None) -> Any:
         """Return the caller's table with its gaps filled, using any `values` that are at hand."""
         model = self.fitted_.model
-        levels = self._level_model
+        level_model = self._level_model
         values = model.fill(reading.cells) if values is None else values
-        codes = levels.fill(model.standardise(reading.cells)) if levels else None
+        codes = level_model.fill(model.standardise(reading.cells)) if level_model else None
         return reading.rebuild(values, codes)
 
     def _fit(self, X: Any, cell_weight: Any, limits: Any) -> tuple[Reading, Floats | None]:
@@ -301,12 +308,14 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
             table = Table.read(self, X, reserved=self._reserved)
             settings = self._settings(table)
             self.columns_ = table.positions
-            submission = self._submit(table, cell_weight, limits, is_new=True)
+            submission = self._submit(table, cell_weight, limits, is_fitting=True)
             table.check_support(settings.loss or SQUARED, submission.to_cells().values)
             self.fitted_, fit = fit_table(submission, settings, self._fit_numbers)
+            self.result_ = fit.result
             if learns or not table.numbers.size:
                 self._record(LEARNED, self.max_rank, fit.result, fit.rmse)
             reading = self._admit(submission)
+        # The fit's own fills know nothing of the limits, or of the rules that tie cells together.
         return reading, None if fit.rules or reading.cells.limits else fit.filled
 
     def _settings(self, table: Table) -> FitSettings:
@@ -336,7 +345,9 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
             shrunk, held_out = self._fit_penalised(data, settings.options)
             return Solution(self.penalty_, self.result_, shrunk, held_out)
 
-        return fit_screened(cells, settings, lambda kept: fit_penalised(kept, settings, solve))
+        is_named = self._family() != "auto"
+        fit = partial(fit_penalised, settings=settings, solve=solve, is_named=is_named)
+        return fit_screened(cells, settings, fit)
 
     def _saved_attributes(self) -> dict[str, Any]:
         """Leave out the estimate's row factors, from which the fitted rows could be rebuilt."""

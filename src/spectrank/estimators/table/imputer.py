@@ -16,10 +16,16 @@ from .base import TableImputer
 class LowRankImputer(TableImputer):
     """Fills the gaps in an array or frame from a model of its standardised columns.
 
-    A gap is NaN, a null, or a masked cell. One that the data cannot determine gets its column's
-    mean, or in a wholly empty column the mean of the columns' means, with a `FallbackWarning`.
-    Observed cells come back untouched. Categories are filled too, and help to fill the numbers.
-    Each row is filled on its own.
+    By default that is a weighted average of mixtures and factor models, chosen on held-out cells.
+    It is of low rank only under a `penalty` or a `max_rank`. Each row is filled on its own, and
+    each cell with its own best answer: a number's mean, or a category's likeliest level. Fills
+    keep to the signs, the ends of scales and the exact sums that the fit saw. A column that is
+    declared a "number" may be negative all the same.
+
+    A gap is NaN, a null, a masked cell, or in a column of text a word such as "NA". One that the
+    data cannot determine gets its column's mean, or in a wholly empty column the mean of the
+    columns' means, with a `FallbackWarning`. Observed values come back as they were, with numbers
+    as floats. Ids, dates and free text pass through with their gaps.
 
     Args:
         penalty: "auto", to learn the columns' covariance; a family to tune on held-out cells
@@ -30,7 +36,8 @@ class LowRankImputer(TableImputer):
         random_state: Seeds the held-out split and the solver.
         loss: "auto" lets the values and held-out cells choose, and leaves out gross errors; under a
             named penalty it is squared error. "squared", "robust", "logistic", "poisson" or a
-            `Loss` forces one for every column. `Huber`'s `delta` is in standard deviations.
+            `Loss` forces one for every column. "robust" is squared error after a search for gross
+            errors. `Huber` is fitted under a tuned penalty, with `delta` in standard deviations.
         fill_categories: Whether a category's gaps get its likeliest level, or stay as they are.
         kinds: The kinds of some columns, by name or position, in place of what would be detected:
             "number", "positive", "count", "ordered", "category", "ignore", or a list of an ordered
@@ -43,8 +50,9 @@ class LowRankImputer(TableImputer):
 
     Attributes:
         result_: The solver's `Result` for the standardised numeric columns. `rank_`, `gap_`,
-            `converged_` and `n_iter_` come from it.
-        model_: What was chosen, in words.
+            `converged_` and `n_iter_` come from it. Under "auto" its estimate sums up the filled
+            table, and is not the source of the fills.
+        model_: What was chosen, in a sentence. `member_weights` has the details.
         penalty_: The penalty, or "learned".
         loss_: The loss.
         outliers_: The (row, column) positions of the cells that were left out as gross errors
@@ -52,6 +60,7 @@ class LowRankImputer(TableImputer):
             `outlier_expected_` the model's.
         max_rank_: Any limit on the rank.
         validation_rmse_: The held-out error in standard deviations, or None for too few cells.
+            Those cells also chose the model, so it is a little optimistic.
         kinds_: Each column's kind, by its name or else its position.
         levels_: Each category's levels, likewise.
         relations_: The exact sums that fills keep to, as equations.

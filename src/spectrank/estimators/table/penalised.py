@@ -8,10 +8,12 @@ import numpy as np
 
 from ...checks import Integers
 from ...imputing.columns import ColumnSummary
-from ...imputing.fitting import FitSettings, NumberFit
+from ...imputing.fitting import FitSettings, NumberFit, find_table_sums
 from ...imputing.number_model import NumberModel
+from ...kernels.linalg import svd
 from ...losses import SQUARED, Likelihood, Loss
 from ...lowrank import LowRank
+from ...models.categories.level_scores import LevelCoding
 from ...models.linked import Link, LinkedRidge
 from ...models.model import Model
 from ...models.row_ridge import RowRidge, count_components
@@ -23,6 +25,7 @@ from ...rules.floors import Floors
 from ...rules.rule import Rule
 from ...selection import NOTHING_HELD_OUT, Calibration, Fold, HeldOut, table_folds
 from ...selection.likelihoods import dispersion_under
+from ...selection.table.design import Design
 from ...solvers.options import FitOptions
 from ...spectra import MirrorMap, Penalty
 from ...tables.cells import Cells
@@ -51,44 +54,71 @@ class Solution(NamedTuple):
 Solve = Callable[[Measured], Solution]
 
 
-def fit_penalised(cells: Cells, settings: FitSettings, solve: Solve) -> NumberFit:
-    """Fit the standardised columns, or under a likelihood the values on the scale of its link."""
-    columns = ColumnSummary.of(cells.values)
+def fit_penalised(cells: Cells, settings: FitSettings, solve: Solve, is_named: bool) -> NumberFit:
+    """Fit the standardised columns, or under a likelihood the values on the scale of its link.
+
+    A penalty that `is_named` is the whole model, and sees the numbers alone. One that only serves a
+    loss such as Huber's has the help of the categories and the sums, as the default does.
+    """
+    columns = ColumnSummary.of(cells.values, cells.drawn)
     loss = settings.loss or SQUARED
-    if columns.varies.any():
-        cells = cells.hide(~cells.gaps & ~columns.varies)
+    kept = cells.hide(~cells.gaps & ~columns.varies) if columns.varies.any() else cells
     if isinstance(loss, Likelihood):
-        model, calibration, solution = _fit_on_link(cells, columns, loss, settings.options, solve)
+        model, calibration, solution = _fit_on_link(kept, columns, loss, settings.options, solve)
     else:
+        scaled = kept.with_values(columns.forward(kept.values))
+        coding = None if is_named else LevelCoding(scaled) or None
         model, calibration, solution = _fit_standardised(
-            cells, columns, loss, settings.options, solve
+            scaled, columns, Design(None, coding), loss, settings.options, solve
         )
+    sums = None if is_named else find_table_sums(model, columns, cells)
     kinds = [kind or Number() for kind in settings.declared]
     is_discrete = np.full(cells.width, isinstance(loss, Likelihood))
     rules: list[Rule] = [Floors.of_kinds(kinds, columns.least), Bounds()]
     rules = [rule for rule in rules if rule]
     numbers = NumberModel(columns, kinds, model, calibration, np.nan, loss, is_discrete, rules)
-    return NumberFit(numbers, [], solution.result, solution.held_out.rmse)
+    result = replace(
+        solution.result, estimate=_first_columns(solution.result.estimate, cells.width)
+    )
+    return NumberFit(numbers, [sums] if sums else [], result, solution.held_out.rmse)
+
+
+def _first_columns(estimate: LowRank, count: int) -> LowRank:
+    """Return an estimate without the columns of any scores for levels."""
+    if estimate.shape[1] == count:
+        return estimate
+    if not estimate.rank:
+        return LowRank.zeros((estimate.shape[0], count))
+    rotation, s, Vt = svd(estimate.s[:, None] * estimate.Vt[:, :count])
+    return LowRank(estimate.U @ rotation, s, Vt)
 
 
 def _fit_standardised(
-    cells: Cells, columns: ColumnSummary, loss: Loss, options: FitOptions, solve: Solve
+    cells: Cells,
+    columns: ColumnSummary,
+    design: Design,
+    loss: Loss,
+    options: FitOptions,
+    solve: Solve,
 ) -> tuple[Model, Calibration, Solution]:
-    table = columns.forward(cells.values)
-    seen = ~cells.gaps
-    folds, kind = table_folds(table, options.seed)
-    if cells.drawn is not None:  # Only real values are scored.
-        trains = [fold.train | cells.drawn for fold in folds]
-        folds = [Fold(x, np.flatnonzero(seen & ~x)) for x in trains if (seen & ~x).any()]
+    """Fit a `design` of all the standardised columns. Only observed numbers are held out."""
+    wrap, designed = design.fit(cells)
+    seen = ~designed.gaps
+    splits, kind = table_folds(cells.values, options.seed, has_categories=bool(design.coding))
+    is_observed = ~np.isnan(cells.observed_values)
+    scores = [(0, 0), (0, designed.width - cells.width)]
+    hidden = [np.pad(is_observed & ~fold.train, scores) for fold in splits]
+    folds = [Fold(seen & ~each, np.flatnonzero(each)) for each in hidden if each.any()]
     masks = [fold.train[seen] for fold in folds]
-    weights = None if cells.weights is None else cells.weights.relative[seen]
-    data = Measurements(Entries.from_mask(seen), table[seen], masks, loss=loss, weights=weights)
+    weights = None if designed.weights is None else designed.weights.relative[seen]
+    values = designed.values[seen]
+    data = Measurements(Entries.from_mask(seen), values, masks, loss=loss, weights=weights)
     solution = solve(data)
     counts: list[Integers] = [np.empty(0, int)]
     cols: list[Integers] = [np.empty(0, int)]
     among_varying = np.maximum(np.cumsum(columns.varies) - 1, 0)
     for fold in folds:
-        rows, held_out_cols = np.divmod(fold.held_out, cells.width)
+        rows, held_out_cols = np.divmod(fold.held_out, designed.width)
         counts.append(fold.train.sum(axis=1)[rows])
         cols.append(among_varying[held_out_cols])
     components = count_components(np.concatenate(counts))
@@ -96,7 +126,8 @@ def _fit_standardised(
     width = int(columns.varies.sum()) or 1
     calibration = Calibration.fit(solution.held_out, components, 1.0, by_column, width, skewed=True)
     ridge = solution.as_ridge(data)
-    return replace(ridge, basis=ridge.basis[columns.varies], loss=loss), calibration, solution
+    basis = ridge.basis[np.pad(columns.varies, scores[1], constant_values=True)]
+    return wrap(replace(ridge, basis=basis, loss=loss)), calibration, solution
 
 
 def _fit_on_link(

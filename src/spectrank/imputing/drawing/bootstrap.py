@@ -129,8 +129,9 @@ class MixtureBootstrap:
             mixture = fit_mixture(rows, mixture, self._shrinkage, 2 * self._steps).mixture
             self._starts.append((mixture, split.transform, rows))
         # Each variance is understated by the mean leverage: by the fit, and again by resampling.
-        gaps = cells.gaps[:, :width].sum(axis=0) + 1e-9
-        observed = len(cells) - np.average(gaps, weights=gaps)
+        gaps = cells.gaps[:, :width].sum(axis=0)
+        # This is how many values there are in the column of a typical gap.
+        observed = np.average(len(cells) - gaps, weights=gaps + 1e-9)
         self._inflation = (1 + min(cells.width / observed, 0.5)) ** 2
 
     def draw_model(self, rng: np.random.Generator) -> Model:
@@ -223,7 +224,8 @@ class _ShapeSearch:
 
     def _score(self, mixtures: list[Mixture], shrinkage: Shrinkage) -> Candidate[_Shape]:
         total = self._log_jacobian
-        if shrinkage.mean_basis is not None:  # A test found its bend, so its terms are not charged.
+        if shrinkage.mean_basis is not None:
+            # A test has already found the bend, so give back the nats that fitting it would cost.
             total += 2 * self._columns
         for mixture, split, levels in zip(mixtures, self._splits, self._levels, strict=True):
             total += mixture.e_step(sort_rows(split.test, split.transform)).log_likelihood

@@ -28,7 +28,7 @@ class _Block(NamedTuple):
     """
 
     rows: Integers
-    gaps: Predictive
+    predictive: Predictive
     given: Cells
     admitted: Cells
 
@@ -41,11 +41,12 @@ def draw_tables(
     Unless `with_levels`, the categories keep their gaps.
     """
     rng = np.random.default_rng(seed)
+    is_whole = model.numbers.columns.is_whole
     censored = model.censored if cells.limits else None
     levels = model.levels if with_levels and (cells.codes == GAP).any() else None
     with serial_blas():
         blocks = [_prepare_block(model, *block) for block in model.split(cells)]
-        first = _draw_censored(censored, cells, rng) if censored else cells
+        first = _draw_censored(censored, cells, is_whole, rng) if censored else cells
         posterior = find_posterior(model.numbers, first, seed)
     resamples = is_telling(first, model.numbers.columns)
     # A path in time says more of a row's levels than they say of it.
@@ -55,7 +56,7 @@ def draw_tables(
             known = cells
             if censored:
                 drawn_model = censored.resample(cells, rng) if resamples else censored
-                known = _draw_censored(drawn_model, cells, rng)
+                known = _draw_censored(drawn_model, cells, is_whole, rng)
             if levels and levels_first:
                 known = replace(known, codes=levels.draw(model.standardise(known), rng))
             draw = posterior.draw_parameters(rng)
@@ -72,20 +73,22 @@ def draw_tables(
 
 
 def _prepare_block(model: TableModel, rows: Integers, cells: Cells) -> _Block:
-    gaps = model.predict_each(cells)
+    predictive = model.predict_each(cells)
     admitted = cells
     for rule in model.numbers.rules:
-        admitted = rule.narrow_draws(gaps, admitted)
-    return _Block(rows, gaps, model.narrow(cells), admitted)
+        admitted = rule.narrow_draws(predictive, admitted)
+    return _Block(rows, predictive, model.narrow(cells), admitted)
 
 
-def _draw_censored(censored: CensoredModel, cells: Cells, rng: np.random.Generator) -> Cells:
-    """Reveal a draw of the censored cells. In a column of whole numbers they are whole."""
+def _draw_censored(
+    censored: CensoredModel, cells: Cells, is_whole: Mask, rng: np.random.Generator
+) -> Cells:
+    """Reveal a draw of the censored cells. They are whole in a column that `is_whole`."""
     limited, draws = censored.draw(cells, rng)
-    is_whole = (np.nansum(cells.values % 1, axis=0) == 0) & ~cells.gaps.all(axis=0)
     low = np.ceil(limited.ends[0])
     low = np.where(limited.is_log, np.maximum(low, 1), low)
     high = np.floor(limited.ends[1])
+    # With only one whole number to fall on, the limit is rather that of a finer measurement.
     rounds = is_whole[np.nonzero(limited.cells)[1]] & (low < high)
     return cells.reveal(limited.cells, np.where(rounds, np.clip(np.rint(draws), low, high), draws))
 
@@ -97,14 +100,18 @@ def _draw_block(
     cells = block.admitted
     if known is not None:
         cells = replace(cells, values=known.values[block.rows], codes=known.codes[block.rows])
-    values = _draw_within_bounds(model, block.gaps, cells, draw, rng)
+    values = _draw_within_bounds(model, block.predictive, cells, draw, rng)
     for rule in model.rules:
-        values = rule.mend(values, block.gaps, block.given)
+        values = rule.mend(values, block.predictive, block.given)
     return values
 
 
 def _draw_within_bounds(
-    model: TableModel, gaps: Predictive, cells: Cells, draw: DrawGaps, rng: np.random.Generator
+    model: TableModel,
+    predictive: Predictive,
+    cells: Cells,
+    draw: DrawGaps,
+    rng: np.random.Generator,
 ) -> Floats:
     """Draw every row, and again while it breaks its bounds. Whole-number columns stay whole."""
     low, high = np.broadcast_to(cells.bounds, (2, *cells.values.shape))
@@ -115,7 +122,7 @@ def _draw_within_bounds(
     def settle(draws: Floats) -> Floats:
         draws = np.where(is_whole, np.rint(draws) + 0.0, draws)
         for rule in model.numbers.rules:
-            draws = rule.mend(draws, gaps, cells)
+            draws = rule.mend(draws, predictive, cells)
         return np.where(cells.gaps, draws, cells.values)
 
     draws = draw(cells)
@@ -131,6 +138,6 @@ def _draw_within_bounds(
             draws[rows] = draw(cells.take(rows))
     # A bound lies far out in these cells' tails, so each is drawn by itself.
     free = model.numbers.predict(replace(cells, bounds=open_bounds()), with_spread=True)
-    tails = TruncatedCells.match(free, outside, model.numbers.is_amount, np.stack([low, high]))
+    tails = TruncatedCells.match(free, outside, model.numbers.is_positive, np.stack([low, high]))
     draws[outside] = tails.quantiles(rng.random(len(tails.scales)))
     return np.where(outside, np.clip(settle(draws), low, high), values)

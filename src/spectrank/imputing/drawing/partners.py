@@ -43,8 +43,10 @@ class Partners(NamedTuple):
         errors = np.zeros(cells.values.shape)
         for part in range(PARTS):
             hidden = (parts == part) & ~cells.gaps
-            gaps = model.predict(cells.hide(hidden), with_spread=True)
-            errors[hidden] = ((cells.values - gaps.mean) / (gaps.deviation + 1e-300))[hidden]
+            predictive = model.predict(cells.hide(hidden), with_spread=True)
+            errors[hidden] = ((cells.values - predictive.mean) / (predictive.deviation + 1e-300))[
+                hidden
+            ]
         errors = np.clip(errors[:, varies], -_FARTHEST, _FARTHEST)
         values = cls.regressors(model, cells)
         parts = np.where(cells.gaps, -1, parts)[:, varies]

@@ -33,6 +33,7 @@ _ROWS_PER_SCORE = 8  # A short table's model can afford only some of its categor
 _FEWEST_COMPONENTS = 8  # A shape can matter to the draws though it did not to the fill.
 _MOST_SLOPES = 200  # For a column. A very wide table could not hold one for every pair.
 _ROWS_PER_SLOPE = 4  # With fewer, the fill's own shrinkage limits how uncertain a slope is.
+_PRIOR_ROWS = 6  # They keep the spread of a column with few values from being drawn wildly.
 _LEAST_NOISE = 0.1  # Of a gap's variance: what a partner must leave.
 
 DrawGaps = Callable[[Cells], Floats]
@@ -143,19 +144,21 @@ class FittedPosterior(ParameterPosterior):
         model = self._model
         counts = np.maximum(model.columns.counts, 1)
         width = len(counts)
-        spreads = np.sqrt((counts + 4) / rng.chisquare(counts + 6))  # Their mean square is 1.
-        levels = rng.standard_normal(width) / np.sqrt(counts)
+        # A variance's posterior is an inverse chi-square, here scaled to a mean of 1.
+        dof = counts + _PRIOR_ROWS
+        spreads = np.sqrt((dof - 2) / rng.chisquare(dof))
+        intercepts = rng.standard_normal(width) / np.sqrt(counts)
         slope_variances = 1 / np.maximum(counts, _ROWS_PER_SLOPE * width)
         predictors = np.arange(model.columns.varies.sum())[:: 1 + width // _MOST_SLOPES]
         slopes = rng.standard_normal((len(predictors), width)) * np.sqrt(slope_variances)
         partners = None if self._partners is None else self._partners.draw(rng)
 
         def draw(cells: Cells) -> Floats:
-            gaps = _predict_freely(model, cells)
+            predictive = _predict_freely(model, cells)
             scaled = model.columns.standardise(cells).values
             regressors = np.nan_to_num(scaled[:, predictors])
             leverages = 1 / counts + np.sum(regressors**2, axis=1, keepdims=True) * slope_variances
-            shifts = (levels + regressors @ slopes) / np.sqrt(1 + leverages)
+            shifts = (intercepts + regressors @ slopes) / np.sqrt(1 + leverages)
             scales = spreads / np.sqrt(1 + leverages)
             if partners is not None:
                 others, effects = partners
@@ -165,9 +168,9 @@ class FittedPosterior(ParameterPosterior):
                 scales *= np.sqrt(
                     np.maximum(1 - model.columns.spread_over_all(explained), _LEAST_NOISE)
                 )
-            means = gaps.mean + gaps.deviation * shifts
+            means = predictive.mean + predictive.deviation * shifts
             scores = _draw_scores(model, cells, rng)
-            return model.values_at(means, gaps.deviation * scales, scores, cells.gaps)
+            return model.values_at(means, predictive.deviation * scales, scores, cells.gaps)
 
         return draw
 
@@ -185,9 +188,9 @@ class PathPosterior(ParameterPosterior):
         model = self._model
 
         def draw(cells: Cells) -> Floats:
-            gaps = _predict_freely(model, cells)
-            bent = TruncatedCells.match(gaps, cells.gaps, model.is_amount, cells.bounds)
-            levels = ndtr(_draw_scores(model, cells, rng)[bent.cells])
-            return cells.reveal(bent.cells, bent.quantiles(levels)).values
+            predictive = _predict_freely(model, cells)
+            bent = TruncatedCells.match(predictive, cells.gaps, model.is_positive, cells.bounds)
+            probabilities = ndtr(_draw_scores(model, cells, rng)[bent.cells])
+            return cells.reveal(bent.cells, bent.quantiles(probabilities)).values
 
         return draw

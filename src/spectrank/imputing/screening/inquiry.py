@@ -38,10 +38,10 @@ class Inquiry(NamedTuple):
     @classmethod
     def of_tails(cls, cells: Cells) -> "Inquiry":
         """Begin with each column's own tail."""
-        return cls.hear(Screen.of_tails(cells.values), cells)
+        return cls.of_screen(Screen.of_tails(cells.values), cells)
 
     @classmethod
-    def hear(cls, screen: Screen, cells: Cells) -> "Inquiry":
+    def of_screen(cls, screen: Screen, cells: Cells) -> "Inquiry":
         """Screen the table, and widen the screen to pass whichever marked values are explained."""
         marks = screen.mark(cells)
         is_spared: Mask = np.zeros(cells.width, bool)
@@ -59,8 +59,11 @@ class Inquiry(NamedTuple):
         """Mark the columns that a detector may judge."""
         return has_error_scale(cells.hide(self.findings.left_out).values) & ~self.is_spared
 
-    def search(self, cells: Cells, options: FitOptions, most_rows: int) -> "Inquiry":
-        """Look for errors that only a cell's row shows, with a detector of about `most_rows`."""
+    def search(self, cells: Cells, options: FitOptions, most_rows: int) -> "Inquiry | None":
+        """Look for errors that only a cell's row shows, and return None if there are none.
+
+        The detector is fitted to about `most_rows`.
+        """
         judged = self.find_judged_columns(cells)
         is_spared = self.is_spared
         ranges = self.screen.ranges
@@ -69,14 +72,14 @@ class Inquiry(NamedTuple):
                 break
             kept = cells.hide(self.findings.left_out | is_spared)
             detector = find_detector(kept, judged, options, most_rows)
-            heard = self.hear(Screen(ranges, detector), cells)
-            if not (heard.is_spared & judged).any():
-                is_same = all(map(np.array_equal, heard.findings, self.findings))
-                return self if is_same else heard
-            ranges = heard.screen.ranges
-            is_spared = is_spared | heard.is_spared
-            judged = judged & ~heard.is_spared
-        return self
+            found = self.of_screen(Screen(ranges, detector), cells)
+            if not (found.is_spared & judged).any():
+                is_same = all(map(np.array_equal, found.findings, self.findings))
+                return None if is_same else found
+            ranges = found.screen.ranges
+            is_spared = is_spared | found.is_spared
+            judged = judged & ~found.is_spared
+        return None
 
 
 def has_error_scale(values: Floats) -> Mask:

@@ -73,7 +73,8 @@ class Selection(NamedTuple):
 def select_models(search: Search) -> Selection:
     """Try each family, stack the trials, and let a likelihood take the columns that suit it."""
     linked = search.linked
-    if linked and linked.is_forced:
+    # A model under a link sees no categories, so where there are some it has rivals even if forced.
+    if linked and linked.is_forced and not search.views[-1].plain.design.coding:
         trial = LinkedSearch(search, linked).attempt(linked.link.likelihood)[0]
         return Selection([trial], np.ones((1, len(linked.columns))), None, linked.link.likelihood)
     if factors := try_factors_alone(search):
@@ -119,7 +120,7 @@ def _stack(found: list[Trial], search: Search) -> Selection:
     kept = [pair for pair in weighted if pair[0] is not means]
     weights = np.outer([weight for _, weight in kept], np.ones(folds.cells.width))
     selection = Selection([trial for trial, _ in kept], weights, guard)
-    if folds.are_in_own_units:  # A column's held-out cells then say little of its own gaps.
+    if folds.is_panel:  # A column's held-out cells then say little of its own gaps.
         return selection
     ours = selection.held_out(folds).clipped(*search.ends)
     for rival in [*sorted(filter(_is_quick, found), key=lambda trial: trial.mse), None]:
@@ -175,6 +176,7 @@ def _choose_guard(found: list[Trial], search: Search) -> Guard | None:
 
 
 def _is_quick(trial: Trial) -> bool:
+    """Say whether a trial is quick to refit, as all are but Student distributions and mixtures."""
     parts = trial.fits.example.walk()
     return all(part.mixture.is_gaussian for part in parts if isinstance(part, MixtureModel))
 

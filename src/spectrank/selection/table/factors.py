@@ -9,7 +9,7 @@ from ...tables.cells import Cells
 from ..racing import Candidate
 from .diagnostics import has_normal_columns, has_spectral_gap, linear_share, most_sure_factors
 from .folds import FoldedTable
-from .search import FinalFit, Recipe, Scales, Search, Trial, best_of
+from .search import FinalFit, Recipe, Search, Trial, View, best_of
 from .work import em_slowdown, has_few_rows, rows_per_column
 
 _NEARLY_EXACT = 0.01  # A squared error below which EM crawls.
@@ -34,7 +34,7 @@ def try_factors(search: Search, found: list[Trial]) -> list[Trial]:
     ]
 
 
-def _choose_designs(view: Scales, search: Search, found: list[Trial]) -> list[FoldedTable]:
+def _choose_designs(view: View, search: Search, found: list[Trial]) -> list[FoldedTable]:
     folds = view.plain
     rivals = [trial for trial in found if trial.fits.design.coding is folds.design.coding]
     if folds.kind == "every cell":  # So few cells can judge only one kind of model.

@@ -115,8 +115,8 @@ class FoldedTable:
         return [fold.training for fold in self.folds]
 
     @property
-    def are_in_own_units(self) -> bool:
-        """This says whether held-out cells stand in for the gaps of other columns."""
+    def is_panel(self) -> bool:
+        """This says whether held-out cells stand in for other columns' gaps, as in a panel."""
         return self.kind == "other columns"
 
     @cached_property

@@ -16,7 +16,9 @@ from ..scores import HeldOut
 from .folds import FoldedTable
 
 _MOST_COLUMNS, _FEWEST_ROWS = 30, 200  # Wider tables would take long, and shorter gain nothing.
-_FIRST_TREES, _MORE_TREES, _LEAF_SIZE = (9, 15), 48, 12
+_FIRST_TREES = 9, 15  # Two batches, of which the second favours the features that served the first.
+_MORE_TREES = 48  # For a column in which those showed promise.
+_LEAF_SIZE = 12
 _LEAST_WEIGHT, _WEIGHT_SPREAD = 0.12, 0.25  # The second is the prior's, about the columns' mean.
 
 
@@ -24,7 +26,7 @@ def _suits_forests(folds: FoldedTable) -> bool:
     """Say whether a table has categories, equal weights, and the shape for forests."""
     cells = folds.cells
     has_shape = cells.width <= _MOST_COLUMNS and len(cells) >= _FEWEST_ROWS
-    is_plain = cells.weights is None and not folds.are_in_own_units
+    is_plain = cells.weights is None and not folds.is_panel
     return bool(cells.categories) and has_shape and is_plain
 
 
@@ -33,8 +35,8 @@ def try_forests(
 ) -> tuple[Callable[[Model], Model], HeldOut] | None:
     """Return what corrects a model, and its `held_out` cells as corrected, if that clearly helps.
 
-    A forest is grown once, on all of its column. The trees that lack a row then stand in for a fit
-    without it.
+    A forest is grown once, on all the sampled rows. The trees that lack a row then stand in for a
+    fit without it.
     """
     if not _suits_forests(folds):
         return None

@@ -24,7 +24,7 @@ from .choosing import Selection, select_models
 from .design import Design, Wrap
 from .folds import FoldedTable, GivenFolds
 from .forests import try_forests
-from .search import FinalFit, LinkedColumns, Scales, Search, Trial
+from .search import FinalFit, LinkedColumns, Search, Trial, View
 from .work import TRIAL_WORK, row_work
 
 # Trials take a sample of the rows: what is quick, but enough for each column to fix a covariance.
@@ -35,7 +35,7 @@ class LearnedModel(NamedTuple):
     """A model of a table's standardised numbers, and how it did on held-out cells.
 
     Attributes:
-        origins: Where each column that proved to be an amount is 0, and NaN for the others.
+        origins: The standardised origin of each column that proved to be an amount, or else NaN.
         likelihood: Any that has won the linked columns.
         tried: The rows that the `folds` are of.
         result: The run of the heaviest member. Its estimate is None unless that has factors.
@@ -67,24 +67,25 @@ def learn_model(
         given: The cells to hold out, if they are not to be chosen here.
     """
     cells = replace(cells, xp=device_namespace(options.device))
-    sees_levels = bool(cells.categories and cells.width and not (linked and linked.is_forced))
-    coding = (LevelCoding(cells) or None) if sees_levels else None
+    coding = (LevelCoding(cells) or None) if cells.categories and cells.width else None
     tried = _sample_rows(cells, coding, given, options.seed)
     folds = FoldedTable.split(cells.take(tried), options.seed, given and given.take(tried))
-    ends = folds.units.forward(ends[:, folds.cols])
+    cell_ends = folds.units.forward(ends[:, folds.cols])
     selection = Selection([], np.empty((0, cells.width)))
     if folds.folds and (views := _make_views(folds, amounts, coding)):
-        selection = select_models(Search(folds, views, len(cells), amounts, ends, linked, options))
+        selection = select_models(
+            Search(folds, views, len(cells), amounts, cell_ends, linked, options)
+        )
     origins = selection.guard.origins if selection.guard else np.full(cells.width, np.nan)
 
     logger.info("fitting all %d rows", len(cells))
     model, result = _refit_stack(selection, cells, origins, options)
     held_out = selection.held_out(folds)
-    is_gaussian = bool(selection.trials) and not (selection.likelihood or options.max_rank)
-    if is_gaussian and (forests := try_forests(folds, held_out, origins, options.seed)):
+    may_correct = bool(selection.trials) and not (selection.likelihood or options.max_rank)
+    if may_correct and (forests := try_forests(folds, held_out, origins, options.seed)):
         correct, held_out = forests
         model = correct(model)
-    held_out = held_out.clipped(*ends)
+    held_out = held_out.clipped(*cell_ends)
     return LearnedModel(model, origins, selection.likelihood, tried, folds, held_out, result)
 
 
@@ -101,13 +102,13 @@ def _sample_rows(
     return np.sort(order[:wanted])
 
 
-def _make_views(folds: FoldedTable, amounts: Amounts, coding: LevelCoding | None) -> list[Scales]:
+def _make_views(folds: FoldedTable, amounts: Amounts, coding: LevelCoding | None) -> list[View]:
     """Return the numbers alone, if they can predict each other, and then with any categories."""
     plain = [folds] if folds.cells.width > 1 else []
     plain += [folds.under(Design(None, coding))] if coding else []
     if np.isnan(amounts.origins).all():
-        return [Scales(each, each) for each in plain]
-    return [Scales(x, folds.under(Design(amounts.origins, x.design.coding))) for x in plain]
+        return [View(each, each) for each in plain]
+    return [View(x, folds.under(Design(amounts.origins, x.design.coding))) for x in plain]
 
 
 def _refit_stack(

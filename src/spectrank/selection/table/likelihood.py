@@ -34,12 +34,16 @@ class LinkedSearch:
     def __init__(self, search: Search, linked: LinkedColumns) -> None:
         self._link = linked.link
         self._columns = linked.columns
+        self._is_forced = linked.is_forced
         self._options = search.options
         self._folds = search.folds
         self._cells = linked.columns[search.folds.cols]
 
     def run(self, gaussian: HeldOut, best: HeldOut) -> LikelihoodTrial[Trial] | None:
         """Try it if it may match the `best` Gaussian model, beside the `gaussian` stack."""
+        if self._is_forced:
+            trial, in_own_units, _ = self.attempt(self._link.likelihood)
+            return LikelihoodTrial(trial, self._link.likelihood, in_own_units)
         if self._cells.sum() < FEWEST_COUNTS or self._columns.sum() < 2:
             return None
         rival = self._in_own_units(gaussian.predicted)
@@ -55,7 +59,7 @@ class LinkedSearch:
         # Amounts can have a good deviance as counts, and yet be predicted wildly at the top.
         ours, theirs = (self._select(self._folds, x.predicted) for x in (trial.fit.held_out, best))
         is_wild = ours.mse > _WILD * theirs.mse
-        return isinstance(trial.likelihood, Logistic) or not is_wild
+        return self._is_forced or isinstance(trial.likelihood, Logistic) or not is_wild
 
     def attempt(self, likelihood: Likelihood, number: int = 0) -> tuple[Trial, HeldOut, Floats]:
         """Fit each fold under a likelihood.

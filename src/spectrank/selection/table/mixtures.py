@@ -23,7 +23,7 @@ from ..racing import Candidate, Race
 from ..suspects import ResidualTail, size_counts
 from .diagnostics import has_normal_columns
 from .folds import FoldedTable
-from .search import FinalFit, Recipe, Scales, Search, Trial, best_of
+from .search import FinalFit, Recipe, Search, Trial, View, best_of
 from .work import (
     affords_mixtures,
     em_slowdown,
@@ -68,13 +68,13 @@ def try_costly_mixtures(search: Search, found: list[Trial]) -> list[Trial]:
     return trials
 
 
-def _affordable_views(search: Search) -> list[Scales]:
+def _affordable_views(search: Search) -> list[View]:
     if search.options.max_rank:
         return []
     return [view for view in search.views if affords_mixtures(view.plain.designed, search.size)]
 
 
-def _shows_promise(view: Scales, found: list[Trial], options: FitOptions) -> bool:
+def _shows_promise(view: View, found: list[Trial], options: FitOptions) -> bool:
     leader = best_of(found)
     if ResidualTail(size_counts(leader.held_out.residuals)).looks_contaminated:
         return False  # The table will be fitted again without its gross errors.
@@ -88,10 +88,11 @@ def _shows_promise(view: Scales, found: list[Trial], options: FitOptions) -> boo
     return gaussian.mse < leading.mse or min(x.mse for x in blends) < _WORTH_MINUTES * leading.mse
 
 
-def _try_views(views: Sequence[Scales], options: FitOptions) -> list[Trial]:
+def _try_views(views: Sequence[View], options: FitOptions) -> list[Trial]:
     """Try mixtures on the columns as they are and with less skew, in each of one or two `views`.
 
-    Of two, the second has categories. Each then goes past one Gaussian on its better scale only.
+    A single view grows its mixtures on both scales. Of two views, which are without and with the
+    categories, each fits one Gaussian on both and grows mixtures only on the better.
     """
     if len(views) == 1 == len(views[0].distinct) and has_normal_columns(views[0].plain.designed):
         return list(_grow(views[0].plain, None, options))

@@ -48,7 +48,7 @@ Trial = Candidate[Recipe]
 """This is a recipe, with its predictions of the held-out cells."""
 
 
-class Scales(NamedTuple):
+class View(NamedTuple):
     """One set of columns as they are, and with their amounts on a log scale if they have any."""
 
     plain: FoldedTable
@@ -80,7 +80,7 @@ class Search(NamedTuple):
     """
 
     folds: FoldedTable
-    views: list[Scales]
+    views: list[View]
     size: int
     amounts: Amounts
     ends: Floats

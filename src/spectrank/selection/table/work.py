@@ -9,7 +9,8 @@ from ...kernels.gaps import row_costs
 from .folds import FoldedTable
 
 TRIAL_WORK = 4e7  # Work is in multiplications for one step of EM, by `row_costs`.
-_MOST_ROW_WORK, _MOST_WORK, _MOST_COLUMNS = 2e5, 2e8, 1000  # Beyond, only factors are affordable.
+_MOST_ROW_WORK, _MOST_WORK = 2e5, 2e8  # Past both, for a row and in all, mixtures are too slow.
+_MOST_COLUMNS = 1000  # Beyond, inverting one covariance is.
 _MOST_SLOWDOWN = 6  # Where EM would crawl more than this, the factor model is the better tool.
 _FEW_ROWS_PER_COLUMN = 5  # With fewer, a spiked covariance's asymptotic shrinkage is too rough.
 _FEW_WITH_LEVELS = 2  # Contrasts fit a factor model badly, and slow it.
