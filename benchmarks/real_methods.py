@@ -43,7 +43,7 @@ def column_mean(table):
 
 def _coded(table):
     """The columns that a peer models, with each level as its position, and the levels."""
-    frame, levels = table.seen[table.numbers].astype(float), {}
+    frame, levels = table.seen[table.numeric].astype(float), {}
     for name in table.categories:
         codes, levels[name] = pd.factorize(table.seen[name], sort=True)
         frame[name] = pd.Categorical.from_codes(codes, range(len(levels[name])))

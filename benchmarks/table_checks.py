@@ -3,6 +3,7 @@
 Nothing here imports the library, so the same checks judge any commit of it, and its peers.
 """
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ import pandas as pd
 from sklearn.metrics import euclidean_distances
 
 LEVEL, DRAWS = 0.9, 4
+
+LABELS = re.compile(r"(.*_)?(id|code)|date", re.IGNORECASE)
+"""Numbers that are so named measure nothing. Every method is given them, but not judged by them."""
 
 
 class Imputation(NamedTuple):
@@ -35,7 +39,8 @@ class MaskedTable:
         self.whole = whole
         self.seen = whole.mask(np.random.default_rng(seed).random(whole.shape) < 0.2)
         self.hidden = self.seen.isna() & whole.notna()
-        self.numbers = [name for name in whole.select_dtypes("number") if self.seen[name].count()]
+        self.numeric = [name for name in whole.select_dtypes("number") if self.seen[name].count()]
+        self.numbers = [name for name in self.numeric if not LABELS.fullmatch(str(name))]
         words = whole.columns.difference(whole.select_dtypes("number").columns, sort=False)
         self.categories = [
             name for name in words if 2 <= self.seen[name].nunique() <= self.seen[name].count() / 2

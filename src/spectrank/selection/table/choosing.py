@@ -17,14 +17,13 @@ from .factors import try_factors, try_factors_alone
 from .folds import FoldedTable
 from .likelihood import LinkedSearch
 from .mixtures import try_costly_mixtures, try_mixtures
-from .search import Family, Search, Trial, best_of
+from .search import FAR_BETTER, Family, Search, Trial, best_of
 
 FAMILIES: list[Family] = [try_mixtures, try_factors, try_costly_mixtures]
 """These are tried in turn. A model with nothing to tune joins them as `family_of(TheModel.fit)`."""
 
 _CLEARLY = 2.0  # Standard errors. Among many columns, some lose by one through chance.
 _MATERIAL = 0.2  # Of a column's variance. A mean wins by less where held-out cells miss its tail.
-_FAR_BETTER = 0.5  # Of a column's squared error. A smaller gain is not worth another member.
 _EXACT = 1e-12  # A squared error that leaves nothing to gain.
 _LEAST_NATS = 1.5  # Noise seldom gets odds of 4.5 to 1 on cells that the fit has not seen.
 
@@ -140,7 +139,7 @@ def _find_shares(stack: HeldOut, rival: HeldOut, folds: FoldedTable) -> Floats:
     """
     ours = folds.column_errors(stack)
     theirs = folds.column_errors(rival)
-    is_material = (theirs < _FAR_BETTER * ours) | (ours - theirs > _MATERIAL)
+    is_material = (theirs < FAR_BETTER * ours) | (ours - theirs > _MATERIAL)
     shares = np.zeros(len(ours))
     for column in np.flatnonzero(is_material & (ours > _EXACT)).tolist():
         before, after = (each.take(folds.cols == column) for each in (stack, rival))

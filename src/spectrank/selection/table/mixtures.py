@@ -23,7 +23,7 @@ from ..racing import Candidate, Race
 from ..suspects import ResidualTail, size_counts
 from .diagnostics import has_normal_columns
 from .folds import FoldedTable
-from .search import FinalFit, Recipe, Search, Trial, View, best_of
+from .search import FAR_BETTER, FinalFit, Recipe, Search, Trial, View, best_of
 from .work import (
     affords_mixtures,
     em_slowdown,
@@ -154,12 +154,12 @@ def _grow(
             shrinkage = Shrinkage(strength, to_pooled=_POOLED_ROWS * columns + 1)
         # A column that the others nearly determine wants far less shrinkage than the rest do.
         before, errors = errors, folds.column_errors(latest.held_out)
-        if path.is_over and not ((errors < before / 2) & (errors > _DETERMINED)).any():
+        if path.is_over and not ((errors < FAR_BETTER * before) & (errors > _DETERMINED)).any():
             break
         strength = max(strength * _SHRINKAGE_RATIO, _LEAST_SHRINKAGE * count)
     sizes = Race[Recipe](_GAIN, patience=2)
     yield sizes.enter(path.best)
-    if (errors < folds.column_errors(path.best.held_out) / 2).any():
+    if (errors < FAR_BETTER * folds.column_errors(path.best.held_out)).any():
         yield latest
 
     students = advance([replace(each, degrees_of_freedom=_DOF) for each in gaussians], shrinkage)

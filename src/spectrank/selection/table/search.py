@@ -14,6 +14,9 @@ from ..racing import Candidate
 from .design import Design
 from .folds import FoldedTable
 
+FAR_BETTER = 0.8
+"""A model with under this share of the others' squared error in one column is worth refitting."""
+
 
 class FinalFit(NamedTuple):
     """A model as fitted to all the rows.
