@@ -26,6 +26,7 @@ WANTED_FOR_STACKING = 20_000  # Weights between similar models hang on much smal
 _MOST_SCORED, _MOST_IN_TENSOR, _AMPLE_IN_REPORT = 200_000, 100_000, 20_000
 _AMPLE_IN_COLUMN = 100  # The report also judges each column, and this gives its error to 7%.
 _WANTED_RUNS = 350  # A run's cells err together, so it is runs that steady a slice's error.
+_ROW_PARTS = 5  # A fold of whole rows holds out a fifth of them.
 _WANTED_ROWS = 600  # A row's density rests on all its cells, so it is a steady score.
 _REPORT_SEED = 1 << 32  # Added to a fit's seed, it keeps the report's split apart from the fit's.
 _TINY = 60  # Observed cells. Half of so few could not tell a pattern from chance.
@@ -149,7 +150,7 @@ def _copied_gaps(table: Floats, seed: int, wanted: int, top_up: bool = True) -> 
 
 def row_folds(count: int, seed: int) -> list[Fold]:
     """Split a table's rows, for judging a model of their whole distribution."""
-    parts = np.random.default_rng(seed).permutation(count) % _MOST_FOLDS
+    parts = np.random.default_rng(seed).permutation(count) % _ROW_PARTS
     chosen = _parts_to_hold_out(np.bincount(parts), _WANTED_ROWS)
     return [Fold(parts != part, np.flatnonzero(parts == part)) for part in chosen]
 
