@@ -3,12 +3,17 @@
 import csv
 import json
 import shlex
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+import typer.testing
 from typer.testing import CliRunner
 
 from spectrank.cli.main import app
+
+# Typer would build the commands from their signatures again for each call.
+typer.testing._get_command = cache(typer.main.get_command)
 
 NAMES = ["id", "town", "height", "change", "price", "count"]
 

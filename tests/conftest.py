@@ -83,3 +83,9 @@ def example_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
     write_example_files()
+
+
+@pytest.fixture
+def one_fold(monkeypatch):
+    """Tunes on one fold, where small data would take five. For tests of anything but tuning."""
+    monkeypatch.setattr("spectrank.selection.holdout._MOST_FOLDS", 1)

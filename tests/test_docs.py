@@ -34,7 +34,7 @@ def test_commands_name_real_options():
         assert "Usage" in invoke(f"{command} --help").stdout
 
 
-@pytest.mark.usefixtures("example_files")
+@pytest.mark.usefixtures("example_files", "one_fold")
 def test_commands_run_and_say_what_is_shown():
     shown = "".join(blocks(page, "text") for page in PAGES)
     said = "".join(invoke(command).stderr for command in commands_in(WITHOUT_DASK))

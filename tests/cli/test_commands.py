@@ -10,6 +10,8 @@ from referees import gappy_table, ratings_log, rmse
 
 import spectrank as sr
 
+pytestmark = pytest.mark.usefixtures("one_fold")
+
 LOG = "user,item,stars\na,x,4.5\na,y,3.5\nb,x,2.5\nb,y,1.5\n"
 
 

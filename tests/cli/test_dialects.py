@@ -2,6 +2,7 @@
 
 import gzip
 import re
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import spectrank as sr
+
+pytestmark = pytest.mark.usefixtures("one_fold")
 
 GAPPY, WHOLE = towns()
 PLACES = [0, None, 1, 3, 2, 0]
@@ -28,13 +31,18 @@ def text_of(rows):
     return "".join(",".join(row) + "\n" for row in [NAMES, *cells])
 
 
-@pytest.fixture(scope="module")
-def clean():
+@cache
+def clean_texts():
     """The clean file, and the same filled, by way of the library and plain rounding."""
     numbers = np.array([row[2:] for row in GAPPY], float)
     filled = sr.LowRankImputer("trace").fit_transform(numbers)
     assert_allclose(filled, [row[2:] for row in WHOLE], rtol=0.05, atol=0.05)
     return text_of(GAPPY), text_of([[*a[:2], *b] for a, b in zip(GAPPY, filled, strict=True)])
+
+
+@pytest.fixture
+def clean(one_fold):
+    return clean_texts()
 
 
 def european(text):

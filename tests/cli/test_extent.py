@@ -7,6 +7,8 @@ import openpyxl
 import pytest
 from commands import facts, read, refusal, run, write
 
+pytestmark = pytest.mark.usefixtures("one_fold")
+
 RNG = np.random.default_rng(0)
 NUMBERS = (RNG.normal(size=(24, 1)) * [3, 5, 2] + RNG.normal([20, 50, 9], 0.3, (24, 3))).round(1)
 HEADER = ["name", "a", "b", "c"]

@@ -21,6 +21,8 @@ from numpy.testing import assert_allclose
 
 import spectrank as sr
 
+pytestmark = pytest.mark.usefixtures("one_fold")
+
 GAPPY, WHOLE = towns()
 FILL = "fill --penalty trace"
 read_excel = partial(pd.read_excel, engine="openpyxl")

@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose
 
 import spectrank as sr
 
+pytestmark = pytest.mark.usefixtures("one_fold")
+
 BARS = noisy("error bars", (30, 6))
 HEADER = ["sample", *"abcdef"]
 

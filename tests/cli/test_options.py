@@ -60,6 +60,7 @@ def scores(command):
     return {row[0]: float(row[1]) for row in rows}
 
 
+@pytest.mark.usefixtures("one_fold")
 def test_evaluate_a_table():
     write("in.csv", gappy_table()[0])
     found = scores("in.csv")
@@ -76,7 +77,7 @@ def test_evaluate_never_shows_a_method_the_hidden_cells():
 def test_evaluate_a_log_and_an_array():
     pairs, values = ratings_log()[:2]
     write("in.csv", [["u", "i", "v"], *([*p, v] for p, v in zip(pairs, values, strict=True))])
-    found = scores("in.csv --penalty trace")
+    found = scores("in.csv --penalty trace --max-rank 2")
     assert found["overall mean"] == pytest.approx(np.std(values), rel=0.1)
     assert found["trace"] < 0.5 * found["row and column offsets"]
     assert "overall mean" not in scores("in.csv --penalty trace --table")
@@ -89,7 +90,7 @@ def test_every_fit_can_write_a_report():
     write("log.csv", [[*pair, value] for pair, value in zip(pairs, values, strict=True)])
     write("table.csv", [NAMES, *GAPPY])
     np.save("array.npy", gappy((9, 8, 7), (2, 2, 2))[0])
-    for command in "fit log.csv", "fill table.csv", "fill array.npy --interval 0.9":
+    for command in "fit log.csv --max-rank 2", "fill table.csv", "fill array.npy --interval 0.9":
         assert facts(f"{command} -o out --report r.html")["report"]["verdict"] == "yes"
         assert "are much better than the" in Path("r.html").read_text("utf-8")
     assert (np.load("out-low") <= np.load("out-high")).all()

@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 from commands import facts, run
 
+pytestmark = pytest.mark.usefixtures("one_fold")
+
 FILL = "fill --categories"
 DOSES = [0, 5, 10, 15] * 15
 RESPONSES = (np.array(DOSES) + np.random.default_rng(0).normal(0, 0.5, 60)).round(1)

@@ -16,6 +16,8 @@ from commands import NAMES, refusal, run, towns, write
 
 import spectrank as sr
 
+pytestmark = pytest.mark.usefixtures("one_fold")
+
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs signals and resource limits")
 TABLE = [NAMES, *towns()[0]]
 

@@ -10,6 +10,8 @@ from referees import ratings_log
 
 import spectrank as sr
 
+pytestmark = pytest.mark.usefixtures("one_fold")
+
 PAIRS, VALUES, NEW, _ = ratings_log()
 LOG = pd.DataFrame({"user": PAIRS[:, 0], "item": PAIRS[:, 1], "rating": VALUES})
 FIT = "fit --penalty trace -o model.npz"
@@ -25,8 +27,8 @@ def _dataset(folder):
     Path("ratings/.a.parquet.crc").write_bytes(b"crc\0")
 
 
-@pytest.fixture(scope="module")
-def whole():
+@pytest.fixture
+def whole(one_fold):
     return sr.MatrixCompletion("trace").fit(PAIRS, VALUES)
 
 

@@ -13,6 +13,8 @@ from commands import read, run, write
 from openpyxl.utils.escape import unescape
 from python_calamine import CalamineWorkbook
 
+pytestmark = pytest.mark.usefixtures("one_fold")
+
 FILL = "fill --categories"
 MASSES = (np.tile([10, 50], 20) + np.random.default_rng(0).normal(size=40)).round(1).tolist()
 AWKWARD = ["a\vb", "a\rb", "b\r", "_x0041_", " b ", "<r>a\r&</r>", "_x0041_x0042_", "_x0041\r"]

@@ -52,6 +52,7 @@ def run_commands(texts):
         assert all(path.stat().st_size for path in outputs), command
 
 
+@pytest.mark.usefixtures("one_fold")
 def test_the_commands_write_their_outputs():
     run_commands(text for (_, page), text in EXAMPLES.items() if page != "cluster.md")
 
