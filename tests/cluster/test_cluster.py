@@ -14,6 +14,8 @@ from interruptions import Killed, killed_after, listening, sweeps
 from noises import noisy
 from numpy.testing import assert_allclose, assert_array_equal
 from referees import ratings_log, residual_matrix
+from released_inputs import SQUARE
+from released_models import zoned_frame
 from sklearn.base import clone
 from tastes import choices, share_to_taste
 
@@ -39,7 +41,8 @@ IDS = ["user", "item"]
 LARGE = ratings()
 PAIRS, VALUES, NEW, _ = ratings_log()
 SMALL = pd.DataFrame({"user": PAIRS[:, 0], "item": PAIRS[:, 1], "rating": VALUES})
-QUICK = sr.MatrixCompletion(sr.Trace(3), biases=None)
+# A cluster takes the same steps as one process, so a loose tolerance tests as much as a tight one.
+QUICK = sr.MatrixCompletion(sr.Trace(3), biases=None, tol=1e-2)
 
 
 def cut(frame, *cuts):
@@ -181,6 +184,25 @@ def test_ids_keep_their_types_and_groups_are_found():
     assert model.col_ids_.tolist() == sorted(set(log["item"]))
     across = pd.DataFrame({"user": log["user"][:2], "item": log["item"].array[[5, -1]]})
     assert model.is_determined(across).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("as_objects", [False, True])
+def test_the_two_hours_that_share_a_name_stay_apart(as_objects):
+    log = zoned_frame()
+    numbered = np.column_stack([pd.factorize(log["when"])[0], log["sensor"]])
+    log["value"] = SQUARE[*numbered.T]
+    hours = [each.isoformat() for each in log["when"].unique()]
+    if as_objects:
+        log["when"] = pd.Series([each.to_pydatetime() for each in log["when"]], dtype=object)
+    with dask.config.set({"dataframe.convert-string": False}):
+        lazy = dd.from_pandas(log, 3)
+        model = sr.MatrixCompletion(sr.Trace(0.5), tol=1e-2).fit(lazy)
+        found = model.predict(lazy[["when", "sensor"]]).compute()
+        best = model.recommend(model.row_ids_[5])
+    by_number = clone(model).fit(numbered, log["value"])
+    assert [each.isoformat() for each in model.row_ids_] == hours
+    assert_allclose(found, by_number.predict(numbered), atol=1e-3)
+    assert best == by_number.recommend(5)
 
 
 def test_one_entry_in_a_dask_array():
