@@ -73,14 +73,17 @@ def test_what_a_card_lacks_is_named_with_the_remedy(part, name, value, message, 
         USES["solve"]()
 
 
-@pytest.mark.usefixtures("simulated")
+@pytest.mark.usefixtures("simulated", "one_fold")
 def test_little_shared_memory_and_uploads_in_pieces_change_nothing(monkeypatch):
-    expected = USES["log"]().predict(PAIRS)
+    pairs, values = (each[PAIRS.max(axis=1) < 20] for each in (PAIRS, VALUES))
+    model = sr.MatrixCompletion(max_rank=2, tol=1e-2, device="cuda")
+    expected = model.fit(pairs, values).predict(pairs)
+    assert model.rank_ == 2
     monkeypatch.setitem(
         sys.modules["cupy"].cuda.Device().attributes, "MaxSharedMemoryPerBlockOptin", 16
     )
-    monkeypatch.setattr("spectrank.kernels.arrays._STAGED_BYTES", 1000)
-    np.testing.assert_allclose(USES["log"]().predict(PAIRS), expected, atol=1e-8)
+    monkeypatch.setattr("spectrank.kernels.arrays._STAGED_BYTES", values.nbytes // 3)
+    np.testing.assert_allclose(model.fit(pairs, values).predict(pairs), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("use", USES)

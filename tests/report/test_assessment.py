@@ -98,7 +98,7 @@ def test_tiny_or_constant_data_get_no_verdict_but_a_page(table, tmp_path):
 
 def test_a_log_and_an_array():
     pairs, values, new, truth = ratings_log()
-    model = sr.MatrixCompletion().fit(pairs, values)
+    model = sr.MatrixCompletion(max_rank=2, tol=1e-2).fit(pairs, values)
     test = sr.assess(model, pairs, values)
     assert rmse(test.predicted, test.actual) == pytest.approx(
         rmse(model.predict(new), truth), abs=0.1

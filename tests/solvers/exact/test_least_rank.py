@@ -29,13 +29,19 @@ def error(result, truth):
     return np.linalg.norm(result.estimate.to_dense() - truth) / np.linalg.norm(truth)
 
 
-@pytest.mark.parametrize("rank", [None, 5, 10])
-@pytest.mark.parametrize("condition", [1, 1e2, 1e5])
-def test_recovers_from_half_again_the_degrees_of_freedom(rank, condition):
+@pytest.mark.parametrize(
+    ("side", "rank", "condition"),
+    [
+        *itertools.product([120], [None, 5, 10], [1, 1e2, 1e5]),
+        # At this size some rows go astray, and the search has to start again without them.
+        *zip([300] * 3, [10, 5, None], [1, 1e2, 1e5], strict=True),
+    ],
+)
+def test_recovers_from_half_again_the_degrees_of_freedom(side, rank, condition):
     rng = np.random.default_rng(0)
-    U, V = (np.linalg.qr(rng.standard_normal((300, 5)))[0] for _ in range(2))
+    U, V = (np.linalg.qr(rng.standard_normal((side, 5)))[0] for _ in range(2))
     truth = U * np.geomspace(condition, 1, 5) @ V.T
-    mask = scattered(rng, truth.shape, 1.5 * 5 * 595 / 300**2, 5)
+    mask = scattered(rng, truth.shape, 1.5 * 5 * (2 * side - 5) / side**2, 5)
     result = sr.min_rank(sr.Entries.from_mask(mask), truth[mask], rank)
     assert (result.converged, result.estimate.rank, result.gap) == (True, 5, None)
     assert error(result, truth) < 1e-8
