@@ -46,13 +46,13 @@ meter = Meter()
 def unwrapped(value):
     if isinstance(value, np.ndarray):
         raise TypeError("Unsupported type <class 'numpy.ndarray'>")
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return type(value)(map(unwrapped, value))
     return value.held if isinstance(value, Array) else value
 
 
 def wrapped(value):
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return tuple(map(wrapped, value))
     return value if value is None else Array(np.asarray(value))
 
@@ -70,7 +70,13 @@ def upload(values, dtype=None, *, blocking=False):
     return Array(np.array(values, dtype))
 
 
-_signature = cache(inspect.signature)
+@cache
+def _numpy_function(path, positional, keywords):
+    """NumPy's function of this dotted name, if CuPy's takes so many arguments and these names."""
+    real, function = (reduce(getattr, path.split("."), module) for module in (cupy, np))
+    if inspect.isfunction(real):
+        inspect.signature(real).bind(*range(positional), **dict.fromkeys(keywords))
+    return function
 
 
 def _as_cusolver_might(path, parts):
@@ -84,9 +90,7 @@ def _as_cusolver_might(path, parts):
 
 def called(path, *args, **options):
     """The function that has this dotted name in both CuPy and NumPy."""
-    real, function = (reduce(getattr, path.split("."), module) for module in (cupy, np))
-    if inspect.isfunction(real):
-        _signature(real).bind(*args, **options)
+    function = _numpy_function(path, len(args), tuple(options))
     if path in HISTOGRAMS:
         raise AssertionError(f"cupy.{path} must not be called; count from the sorted keys")
     if path in HOST_RESULTS:
