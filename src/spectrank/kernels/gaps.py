@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..checks import Floats
 from .arrays import Namespace, is_on_gpu, kernels_for, to_device
@@ -110,8 +111,6 @@ AnyRows = RowsByPattern | RowsInBatch
 
 def padded_precisions(covariances: Floats) -> tuple[Floats, Floats]:
     """Return the inverses, padded for the kernels, and the covariances' log determinants."""
-    from scipy.linalg import lapack
-
     *leading, _, columns = covariances.shape
     width, stack = padded_width(columns), covariances.reshape(-1, columns, columns)
     inverse_roots = np.zeros((len(stack), width, width))

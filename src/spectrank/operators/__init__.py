@@ -9,5 +9,6 @@ from .operator import Operator
 from .pauli import Pauli
 from .rank_one import RankOne
 from .terms.choice import data_term
+from .terms.entries import EntriesTerm, Residual
 from .terms.sensing import SensingTerm
-from .terms.term import DataTerm, Residual, RowSolve, SeparableTerm
+from .terms.term import DataTerm

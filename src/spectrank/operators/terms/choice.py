@@ -1,7 +1,7 @@
 """The choice of the data term that suits a problem."""
 
 import math
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,11 +14,10 @@ from ...losses.loss import checked_loss
 from ..condensing import condensed
 from ..entries import Entries
 from ..operator import Operator, checked
+from .entries import CondensedTerm, EntriesTerm, WorkingEntries
+from .joint import InterceptTerm, JointTerm
+from .linearised import LinearisedTerm
 from .sensing import SensingTerm
-from .term import SeparableTerm
-
-if TYPE_CHECKING:
-    from .entries import EntriesTerm, WorkingEntries
 
 OffsetChoice = tuple[Floats, Floats] | Literal["joint"] | None
 """These are row and column offsets beside a free intercept, or "joint" to free all, or none."""
@@ -39,12 +38,8 @@ def observed_part(
     return op.subset(weights > 0), y[weights > 0], weights[weights > 0]
 
 
-def entries_term(entries: "WorkingEntries", loss: Loss, offsets: OffsetChoice) -> "EntriesTerm":
+def entries_term(entries: WorkingEntries, loss: Loss, offsets: OffsetChoice) -> EntriesTerm:
     """Return the term for a loss on observed cells."""
-    from .entries import EntriesTerm
-    from .joint import InterceptTerm, JointTerm
-    from .linearised import LinearisedTerm
-
     with serial_blas():
         if isinstance(offsets, str):
             return JointTerm(entries, loss)
@@ -61,12 +56,10 @@ def data_term(
     device: str = "cpu",
     loss: Loss = SQUARED,
     weights: ArrayLike | None = None,
-) -> SeparableTerm | SensingTerm:
+) -> EntriesTerm | SensingTerm:
     """Return a sparse term for real entries of a general matrix, or else one that holds W whole."""
     op, y, weights = observed_part(checked(op), y, loss, weights)
     if isinstance(op, Entries) and op.domain == "general" and not np.iscomplexobj(y):
-        from .entries import CondensedTerm, WorkingEntries
-
         if weights is None and type(loss) is Squared and op.size < math.prod(op.shape):
             is_wide = op.shape[0] < op.shape[1]
             long, short = (op.cols, op.rows) if is_wide else (op.rows, op.cols)

@@ -14,6 +14,7 @@ from ...kernels.sparse import CompressedRows
 from ...losses import SQUARED
 from ...lowrank import LowRank, as_product
 from ..entries import Entries
+from .entries import WorkingEntries
 
 _MOST_COUNT = 4.0  # Times the median. A few full rows must not become the whole matrix.
 # With even counts of so many entries for each direction, the rows' blocks are all much alike.
@@ -96,8 +97,6 @@ class EntriesConstraint(Constraint):
     dtype = float
 
     def __init__(self, op: Entries, y: Floats, power: float, device: str) -> None:
-        from .entries import WorkingEntries
-
         cells, places, repeats = np.unique(
             op.flat_positions(), return_inverse=True, return_counts=True
         )

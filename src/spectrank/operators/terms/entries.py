@@ -23,12 +23,12 @@ from ...kernels.sparse import (
     count_keys,
 )
 from ...losses import SQUARED, Loss
-from ...lowrank import LowRank, factors_to_device
+from ...lowrank import LowRank, as_product, factors_to_device
 from ..condensing import Condensed
 from ..entries import Entries
 from .misfit import DualValue, working_unit
 from .passes import Totals
-from .term import Residual, RowSolve, SeparableTerm
+from .term import DataTerm
 
 # The bytes that a certificate takes on a GPU, for each entry and for each number in a factor.
 _RESIDUAL_BYTES, _FACTOR_BYTES = 36, 48
@@ -70,8 +70,12 @@ class Occupied:
 
 
 @dataclass(frozen=True)
-class EntriesResidual:
-    """The `Residual` on observed cells, as a sparse matrix held by row and by column."""
+class Residual:
+    """The loss's negative gradient r, which is y - A(W) under squared error, and R = A*(r).
+
+    R is held by row and by column, and may be rounded. `loss` is exact. `dual`, the loss's part of
+    the dual objective along r, is that of the stored vector, which is as good a point as any.
+    """
 
     by_row: Rows
     by_col: Rows
@@ -79,15 +83,35 @@ class EntriesResidual:
     dual: DualValue
 
     def times(self, block: Floats) -> Floats:
+        """Return R @ block, for a padded block."""
         return self.by_row.multiply(block)
 
     def transpose_times(self, block: Floats) -> Floats:
+        """Return R.T @ block, for a padded block."""
         return self.by_col.multiply(block)
 
     def along(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:
+        """Return the Hessian H and the negative gradient g of the loss along these directions.
+
+        Adding (left * d) @ right.T to W adds d @ H @ d / 2 - g @ d to the loss, or to the squares
+        that stand in for it.
+        """
         dtype, rank = self.by_row.dtype, left.shape[1]
         gram, slope = self.by_row.product_gram(padded(left, dtype), padded(right, dtype))
         return gram[:rank, :rank], slope[:rank]
+
+
+class RowSolve(NamedTuple):
+    """The sums that one pass of ridge updates computes on its way."""
+
+    rss: float
+    """The residual sum of squares |r|^2, before the move."""
+    fall: float
+    """The fall in |r|^2 + ridge that the move gives at a relaxation of 1."""
+    observed: Floats
+    """Each direction's |A(direction)|^2 after the move, if the gradient was asked for."""
+    constant: float = 0.0
+    """The loss less rss / 2, where squares only stand in for it."""
 
 
 class WorkingEntries(NamedTuple):
@@ -124,8 +148,16 @@ def _heaviest(rows: CompressedRows) -> tuple[Floats, Floats | None, Totals]:
     return rows.values, rows.weights, Totals(np.zeros(0), float(rows.weights.max()))
 
 
-class EntriesTerm(SeparableTerm):
-    """The loss (1/2) sum weights_i (y_i - W[rows_i, cols_i])^2."""
+class EntriesTerm(DataTerm):
+    """The loss (1/2) sum weights_i (y_i - W[rows_i, cols_i])^2.
+
+    It separates by the rows of either factor, and never needs W whole.
+    """
+
+    kind_of_loss: Loss = SQUARED
+    """This is the loss of one measurement, in working units."""
+    offsets: tuple[Floats, Floats] | None = None
+    """These are added to the rows and to the columns of W before it is compared with the data."""
 
     def __init__(self, entries: WorkingEntries) -> None:
         sides, axes, self.unit, self.weight_unit = entries
@@ -148,6 +180,7 @@ class EntriesTerm(SeparableTerm):
 
     @property
     def lipschitz(self) -> float:
+        """A bound on the curvature of the squares that were last used."""
         return self._repeats * self._heaviest
 
     @property
@@ -156,15 +189,24 @@ class EntriesTerm(SeparableTerm):
         return self.is_quadratic and is_whole and self._repeats == 1
 
     def require_room(self, width: int) -> None:
+        """Refuse factors of this width if the device could not hold a solve with them."""
         needed = _RESIDUAL_BYTES * self.size + _FACTOR_BYTES * width * sum(self.shape)
         require_memory(self.xp, needed, f"factors of rank {width}, on top of the entries")
 
     def held(self, left: Floats) -> Floats:
+        """Return `left`, or a `linalg.Held` in its place, for `solve_rows` to overwrite."""
         return self._exact[0].held(left)
 
     def solve_rows(
         self, side: int, basis: Floats, factor: Floats, step: RidgeStep, gradient: Floats | None
     ) -> RowSolve:
+        """Overwrite `factor` with B, which improves on `factor * step.scale` in a ridge problem.
+
+        The problem is |r|^2 + sum(step.weights * B**2), at W = B @ basis.T on side 0 and its
+        transpose on side 1. The move is `step.steps` of conjugate gradients times its relaxation.
+        Any `gradient` receives the new R @ basis (side 0) or R.T @ basis (side 1). All blocks are
+        padded.
+        """
         return RowSolve(*self._side(side, basis.dtype).ridge(basis, factor, step, gradient))
 
     def _side(self, side: int, dtype: DTypeLike) -> Rows:
@@ -177,13 +219,17 @@ class EntriesTerm(SeparableTerm):
         return self._exact[0].squared_residual(left, right) / 2
 
     def residual(self, left: Floats, right: Floats, dtype: DTypeLike) -> Residual:
+        """Return the residual of W = left @ right.T, computed in float64 and stored as `dtype`."""
         if np.dtype(dtype) == np.float64:
             self._working = self._exact  # Frees the float32 copy, to make room.
         left, right = padded(left, np.float64), padded(right, np.float64)
         # Both passes round alike, so they hold the same vector.
         by_row, (rss, squared_norm, dot_data) = self._exact[0].residual(left, right, dtype)
         by_col, _ = self._exact[1].residual(right, left, dtype)
-        return EntriesResidual(by_row, by_col, rss / 2, DualValue(squared_norm, dot_data))
+        return Residual(by_row, by_col, rss / 2, DualValue(squared_norm, dot_data))
+
+    def along(self, W: LowRank) -> tuple[Floats, Floats]:
+        return self.residual(*as_product(W), float).along(W.U, W.Vt.T)
 
     def to_working(self, estimate: LowRank) -> LowRank:
         W = estimate.T if self._transposed else estimate

@@ -18,10 +18,9 @@ from ...kernels.linalg import conjugate_gradients, padded
 from ...kernels.sparse import CompressedRows, RidgeStep, Rows
 from ...losses import Likelihood, Loss
 from ...lowrank import LowRank, as_product
-from .entries import EntriesResidual, WorkingEntries
+from .entries import Residual, RowSolve, WorkingEntries
 from .linearised import LinearisedTerm, Offsets
 from .misfit import Misfit
-from .term import RowSolve
 
 # A row of zeros has no finite log-odds. This ridge on each sweep's move stops it near -25.
 _MOVE_RIDGE = 1e-9
@@ -99,7 +98,7 @@ class _MinimisedTerm(LinearisedTerm):
     def loss(self, left: Floats, right: Floats) -> float:
         return self._minimise(left, right).loss
 
-    def residual(self, left: Floats, right: Floats, dtype: DTypeLike) -> EntriesResidual:
+    def residual(self, left: Floats, right: Floats, dtype: DTypeLike) -> Residual:
         charge = _RADIUS * self._spread * self._minimise(left, right).imbalance
         residual = super().residual(left, right, np.float64)  # Float32 would unbalance it.
         unbalanced = residual.dual.exact

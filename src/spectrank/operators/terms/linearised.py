@@ -15,10 +15,9 @@ from ...kernels.linalg import padded
 from ...kernels.sparse import CompressedRows, RidgeStep, Rows
 from ...losses import Loss
 from ...lowrank import LowRank, as_product, factors_to_device
-from .entries import EntriesResidual, EntriesTerm, WorkingEntries
+from .entries import EntriesTerm, Residual, RowSolve, WorkingEntries
 from .misfit import DualValue, Misfit
 from .passes import Revalued, Totals, revalued
-from .term import RowSolve
 
 Offsets = tuple[Floats, Floats]
 """These are a number for each row, and one for each column."""
@@ -122,6 +121,10 @@ class LinearisedTerm(EntriesTerm):
     def linearise(
         self, side: int, basis: Floats, factor: Floats, scale: Floats, stiffness: float
     ) -> float:
+        """Return the loss where `solve_rows` will start, and let squares stand in for it there.
+
+        Their weights are multiplied by `stiffness`.
+        """
         factors = (basis, factor) if side else (factor, basis)
         squares, totals = self._pass(
             partial(_squares, stiffness), side, factors, basis.dtype, scale
@@ -141,7 +144,7 @@ class LinearisedTerm(EntriesTerm):
         factors = padded(left, np.float64), padded(right, np.float64)
         return float(self._pass(_value, 0, factors)[1].sums[0])
 
-    def residual(self, left: Floats, right: Floats, dtype: DTypeLike) -> EntriesResidual:
+    def residual(self, left: Floats, right: Floats, dtype: DTypeLike) -> Residual:
         if (dtype := np.dtype(dtype)) == np.float64:
             self._working = self._exact  # Frees the float32 copy, to make room.
         factors, offsets = (padded(left, np.float64), padded(right, np.float64)), self.offsets
@@ -156,4 +159,4 @@ class LinearisedTerm(EntriesTerm):
             return float(found.sums[0])
 
         dual = DualValue.modelled(self.kind_of_loss, loss, rss, dot_fit)._replace(exact=exact)
-        return EntriesResidual(by_row, by_col, loss, dual)
+        return Residual(by_row, by_col, loss, dual)

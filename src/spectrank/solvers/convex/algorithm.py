@@ -12,7 +12,7 @@ import numpy as np
 from ... import checks
 from ...checks import Numbers
 from ...lowrank import LowRank, as_product
-from ...operators import DataTerm, SeparableTerm
+from ...operators import DataTerm, EntriesTerm
 from ...spectra import MirrorMap, Penalty
 from ...spectra.rescaled import Rescaled
 from ..driver import Outcome, State
@@ -154,7 +154,7 @@ class Algorithm(ABC, Generic[Term]):
                 self.widen(found.missing)
 
 
-class FactoredAlgorithm(Algorithm[SeparableTerm]):
+class FactoredAlgorithm(Algorithm[EntriesTerm]):
     """An algorithm that never forms the whole matrix."""
 
     dtype: type[np.floating]

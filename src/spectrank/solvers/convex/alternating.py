@@ -15,6 +15,7 @@ from ...checks import Floats
 from ...kernels.arrays import to_device
 from ...kernels.linalg import combine, padded, padded_width, svd
 from ...lowrank import LowRank
+from ...operators.terms.linearised import LinearisedTerm
 from ...operators.terms.misfit import DualValue
 from ...spectra import Penalty
 from ..numerics.factors import extended, polished
@@ -139,6 +140,7 @@ class Alternating(FactoredAlgorithm):
                 self._over_relaxation.forget()
 
     def _linearise(self, side: int, basis: Floats, factor: Floats, scale: Floats) -> None:
+        assert isinstance(self.data, LinearisedTerm)
         loss = self.data.linearise(side, basis, factor, scale, self._safeguard.stiffness)
         s, working, last = scale[: len(self._s)], self._working, self._fallback
         if last is not None:

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ...checks import Floats
 from ...lowrank import LowRank, as_product
-from ...operators import SeparableTerm
+from ...operators import EntriesTerm
 from ...operators.terms.misfit import DualValue
 from ...spectra import Penalty
 from ..numerics.residual_spectrum import BoundedSpectrum, ExactSpectrum
@@ -114,7 +114,7 @@ def relative_gap(
 
 
 def certify(
-    data: SeparableTerm,
+    data: EntriesTerm,
     penalty: Penalty,
     claim: Claim,
     tol: float,

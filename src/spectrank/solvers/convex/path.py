@@ -12,7 +12,7 @@ from ...errors import warn_unconverged
 from ...kernels.threads import blas_threads, serial_blas
 from ...losses import SQUARED, Loss
 from ...lowrank import LowRank, factors_to_device
-from ...operators import Operator, SensingTerm, SeparableTerm, data_term
+from ...operators import EntriesTerm, Operator, SensingTerm, data_term
 from ...result import Result
 from ...spectra import Penalty
 from ...storage.checkpoints import NO_CHECKPOINT, Stage
@@ -38,7 +38,7 @@ class MatrixPath:
     """One problem, solved under one penalty after another, each from where the last ended."""
 
     def __init__(
-        self, data: SeparableTerm | SensingTerm, shape: tuple[int, int], seed: int, method: str
+        self, data: EntriesTerm | SensingTerm, shape: tuple[int, int], seed: int, method: str
     ) -> None:
         self.data, self._shape, self._method = data, shape, method
         self._rng = np.random.default_rng(seed)
@@ -70,7 +70,7 @@ class MatrixPath:
 
     def resume(self, position: tuple[Any, ...]) -> None:
         (name, iterate, self.shrunk, draws), data = position, self.data
-        assert isinstance(data, SeparableTerm)
+        assert isinstance(data, EntriesTerm)
         kind = Alternating if name == Alternating.name else Proximal
         zero = factors_to_device(LowRank.zeros(data.shape), data.xp)
         self._algorithm = algorithm = kind(data, zero, self._rng)
@@ -84,7 +84,7 @@ class MatrixPath:
         if init.shape != self._shape:
             raise ValueError(f"init has shape {init.shape}, but the operator acts on {self._shape}")
         for name in ("U", "s", "Vt"):
-            real = isinstance(self.data, SeparableTerm)
+            real = isinstance(self.data, EntriesTerm)
             checks.finite_array(f"init.{name}.flat", getattr(init, name).ravel(), 1, real=real)
         if self.data.norm:  # Otherwise zero is the answer, and only exactly zero has a gap.
             self._algorithm, self.shrunk = None, init
@@ -115,7 +115,7 @@ class MatrixPath:
                     "weight goes to 0"
                 )
             return Proximal
-        applies = penalty.has_ridge_weights and isinstance(self.data, SeparableTerm)
+        applies = penalty.has_ridge_weights and isinstance(self.data, EntriesTerm)
         if self._method == "alternating" and not applies:
             raise ValueError(
                 "method='alternating' needs real entries of a general matrix, and a penalty with "

@@ -13,7 +13,7 @@ import numpy as np
 from ...checks import Floats
 from ...kernels.linalg import aligned_empty, combine, factor_qr, gram_singular_values, inner, svd
 from ...kernels.sparse import RidgeStep
-from ...operators import SeparableTerm
+from ...operators import EntriesTerm
 from .over_relaxation import SweepSettings
 from .working_penalty import WorkingPenalty
 
@@ -48,7 +48,7 @@ class Sweep:
 
 
 def sweep(
-    data: SeparableTerm,
+    data: EntriesTerm,
     left: Floats,
     s: Floats,
     right: Floats,

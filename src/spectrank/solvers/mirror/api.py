@@ -12,12 +12,14 @@ from ...errors import warn_unconverged
 from ...kernels.threads import blas_threads
 from ...operators import Entries, Operator
 from ...operators.operator import checked
+from ...operators.terms.sparse_dual import SparseSensingTerm
 from ...result import Result
 from ...spectra import MirrorMap
 from ..driver import Callback, check_run, drive
 from .descent import Descent
 from .flows import Exponentiated, Factored, Flow, Mirror
 from .problem import mirror_problem
+from .truncated_flow import TruncatedMirror
 
 METHODS = ("auto", "dense", "factored")
 # The defaults of `max_iter` and `truncation`. A smaller truncation keeps more directions.
@@ -44,9 +46,6 @@ def mirror_flow(
         raise ValueError(f"method='factored' needs real entries, got {op}; use method='dense'")
     large = data.cells > _FACTORED_CELLS and data.shape[1] > _FACTORED_SIDE
     if method == "factored" or (method == "auto" and possible and large):
-        from ...operators.terms.sparse_dual import SparseSensingTerm
-        from .truncated_flow import TruncatedMirror
-
         assert isinstance(op, Entries)
         sparse = SparseSensingTerm(op, y, data.domain, device)
         return TruncatedMirror(sparse, working, truncation, seed)

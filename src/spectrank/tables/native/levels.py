@@ -5,6 +5,8 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...checks import Integers
 from ..kinds import GAP, UNKNOWN, plain_level
@@ -16,8 +18,6 @@ def drop_gaps(column: nw.Series[Any]) -> nw.Series[Any]:
     if column.implementation.is_pyarrow():
         native = without_views(native).drop_null()
     elif hasattr(native.dtype, "pyarrow_dtype"):
-        import pyarrow as pa
-
         cells = without_views(pa.array(native)).drop_null()
         native = type(native)(cells, dtype=type(native.dtype)(cells.type))
     else:
@@ -32,8 +32,6 @@ def without_views(cells: Any) -> Any:
 
 
 def _type_without_views(kind: Any) -> Any:
-    import pyarrow as pa
-
     def convert(field: Any) -> Any:
         return field.with_type(_type_without_views(field.type))
 
@@ -95,8 +93,6 @@ def _in_pandas(series: Any, rows: Integers, levels: list[Any]) -> Any:
             series = series.cat.add_categories(new)
         levels = [own.get(level, level) for level in levels]
     elif hasattr(series.dtype, "pyarrow_dtype"):
-        import pyarrow as pa
-
         cells = _in_arrow(pa.chunked_array(pa.array(series)), rows, levels)
         return type(series)(cells, series.index, type(series.dtype)(cells.type))
     elif series.dtype.kind in "fiuM" and isinstance(levels[0], str | bool):
@@ -117,8 +113,6 @@ def _in_polars(series: Any, rows: Integers, levels: list[Any]) -> Any:
 
 
 def _in_arrow(cells: Any, rows: Integers, levels: list[Any]) -> Any:
-    import pyarrow as pa
-
     plain = without_views(cells).combine_chunks()
     filled = with_items(plain, rows, pa.array(levels))
     return pa.chunked_array([filled.cast(cells.type) if filled.type == plain.type else filled])
@@ -126,9 +120,6 @@ def _in_arrow(cells: Any, rows: Integers, levels: list[Any]) -> Any:
 
 def with_items(cells: Any, rows: Integers, items: Any) -> Any:
     """Return Arrow `cells` with `items` at the ascending `rows`. A dictionary keeps its order."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     if pa.types.is_dictionary(kind := cells.type):
         items = items.cast(kind.value_type)
         new = pc.unique(items.filter(pc.invert(pc.is_in(items, cells.dictionary))))
