@@ -11,7 +11,7 @@ from ..checks import Floats, Integers, Mask, Numbers
 from ..kernels.cpu import index_loops
 from ..kernels.linalg import aligned_empty, inner
 from ..kernels.sparse import CompressedRows, PosteriorStep, RidgeStep
-from ..operators.terms.observed import Cells
+from ..operators.terms.observed import Cells, PerCell
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,22 +56,17 @@ def where(block: Block, keep: Callable[[Cells], Mask]) -> Block:
     return Block(*arrays, first=block.first, is_transposed=block.is_transposed, note=indptr)
 
 
-def valued(block: Block, values: Callable[[Cells], Floats]) -> Block:
-    """Return the same cells with new values."""
-    return replace(block, values=values(block.cells()))
+def valued(block: Block, values: PerCell, weights: PerCell | None) -> Block:
+    """Return the same cells with new values, and with any new weights."""
+    cells = block.cells()
+    found = block.weights if weights is None else weights(cells)
+    return replace(block, values=values(cells), weights=found)
 
 
 def weighted(block: Block, weights: Callable[[Cells], Floats | None]) -> Block:
     """Return the same cells and values with new weights, and as the note whether there are any."""
     found = weights(block.cells())
     return replace(block, weights=found, note=found is not None)
-
-
-def revalued(
-    block: Block, values: Callable[[Cells], Floats], weights: Callable[[Cells], Floats]
-) -> Block:
-    """Return the same cells with new values and weights."""
-    return replace(block, values=values(cells := block.cells()), weights=weights(cells))
 
 
 def derived(block: Block, *arguments: Any) -> Block:

@@ -10,7 +10,7 @@ from ..checks import Floats, Integers, Mask
 from ..losses import Loss
 from ..operators.terms.entries import Occupied, WorkingEntries
 from ..operators.terms.misfit import working_unit
-from ..operators.terms.observed import Cells, Links, Observed
+from ..operators.terms.observed import Cells, Links, Observed, PerCell
 from . import blocks
 from .rows import PartitionedRows
 from .tasks import merged
@@ -36,16 +36,11 @@ class Partitioned(Observed):
     def where(self, keep: Callable[[Cells], Mask]) -> Observed:
         return Partitioned(*(side.where(keep) for side in self._sides))
 
-    def valued(self, values: Callable[[Cells], Floats]) -> Observed:
-        return Partitioned(*(side.valued(values) for side in self._sides))
+    def valued(self, values: PerCell, weights: PerCell | None = None) -> Observed:
+        return Partitioned(*(side.valued(values, weights) for side in self._sides))
 
     def weighted(self, weights: Callable[[Cells], Floats | None]) -> Observed:
         return Partitioned(*(side.weighted(weights) for side in self._sides))
-
-    def revalued(
-        self, values: Callable[[Cells], Floats], weights: Callable[[Cells], Floats]
-    ) -> Observed:
-        return Partitioned(*(side.revalued(values, weights) for side in self._sides))
 
     def _sums(self, a: Floats | None, b: Floats | None) -> tuple[Floats, Floats]:
         asked = self._sides[0].submit(blocks.sums, b), self._sides[1].submit(blocks.sums, a)

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from ..checks import Floats, Integers, Mask
 from ..kernels.linalg import aligned_empty
 from ..kernels.sparse import Derivation, PosteriorStep, RidgeStep, RidgeSums
-from ..operators.terms.observed import Cells
+from ..operators.terms.observed import Cells, PerCell
 from . import blocks
 from .blocks import Block
 from .factors import RemoteFactor
@@ -95,18 +95,13 @@ class PartitionedRows:
         lengths = map(np.diff, kept.gather(blocks.note))
         return replace(kept, indptr=np.concatenate([[0], *lengths]).cumsum())
 
-    def valued(self, values: Callable[[Cells], Floats]) -> Self:
-        return self._holding(self.submit(blocks.valued, values), self.dtype)
+    def valued(self, values: PerCell, weights: PerCell | None) -> Self:
+        made = self._holding(self.submit(blocks.valued, values, weights), self.dtype)
+        return made if weights is None else replace(made, is_weighted=True)
 
     def weighted(self, weights: Callable[[Cells], Floats | None]) -> Self:
         made = self._holding(self.submit(blocks.weighted, weights), self.dtype)
         return replace(made, is_weighted=any(made.gather(blocks.note)))
-
-    def revalued(
-        self, values: Callable[[Cells], Floats], weights: Callable[[Cells], Floats]
-    ) -> Self:
-        made = self._holding(self.submit(blocks.revalued, values, weights), self.dtype)
-        return replace(made, is_weighted=True)
 
     def derived(self, how: Derivation, own: Sequence[Floats], *common: Any) -> tuple[Self, Any]:
         made = self._holding(self.submit(blocks.derived, *common, how, split=own), self.dtype)

@@ -178,7 +178,7 @@ def fit_biases_under(
 
     before = math.inf
     for count in range(_MAX_REWEIGHTINGS):
-        linearised = entries.revalued(partial(squares, biases, 0), partial(squares, biases, 1))
+        linearised = entries.valued(partial(squares, biases, 0), partial(squares, biases, 1))
         biases = fit_biases(linearised, shrinkage)
         shrinkage = biases.shrinkage if count + 1 >= _LEARNING_ROUNDS else shrinkage
         reached = float(entries.summed(partial(biases.loss, loss)))

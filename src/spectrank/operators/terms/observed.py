@@ -48,6 +48,9 @@ class Cells(NamedTuple):
         return self.take(np.lexsort([key for key in self[::-1] if key is not None]))
 
 
+PerCell = Callable[[Cells], Floats]
+
+
 class Observed(ABC):
     """The observed cells of a matrix, in memory or on a cluster.
 
@@ -72,18 +75,12 @@ class Observed(ABC):
         """Return the cells that `keep` marks, of which there must be at least one."""
 
     @abstractmethod
-    def valued(self, values: Callable[[Cells], Floats]) -> "Observed":
-        """Return the same cells, with other values."""
+    def valued(self, values: PerCell, weights: PerCell | None = None) -> "Observed":
+        """Return the same cells with other values, and any other positive weights, from the old."""
 
     @abstractmethod
     def weighted(self, weights: Callable[[Cells], Floats | None]) -> "Observed":
         """Return the same cells and values, with other positive weights or with None."""
-
-    @abstractmethod
-    def revalued(
-        self, values: Callable[[Cells], Floats], weights: Callable[[Cells], Floats]
-    ) -> "Observed":
-        """Return the same cells, with other values and positive weights from the old of both."""
 
     def with_weights_over(self, unit: float, cap: float = np.inf) -> "Observed":
         """Return the entries with any weights held below `cap`, and then divided by `unit`."""
@@ -202,16 +199,12 @@ class InMemory(Observed):
         weights = None if self.weights is None else self.weights[kept]
         return InMemory(self.op.subset(kept), self.values[kept], weights)
 
-    def valued(self, values: Callable[[Cells], Floats]) -> Observed:
-        return InMemory(self.op, self._mapped(values), self.weights)
+    def valued(self, values: PerCell, weights: PerCell | None = None) -> Observed:
+        found = self.weights if weights is None else self._mapped(weights)
+        return InMemory(self.op, self._mapped(values), found)
 
     def weighted(self, weights: Callable[[Cells], Floats | None]) -> Observed:
         return InMemory(self.op, self.values, weights(self._cells))
-
-    def revalued(
-        self, values: Callable[[Cells], Floats], weights: Callable[[Cells], Floats]
-    ) -> Observed:
-        return InMemory(self.op, self._mapped(values), self._mapped(weights))
 
     def links(self) -> Links:
         weights = self._cells.weighted(np.ones(self.size))
