@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...checks import Floats, Integers
-from ...kernels.threads import over_ranges, piece_count
+from ...kernels.threads import over_items, over_ranges, piece_count
 from ...storage.records import stored
 from ...storage.shapes import expect, expect_positions
 
@@ -117,13 +117,13 @@ class ForestGrower:
         states = self._rng.integers(1, 1 << 63, (count, 1), np.uint64)
         problem = self._columns, *self._targets, int(self._leaf_sizes[-1]), chances, tries
 
-        def tree(at: int, _: int) -> tuple[tuple[Any, Any, Any], Floats]:
+        def tree(at: int) -> tuple[tuple[Any, Any, Any], Floats]:
             own, gains = np.sort(np.roll(orders[at // 3], at * rows // 3)[:size]), np.zeros(width)
             nodes, cuts = np.empty((2 * size, 3), np.int16), np.empty(2 * size, np.float32)
             used = grow(*problem, states[at], own, nodes, cuts, gains, workspace(size))
             return (nodes[:used].copy(), cuts[:used].copy(), own), gains
 
-        trees, all_gains = zip(*over_ranges(tree, range(count + 1)), strict=True)
+        trees, all_gains = zip(*over_items(tree, range(count)), strict=True)
         self._trees += trees
         self._gains += np.sum(all_gains, axis=0)
 

@@ -18,7 +18,7 @@ from ...checks import Floats, Integers
 from ...kernels.arrays import Namespace, contiguous, is_on_gpu, on_host, to_device
 from ...kernels.linalg import eigh, svd
 from ...kernels.modes import along, mode_gram, mode_product, mode_sums
-from ...kernels.threads import over_ranges, thread_count
+from ...kernels.threads import over_items, thread_count
 from .reflections import Reflections
 
 # A mode up to the first length always gets its own basis. Past the second, its eigh costs too much.
@@ -211,7 +211,7 @@ class TensorCovariance:
         need = (float(squares.sum()) + _BAND_PRIOR) / (float(dof.sum()) + _BAND_PRIOR)
         excess = need ** (1 - 1 / scores.ndim)
 
-        def refitted(mode: int, _: int) -> ModeCovariance:
+        def refitted(mode: int) -> ModeCovariance:
             old, counts = self.modes[mode], mode_sums(dof, mode)
             if isinstance(old, LongModeCovariance):
                 diagonal = mode_sums(squares, mode) / excess
@@ -221,8 +221,8 @@ class TensorCovariance:
             return old.with_bands_refitted(mode_sums(squares, mode) / excess, counts)
 
         if scores.size < _THREADED_CELLS or is_on_gpu(scores):
-            return replace(self, modes=tuple(refitted(mode, 0) for mode in range(scores.ndim)))
-        return replace(self, modes=tuple(over_ranges(refitted, range(scores.ndim + 1))))
+            return replace(self, modes=tuple(map(refitted, range(scores.ndim))))
+        return replace(self, modes=tuple(over_items(refitted, range(scores.ndim))))
 
     def with_multipliers_refitted(self, scores: Floats, dof: Floats) -> "TensorCovariance":
         """Update the `multipliers`, and leave the modes as they are."""
