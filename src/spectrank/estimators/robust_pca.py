@@ -123,10 +123,8 @@ def _typical_sizes(values: Floats, seen: Mask) -> Floats:
     Rows or columns that are far larger than the rest would pass for directions of their own.
     """
     some = slice(None, None, 1 + values.shape[1] // _SAMPLE)
-    sizes, counts = (
-        np.sort(np.where(seen[:, some], np.abs(values[:, some]), np.inf)),
-        seen[:, some].sum(1),
-    )
+    sizes = np.sort(np.where(seen[:, some], np.abs(values[:, some]), np.inf))
+    counts = seen[:, some].sum(1)
     medians = np.where(counts, sizes[np.arange(len(sizes)), counts // 2], 0)
     if not medians.any():
         return np.full(len(values), float(np.abs(values).mean()) or 1.0)

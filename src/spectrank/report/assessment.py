@@ -211,10 +211,8 @@ def _gap_causes(
 
 def _quantiles(cols: Integers, values: Floats, width: int) -> Floats:
     """Return each column's `QUANTILES`, or NaN if it has no values."""
-    counts, ordered = (
-        np.bincount(cols, minlength=width)[:, None],
-        values[np.lexsort((values, cols))],
-    )
+    counts = np.bincount(cols, minlength=width)[:, None]
+    ordered = values[np.lexsort((values, cols))]
     places = np.cumsum(counts, axis=0) - counts + np.rint((counts - 1) * QUANTILES).astype(int)
     return np.append(ordered, np.nan)[np.where(counts, places, -1)]
 

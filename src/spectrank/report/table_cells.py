@@ -46,11 +46,9 @@ class TableCells(DenseCells):
                 rows = [rows[at] for at in originals.tolist()]
         super().__init__(table.numbers, weights, np.argwhere(markers))
         self._table, width, self.kinds = table, table.numbers.shape[1], kinds
-        self.row_labels, self.column_labels, self._category_labels = (
-            rows,
-            columns[:width],
-            columns[width:],
-        )
+        self.row_labels = rows
+        self.column_labels = columns[:width]
+        self._category_labels = columns[width:]
         self._means, scales = moments(self._numbers, np.isnan(self._numbers))
         self.units = np.where(scales > 0, scales, 1)
         self._is_plain_gap = np.isnan(self._numbers)

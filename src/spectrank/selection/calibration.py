@@ -52,10 +52,8 @@ def _skews(errors: Floats, cols: Integers, columns: int) -> Floats:
     """
     sides = np.clip([errors, -errors], 0, _SKEW_CLIP) ** 2
     up, down = np.sqrt(np.array([np.bincount(cols, side, columns) for side in sides]) + 1)
-    skews, chance = (
-        (up - down) / (up + down),
-        _SKEW_VARIANCE / (np.bincount(cols, minlength=columns) + 1),
-    )
+    skews = (up - down) / (up + down)
+    chance = _SKEW_VARIANCE / (np.bincount(cols, minlength=columns) + 1)
     return skews**3 / (skews**2 + chance)
 
 

@@ -9,10 +9,8 @@ from .kinds import Amount, Count, Number
 
 _MOST_ROWS = 4000  # These measure a gain to about 0.01 nats a value.
 _CLEAR, _AGAINST = 2.0, -3.0  # Nats in all.
-_FAINT, _STRONG = (
-    0.02,
-    0.15,
-)  # Nats a value: what log-normal values gain at a spread of 0.17 and 0.45.
+# Nats a value: what log-normal values gain at a spread of 0.17 and 0.45.
+_FAINT, _STRONG = 0.02, 0.15
 _FEWEST_DISTINCT = 7  # A rating scale can lean to the right, and yet is no amount.
 _MOST_ZEROS = 0.2  # A larger point mass is better left at the end of its scale.
 

@@ -51,10 +51,8 @@ def gap_limits(
     job: Job, sheet: Sheet, roles: SheetRoles, options: ColumnOptions
 ) -> GapLimits | None:
     """Return the limits of the numeric columns' gaps, if any have one, and note them."""
-    stated, gaps = (
-        _stated(sheet, roles, options.limit or []),
-        np.zeros((len(sheet), len(roles.modelled)), bool),
-    )
+    stated = _stated(sheet, roles, options.limit or [])
+    gaps = np.zeros((len(sheet), len(roles.modelled)), bool)
     markers = dict.fromkeys(word for at in roles.modelled for word in sheet.markers(at))
     for word in filter(is_limit, markers) if not options.gaps_are_low else ():
         if any(

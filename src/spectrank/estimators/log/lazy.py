@@ -209,11 +209,9 @@ def _coded(pairs: Any, values: Any, weights: Any, _: bool, coders: list[_Coder])
     values, extra = np.asarray(values, np.float64), {}
     if weights is not None:
         weights = np.asarray(weights, np.float64)
-        pairs, values, extra = (
-            pairs[weights > 0],
-            values[weights > 0],
-            {"weight": weights[weights > 0]},
-        )
+        pairs = pairs[weights > 0]
+        values = values[weights > 0]
+        extra = {"weight": weights[weights > 0]}
     rows, cols = (coder(pairs.iloc[:, side]) for side, coder in enumerate(coders))
     return pd.DataFrame(dict(zip(COLUMNS, (rows, cols, values), strict=True)) | extra, copy=False)
 

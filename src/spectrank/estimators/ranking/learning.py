@@ -77,10 +77,8 @@ def learn_ranking(
     fitter = Fitter(grades, seed)
     fitted, choices = fitter(settings, spectrum), fitter.choices(settings.weak)
     if isinstance(by_row := choices.sides[0], CompressedRows):
-        seen, sizes = (
-            SeenCells(np.append(by_row.indptr, by_row.size), by_row.indices),
-            by_row.values,
-        )
+        seen = SeenCells(np.append(by_row.indptr, by_row.size), by_row.indices)
+        sizes = by_row.values
     else:
         assert isinstance(fitted, LowRankFilter)
         seen, sizes = SeenCells.of_entries(entries, entries.shape[0]), np.empty(0, np.float32)

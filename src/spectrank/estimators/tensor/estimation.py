@@ -116,10 +116,8 @@ class TensorEstimation(SpectralEstimator):
             fill.fall_back(array.disconnected, problem.numbers[problem.seen])
         if (left_out := array.inner(array.seen) & ~problem.seen).any():
             cells = array.inner(np.arange(values.size).reshape(values.shape))[left_out]
-            observed, median = (
-                problem.numbers[left_out].astype(float),
-                np.median(problem.numbers[problem.seen]),
-            )
+            observed = problem.numbers[left_out].astype(float)
+            median = np.median(problem.numbers[problem.seen])
             expected = fill.restored(self._bounds(), np.dtype(float)).take(cells)
             kept = ~extreme[left_out] | is_unexplained(observed, expected, float(median))
             places = np.column_stack(np.unravel_index(cells[kept], values.shape))

@@ -47,10 +47,8 @@ class DelimitedGrid(Grid):
         self._own, dialect = decoded(source, reading.encoding)
         separator, spaced = find_separator(self._own, source, reading)
         self.dialect = replace(dialect, separator=separator, spaced=spaced)
-        self._data, head = (
-            self.dialect.masked(self._own),
-            head_records(self._own, self.dialect, reading),
-        )
+        self._data = self.dialect.masked(self._own)
+        head = head_records(self._own, self.dialect, reading)
         width = max((len(cells) for cells, _ in head), default=0)
         marks = self._data.count(self.dialect.delimiter.encode()) + max(
             map(self._data.count, (b"\n", b"\r"))

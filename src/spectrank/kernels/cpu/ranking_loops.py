@@ -140,10 +140,8 @@ def quadratic_forms(
 ) -> None:
     """Set out[i] = x @ matrix @ x for each row x, and a symmetric `matrix`."""
     for row in range(first, last):
-        own, strengths = (
-            indices[indptr[row] : indptr[row + 1]],
-            values[indptr[row] : indptr[row + 1]],
-        )
+        own = indices[indptr[row] : indptr[row + 1]]
+        strengths = values[indptr[row] : indptr[row + 1]]
         total = 0.0
         for a in range(len(own)):
             line, part = matrix[own[a]], 0.0

@@ -115,11 +115,9 @@ class EntriesConstraint(Constraint):
         assert isinstance(by_col, CompressedRows)
         self._by_row, self._by_col, self.xp = by_row, by_col, namespace(by_row.values)
         self.shape = len(by_row.indptr) - 1, len(by_col.indptr) - 1
-        self.unit, self.count, self.density = (
-            size * scale,
-            len(cells),
-            len(cells) / math.prod(self.shape),
-        )
+        self.unit = size * scale
+        self.count = len(cells)
+        self.density = len(cells) / math.prod(self.shape)
         counts = [on_host(np.diff(side.indptr)) for side in sides]
         is_even = all(each.max() < _UNEVEN * each.min() for each in counts)
         self._fewest = min(each.min() for each in counts) if is_even else 0

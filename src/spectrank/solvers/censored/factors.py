@@ -103,10 +103,8 @@ class CensoredFactors:
     def swept(self, rows: CensoredRows, sites: Floats) -> RowPosterior:
         """Move the `sites` in place, towards those that match the tilted moments."""
         cavity, limited = self._given(rows, sites).cavity, rows.is_hard | rows.is_soft
-        (means, variances), (new_means, new_variances, _) = (
-            cavity[:, limited],
-            self.tilted(rows, cavity)[:, limited],
-        )
+        means, variances = cavity[:, limited]
+        new_means, new_variances, _ = self.tilted(rows, cavity)[:, limited]
         precisions = np.clip(1 / new_variances - 1 / variances, 0, 1e6)
         matched = np.stack(
             [precisions, new_means * (precisions + 1 / variances) - means / variances]
@@ -182,10 +180,8 @@ def fit_censored(
             cavity = posterior.cavity[:, rows.is_soft]
             gaps = np.nonzero(rows.is_soft)[1], cavity[0], cavity[1]
             soft = soft.improved(gaps, observed, offsets)
-        model, means = (
-            replace(model.m_step(posterior, rows.weights), soft_limit=soft),
-            posterior.moments[0][limited],
-        )
+        model = replace(model.m_step(posterior, rows.weights), soft_limit=soft)
+        means = posterior.moments[0][limited]
         if converged := bool(np.sum((means - last) ** 2) <= _SETTLED**2 * len(means)):
             break
         last = means

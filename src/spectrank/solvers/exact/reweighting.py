@@ -28,11 +28,8 @@ _SPARE = 3  # Triplets past those in use.
 _RTOL, _MOST_STEPS = 0.05, 200  # For conjugate gradients, which start near their answer.
 _SLOW_STEPS = 80  # So many suggest a direction that the measurements barely see.
 _PATIENCE, _PROGRESS = 10, 0.9  # At a limit on the rank, the next value must fall so, in so long.
-_REPAIRS, _STRAY_ROWS, _STRAY_SHARE = (
-    3,
-    0.05,
-    0.4,
-)  # So few rows with so much of the error are reset.
+_REPAIRS = 3
+_STRAY_ROWS, _STRAY_SHARE = 0.05, 0.4  # So few rows with so much of the error are reset.
 _TEST_STEPS = 5000
 _EPS = float(np.finfo(float).eps)
 _Ending = Literal["matched", "slow", "stuck"]

@@ -158,10 +158,8 @@ def em_steps(
                 weights = responsibilities = is_best * 1.0
             elif not mixture.is_gaussian:
                 found = mixture.e_step(rows, contenders[at])
-                responsibilities, weights = (
-                    found.responsibilities,
-                    found.responsibilities / found.scales,
-                )
+                responsibilities = found.responsibilities
+                weights = found.responsibilities / found.scales
             if row_weights is not None:
                 weights, responsibilities = (
                     x * row_weights[at] for x in (weights, responsibilities)

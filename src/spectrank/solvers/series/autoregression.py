@@ -78,10 +78,8 @@ class Autoregression:
     def _filtered(self, values: Floats, ages: Integers, noise: Floats) -> Floats:
         from ...kernels.cpu.series_loops import kalman_filter
 
-        out, depth = (
-            np.zeros((2, *values.shape)),
-            int(np.sum(self.lags == np.arange(len(self.lags)))) - 1,
-        )
+        out = np.zeros((2, *values.shape))
+        depth = int(np.sum(self.lags == np.arange(len(self.lags)))) - 1
         out[0], equations = values, (self.slopes, self.intercepts, self.covariances)
         order = self.levels(ages), self.lags, self.counts, *map(np.ascontiguousarray, equations)
         kalman_filter(out[0], *order, max(depth, 1), np.ascontiguousarray(noise), _FARTHEST, out[1])

@@ -26,11 +26,9 @@ def interpolated(values: Floats, ages: Integers, causal: bool = False) -> tuple[
     Past an end of the observed values, or if `causal`, the nearest one is carried on.
     """
     back, on = neighbours(values, ages)
-    on, times, known = (
-        on + np.inf if causal else on,
-        np.arange(len(values))[:, None],
-        np.nan_to_num(values),
-    )
+    on = on + np.inf if causal else on
+    times = np.arange(len(values))[:, None]
+    known = np.nan_to_num(values)
     before, after = (
         np.take_along_axis(known, (times + side * np.nan_to_num(far, posinf=0)).astype(int), 0)
         for side, far in ((-1, back), (1, on))

@@ -58,10 +58,8 @@ def fit_multinomial(
     """
     design, rows = np.column_stack([features, np.ones(len(labels))]), np.arange(len(labels))
     targets, free = np.eye(classes)[labels], 1 - 1 / classes  # One class's log odds are redundant.
-    coefficients, ridges = (
-        np.zeros((design.shape[1], classes)),
-        np.full(design.shape[1], ridge or 4.0),
-    )
+    coefficients = np.zeros((design.shape[1], classes))
+    ridges = np.full(design.shape[1], ridge or 4.0)
     coefficients[-1], ridges[-1] = np.log(targets.mean(axis=0) + 1e-9), _INTERCEPT_RIDGE
     coefficients[-1] -= coefficients[-1].mean()
 
@@ -80,10 +78,8 @@ def fit_multinomial(
             ridges[:-1] = _likelier_ridges(ridges, coefficients, covariances, free)
             covariances = np.linalg.inv(hessians + np.diag(free * ridges))
         gradient = design.T @ (targets - probabilities) - ridges[:, None] * coefficients
-        move, before = (
-            free * (covariances @ gradient.T[..., None])[..., 0].T,
-            objective(coefficients),
-        )
+        move = free * (covariances @ gradient.T[..., None])[..., 0].T
+        before = objective(coefficients)
         for _ in range(_MOST_HALVINGS):
             if objective(coefficients + move) <= before:
                 break

@@ -77,10 +77,8 @@ class Consensus:
 
     def states(self, options: SolveOptions) -> Iterator[State]:
         """Yield a `State` for each step, with a gap wherever one was computed."""
-        penalty, data = (
-            Rescaled(options.penalty, self._data.unit, self._data.weight_unit),
-            self._data,
-        )
+        penalty = Rescaled(options.penalty, self._data.unit, self._data.weight_unit)
+        data = self._data
         self._choose_rho(penalty)
 
         def conclude() -> Outcome:

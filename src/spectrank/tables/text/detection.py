@@ -40,10 +40,8 @@ def with_limits(cells: Any, parsed: Parsed) -> tuple[Parsed, Detections | None]:
     """Take the limits out of a parsed column's words. A strict one lies just inside its number."""
     if not len(rows := np.flatnonzero(parsed.words)):
         return parsed, None
-    coded, notation = (
-        pc.dictionary_encode(pc.utf8_trim_whitespace(cells.take(rows))),
-        parsed.notation,
-    )
+    coded = pc.dictionary_encode(pc.utf8_trim_whitespace(cells.take(rows)))
+    notation = parsed.notation
     units = [("", ""), tuple(map(str.strip, notation.unit))]
     table = np.tile([-np.inf, np.inf, 0], (len(coded.dictionary), 1))
     for entry, text in zip(table, coded.dictionary.to_pylist(), strict=True):

@@ -47,10 +47,8 @@ class Timeline:
         is_continued = (np.diff(groups[order]) == 0) & (np.diff(strays[order]) == 0)
         stamps = stamps.take(order)
         clock = clock or Clock.of(stamps, is_continued)
-        places, own = (
-            np.empty(len(rows), int),
-            np.append(0, np.cumsum(clock.steps(stamps, is_continued))),
-        )
+        places = np.empty(len(rows), int)
+        own = np.append(0, np.cumsum(clock.steps(stamps, is_continued)))
         places[order], firsts = own, np.flatnonzero(np.append(True, ~is_continued))
         lengths = np.diff(np.append(own[firsts], own[-1] + 1))
         ages = np.arange(own[-1] + 1) - np.repeat(own[firsts], lengths)

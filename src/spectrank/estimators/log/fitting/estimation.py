@@ -112,10 +112,8 @@ class CompletionEstimation(SpectralEstimator):
         """Return the Gaussian problem, with the weights in its own units."""
         units, limits = _weight_units(entries), support_limits_of_entries(entries)
         shrinkage = biases.shrinkage[0] / units.mean, biases.shrinkage[1] / units.mean
-        entries, biases = (
-            entries.with_weights_over(units.mean, units.cap),
-            biases._replace(shrinkage=shrinkage),
-        )
+        entries = entries.with_weights_over(units.mean, units.cap)
+        biases = biases._replace(shrinkage=shrinkage)
         return CompletionProblem(entries, biases, self.biases in ("auto", JOINT), features, limits)
 
     def _fit_once(

@@ -31,16 +31,12 @@ def exact_start(
     entries, has_biases = problem.entries, problem.learn_biases
     if not isinstance(entries, InMemory):
         return None
-    op, y, rank = (
-        entries.op,
-        problem.offsets.residuals(Cells(entries.op.rows, entries.op.cols, entries.values, None)),
-        fold.rank,
-    )
+    op = entries.op
+    y = problem.offsets.residuals(Cells(entries.op.rows, entries.op.cols, entries.values, None))
+    rank = fold.rank
     y = y + problem.offsets.mean * has_biases  # Without its mean, a matrix has one rank more.
-    left, right = (
-        with_ones(on_host(fold.rows.means), rank),
-        with_ones(on_host(fold.cols.means), rank + 1),
-    )
+    left = with_ones(on_host(fold.rows.means), rank)
+    right = with_ones(on_host(fold.cols.means), rank + 1)
     guess = at_cells(LowRank(left, np.ones(rank + 2), right.T), op.rows, op.cols)
     # The fold had its own unit and mean, and may have left a few rows far out.
     near = np.ones(len(y), bool)
