@@ -14,6 +14,7 @@ from ...kernels.sparse import CompressedRows
 from ...losses import SQUARED
 from ...lowrank import LowRank, as_product
 from ..entries import Entries
+from .entries import WorkingEntries
 
 _MOST_COUNT = 4.0  # Times the median. A few full rows must not become the whole matrix.
 # With even counts of so many entries for each direction, the rows' blocks are all much alike.
@@ -96,8 +97,6 @@ class EntriesConstraint(Constraint):
     dtype = float
 
     def __init__(self, op: Entries, y: Floats, power: float, device: str) -> None:
-        from .entries import WorkingEntries
-
         cells, places, repeats = np.unique(
             op.flat_positions(), return_inverse=True, return_counts=True
         )
@@ -116,11 +115,9 @@ class EntriesConstraint(Constraint):
         assert isinstance(by_col, CompressedRows)
         self._by_row, self._by_col, self.xp = by_row, by_col, namespace(by_row.values)
         self.shape = len(by_row.indptr) - 1, len(by_col.indptr) - 1
-        self.unit, self.count, self.density = (
-            size * scale,
-            len(cells),
-            len(cells) / math.prod(self.shape),
-        )
+        self.unit = size * scale
+        self.count = len(cells)
+        self.density = len(cells) / math.prod(self.shape)
         counts = [on_host(np.diff(side.indptr)) for side in sides]
         is_even = all(each.max() < _UNEVEN * each.min() for each in counts)
         self._fewest = min(each.min() for each in counts) if is_even else 0
