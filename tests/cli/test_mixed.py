@@ -248,8 +248,8 @@ def test_the_report_and_evaluate_score_categories():
     assert "Error in each category" in page
     assert "<td>category</td><td>&lt;b&gt;sex&lt;/b&gt;</td>" in page
     assert "The categories help to predict the numbers." in page
-    assert "with categories (" in details
-    assert "with categories (" not in page
+    assert "the categories as predictors" in details
+    assert "the categories as predictors" not in page
     lines = invoke("evaluate in.csv --penalty auto").stdout.splitlines()
     assert lines[-1].split()[:3] == [
         "<b>sex</b>",

@@ -30,7 +30,8 @@ def test_model_opens_whole(saved):
     assert vars(loaded).keys() == vars(model).keys()
     assert repr(loaded) == repr(model)
     assert loaded.result_.history == model.result_.history
-    assert_array_equal(loaded.result_.estimate.to_dense(), model.result_.estimate.to_dense())
+    assert_array_equal(loaded.result_.estimate.s, model.result_.estimate.s)
+    assert_array_equal(loaded.result_.estimate.Vt, model.result_.estimate.Vt)
     pd.testing.assert_frame_equal(loaded.transform(frame), model.transform(frame), check_exact=True)
 
 

@@ -11,7 +11,7 @@ from ..checks import Floats, Integers, Mask, Numbers
 from ..kernels.cpu import index_loops
 from ..kernels.linalg import aligned_empty, inner
 from ..kernels.sparse import CompressedRows, PosteriorStep, RidgeStep
-from ..operators.terms.observed import Cells, PerCell
+from ..operators.terms.observed import EntryGroup, PerCell
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,23 +31,23 @@ class Block(CompressedRows):
             self.indptr.nbytes + self.indices.nbytes + self.values.nbytes * (1 + self.is_weighted)
         )
 
-    def cells(self) -> Cells:
+    def cells(self) -> EntryGroup:
         """Return the entries, at their positions in the whole, untransposed matrix."""
         own, other = self.owners().view(np.int32), self.indices.view(np.int32)
         own += self.first
         rows, cols = (other, own) if self.is_transposed else (own, other)
-        return Cells(rows, cols, self.values, self.weights)
+        return EntryGroup(rows, cols, self.values, self.weights)
 
 
 def note(block: Block) -> Any:
     return block.note
 
 
-def apply(block: Block, function: Callable[[Cells], Any]) -> Any:
+def apply(block: Block, function: Callable[[EntryGroup], Any]) -> Any:
     return function(block.cells())
 
 
-def where(block: Block, keep: Callable[[Cells], Mask]) -> Block:
+def where(block: Block, keep: Callable[[EntryGroup], Mask]) -> Block:
     """Return the entries that `keep` selects, with their `indptr` as the note."""
     kept = np.flatnonzero(keep(block.cells()))
     indptr = kept.searchsorted(block.indptr)
@@ -63,7 +63,7 @@ def valued(block: Block, values: PerCell, weights: PerCell | None) -> Block:
     return replace(block, values=values(cells), weights=found)
 
 
-def weighted(block: Block, weights: Callable[[Cells], Floats | None]) -> Block:
+def weighted(block: Block, weights: Callable[[EntryGroup], Floats | None]) -> Block:
     """Return the same cells and values with new weights, and as the note whether there are any."""
     found = weights(block.cells())
     return replace(block, weights=found, note=found is not None)

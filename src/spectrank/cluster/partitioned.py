@@ -10,7 +10,7 @@ from ..checks import Floats, Integers, Mask
 from ..losses import Loss
 from ..operators.terms.entries import Occupied, WorkingEntries
 from ..operators.terms.misfit import working_unit
-from ..operators.terms.observed import Cells, Links, Observed, PerCell
+from ..operators.terms.observed import EntryGroup, Links, Observed, PerCell
 from . import blocks
 from .rows import PartitionedRows
 from .tasks import merged
@@ -30,16 +30,16 @@ class Partitioned(Observed):
     def counts(self) -> tuple[Integers, Integers]:
         return np.diff(self._sides[0].indptr), np.diff(self._sides[1].indptr)
 
-    def reduced(self, function: Callable[[Cells], T], merge: Callable[[list[T]], T]) -> T:
+    def reduced(self, function: Callable[[EntryGroup], T], merge: Callable[[list[T]], T]) -> T:
         return merged(self._client, self._sides[0].occupied().submit(blocks.apply, function), merge)
 
-    def where(self, keep: Callable[[Cells], Mask]) -> Observed:
+    def where(self, keep: Callable[[EntryGroup], Mask]) -> Observed:
         return Partitioned(*(side.where(keep) for side in self._sides))
 
     def valued(self, values: PerCell, weights: PerCell | None = None) -> Observed:
         return Partitioned(*(side.valued(values, weights) for side in self._sides))
 
-    def weighted(self, weights: Callable[[Cells], Floats | None]) -> Observed:
+    def weighted(self, weights: Callable[[EntryGroup], Floats | None]) -> Observed:
         return Partitioned(*(side.weighted(weights) for side in self._sides))
 
     def _sums(self, a: Floats | None, b: Floats | None) -> tuple[Floats, Floats]:

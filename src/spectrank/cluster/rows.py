@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from ..checks import Floats, Integers, Mask
 from ..kernels.linalg import aligned_empty
 from ..kernels.sparse import Derivation, PosteriorStep, RidgeStep, RidgeSums
-from ..operators.terms.observed import Cells, PerCell
+from ..operators.terms.observed import EntryGroup, PerCell
 from . import blocks
 from .blocks import Block
 from .factors import RemoteFactor
@@ -90,7 +90,7 @@ class PartitionedRows:
         sizes = np.diff(self.indptr[self.edges])
         return replace(self, blocks={slot: b for slot, b in self.blocks.items() if sizes[slot]})
 
-    def where(self, keep: Callable[[Cells], Mask]) -> Self:
+    def where(self, keep: Callable[[EntryGroup], Mask]) -> Self:
         kept = self._holding(self.submit(blocks.where, keep), self.dtype)
         lengths = map(np.diff, kept.gather(blocks.note))
         return replace(kept, indptr=np.concatenate([[0], *lengths]).cumsum())
@@ -99,7 +99,7 @@ class PartitionedRows:
         made = self._holding(self.submit(blocks.valued, values, weights), self.dtype)
         return made if weights is None else replace(made, is_weighted=True)
 
-    def weighted(self, weights: Callable[[Cells], Floats | None]) -> Self:
+    def weighted(self, weights: Callable[[EntryGroup], Floats | None]) -> Self:
         made = self._holding(self.submit(blocks.weighted, weights), self.dtype)
         return replace(made, is_weighted=any(made.gather(blocks.note)))
 

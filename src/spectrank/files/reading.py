@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..tables.text.columns import USUAL_GAPS
+from ..tables.text.usual_gaps import USUAL_GAPS
 from .limits import Limits
 
 ALIGNED = "spaces"

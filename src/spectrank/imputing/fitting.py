@@ -21,12 +21,12 @@ from ..selection.outliers import fit_without_outliers
 from ..selection.suspects import Suspects, is_unexplained
 from ..solvers.options import FitOptions
 from ..storage.records import stored
-from ..tables.cells import Cells, open_bounds
+from ..tables.cells import Cells
 from ..tables.frames import moments
 from ..tables.kinds import Number
 from ..tables.markers import Markers
 from .columns import ColumnSummary
-from .intake import Intake, Reading, Submission
+from .intake import Intake, Submission, TableReading
 from .memory import CellNotes, KeptLimits, WeightScale
 from .number_model import NumberModel
 from .screening.inquiry import Inquiry
@@ -92,7 +92,7 @@ class FittedTable:
     model: TableModel
     suspects: Suspects
 
-    def read(self, submission: Submission) -> Reading:
+    def read(self, submission: Submission) -> TableReading:
         """Return the cells of any table that the model may use."""
         return self.intake.read(submission, self.model.numbers.columns.scales)
 
@@ -207,7 +207,7 @@ def _list_suspects(
     if not marks.any():
         return Suspects.none()
     columns = model.numbers.columns
-    expected = TableModel(model.numbers).fill(replace(used, bounds=open_bounds()))
+    expected = TableModel(model.numbers).fill(used.unbounded)
     if inquiry:
         is_extreme = inquiry.screen.find_implausible(values) & ~is_marker
         marks = marks & (~is_extreme | is_unexplained(values, expected, columns.means))

@@ -43,7 +43,7 @@ class Submission(NamedTuple):
         return cells if self.weights is None else cells.hide(self.weights == 0)
 
 
-class Reading(NamedTuple):
+class TableReading(NamedTuple):
     """A caller's `table`, and its `cells` as a model may use them.
 
     Attributes:
@@ -84,7 +84,7 @@ class Intake:
         """These are the kinds of the categories, by their positions among all the columns."""
         return dict(zip(self.positions.tolist(), self.categories, strict=True))
 
-    def read(self, submission: Submission, scales: Floats) -> Reading:
+    def read(self, submission: Submission, scales: Floats) -> TableReading:
         """Hide the markers and the gross errors. `scales` are the columns' standard deviations."""
         submission = self._complete(submission)
         cells = submission.to_cells()
@@ -99,7 +99,7 @@ class Intake:
         if self.screen is not None:
             with serial_blas():
                 cells = self.screen.examine(cells).apply(cells)
-        return Reading(submission.table, cells, untouched, markers)
+        return TableReading(submission.table, cells, untouched, markers)
 
     def _complete(self, submission: Submission) -> Submission:
         """Supply the fit's weights and limits to a table that comes with none of its own."""

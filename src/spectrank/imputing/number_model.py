@@ -131,6 +131,6 @@ class NumberModel:
         expect(self, is_discrete=(columns,))
         expect_optional(self, varying, "origins")
         self.model.check_shapes(varying, levels)
-        self.calibration.check_shapes(None, varying or None)
+        self.calibration.check_shapes(self.model.components, varying or None)
         for rule in self.rules:
             rule.check_shapes(columns)

@@ -1,7 +1,7 @@
 """A table's fills and intervals: those of its numbers, within their limits, and of its levels."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from ..models.time.in_time import InTime
 from ..rules.rule import Rule
 from ..rules.sums import Sums
 from ..storage.records import stored
-from ..tables.cells import Cells, open_bounds, split_rows
+from ..tables.cells import Cells, split_gappy_rows
 from .number_model import NumberModel
 
 _BINDING = 0.98  # Limits that leave more of a gap's probability move only its mean.
@@ -67,14 +67,10 @@ class TableModel:
         return ends
 
     def split(self, cells: Cells, copies: int = 1) -> Iterator[tuple[Integers, Cells]]:
-        """Yield the positions and the cells of the rows with gaps, in blocks if they allow it."""
+        """Return the positions and the cells of the rows with gaps, in blocks if they allow it."""
         if self.joins_rows(cells):
-            yield np.arange(len(cells)), cells
-            return
-        for block in split_rows(cells.values, copies):
-            rows = block.start + np.flatnonzero(np.isnan(cells.values[block]).any(axis=1))
-            if len(rows):
-                yield rows, cells.take(rows)
+            return iter([(np.arange(len(cells)), cells)])
+        return ((rows, cells.take(rows)) for rows in split_gappy_rows(cells.values, copies))
 
     def joins_rows(self, cells: Cells) -> bool:
         """Say whether the answers for these rows depend on each other."""
@@ -122,7 +118,7 @@ class TableModel:
             binding.append(self.censored.predict(cells))
             known = known.reveal(binding[0].cells, binding[0].centres)
         limited = cells.limits.cells & known.gaps
-        free = self.numbers.predict(replace(known, bounds=open_bounds()), with_spread=True)
+        free = self.numbers.predict(known.unbounded, with_spread=True)
         is_positive = self.numbers.is_positive
         cut = TruncatedCells.match(free, limited, is_positive, cells.limits.ends)
         binds = cut.masses < _BINDING

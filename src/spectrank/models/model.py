@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,6 +16,9 @@ class Model(ABC):
     It sees columns that vary, with a mean of 0 and a variance of 1. Its answers have the shape of
     the cells' values, and those for observed cells mean nothing.
     """
+
+    components: ClassVar[int] = 2
+    """This is how many quantities calibration weighs: by default, the variance and a leverage."""
 
     @property
     @abstractmethod

@@ -10,6 +10,7 @@ from ..storage.records import stored
 from ..storage.shapes import expect
 from ..tables.bounds import support_limits
 from ..tables.cells import Cells
+from ..tables.limits import OPEN_ENDS
 from .rule import Rule, rows_within
 
 
@@ -38,7 +39,7 @@ class ScaleEnds(Rule):
 
     def _ends(self, cells: Cells) -> Floats:
         holds = rows_within(self.ends, cells.values)
-        return np.where(holds, self.ends[:, None], np.reshape([-np.inf, np.inf], (2, 1, 1)))
+        return np.where(holds, self.ends[:, None], OPEN_ENDS)
 
     def impose(self, predictive: Predictive, cells: Cells) -> Predictive:
         return predictive.clip(self._ends(cells))

@@ -9,7 +9,7 @@ from ..checks import Floats, Integers, Mask, Numbers
 from ..kernels.modes import fibres
 from ..operators import Entries, Operator
 from ..operators.entries import cell_hashes, hashed_parts
-from ..operators.terms.observed import Cells, Observed
+from ..operators.terms.observed import EntryGroup, Observed
 from ..solvers.tensor.learner import GapRuns
 from .donors import on_earlier_rows, on_matched_rows
 from .gap_patterns import find_runs, gap_odds, slice_counts
@@ -161,10 +161,10 @@ def entry_folds(entries: Observed, seed: int) -> Iterator[tuple[Observed, Observ
     The split is by a hash of the cell, so the entries stay where they are, even on a cluster.
     """
 
-    def parts(cells: Cells) -> Integers:
+    def parts(cells: EntryGroup) -> Integers:
         return hashed_parts(cells.rows, cells.cols, PARTS, seed)
 
-    def uniforms(cells: Cells) -> Floats:
+    def uniforms(cells: EntryGroup) -> Floats:
         return cell_hashes(cells.rows, cells.cols, seed + 1) / 2.0**64
 
     def split(part: int, fraction: float) -> tuple[Observed, Observed]:

@@ -9,7 +9,7 @@ import numpy as np
 from ..checks import Floats, Integers, Mask
 from ..kernels.arrays import Namespace
 from .kinds import Category
-from .limits import GapLimits
+from .limits import OPEN_ENDS, GapLimits
 from .time.timeline import Timeline
 from .weights import CellWeights
 
@@ -25,9 +25,10 @@ def split_rows(table: Floats | Mask, copies: int = 1) -> list[slice]:
     return [slice(start, start + length) for start in range(0, len(table), length)]
 
 
-def open_bounds() -> Floats:
-    """Return bounds that leave every cell free, of shape (2, 1, 1)."""
-    return np.array([-np.inf, np.inf]).reshape(2, 1, 1)
+def split_gappy_rows(values: Floats, copies: int = 1) -> list[Integers]:
+    """Return the positions of the rows that have gaps, in blocks as from `split_rows`."""
+    rows = np.flatnonzero(np.isnan(values).any(axis=1))
+    return [rows[block] for block in split_rows(values[: len(rows)], copies)]
 
 
 class Chronology(NamedTuple):
@@ -68,7 +69,7 @@ class Cells:
     values: Floats
     codes: Integers
     categories: Sequence[Category] = ()
-    bounds: Floats = field(default_factory=open_bounds)
+    bounds: Floats = field(default_factory=OPEN_ENDS.copy)
     limits: GapLimits | None = None
     weights: CellWeights | None = None
     drawn: Mask | None = None
@@ -94,6 +95,11 @@ class Cells:
     def gaps(self) -> Mask:
         """This marks the numbers that are not known."""
         return np.isnan(self.values)
+
+    @property
+    def unbounded(self) -> "Cells":
+        """These are the same cells with no bounds on their gaps."""
+        return replace(self, bounds=OPEN_ENDS)
 
     @property
     def observed_values(self) -> Floats:

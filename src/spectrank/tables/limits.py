@@ -12,7 +12,8 @@ from .frames import Table
 from .kinds import is_by_column
 
 _FORMS = 'limits must be (low, high), with NaN or None for no limit, or "low"'
-_OPEN = np.reshape([-np.inf, np.inf], (2, 1, 1))
+OPEN_ENDS = np.reshape([-np.inf, np.inf], (2, 1, 1))
+"""These are a low and a high end that leave every cell free."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class GapLimits:
         cls, ends: Floats, are_low: bool, gaps: Mask, by_column: Floats | None = None
     ) -> "GapLimits":
         """Take `ends` that broadcast to the cells, and keep those of the `gaps`."""
-        return cls(np.where(gaps, ends, _OPEN), gaps & are_low, by_column)
+        return cls(np.where(gaps, ends, OPEN_ENDS), gaps & are_low, by_column)
 
     @classmethod
     def read(cls, limits: Any, table: Table, weights: Floats | None = None) -> "GapLimits":
@@ -43,16 +44,16 @@ class GapLimits:
             return limits
         gaps = np.isnan(table.numbers) if weights is None else weights == 0
         if isinstance(limits, str) and limits == "low":
-            return cls.at_gaps(_OPEN, True, gaps)
+            return cls.at_gaps(OPEN_ENDS, True, gaps)
         if isinstance(limits, np.ndarray) and limits.ndim == 3 and limits.shape[2] == 2:
             limits = limits[..., 0], limits[..., 1]
         if not isinstance(limits, tuple | list) or len(limits) != 2:
             raise ValueError(f"{_FORMS}; got {limits!r:.80}")
         ends = np.empty((2, *gaps.shape))
-        by_column = np.repeat(_OPEN[:, 0], gaps.shape[1], axis=1)
+        by_column = np.repeat(OPEN_ENDS[:, 0], gaps.shape[1], axis=1)
         for at, side in enumerate(limits):
             given = _read_side(side, table)
-            given = np.where(np.isnan(given), _OPEN[at].item(), given)
+            given = np.where(np.isnan(given), OPEN_ENDS[at].item(), given)
             ends[at] = given
             if given.ndim < 2 or len(given) == 1 < len(gaps):
                 by_column[at] = given

@@ -139,6 +139,7 @@ def weak_effect(rng, rows, columns):
     return table, rng.random(rows) < 0.5
 
 
+@pytest.mark.usefixtures("one_fold")
 @pytest.mark.parametrize("case", ["one row less", "half", "new rows", "weights", "counts", "wide"])
 def test_draws_keep_a_weak_effect_for_any_rows(case):
     rng, slopes = np.random.default_rng(0), []

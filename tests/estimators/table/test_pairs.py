@@ -127,6 +127,7 @@ class Study:
 FEATURES = "weights", "limits", "categories", "sums", "bounds", "time", "draws", "loss"
 
 
+@pytest.mark.usefixtures("one_fold")
 @pytest.mark.parametrize("pair", list(combinations(FEATURES, 2)), ids=" and ".join)
 def test_each_of_two_features_does_its_work(pair):
     if set(pair) == {"time", "loss"}:

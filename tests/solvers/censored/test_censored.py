@@ -36,7 +36,9 @@ def test_truncated_moments_stay_inside(low, width):
 
 def below(table, limit):
     ends = np.stack([np.full(table.shape, -np.inf), np.full(table.shape, limit)])
-    return CensoredRows(table, ends, np.isnan(table), np.zeros(table.shape, bool))
+    return CensoredRows(
+        table, ends, np.isnan(table), np.zeros(table.shape, bool), np.ones((len(table), 1))
+    )
 
 
 def test_one_column_is_scipys_censored_fit():

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from ...checks import Floats, Integers
 from ...losses import SQUARED, Likelihood, Loss, Squared
 from ...operators.terms.misfit import Misfit, working_unit
-from ...operators.terms.observed import Cells, Observed
+from ...operators.terms.observed import EntryGroup, Observed
 
 _EPS = float(np.finfo(np.float64).eps)
 _SHRINKAGE_RANGE = 1e-13, 1e9  # From none to total, while the equations stay solvable.
@@ -38,7 +38,7 @@ class Biases(NamedTuple):
     def at(self, rows: Integers, cols: Integers) -> Floats:
         return self.mean + self.rows[rows] + self.cols[cols]
 
-    def residuals(self, cells: Cells) -> Floats:
+    def residuals(self, cells: EntryGroup) -> Floats:
         return cells.values - self.at(cells.rows, cells.cols)
 
     def rss(self, entries: Observed) -> float:
@@ -58,7 +58,7 @@ class Biases(NamedTuple):
         rounding = _ADDITIVE * (high - low) + 8 * _EPS * entries.largest
         return rest if rest.largest > rounding else entries.valued(lambda cells: 0 * cells.values)
 
-    def loss(self, loss: Loss, cells: Cells) -> float:
+    def loss(self, loss: Loss, cells: EntryGroup) -> float:
         return Misfit(loss, cells.values, cells.weights).value(self.at(cells.rows, cells.cols))
 
     def refitted(self, entries: Observed, loss: Loss = SQUARED) -> "Biases":
@@ -171,7 +171,7 @@ def fit_biases_under(
         mean = float(loss.link(loss.interior(mean)))
     biases, working = Biases.zeros(entries.shape)._replace(mean=mean), loss.rescaled(unit)
 
-    def squares(biases: Biases, part: int, cells: Cells) -> Floats:
+    def squares(biases: Biases, part: int, cells: EntryGroup) -> Floats:
         z = biases.at(cells.rows, cells.cols)
         steps, weights = Misfit(working, cells.values / unit, cells.weights).squares(z / unit)
         return weights if part else z + unit * steps

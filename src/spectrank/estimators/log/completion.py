@@ -15,7 +15,7 @@ from ...checks import Array, Floats
 from ...errors import FallbackWarning, warn
 from ...kernels.threads import serial_blas
 from ...losses import Loss
-from ...operators.terms.observed import Cells
+from ...operators.terms.observed import EntryGroup
 from ...selection.likelihoods import loss_in_words
 from ...selection.suspects import ListsSuspects, Suspects
 from ...spectra import MirrorMap, Penalty
@@ -199,7 +199,7 @@ class MatrixCompletion(CompletionQueries, ListsSuspects, RegressorMixin, Complet
             raise ValueError("row_features were given, but the model was fitted without them")
         rows = model.rows.vocabulary.positions(row_ids)
         cols = self._positions(model.cols.vocabulary, col_ids, "pairs", "are left out")
-        cells, is_new = Cells(rows, cols, values, weights), model.rows.counts[rows] == 0
+        cells, is_new = EntryGroup(rows, cols, values, weights), model.rows.counts[rows] == 0
         observed, new_rows = Vocabulary.learn(row_ids[is_new & (cols >= 0)], "row")
         encoding = model.row_encoding
         new = described(observed, "row_features", row_features, self._id_name(0), encoding)

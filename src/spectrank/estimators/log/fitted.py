@@ -16,7 +16,7 @@ from ...losses import SQUARED, Likelihood, Loss
 from ...lowrank import LowRank
 from ...models.row_ridge import RowRidge, count_components
 from ...operators.terms.misfit import Misfit
-from ...operators.terms.observed import Cells
+from ...operators.terms.observed import EntryGroup
 from ...selection import Calibration
 from ...selection.suspects import Suspects
 from ...selection.weights import WeightUnits
@@ -156,7 +156,7 @@ class CompletionModel:
         ranked, (low, high) = Ranked(cols[at], scores), self.limits
         return ranked if unsure else ranked.mapped(lambda z: loss.mean(z + bases).clip(low, high))
 
-    def with_rows(self, new: Vocabulary, cells: Cells, features: Floats) -> "CompletionModel":
+    def with_rows(self, new: Vocabulary, cells: EntryGroup, features: Floats) -> "CompletionModel":
         """Return a copy with the `new` ids, at which `cells` point. Known ones are replaced."""
         cells = cells._replace(weights=self.weight_units(cells.weights, cells.values.shape))
         count, inference, (rows, cols, *_) = len(new.ids), self.inference, cells
@@ -179,7 +179,7 @@ class CompletionModel:
         axis = self.rows.rearranged(ids, added, order)
         return replace(self, rows=axis, seen=marks, inference=inference)
 
-    def _first_biases(self, cells: Cells, count: int, col_biases: Floats) -> Floats:
+    def _first_biases(self, cells: EntryGroup, count: int, col_biases: Floats) -> Floats:
         """Return the ridge biases of new rows, which are fitted before their factors."""
         if np.isinf(self.bias_shrinkage):
             return np.zeros(count)
@@ -193,7 +193,7 @@ class CompletionModel:
             biases += descents / (totals + self.bias_shrinkage + 1e-12)
         return biases
 
-    def _ridge_rows(self, ridge: RowRidge, cells: Cells, count: int) -> Floats:
+    def _ridge_rows(self, ridge: RowRidge, cells: EntryGroup, count: int) -> Floats:
         """Return new rows' factors and then their biases, under the fitted penalty."""
         # Under another loss, a bias that is fitted first would take in some of the factors' effect.
         is_joint = self.bias_shrinkage == 0 or self.loss != SQUARED
@@ -210,7 +210,7 @@ class CompletionModel:
         return np.column_stack([factors, biases + found[:, -1]])
 
     def _posterior_rows(
-        self, fitted: FactorPosterior, cells: Cells, count: int, features: Floats
+        self, fitted: FactorPosterior, cells: EntryGroup, count: int, features: Floats
     ) -> tuple[Posterior, Floats]:
         """Return new rows' posteriors, and any biases that were fitted before them."""
         col_biases = self.cols.biases * (not fitted.rows.prior.has_bias)

@@ -15,7 +15,7 @@ from ...operators import Operator
 from ...operators.terms.choice import OffsetChoice
 from ...operators.terms.linearised import LinearisedTerm
 from ...operators.terms.misfit import Misfit
-from ...operators.terms.observed import Cells, InMemory, Observed
+from ...operators.terms.observed import EntryGroup, InMemory, Observed
 from ...operators.weighted import with_unit_weights
 from ...selection import HeldOut, entry_folds
 from ...solvers.convex.path import MatrixPath
@@ -125,7 +125,7 @@ class EntriesUnderLoss:
     def gradient_bound(self) -> float:
         biases, loss = self.biases_at(LowRank.zeros(self.entries.shape)), self._loss
 
-        def total(cells: Cells) -> float:
+        def total(cells: EntryGroup) -> float:
             misfit = Misfit(loss, cells.values, cells.weights)
             return float(np.abs(misfit.residual(biases.at(cells.rows, cells.cols))).sum())
 
@@ -148,7 +148,7 @@ class EntriesUnderLoss:
 
 
 def _predicted(entries: Observed, loss: Loss, biases: Biases, W: LowRank) -> HeldOut:
-    def columns(cells: Cells) -> Floats:
+    def columns(cells: EntryGroup) -> Floats:
         z = biases.at(cells.rows, cells.cols) + at_cells(W, cells.rows, cells.cols)
         return np.column_stack([cells.values, z, cells.weighted(np.ones(len(z)))])
 
@@ -157,7 +157,7 @@ def _predicted(entries: Observed, loss: Loss, biases: Biases, W: LowRank) -> Hel
 
 
 def _loss_by_rank(entries: Observed, loss: Loss, biases: Biases, W: LowRank) -> Floats:
-    def losses(cells: Cells) -> Floats:
+    def losses(cells: EntryGroup) -> Floats:
         misfit, z = Misfit(loss, cells.values, cells.weights), biases.at(cells.rows, cells.cols)
         return running_losses(misfit, z, W, lambda part: at_cells(part, cells.rows, cells.cols))
 

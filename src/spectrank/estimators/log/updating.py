@@ -12,14 +12,14 @@ from ...checks import Floats
 from ...losses import SQUARED, Likelihood
 from ...models.row_ridge import RowRidge, reweighted
 from ...operators.terms.misfit import Misfit
-from ...operators.terms.observed import Cells
+from ...operators.terms.observed import EntryGroup
 from ...solvers.learned.posterior import Posterior
 from .axis import ANY_GROUP, apart
 from .factor_posterior import FactorPosterior
 from .fitted import CompletionModel
 
 
-def _ridge_move(model: CompletionModel, ridge: RowRidge, row: int, new: Cells) -> Floats:
+def _ridge_move(model: CompletionModel, ridge: RowRidge, row: int, new: EntryGroup) -> Floats:
     """Return the change in a row's factors and bias, with its earlier entries as fitted."""
     if not model.seen.complete:
         raise ValueError(
@@ -35,7 +35,9 @@ def _ridge_move(model: CompletionModel, ridge: RowRidge, row: int, new: Cells) -
     return np.append(move[:-1] @ (ridge.basis.T @ model.cols.factors[:-1]), move[-1])
 
 
-def _updated(model: CompletionModel, fitted: FactorPosterior, row: int, new: Cells) -> Posterior:
+def _updated(
+    model: CompletionModel, fitted: FactorPosterior, row: int, new: EntryGroup
+) -> Posterior:
     """Return a row's posterior, with the present one as its prior."""
     own, loss = fitted.rows.posterior.take(slice(row, row + 1)), model.loss
     variances, axes = np.linalg.eigh(own.covariances()[0].astype(float))
@@ -54,7 +56,7 @@ def _updated(model: CompletionModel, fitted: FactorPosterior, row: int, new: Cel
     return Posterior.of(own.means + root @ move, covariance, own.noise_weights)
 
 
-def with_entries(model: CompletionModel, cells: Cells) -> CompletionModel:
+def with_entries(model: CompletionModel, cells: EntryGroup) -> CompletionModel:
     """Return a copy in which the rows of `cells` have those entries too."""
     cells = cells._replace(weights=model.weight_units(cells.weights, cells.values.shape)).sorted()
     axis, inference = model.rows, model.inference

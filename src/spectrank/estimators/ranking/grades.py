@@ -12,7 +12,7 @@ import numpy as np
 from ...checks import Floats, Integers
 from ...kernels.linalg import padded
 from ...kernels.sparse import CompressedRows, Pair
-from ...operators.terms.observed import Cells, Observed
+from ...operators.terms.observed import EntryGroup, Observed
 from ...storage.records import stored
 
 STRONG = 2
@@ -45,7 +45,7 @@ class Grading:
         return np.add(values > self.floor, values >= self.threshold, dtype=np.float32)
 
 
-def _logs(cells: Cells) -> Floats:
+def _logs(cells: EntryGroup) -> Floats:
     chosen = cells.values[cells.values > 0]
     return np.array([np.log(chosen).sum(), len(chosen)])
 

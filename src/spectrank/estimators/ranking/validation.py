@@ -8,7 +8,7 @@ import numpy as np
 from ...checks import Floats, Integers, Mask
 from ...kernels.sparse import CompressedRows, Pair, by_row_and_column
 from ...operators.entries import hashed_parts
-from ...operators.terms.observed import Cells, Observed
+from ...operators.terms.observed import EntryGroup, Observed
 from ...solvers.ranking.filter import Filter
 from ..log.seen import SeenCells
 from .grades import Grading, compacted, strengths
@@ -33,8 +33,8 @@ def _without(
     return np.where(is_held(own[side], own[1 - side]), 0, grades.values), None, 0
 
 
-def _joined(parts: list[Cells]) -> Cells:
-    return Cells(*(np.concatenate([part[k] for part in parts]) for k in range(3)))
+def _joined(parts: list[EntryGroup]) -> EntryGroup:
+    return EntryGroup(*(np.concatenate([part[k] for part in parts]) for k in range(3)))
 
 
 @dataclass(frozen=True, eq=False)

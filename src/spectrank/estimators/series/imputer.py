@@ -10,7 +10,7 @@ from ... import checks
 from ...checks import Floats
 from ...imputing.fitting import FitSettings, ScreenedFit
 from ...imputing.in_order import fit_in_order
-from ...imputing.intake import Reading
+from ...imputing.intake import TableReading
 from ...models.time.in_time import InTime
 from ...storage.records import stored_estimator
 from ...storage.shapes import expect
@@ -101,7 +101,7 @@ class TimeSeriesImputer(TableImputer):
     def _fit_numbers(self, cells: Cells, settings: FitSettings) -> ScreenedFit:
         return fit_in_order(cells, settings)
 
-    def _fit(self, X: Any, cell_weight: Any, limits: Any) -> tuple[Reading, Floats | None]:
+    def _fit(self, X: Any, cell_weight: Any, limits: Any) -> tuple[TableReading, Floats | None]:
         """Fit, and keep the last rows of each series, from which a later stretch goes on."""
         reading, filled = super()._fit(X, cell_weight, limits)
         if self.dynamics_ and (order := reading.cells.order):

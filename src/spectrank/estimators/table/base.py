@@ -15,7 +15,7 @@ from ...checks import Floats, Integers
 from ...imputing.description import describe_model, list_members
 from ...imputing.drawing.imputations import draw_tables
 from ...imputing.fitting import FitSettings, FittedTable, ScreenedFit, fit_screened, fit_table
-from ...imputing.intake import Reading, Submission
+from ...imputing.intake import Submission, TableReading
 from ...imputing.learned import fit_learned
 from ...losses import SQUARED, Loss
 from ...models.categories.level_model import LevelModel
@@ -266,12 +266,12 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         known = submission.to_cells().values if is_fitting else None
         return submission._replace(order=self._order(table, known))
 
-    def _read(self, X: Any, cell_weight: Any, limits: Any, warns: bool = True) -> Reading:
+    def _read(self, X: Any, cell_weight: Any, limits: Any, warns: bool = True) -> TableReading:
         """Return the cells of `X` that the fitted model may use, and warn of any fallbacks."""
         table = self.read_table(X)
         return self._admit(self._submit(table, cell_weight, limits, is_fitting=False), warns)
 
-    def _admit(self, submission: Submission, warns: bool = True) -> Reading:
+    def _admit(self, submission: Submission, warns: bool = True) -> TableReading:
         """Screen a table, and refuse values that the model cannot take."""
         table = submission.table
         reading = self.fitted_.read(submission)
@@ -288,7 +288,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
             self.fitted_.model.warn_of_fallbacks(cells, table.names)
         return reading._replace(cells=cells)
 
-    def _fill(self, reading: Reading, values: Floats | None = None) -> Any:
+    def _fill(self, reading: TableReading, values: Floats | None = None) -> Any:
         """Return the caller's table with its gaps filled, using any `values` that are at hand."""
         model = self.fitted_.model
         level_model = self._level_model
@@ -296,7 +296,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         codes = level_model.fill(model.standardise(reading.cells)) if level_model else None
         return reading.rebuild(values, codes)
 
-    def _fit(self, X: Any, cell_weight: Any, limits: Any) -> tuple[Reading, Floats | None]:
+    def _fit(self, X: Any, cell_weight: Any, limits: Any) -> tuple[TableReading, Floats | None]:
         """Fit. Return the table as read, and its filled numbers if the fit has them at hand."""
         learns = self._learns()
         if self._needs_psd:

@@ -11,7 +11,7 @@ from ...distributions.predictive import Predictive
 from ...distributions.truncated import TruncatedCells
 from ...kernels.threads import serial_blas
 from ...models.censored import CensoredModel
-from ...tables.cells import Cells, open_bounds
+from ...tables.cells import Cells
 from ...tables.kinds import GAP
 from ..table_model import TableModel
 from .posteriors import DrawGaps, find_posterior, is_telling
@@ -19,7 +19,7 @@ from .posteriors import DrawGaps, find_posterior, is_telling
 _REDRAWS = 10  # Then under 0.1% of rows are still out, if half of the draws are within bounds.
 
 
-class _Block(NamedTuple):
+class _GappyBlock(NamedTuple):
     """Some `rows` with gaps, and the distribution of those.
 
     Attributes:
@@ -72,12 +72,12 @@ def draw_tables(
         yield values, codes
 
 
-def _prepare_block(model: TableModel, rows: Integers, cells: Cells) -> _Block:
+def _prepare_block(model: TableModel, rows: Integers, cells: Cells) -> _GappyBlock:
     predictive = model.predict_each(cells)
     admitted = cells
     for rule in model.numbers.rules:
         admitted = rule.narrow_draws(predictive, admitted)
-    return _Block(rows, predictive, model.narrow(cells), admitted)
+    return _GappyBlock(rows, predictive, model.narrow(cells), admitted)
 
 
 def _draw_censored(
@@ -94,7 +94,11 @@ def _draw_censored(
 
 
 def _draw_block(
-    model: TableModel, block: _Block, known: Cells | None, draw: DrawGaps, rng: np.random.Generator
+    model: TableModel,
+    block: _GappyBlock,
+    known: Cells | None,
+    draw: DrawGaps,
+    rng: np.random.Generator,
 ) -> Floats:
     """Draw a block's numbers under the rules, given whatever is `known` of the table by now."""
     cells = block.admitted
@@ -137,7 +141,7 @@ def _draw_within_bounds(
             rows = outside.any(axis=1)
             draws[rows] = draw(cells.take(rows))
     # A bound lies far out in these cells' tails, so each is drawn by itself.
-    free = model.numbers.predict(replace(cells, bounds=open_bounds()), with_spread=True)
+    free = model.numbers.predict(cells.unbounded, with_spread=True)
     tails = TruncatedCells.match(free, outside, model.numbers.is_positive, np.stack([low, high]))
     draws[outside] = tails.quantiles(rng.random(len(tails.scales)))
     return np.where(outside, np.clip(settle(draws), low, high), values)

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtr
@@ -19,7 +18,7 @@ from ...models.time.in_time import InTime
 from ...selection.copies import copied_rows
 from ...selection.table.design import Design, Wrap
 from ...selection.table.work import affords_mixtures
-from ...tables.cells import Cells, open_bounds
+from ...tables.cells import Cells
 from ..columns import ColumnSummary, count_overlap
 from ..number_model import NumberModel
 from .bootstrap import MixtureBootstrap
@@ -83,8 +82,9 @@ def find_posterior(model: NumberModel, cells: Cells, seed: int) -> ParameterPost
             model, MixtureBootstrap(design.values, scaled.width, most, seed), wrap
         )
     logger.info("drawing from the fitted model, and from the pairs of columns that it misses")
-    unbounded = replace(originals, bounds=open_bounds())
-    return FittedPosterior(model, Partners.fit(model, unbounded, np.random.default_rng(seed)))
+    return FittedPosterior(
+        model, Partners.fit(model, originals.unbounded, np.random.default_rng(seed))
+    )
 
 
 class RefittedPosterior(ParameterPosterior):
@@ -118,8 +118,7 @@ class RefittedPosterior(ParameterPosterior):
 
 def _predict_freely(model: NumberModel, cells: Cells) -> Predictive:
     """Return the gaps' distribution without their bounds, found once for all the imputations."""
-    unbounded = replace(cells, bounds=open_bounds())
-    return cells.derive(model, lambda: model.predict(unbounded, with_spread=True))
+    return cells.derive(model, lambda: model.predict(cells.unbounded, with_spread=True))
 
 
 def _draw_scores(model: NumberModel, cells: Cells, rng: np.random.Generator) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from ...checks import Floats, Integers, Mask
 from ...storage.records import stored
 from ...storage.shapes import expect
-from ...tables.cells import Cells, split_rows
+from ...tables.cells import Cells, split_gappy_rows
 from ...tables.time.timeline import Timeline
 from ..model import Model
 from .dynamics import SeriesModel
@@ -56,6 +56,8 @@ class InTime(Model):
         is_across: Whether time runs across the columns, so that each row is a series of one.
     """
 
+    components = 3
+
     by_row: Model
     series: list[SeriesModel]
     weights: Floats
@@ -80,10 +82,8 @@ class InTime(Model):
         timeline, causal, table = _continue_series(cells)
         grid = timeline.gridded(table)
         by_row = np.zeros((2, *table.shape))
-        for block in split_rows(cells.values, 8):
-            rows = block.start + np.flatnonzero(np.isnan(cells.values[block]).any(axis=1))
-            if len(rows):
-                by_row[:, rows] = self.by_row.moments(cells.take(rows))
+        for rows in split_gappy_rows(cells.values, 8):
+            by_row[:, rows] = self.by_row.moments(cells.take(rows))
 
         def members() -> Iterator[Floats]:
             for model in self.series:

@@ -25,7 +25,7 @@ Links = Callable[[Floats, Floats], tuple[Floats, Floats]]
 _PART_SIZE, _MOST_PARTS = 1 << 18, 16
 
 
-class Cells(NamedTuple):
+class EntryGroup(NamedTuple):
     """Some observed cells, as vectors of equal length."""
 
     rows: Integers
@@ -34,21 +34,21 @@ class Cells(NamedTuple):
     weights: Floats | None = None
     """These are the values' positive precisions, or None if all are 1."""
 
-    def take(self, which: Integers | Mask | slice) -> "Cells":
+    def take(self, which: Integers | Mask | slice) -> "EntryGroup":
         """Return the cells that an index or a mask selects."""
         weights = None if self.weights is None else self.weights[which]
-        return Cells(self.rows[which], self.cols[which], self.values[which], weights)
+        return EntryGroup(self.rows[which], self.cols[which], self.values[which], weights)
 
     def weighted(self, terms: Floats) -> Floats:
         """Return a term for each cell, times the cell's weight."""
         return terms if self.weights is None else terms * self.weights
 
-    def sorted(self) -> "Cells":
+    def sorted(self) -> "EntryGroup":
         """Return the cells in an order that depends on them alone."""
         return self.take(np.lexsort([key for key in self[::-1] if key is not None]))
 
 
-PerCell = Callable[[Cells], Floats]
+PerCell = Callable[[EntryGroup], Floats]
 
 
 class Observed(ABC):
@@ -67,11 +67,11 @@ class Observed(ABC):
         """The number of entries in each row, and in each column."""
 
     @abstractmethod
-    def reduced(self, function: Callable[[Cells], T], merge: Callable[[list[T]], T]) -> T:
+    def reduced(self, function: Callable[[EntryGroup], T], merge: Callable[[list[T]], T]) -> T:
         """Apply `function` to non-empty groups of whole rows, in order, and merge the results."""
 
     @abstractmethod
-    def where(self, keep: Callable[[Cells], Mask]) -> "Observed":
+    def where(self, keep: Callable[[EntryGroup], Mask]) -> "Observed":
         """Return the cells that `keep` marks, of which there must be at least one."""
 
     @abstractmethod
@@ -79,7 +79,7 @@ class Observed(ABC):
         """Return the same cells with other values, and any other positive weights, from the old."""
 
     @abstractmethod
-    def weighted(self, weights: Callable[[Cells], Floats | None]) -> "Observed":
+    def weighted(self, weights: Callable[[EntryGroup], Floats | None]) -> "Observed":
         """Return the same cells and values, with other positive weights or with None."""
 
     def with_weights_over(self, unit: float, cap: float = np.inf) -> "Observed":
@@ -110,12 +110,12 @@ class Observed(ABC):
         """Return the loss on the cells."""
         return entries_term(self.working(loss, device), loss, offsets)
 
-    def summed(self, function: Callable[[Cells], Any]) -> Any:
+    def summed(self, function: Callable[[EntryGroup], Any]) -> Any:
         """Return the sum of `function` over the groups of cells."""
         merge: Any = sum
         return self.reduced(function, merge)
 
-    def listed(self, function: Callable[[Cells], Floats]) -> Floats:
+    def listed(self, function: Callable[[EntryGroup], Floats]) -> Floats:
         """Return a row of `function` for each cell, in an order that depends on the cells alone.
 
         It gathers the whole result, so use it only on a few cells.
@@ -152,7 +152,7 @@ class Observed(ABC):
         return float(squares) / self.total_weight
 
 
-def _weights_over(unit: float, cap: float, cells: Cells) -> Floats:
+def _weights_over(unit: float, cap: float, cells: EntryGroup) -> Floats:
     assert cells.weights is not None
     return np.minimum(cells.weights, cap) / unit
 
@@ -167,7 +167,7 @@ class InMemory(Observed):
     def __init__(self, op: Entries, values: Floats, weights: Floats | None = None) -> None:
         self.op, self.values, self.shape, self.size = op, values, op.shape, op.size
         self.weights, self.is_weighted = weights, weights is not None
-        self._cells = Cells(op.rows, op.cols, values, weights)
+        self._cells = EntryGroup(op.rows, op.cols, values, weights)
 
     @cached_property
     def counts(self) -> tuple[Integers, Integers]:
@@ -180,21 +180,21 @@ class InMemory(Observed):
         rows, cols = self.shape
         return np.bincount(self.op.rows, weights, rows), np.bincount(self.op.cols, weights, cols)
 
-    def reduced(self, function: Callable[[Cells], T], merge: Callable[[list[T]], T]) -> T:
+    def reduced(self, function: Callable[[EntryGroup], T], merge: Callable[[list[T]], T]) -> T:
         parts = self._in_parts(function)
         return merge(parts) if len(parts) > 1 else parts[0]
 
-    def _in_parts(self, function: Callable[[Cells], T]) -> list[T]:
+    def _in_parts(self, function: Callable[[EntryGroup], T]) -> list[T]:
         count = min(max(self.size // _PART_SIZE, 1), _MOST_PARTS)
         edges = [self.size * part // count for part in range(count + 1)]
         return over_ranges(
             lambda first, last: function(self._cells.take(slice(first, last))), edges
         )
 
-    def _mapped(self, function: Callable[[Cells], Any]) -> Any:
+    def _mapped(self, function: Callable[[EntryGroup], Any]) -> Any:
         return self.reduced(function, np.concatenate)
 
-    def where(self, keep: Callable[[Cells], Mask]) -> Observed:
+    def where(self, keep: Callable[[EntryGroup], Mask]) -> Observed:
         kept = self._mapped(keep)
         weights = None if self.weights is None else self.weights[kept]
         return InMemory(self.op.subset(kept), self.values[kept], weights)
@@ -203,7 +203,7 @@ class InMemory(Observed):
         found = self.weights if weights is None else self._mapped(weights)
         return InMemory(self.op, self._mapped(values), found)
 
-    def weighted(self, weights: Callable[[Cells], Floats | None]) -> Observed:
+    def weighted(self, weights: Callable[[EntryGroup], Floats | None]) -> Observed:
         return InMemory(self.op, self.values, weights(self._cells))
 
     def links(self) -> Links:

@@ -17,7 +17,7 @@ from .factors import try_factors, try_factors_alone
 from .folds import FoldedTable
 from .likelihood import LinkedSearch
 from .mixtures import try_costly_mixtures, try_mixtures
-from .search import FAR_BETTER, Family, Search, Trial, best_of
+from .search import FAR_BETTER, Family, ModelSearch, Trial, best_of
 
 FAMILIES: list[Family] = [try_mixtures, try_factors, try_costly_mixtures]
 """These are tried in turn. A model with nothing to tune joins them as `family_of(TheModel.fit)`."""
@@ -69,7 +69,7 @@ class Selection(NamedTuple):
         return self._replace(trials=[trials[at] for at in kept], weights=table)
 
 
-def select_models(search: Search) -> Selection:
+def select_models(search: ModelSearch) -> Selection:
     """Try each family, stack the trials, and let a likelihood take the columns that suit it."""
     linked = search.linked
     # A model under a link sees no categories, so where there are some it has rivals even if forced.
@@ -98,7 +98,7 @@ def select_models(search: Search) -> Selection:
     return selection._replace(guard=guard, likelihood=attempt.likelihood)
 
 
-def _stack(found: list[Trial], search: Search) -> Selection:
+def _stack(found: list[Trial], search: ModelSearch) -> Selection:
     """Weigh the trials by their errors on the held-out cells."""
     folds = search.folds
     guard = _choose_guard(found, search)
@@ -122,7 +122,8 @@ def _stack(found: list[Trial], search: Search) -> Selection:
     if folds.is_panel:  # A column's held-out cells then say little of its own gaps.
         return selection
     ours = selection.held_out(folds).clipped(*search.ends)
-    for rival in [*sorted(filter(_is_quick, found), key=lambda trial: trial.mse), None]:
+    # The column means come first, as None, since a model must then beat them too.
+    for rival in [None, *sorted(filter(_is_quick, found), key=lambda trial: trial.mse)]:
         theirs = (rival or means).held_out.clipped(*search.ends)
         if (shares := _find_shares(ours, theirs, folds)).any():
             selection = selection.hand_over(rival, shares)
@@ -157,7 +158,7 @@ def _has_evidence(model: HeldOut, rival: HeldOut) -> bool:
     return model.mse < rival.mse * math.exp(-4 * _LEAST_NATS / len(model))
 
 
-def _choose_guard(found: list[Trial], search: Search) -> Guard | None:
+def _choose_guard(found: list[Trial], search: ModelSearch) -> Guard | None:
     """Choose the best model on a log scale that is quick to refit, and the columns that it guards.
 
     Those are the sure amounts, and the doubtful ones that are predicted better as logarithms.

@@ -9,7 +9,7 @@ from ...tables.cells import Cells
 from ..racing import Candidate
 from .diagnostics import has_normal_columns, has_spectral_gap, linear_share, most_sure_factors
 from .folds import FoldedTable
-from .search import FinalFit, Recipe, Search, Trial, View, best_of
+from .search import FinalFit, ModelSearch, Recipe, Trial, View, best_of
 from .work import em_slowdown, has_few_rows, rows_per_column
 
 _NEARLY_EXACT = 0.01  # A squared error below which EM crawls.
@@ -20,7 +20,7 @@ _NEGLIGIBLE_SHARE = 0.002  # Of the residuals' variance.
 _MOSTLY_AMOUNTS = 0.1  # Nats a value, over the table, from which factors too get a log scale.
 
 
-def try_factors(search: Search, found: list[Trial]) -> list[Trial]:
+def try_factors(search: ModelSearch, found: list[Trial]) -> list[Trial]:
     """Try the factor model wherever the trials so far may fall short."""
     weights = search.folds.column_means.weights
     floors = [0.0]
@@ -34,7 +34,7 @@ def try_factors(search: Search, found: list[Trial]) -> list[Trial]:
     ]
 
 
-def _choose_designs(view: View, search: Search, found: list[Trial]) -> list[FoldedTable]:
+def _choose_designs(view: View, search: ModelSearch, found: list[Trial]) -> list[FoldedTable]:
     folds = view.plain
     rivals = [trial for trial in found if trial.fits.design.coding is folds.design.coding]
     if folds.kind == "every cell":  # So few cells can judge only one kind of model.
@@ -49,7 +49,7 @@ def _choose_designs(view: View, search: Search, found: list[Trial]) -> list[Fold
     return [designs[-1] if best.fits.design.is_logged else folds]
 
 
-def try_factors_alone(search: Search) -> Trial | None:
+def try_factors_alone(search: ModelSearch) -> Trial | None:
     """Return the factor model of a wide table, if it leaves nothing for the costly models to find.
 
     That is so if the columns are Gaussian, the factors few, and the residuals uncorrelated.

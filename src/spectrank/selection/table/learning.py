@@ -24,7 +24,7 @@ from .choosing import Selection, select_models
 from .design import Design, Wrap
 from .folds import FoldedTable, GivenFolds
 from .forests import try_forests
-from .search import FinalFit, LinkedColumns, Search, Trial, View
+from .search import FinalFit, LinkedColumns, ModelSearch, Trial, View
 from .work import TRIAL_WORK, row_work
 
 # Trials take a sample of the rows: what is quick, but enough for each column to fix a covariance.
@@ -74,7 +74,7 @@ def learn_model(
     selection = Selection([], np.empty((0, cells.width)))
     if folds.folds and (views := _make_views(folds, amounts, coding)):
         selection = select_models(
-            Search(folds, views, len(cells), amounts, cell_ends, linked, options)
+            ModelSearch(folds, views, len(cells), amounts, cell_ends, linked, options)
         )
     origins = selection.guard.origins if selection.guard else np.full(cells.width, np.nan)
 

@@ -20,7 +20,7 @@ from ..likelihoods import (
 from ..racing import Candidate
 from ..scores import HeldOut
 from .folds import FoldedTable, TableFold
-from .search import FinalFit, LinkedColumns, Recipe, Search, Trial
+from .search import FinalFit, LinkedColumns, ModelSearch, Recipe, Trial
 
 _WILD, _HOPELESS = 1.05, 1.2  # Times the best Gaussian model's squared error.
 
@@ -31,7 +31,7 @@ class LinkedSearch:
     Its trials leave the other columns to their means.
     """
 
-    def __init__(self, search: Search, linked: LinkedColumns) -> None:
+    def __init__(self, search: ModelSearch, linked: LinkedColumns) -> None:
         self._link = linked.link
         self._columns = linked.columns
         self._is_forced = linked.is_forced

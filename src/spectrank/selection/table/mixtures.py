@@ -23,7 +23,7 @@ from ..racing import Candidate, Race
 from ..suspects import ResidualTail, size_counts
 from .diagnostics import has_normal_columns
 from .folds import FoldedTable
-from .search import FAR_BETTER, FinalFit, Recipe, Search, Trial, View, best_of
+from .search import FAR_BETTER, FinalFit, ModelSearch, Recipe, Trial, View, best_of
 from .work import (
     affords_mixtures,
     em_slowdown,
@@ -48,7 +48,7 @@ _SKEWED = 1.0  # A mean skewness from which a Gaussian is better after a transfo
 _WORTH_MINUTES = 0.99  # Of the squared error. Costly mixtures must promise to gain more.
 
 
-def try_mixtures(search: Search, found: list[Trial]) -> list[Trial]:
+def try_mixtures(search: ModelSearch, found: list[Trial]) -> list[Trial]:
     """Try mixtures wherever they are quick."""
     views = [view for view in _affordable_views(search) if not is_costly(view.plain.designed)]
     if search.folds.kind != "every cell":
@@ -59,7 +59,7 @@ def try_mixtures(search: Search, found: list[Trial]) -> list[Trial]:
     return [next(_grow(folds, None, search.options)) for view in tall for folds in view.distinct]
 
 
-def try_costly_mixtures(search: Search, found: list[Trial]) -> list[Trial]:
+def try_costly_mixtures(search: ModelSearch, found: list[Trial]) -> list[Trial]:
     """Try mixtures where they are slow, if one Gaussian shows promise on the first fold."""
     trials: list[Trial] = []
     for view in _affordable_views(search):
@@ -68,7 +68,7 @@ def try_costly_mixtures(search: Search, found: list[Trial]) -> list[Trial]:
     return trials
 
 
-def _affordable_views(search: Search) -> list[View]:
+def _affordable_views(search: ModelSearch) -> list[View]:
     if search.options.max_rank:
         return []
     return [view for view in search.views if affords_mixtures(view.plain.designed, search.size)]

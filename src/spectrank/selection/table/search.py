@@ -71,7 +71,7 @@ class LinkedColumns(NamedTuple):
     is_forced: bool
 
 
-class Search(NamedTuple):
+class ModelSearch(NamedTuple):
     """The search for a model of a table.
 
     Attributes:
@@ -91,7 +91,7 @@ class Search(NamedTuple):
     options: FitOptions
 
 
-Family = Callable[[Search, list[Trial]], list[Trial]]
+Family = Callable[[ModelSearch, list[Trial]], list[Trial]]
 """This tries some models. It sees the trials so far, and need not try what cannot add to them."""
 
 

@@ -20,9 +20,10 @@ from ..roles.categories import Levels
 from ..roles.finding import Reason
 from ..roles.gap_words import GapHabits
 from ..text.arrow import is_text
-from ..text.columns import USUAL_GAPS, Columns
+from ..text.columns import Columns
 from ..text.notation import Notation
 from ..text.parsing import Parsed, decimal_evidence, parse
+from ..text.usual_gaps import USUAL_GAPS
 from .levels import distinct_items, drop_gaps, own_order, without_views
 from .missing import Code, code_text, is_code, without_codes
 

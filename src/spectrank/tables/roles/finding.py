@@ -214,7 +214,7 @@ def _stays_text(columns: Columns, at: int, measurement: _Measurement) -> bool:
     """Say whether a frame's numerals are to stay text.
 
     They are if there are words among them. Unless a word for gaps is what made them text, they
-    are also if they could be labels: few, or whole and repeated, or a complete serial.
+    are also if they could be labels: few, or whole and repeated, or whole and never repeated.
     """
     parsed = measurement.parsed
     if measurement.has_words:
@@ -227,8 +227,7 @@ def _stays_text(columns: Columns, at: int, measurement: _Measurement) -> bool:
     if (known != np.rint(known)).any():
         return False
     distinct = len(np.unique(known))
-    is_serial = distinct == len(columns) and len(set(map(len, columns.sample(at)))) == 1
-    return is_serial or distinct <= len(known) / ROWS_PER_LEVEL
+    return distinct == len(columns) or distinct <= len(known) / ROWS_PER_LEVEL
 
 
 def _find_doubts(

@@ -11,12 +11,6 @@ from ...checks import Mask
 from .arrow import as_text, is_text
 from .parsing import Parsed, decimal_evidence, is_numeric, sample
 
-USUAL_GAPS = (
-    *("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "#null!", "none", "missing"),
-    *("\\n", "?", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
-)
-"""These spell a missing number, in lower case. In text, each must agree with `GapHabits`."""
-
 _MOST_SHOWN = 60  # Characters of a cell that a one-line message quotes.
 _MOST_VOTERS = 200  # Columns that are asked for the decimal mark.
 

@@ -7,7 +7,7 @@ import numpy as np
 from ....checks import Floats
 from ....kernels.arrays import on_host
 from ....lowrank import LowRank, as_product, at_cells
-from ....operators.terms.observed import Cells, InMemory
+from ....operators.terms.observed import EntryGroup, InMemory
 from ....result import Result
 from ....selection.exactness import exact_fit
 from ....solvers.learned.factor_prior import FactorPrior
@@ -32,7 +32,9 @@ def exact_start(
     if not isinstance(entries, InMemory):
         return None
     op = entries.op
-    y = problem.offsets.residuals(Cells(entries.op.rows, entries.op.cols, entries.values, None))
+    y = problem.offsets.residuals(
+        EntryGroup(entries.op.rows, entries.op.cols, entries.values, None)
+    )
     rank = fold.rank
     y = y + problem.offsets.mean * has_biases  # Without its mean, a matrix has one rank more.
     left = with_ones(on_host(fold.rows.means), rank)

@@ -9,7 +9,7 @@ import numpy as np
 from .... import __version__
 from ....kernels.arrays import on_host
 from ....operators.entries import cell_hashes, stirred
-from ....operators.terms.observed import Cells, Observed
+from ....operators.terms.observed import EntryGroup, Observed
 from ....selection import HeldOut
 from ....solvers.learned.initial_state import InitialState
 from ....solvers.learned.side_update import SideParameters
@@ -28,7 +28,7 @@ _WITHOUT_EFFECT = ("bounds", "device", "unseen")
 _PROBE, _SIZES = 1 / np.arange(1.0, 1000), np.geomspace(1e-30, 1e30, 61)  # To tell penalties apart.
 
 
-def _digest(cells: Cells) -> int:
+def _digest(cells: EntryGroup) -> int:
     """Return a sum of hashes, on which neither order nor grouping has any effect."""
     bits = np.ascontiguousarray(cells.values).view(np.uint64)
     if cells.weights is not None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ....checks import Floats, Integers, Mask
 from ....operators.entries import cell_hashes
-from ....operators.terms.observed import Cells, Observed
+from ....operators.terms.observed import EntryGroup, Observed
 from ....selection import suspects
 from ....selection.outliers import trim_and_refit
 from ....selection.suspects import ResidualTail, Suspects, size_counts
@@ -23,7 +23,7 @@ from .validation import CompletionProblem
 _SAMPLE = 50_000  # Values, for their median and their mode.
 _ROUGH = 10  # A fit in search of suspects has this many times the tolerance.
 
-Marker = Callable[[Cells], Mask]
+Marker = Callable[[EntryGroup], Mask]
 Predictor = Callable[[Integers, Integers], Floats]
 
 
@@ -39,7 +39,7 @@ class ValueSummary(NamedTuple):
         cut = min(_SAMPLE / entries.size, 1.0) * 2.0**64
         merge: Any = np.concatenate
 
-        def sample(cells: Cells) -> Floats:
+        def sample(cells: EntryGroup) -> Floats:
             return cells.values[cell_hashes(cells.rows, cells.cols, 0) <= cut]
 
         values = entries.reduced(sample, merge)
@@ -55,7 +55,7 @@ def implausible(entries: Observed, summary: ValueSummary) -> Marker | None:
     if not len(markers := summary.markers):
         return _beyond_tail(entries, summary.median)
 
-    def is_marker(cells: Cells) -> Mask:
+    def is_marker(cells: EntryGroup) -> Mask:
         return np.isin(cells.values, markers)
 
     is_lone = _beyond_tail(without(entries, is_marker), summary.median)
@@ -75,7 +75,7 @@ def _beyond_tail(entries: Observed, median: float) -> Marker | None:
     extremes = entries.where(lambda cells: np.abs(cells.values - median) > limit)
     rows, cols = map(suspects.in_company, extremes.counts, entries.counts)
 
-    def is_lone(cells: Cells) -> Mask:
+    def is_lone(cells: EntryGroup) -> Mask:
         return (np.abs(cells.values - median) > limit) & ~rows[cells.rows] & ~cols[cells.cols]
 
     return is_lone if extremes.summed(lambda cells: is_lone(cells).sum()) else None
@@ -98,7 +98,7 @@ class _Residuals:
     log_scales: Biases | None = None
     scale: float = 1.0
 
-    def __call__(self, cells: Cells) -> Floats:
+    def __call__(self, cells: EntryGroup) -> Floats:
         rows, cols = cells.rows, cells.cols
         gains = np.sqrt(cells.weighted(np.ones(len(rows))))
         if self.log_scales is not None:
@@ -121,7 +121,7 @@ class _Residuals:
         )
         return replace(self, log_scales=fit_biases(logs.weighted(lambda _: None)), scale=scale)
 
-    def beyond(self, limit: float, cells: Cells) -> Mask:
+    def beyond(self, limit: float, cells: EntryGroup) -> Mask:
         return self(cells) >= limit
 
 
@@ -200,7 +200,7 @@ class LeftOut(NamedTuple):
         if self.lone is None and self.ill_fitted is None:
             return Suspects.none()
 
-        def listed(cells: Cells) -> Floats:
+        def listed(cells: EntryGroup) -> Floats:
             cells = cells.take(self._are_suspect(cells, predict)).sorted()
             return np.column_stack([*cells[:3], cells.weighted(np.ones(len(cells.rows)))])
 
@@ -210,7 +210,7 @@ class LeftOut(NamedTuple):
         values, weights = found[:, 2:].T
         return Suspects.of(cells, values, predict(*cells.T), weights**-0.5)
 
-    def _are_suspect(self, cells: Cells, predict: Predictor) -> Mask:
+    def _are_suspect(self, cells: EntryGroup, predict: Predictor) -> Mask:
         marks = np.zeros(len(cells.rows), bool) if self.lone is None else self.lone(cells)
         far = cells.take(marks)
         marks[marks] = suspects.is_unexplained(far.values, predict(far.rows, far.cols), self.median)

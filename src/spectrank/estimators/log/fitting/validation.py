@@ -12,7 +12,7 @@ from ....checks import Floats
 from ....errors import logger
 from ....losses import SQUARED, Likelihood, Loss
 from ....operators.entries import cell_hashes
-from ....operators.terms.observed import Cells, Observed
+from ....operators.terms.observed import EntryGroup, Observed
 from ....result import Result
 from ....selection import HeldOut, entry_folds, is_setback
 from ....selection.exactness import looks_exact
@@ -137,7 +137,7 @@ def _fold(
     problem, likelihood = problem.on(train), problem.likelihood
     (posterior, fit, unit), offsets = problem.fit(None, options), problem.offsets
 
-    def scores(cells: Cells) -> Floats:
+    def scores(cells: EntryGroup) -> Floats:
         rows, cols, actual = cells.rows, cells.cols, cells.values
         predicted = offsets.at(rows, cols) + unit * posterior.means(rows, cols)
         variances = posterior.variance_components(rows, cols) * unit**2
@@ -157,7 +157,7 @@ def link_shift(problem: CompletionProblem, posterior: FactorPosterior) -> float:
         return 0.0
     offsets, cut = problem.offsets, min(_SHIFT_CELLS / problem.entries.size, 1.0) * 2.0**64
 
-    def sums(cells: Cells) -> Floats:
+    def sums(cells: EntryGroup) -> Floats:
         rows, cols, y, _ = cells = cells.take(cell_hashes(cells.rows, cells.cols, 0) <= cut)
         z = offsets.at(rows, cols) + posterior.means(rows, cols)
         variances = posterior.variance_components(rows, cols)[:, 0]
@@ -196,7 +196,7 @@ def refitted(
         if is_steady or problem.likelihood:
             return Refit(posterior, result, unit, None)
 
-        def rss(cells: Cells) -> float:
+        def rss(cells: EntryGroup) -> float:
             residuals = offsets.residuals(cells) / unit
             return float(
                 np.sum(cells.weighted((residuals - posterior.means(cells.rows, cells.cols)) ** 2))
