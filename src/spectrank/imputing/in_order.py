@@ -24,9 +24,11 @@ def fit_in_order(cells: Cells, settings: FitSettings) -> ScreenedFit:
     varies = scale.scales > 0
     values = scale.forward(cells.observed_values)[:, varies]
     gaps = cells.gaps[:, varies]
-    plan = plan_series(
-        values, gaps, cells.order.continued, cells.order.causal, settings.options.seed
-    )
+    timeline = cells.order.continued
+    # Times across the columns were laid out before any that varied only by a marker dropped out.
+    is_laid_out = timeline.columns is None or cells.order.earlier.shape[1] == varies.sum()
+    seed = settings.options.seed
+    plan = plan_series(values, gaps, timeline, cells.order.causal, seed) if is_laid_out else None
     screened = None
     if plan is not None:
         with collected_warnings() as held_back:

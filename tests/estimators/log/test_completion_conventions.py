@@ -63,6 +63,7 @@ CHECKS = [check for _, check in estimator_checks_generator(sr.MatrixCompletion()
 
 @pytest.mark.filterwarnings("ignore::spectrank.FallbackWarning")
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.func.__name__)
+@pytest.mark.usefixtures("one_fold")
 def test_scikit_learn_checks(check):
     name = check.func.__name__
     if name in NOT_APPLICABLE:

@@ -28,6 +28,7 @@ REPEATS = {"check_sample_weight_equivalence_on_dense_data": "repeats change what
 
 
 @parametrize_with_checks([sr.MultiTaskRegressor()], expected_failed_checks=lambda _: REPEATS)
+@pytest.mark.usefixtures("one_fold")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -93,6 +94,7 @@ def test_empty_and_constant_tasks(penalty):
     list(product([*NAMES, "entropy", sr.Hypentropy(1e-4), sr.Trace(2)], [False, True])),
     ids=str,
 )
+@pytest.mark.usefixtures("one_fold")
 def test_trace_regression_recovers_and_saves(penalty, is_complex, tmp_path):
     rng = np.random.default_rng(0)
     A, x = draw(rng, is_complex, 90, 10, 10), draw(rng, is_complex, 10)

@@ -25,6 +25,7 @@ def interpolated(gappy):
 
 @pytest.mark.filterwarnings("ignore::spectrank.FallbackWarning")
 @estimator_checks.parametrize_with_checks([sr.TimeSeriesImputer()])
+@pytest.mark.usefixtures("one_fold")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -24,6 +24,7 @@ def error(filled):
 
 @pytest.mark.filterwarnings("ignore::spectrank.FallbackWarning")
 @estimator_checks.parametrize_with_checks([sr.LowRankImputer(), sr.LowRankImputer(sr.Trace(0.5))])
+@pytest.mark.usefixtures("one_fold")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

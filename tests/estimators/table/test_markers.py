@@ -159,3 +159,14 @@ def test_the_command_leaves_a_marker_out_and_fills_it_on_request(tmp_path, monke
     assert_allclose(left, np.where(table == -999, -999, expected))
     scores = [invoke(f"evaluate {name}.csv --penalty auto").stdout for name in ("marked", "clean")]
     assert scores[0].splitlines()[1].split()[:3] == scores[1].splitlines()[1].split()[:3]
+
+
+@pytest.mark.parametrize("is_across", [False, True])
+def test_a_column_of_a_series_that_varies_only_by_its_markers(is_across):
+    walks = np.random.default_rng(0).normal(size=(60, 12)).cumsum(axis=int(is_across))
+    walks[:, 4] = 1
+    walks[[3, 9, 20], :5:2] = -999
+    walks[30, 7], truth = np.nan, walks[30, 7]
+    imputer = sr.TimeSeriesImputer(time=dict(enumerate(range(12))) if is_across else None)
+    with pytest.warns(sr.MarkerWarning):
+        assert imputer.fit_transform(walks)[30, 7] == pytest.approx(truth, abs=2.5)

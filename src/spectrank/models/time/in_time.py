@@ -114,5 +114,5 @@ class InTime(Model):
 def _continue_series(cells: Cells) -> tuple[Timeline, bool, Floats]:
     """Return the timeline, whether it is causal, and the values with any earlier rows below."""
     assert cells.order is not None
-    table = np.vstack([cells.precise_values, cells.order.earlier])
+    table = np.vstack([cells.precise_values, cells.order.earlier.reshape(-1, cells.width)])
     return cells.order.continued, cells.order.causal, table
