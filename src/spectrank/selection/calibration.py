@@ -45,6 +45,20 @@ def _component_weights(components: Floats, squares: Floats) -> Floats:
     return weights
 
 
+def _scale_by_column(sizes: Floats, cols: Integers, columns: int) -> tuple[Floats, Floats]:
+    """Return each column's robust scale, shrunk to 1, and each size over its column's.
+
+    A cell must not count in the scale that it is judged by, so for it that is found without it.
+    """
+    counts = np.bincount(cols, minlength=columns) + _PRIOR_CELLS
+    variances: Floats = np.ones(columns)
+    for _ in range(_STEPS // 4):
+        terms = _downweighted(sizes**2 / variances[cols]) * variances[cols]
+        sums = np.bincount(cols, terms, columns) + _PRIOR_CELLS
+        variances = sums / counts
+    return np.sqrt(variances), sizes / np.sqrt((sums[cols] - terms) / (counts[cols] - 1))
+
+
 def _skews(errors: Floats, cols: Integers, columns: int) -> Floats:
     """Return how far each column's standardised errors lean upwards, between -1 and 1.
 
@@ -103,24 +117,20 @@ class Calibration:
         squares = held_out.squared_errors / unit**2
         some = slice(None, None, 1 + len(squares) // _MOST_CELLS)
         weights = _component_weights(components[some], squares[some])
-        squares, ratios = squares / (components @ weights + _LEAST), np.ones(columns)
+        # From here on, each error is in units of all that has been fitted so far.
+        sizes = np.sqrt(squares / (components @ weights + _LEAST))
+        scales: Floats = np.ones(columns)
         skews: Floats | float = 0.0
         if cols is not None:
-            counts = np.bincount(cols, minlength=columns) + _PRIOR_CELLS
-            for _ in range(_STEPS // 4):
-                own = _downweighted(squares / ratios[cols]) * ratios[cols]
-                sums = np.bincount(cols, own, columns) + _PRIOR_CELLS
-                ratios = sums / counts
-            # A cell must not count in the scale that it is judged by.
-            squares = squares * (counts[cols] - 1) / (sums[cols] - own)
-            if skewed:
-                signs = -np.sign(held_out.residuals)
-                skews = found = _skews(signs * np.sqrt(squares), cols, columns)
-                squares /= (1 + signs * found[cols]) ** 2
-        count = min(len(squares), _MOST_QUANTILES)
+            scales, sizes = _scale_by_column(sizes, cols, columns)
+        if cols is not None and skewed:
+            signs = -np.sign(held_out.residuals)
+            skews = _skews(signs * sizes, cols, columns)
+            sizes = sizes / (1 + signs * skews[cols])
+        count = min(len(sizes), _MOST_QUANTILES)
         levels = np.arange(1, count + 1) / (count + 1)
-        quantiles = np.quantile(squares**0.5, levels, method="weibull")
-        return cls(weights, np.sqrt(ratios), quantiles, skews)
+        quantiles = np.quantile(sizes, levels, method="weibull")
+        return cls(weights, scales, quantiles, skews)
 
     def tested_on(self, variances: Floats, cols: Integers) -> "Calibration":
         """Record the model's own `variances` at the held-out cells, which lie in `cols`."""

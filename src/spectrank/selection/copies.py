@@ -27,12 +27,12 @@ def copied_rows(numbers: Floats, codes: Integers) -> Mask:
     if len(np.unique(first)) > (1 - _NEGLIGIBLE) * len(numbers):
         return none
     cells = _cell_hashes(np.hstack([numbers, codes]))
-    hashes, firsts, groups, counts = np.unique(cells.sum(axis=1), True, True, True)
+    hashes, firsts, groups, counts = np.unique_all(cells.sum(axis=1))
     if len(hashes) == len(numbers):
         return none
     is_isolated = np.ones(len(hashes), bool)
-    for column in cells[firsts].T:
-        _, neighbourhoods, sizes = np.unique(hashes - column, False, True, True)
+    for column in cells[firsts].T:  # Rows that differ only in this column hash alike without it.
+        _, _, neighbourhoods, sizes = np.unique_all(hashes - column)
         is_isolated &= sizes[neighbourhoods] == 1
     repeats = counts[is_isolated]
     if len(repeats) < _FEWEST_ROWS or np.sum(repeats - 1) < _NEGLIGIBLE * len(numbers):
@@ -40,7 +40,8 @@ def copied_rows(numbers: Floats, codes: Integers) -> Mask:
     if is_isolated[counts > 1].mean() < 0.5 or repeats.mean() > len(repeats) / 2:
         return none
     wanted = np.where(is_isolated, 1, np.ceil(counts / repeats.mean()))
-    order, ranks = np.argsort(groups, kind="stable"), np.empty(len(groups), int)
+    order = np.argsort(groups, kind="stable")
+    ranks = np.empty(len(groups), int)  # Each row's place among those that equal it.
     ranks[order] = np.arange(len(groups)) - np.repeat(np.cumsum(counts) - counts, counts)
     return ranks >= wanted[groups]
 

@@ -137,9 +137,8 @@ def _copied_gaps(table: Floats, seed: int, wanted: int, top_up: bool = True) -> 
     def fold(part: int, hidden: Mask) -> Fold:
         if top_up and not panel and hidden.any():
             untouched = hidden.sum(axis=0) < _BARELY * seen.sum(axis=0)
-            hidden = hidden | (parts == part) & seen & untouched & ~hidden.any(
-                axis=1, keepdims=True
-            )
+            is_free_row = ~hidden.any(axis=1, keepdims=True)
+            hidden = hidden | ((parts == part) & seen & untouched & is_free_row)
         return Fold(seen & ~hidden, np.flatnonzero(hidden))
 
     folds = _enough(map(fold, range(PARTS), copies), lambda fold: len(fold.held_out), wanted)

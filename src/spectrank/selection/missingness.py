@@ -36,7 +36,8 @@ class Missingness(NamedTuple):
     def of(cls, table: Floats) -> "Missingness":
         """Test a table of standardised columns, with NaN in its gaps."""
         gaps = np.isnan(table)
-        counts = np.count_nonzero(gaps, axis=0) % len(table)  # An empty column tells nothing.
+        counts = np.count_nonzero(gaps, axis=0)
+        counts[counts == len(table)] = 0  # An empty column tells nothing.
         most = min(int(np.count_nonzero(counts)), _MOST_COLUMNS)
         columns = np.sort(np.argsort(-counts, kind="stable")[:most])
         in_runs = _in_runs(gaps[:, columns])

@@ -33,18 +33,19 @@ class Amounts(NamedTuple):
     @classmethod
     def of(cls, numbers: Floats, declared: list[Number | None]) -> "Amounts":
         """Compare the two scales by their likelihood (Box and Cox, 1964). NaN marks a gap."""
-        width, least = numbers.shape[1], np.fmin.reduce(numbers, axis=0, initial=np.inf)
-        origins, gains, totals = np.full(width, np.nan), np.zeros(width), np.zeros(width)
-        is_count = np.zeros(width, bool)
-        is_open = np.array([kind is None for kind in declared], bool)
+        width = numbers.shape[1]
+        least = np.fmin.reduce(numbers, axis=0, initial=np.inf)
+        is_undeclared = np.array([kind is None for kind in declared], bool)
         is_amount = np.array([isinstance(kind, Amount) for kind in declared], bool)
-        if len(at := np.flatnonzero((least >= 0) & np.isfinite(least) & (is_open | is_amount))):
+        at = np.flatnonzero((least >= 0) & np.isfinite(least) & (is_undeclared | is_amount))
+        origins = np.full(width, np.nan)
+        gains, totals = np.zeros((2, width))
+        is_count = np.zeros(width, bool)
+        if len(at):
             sample = numbers[:: 1 + len(numbers) // _MOST_ROWS, at]
-            found = _evidence(
-                np.vstack([sample, least[at]]) if len(sample) < len(numbers) else sample
-            )
-            origins[at], gains[at], counts, is_varied, is_count[at] = found
-            totals[at] = np.where(is_varied, gains[at] * counts, 2 * _AGAINST)
+            if len(sample) < len(numbers):  # The origin must lie below the least value of all.
+                sample = np.vstack([sample, least[at]])
+            origins[at], gains[at], totals[at], is_count[at] = _weigh_log_scale(sample)
         is_possible = ~np.isnan(origins)
         is_clear = is_possible & (totals > _CLEAR) & (gains > _FAINT)
         # Among many amounts, a column that shows nothing either way is one too.
@@ -67,28 +68,35 @@ class Amounts(NamedTuple):
         return [kind if keep else Number() for kind, keep in zip(self.kinds, stands, strict=True)]
 
 
-def _evidence(values: Floats) -> tuple[Floats, Floats, Floats, Mask, Mask]:
-    """Take columns with no negative value, and return their origins, gains and sizes.
+class _LogEvidence(NamedTuple):
+    """Each column's origin, its nats for the log scale a value and in all, and if it is a count."""
 
-    Then say which have many distinct values, and which look like counts.
-    """
-    values, seen = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0)
-    columns, zeros = np.arange(len(seen)), np.count_nonzero(values == 0, axis=0)
-    top, distinct = values[seen - 1, columns], 1 + np.sum(values[1:] > values[:-1], axis=0)
-    is_whole, unit = ~(values % 1 > 0).any(axis=0), np.where(top > 0, top, 1)
-    small = values[np.minimum(zeros + (seen - zeros) // 10, seen - 1), columns]
-    origins = np.where(zeros > 0, -small / 2, 0.0)
-    origins[(distinct < 2) | (zeros > _MOST_ZEROS * seen)] = np.nan
-    values = values / unit
-    logs = np.log(np.maximum(values - np.nan_to_num(origins) / unit, 1e-300))
-    deviations = values - np.nanmean(values, axis=0)
+    origins: Floats
+    gains: Floats
+    totals: Floats
+    is_count: Mask
+
+
+def _weigh_log_scale(values: Floats) -> _LogEvidence:
+    """Compare log-normal and normal distributions for columns with no negative value."""
+    values = np.sort(values, axis=0)
+    columns = np.arange(values.shape[1])
+    counts = np.count_nonzero(~np.isnan(values), axis=0)
+    zeros = np.count_nonzero(values == 0, axis=0)
+    distinct = 1 + np.sum(values[1:] > values[:-1], axis=0)
+    # Zeros are put at half the first decile of the positive values.
+    decile = values[np.minimum(zeros + (counts - zeros) // 10, counts - 1), columns]
+    origins = np.where(zeros > 0, -decile / 2, 0.0)
+    origins[(distinct < 2) | (zeros > _MOST_ZEROS * counts)] = np.nan
+    greatest = values[counts - 1, columns]
+    units = np.where(greatest > 0, greatest, 1)  # Cubes of the raw values might overflow.
+    scaled = values / units
+    logs = np.log(np.maximum(scaled - np.nan_to_num(origins) / units, 1e-300))
+    deviations = scaled - np.nanmean(scaled, axis=0)
     variances = np.nanmean(deviations**2, axis=0) + 1e-300
-    ratios = variances / (np.nanvar(logs, axis=0) + 1e-300)
+    gains = np.log(variances / (np.nanvar(logs, axis=0) + 1e-300)) / 2 - np.nanmean(logs, axis=0)
+    is_varied = distinct >= np.minimum(_FEWEST_DISTINCT, np.maximum(counts, 4))
+    totals = np.where(is_varied, gains * counts, 2 * _AGAINST)
     leans = np.nanmean(deviations**2 * deviations, axis=0) > 0.5 * variances**1.5
-    return (
-        origins,
-        np.log(ratios) / 2 - np.nanmean(logs, axis=0),
-        seen,
-        distinct >= np.minimum(_FEWEST_DISTINCT, np.maximum(seen, 4)),
-        is_whole & (zeros > 0) & (distinct > 2) & leans,
-    )
+    is_whole = np.count_nonzero(values % 1 > 0, axis=0) == 0
+    return _LogEvidence(origins, gains, totals, is_whole & (zeros > 0) & (distinct > 2) & leans)

@@ -59,10 +59,12 @@ class Classifier:
         if len(sizes) < 2 or len(codes) < 4 or not features.shape[1] + more.shape[1]:
             return cls(counts, classes, [], None, np.ones(1), 1.0)
         rows = rng.permutation(len(codes))[: min(_MOST_ROWS, _MOST_VOTES // len(sizes))]
-        features, more, labels = features[rows], more[rows], classes[codes[rows]]
+        features, more = features[rows], more[rows]
+        labels = classes[codes[rows]]
         affordable = int(_REGRESSION_WORK / len(sizes) / (features.shape[1] + 1) ** 2)
         some = slice(max(affordable, _FEWEST_REGRESSED))
-        judged, fits = labels[some], [fit_multinomial(features[some], labels[some], len(sizes))]
+        judged = labels[some]  # The rows that the regressions see, and that weigh the members.
+        fits = [fit_multinomial(features[some], judged, len(sizes))]
         if isinstance(kind, Ordered) and 2 < len(counts) <= _MOST_CLASSES and features.shape[1]:
             fits.append(fit_ordinal(features[some], judged, kind.normal_scores(counts)))
         frequencies = sizes - np.eye(len(sizes))[judged] + 0.5
@@ -82,8 +84,10 @@ class Classifier:
         forest = None
         if _gain(members, left_out(), judged) > _LEAST_GAIN / 4:  # So few trees are noisy.
             grower.grow(_MORE_TREES)
-            if _gain(members, votes := left_out(), judged) > _LEAST_GAIN:
-                forest, members = grower.forest, np.vstack([members, votes])
+            votes = left_out()
+            if _gain(members, votes, judged) > _LEAST_GAIN:
+                forest = grower.forest
+                members = np.vstack([members, votes])
         weights = _stacking_weights(members, judged)
         power = _power(np.tensordot(weights, members, 1), judged)
         unshrunk = None

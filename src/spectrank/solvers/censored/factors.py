@@ -160,11 +160,10 @@ class CensoredFactors:
 
 
 class CensoredFit(NamedTuple):
-    """A model, each column's log likelihood given the others, and whether EM settled."""
+    """A model, and each column's log likelihood given the others."""
 
     model: CensoredFactors
     log_likelihoods: Floats
-    converged: bool
 
 
 def fit_censored(
@@ -182,14 +181,14 @@ def fit_censored(
             soft = soft.improved(gaps, observed, offsets)
         model = replace(model.m_step(posterior, rows.weights), soft_limit=soft)
         means = posterior.moments[0][limited]
-        if converged := bool(np.sum((means - last) ** 2) <= _SETTLED**2 * len(means)):
+        if np.sum((means - last) ** 2) <= _SETTLED**2 * len(means):
             break
         last = means
     (means, variances), logs = posterior.cavity, model.tilted(rows, posterior.cavity)[2]
     logs[seen] = (log_density((rows.table - means) / variances**0.5) - np.log(variances) / 2)[seen]
     if model.soft_limit is not None:
         logs[seen] += model.soft_limit.log_chances(*observed)
-    return CensoredFit(model, logs.sum(axis=0), converged)
+    return CensoredFit(model, logs.sum(axis=0))
 
 
 def independent_start(rows: CensoredRows) -> CensoredFactors:
