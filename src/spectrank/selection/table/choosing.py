@@ -24,6 +24,7 @@ FAMILIES: list[Family] = [try_mixtures, try_factors, try_costly_mixtures]
 
 _CLEARLY = 2.0  # Standard errors. Among many columns, some lose by one through chance.
 _MATERIAL = 0.2  # Of a column's variance. A mean wins by less where held-out cells miss its tail.
+_VARIANCE_QUANTILE = 0.99  # Cells with more variance count for less, as no model can know them.
 _EXACT = 1e-12  # A squared error that leaves nothing to gain.
 _LEAST_NATS = 1.5  # Noise seldom gets odds of 4.5 to 1 on cells that the fit has not seen.
 
@@ -113,7 +114,10 @@ def _stack(found: list[Trial], search: ModelSearch) -> Selection:
     elif exact:  # Mixtures would add nothing, and hide the rank.
         weighted = [(best_of(exact), 1.0)]
     else:
-        precisions = 1.0 if means.held_out.weights is None else means.held_out.weights
+        variances = best_of(found).held_out.variances[:, 0] + 1e-30
+        precisions = np.minimum(np.quantile(variances, _VARIANCE_QUANTILE) / variances, 1)
+        if means.held_out.weights is not None:
+            precisions *= means.held_out.weights
         scales = means.held_out.scales * np.sqrt(precisions)
         weighted = stacked(found, means, folds.rows, search.options.seed, scales)
     kept = [pair for pair in weighted if pair[0] is not means]
