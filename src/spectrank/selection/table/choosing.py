@@ -19,7 +19,7 @@ from .likelihood import LinkedSearch
 from .mixtures import try_costly_mixtures, try_mixtures
 from .search import FAR_BETTER, Family, ModelSearch, Trial, best_of
 
-FAMILIES: list[Family] = [try_mixtures, try_factors, try_costly_mixtures]
+FAMILIES: list[Family] = [try_mixtures, try_factors]
 """These are tried in turn. A model with nothing to tune joins them as `family_of(TheModel.fit)`."""
 
 _CLEARLY = 2.0  # Standard errors. Among many columns, some lose by one through chance.
@@ -83,11 +83,15 @@ def select_models(search: ModelSearch) -> Selection:
     for family in FAMILIES:
         found += family(search, found)
     selection = _stack(found, search)
-    if not linked:
-        return selection
-    linked_search = LinkedSearch(search, linked)
+    linked_search = LinkedSearch(search, linked) if linked else None
     rivals = selection.held_out(search.folds), best_of(found).held_out
-    if (attempt := linked_search.run(*rivals)) is None:
+    attempt = linked_search.run(*rivals) if linked_search else None
+    # These come last, since they are worth their minutes only if they promise to beat all the rest.
+    if costly := try_costly_mixtures(search, [*found, attempt.fit] if attempt else found):
+        found += costly
+        selection = _stack(found, search)
+        rivals = selection.held_out(search.folds), best_of(found).held_out
+    if not (linked and linked_search and attempt):
         return selection
     if not linked_search.is_preferred(attempt, *rivals):
         return _stack([*found, attempt.fit], search) if linked.columns.all() else selection

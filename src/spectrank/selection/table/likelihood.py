@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...checks import Floats
+from ...errors import logger
 from ...losses import Likelihood, Logistic
 from ...models.linked import Link, LinkedFactors
 from ...models.transformed import OnColumns
@@ -92,7 +93,9 @@ class LinkedSearch:
             return FinalFit(whole, fit.result, fit.result.converged)
 
         recipe = Recipe(self._folds.design, fits[0][0], refit)
-        return Candidate(recipe, self._folds.record(predictions)), in_own_units, log_variances
+        held_out = self._folds.record(predictions)
+        logger.info("trying %s: held-out RMSE %.4g", recipe.example.name, held_out.mse**0.5)
+        return Candidate(recipe, held_out), in_own_units, log_variances
 
     def _in_own_units(self, predicted: Floats) -> HeldOut:
         """Return the record of some predictions of all the held-out cells, in the values' units."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...distributions.normal_scores import STRENGTH, NormalScores
 from ...kernels.gaps import RowsByPattern
+from ...models.linked import LinkedFactors
 from ...models.mixture import MixtureModel, sort_by_pattern
 from ...models.model import Model
 from ...models.stack import Average
@@ -39,6 +40,7 @@ _REFIT_STEPS = 5  # Only a few, since the held-out error was that of a mixture s
 _STARTS = 16  # Each kind has its weight's share of so many starts, which average out their seeds.
 _PROBE_ROWS = 100  # Enough to see whether the fills still move, at a small part of a step's cost.
 _GAIN = 0.995  # A smaller fall in the held-out error is not worth a costlier model.
+_SHARPER = 0.97  # A smaller fall in the geometric mean is not worth another step.
 _DETERMINED = 1e-6  # A squared error that no reader of a column would notice.
 _DOF = 5.0  # Tails heavy enough to discount outlying rows, and still with a finite kurtosis.
 _POOLED_ROWS = 0.15  # Rows' worth for each column, since a larger covariance needs more support.
@@ -76,13 +78,16 @@ def _affordable_views(search: ModelSearch) -> list[View]:
 
 def _shows_promise(view: View, found: list[Trial], options: FitOptions) -> bool:
     leader = best_of(found)
-    if ResidualTail(size_counts(leader.held_out.residuals)).looks_contaminated:
+    is_linked = isinstance(leader.fits.example, LinkedFactors)
+    if not is_linked and ResidualTail(size_counts(leader.held_out.residuals)).looks_contaminated:
         return False  # The table will be fitted again without its gross errors.
     folds, transform = view.plain, None
     if np.abs(np.nanmean(folds.cells.values**3, axis=0)).mean() > _SKEWED:
         folds, transform = view.logged, _fit_unskewing(view.logged)
     gaussian = next(_grow(folds.first_alone(), transform, options)).held_out
     leading = replace(gaussian, predicted=leader.held_out.predicted[: len(gaussian)])
+    if is_linked:  # It will stand alone, so nothing is gained by a blend.
+        return gaussian.mse < leading.mse
     step = gaussian.predicted - leading.predicted
     blends = (replace(leading, predicted=leading.predicted + x * step) for x in (0.1, 0.3, 0.6))
     return gaussian.mse < leading.mse or min(x.mse for x in blends) < _WORTH_MINUTES * leading.mse
@@ -145,17 +150,20 @@ def _grow(
     path = Race[Recipe](_GAIN, patience=1)
     strength = max(_FIRST_SHRINKAGE * count, columns)
     mixtures = [Mixture.standard_normal(columns)] * len(training)
-    errors = np.full(folds.cells.width, np.inf)
+    least_typical = math.inf
     for _ in range(_MOST_ON_PATH):
         mixtures = advance(mixtures, Shrinkage(strength))
         latest = path.enter(score(mixtures, Shrinkage(strength)))
         if latest is path.best:
             gaussians = mixtures
             shrinkage = Shrinkage(strength, to_pooled=_POOLED_ROWS * columns + 1)
-        # A column that the others nearly determine wants far less shrinkage than the rest do.
-        before, errors = errors, folds.column_errors(latest.held_out)
-        if path.is_over and not ((errors < FAR_BETTER * before) & (errors > _DETERMINED)).any():
+        # A column that the others nearly determine wants far less shrinkage than the rest do. Its
+        # gain is lost in the mean of the columns' errors, but shows in their geometric mean.
+        errors = folds.column_errors(latest.held_out) + _DETERMINED
+        typical = math.exp(np.log(errors).mean())
+        if path.is_over and typical > _SHARPER * least_typical:
             break
+        least_typical = min(typical, least_typical)
         strength = max(strength * _SHRINKAGE_RATIO, _LEAST_SHRINKAGE * count)
     sizes = Race[Recipe](_GAIN, patience=2)
     yield sizes.enter(path.best)
