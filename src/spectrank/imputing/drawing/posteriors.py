@@ -1,7 +1,7 @@
 """The posteriors of a table model's parameters, one of which lies behind any set of draws."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.special import ndtr
@@ -33,6 +33,7 @@ _FEWEST_COMPONENTS = 8  # A shape can matter to the draws though it did not to t
 _MOST_SLOPES = 200  # For a column. A very wide table could not hold one for every pair.
 _ROWS_PER_SLOPE = 4  # With fewer, the fill's own shrinkage limits how uncertain a slope is.
 _PRIOR_ROWS = 6  # They keep the spread of a column with few values from being drawn wildly.
+_BATCH_CELLS = 1000  # With fewer, a draw costs no more than the calls that make it.
 _LEAST_NOISE = 0.1  # Of a gap's variance: what a partner must leave.
 
 DrawGaps = Callable[[Cells], Floats]
@@ -123,9 +124,19 @@ def _predict_freely(model: NumberModel, cells: Cells) -> Predictive:
 
 def _draw_scores(model: NumberModel, cells: Cells, rng: np.random.Generator) -> Floats:
     """Draw the standard scores of all the columns: the model's own, and noise for the others."""
-    scaled = cells.derive(model.columns, lambda: model.columns.standardise(cells))
-    noise = rng.standard_normal(cells.values.shape)
-    return model.columns.spread_over_all(model.model.draw_scores(scaled, rng), noise)
+    stream = cells.derive(model.columns, lambda: _stream_scores(model, cells, rng))
+    return model.columns.spread_over_all(next(stream), rng.standard_normal(cells.values.shape))
+
+
+def _stream_scores(model: NumberModel, cells: Cells, rng: np.random.Generator) -> Iterator[Floats]:
+    """Yield draws of the model's scores. A few independent rows are drawn in growing batches."""
+    scaled = model.columns.standardise(cells)
+    copies = 1
+    while True:
+        batch = scaled if copies == 1 else scaled.take(np.tile(np.arange(len(cells)), copies))
+        yield from np.split(model.model.draw_scores(batch, rng), copies)
+        if cells.order is None and len(batch) * cells.width < _BATCH_CELLS:
+            copies *= 32
 
 
 class FittedPosterior(ParameterPosterior):

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 
@@ -46,6 +45,7 @@ _DOF = 5.0  # Tails heavy enough to discount outlying rows, and still with a fin
 _POOLED_ROWS = 0.15  # Rows' worth for each column, since a larger covariance needs more support.
 _ROWS_EACH, _MOST_COMPONENTS = 8, 64  # A component with fewer rows would fit their noise.
 _MOST_INVERSION = 1 << 27  # Components x columns^3, which keeps a step's inversions under a second.
+_TRAILING = 1.1  # Times the squared error of a model on the other scale.
 _SKEWED = 1.0  # A mean skewness from which a Gaussian is better after a transform.
 _WORTH_MINUTES = 0.99  # Of the squared error. Costly mixtures must promise to gain more.
 
@@ -103,11 +103,15 @@ def _try_views(views: Sequence[View], options: FitOptions) -> list[Trial]:
         return list(_grow(views[0].plain, None, options))
     found: list[Trial] = []
     for view in views:
-        plain = _grow(view.plain, None, options)
-        unskewed = _grow(view.logged, _fit_unskewing(view.logged), options)
-        gaussians = [next(plain), next(unskewed)]
-        better = plain if best_of(gaussians) is gaussians[0] else unskewed
-        found += [*gaussians, *(better if len(views) > 1 else chain(plain, unskewed))]
+        rivals = found if len(views) == 1 else []
+        better = _grow(view.plain, None, options, rivals)
+        worse = _grow(view.logged, _fit_unskewing(view.logged), options, rivals)
+        found += [next(better), next(worse)]
+        if found[-1].mse < found[-2].mse:
+            better, worse = worse, better
+        found += list(better)
+        if len(views) == 1:
+            found += list(worse)
     return found
 
 
@@ -132,8 +136,12 @@ def _grow(
     folds: FoldedTable,
     transform: NormalScores | None,
     options: FitOptions,
+    rivals: Sequence[Trial] = (),
 ) -> Iterator[Trial]:
-    """Yield a Gaussian, a Student distribution, then larger mixtures until two bring no gain."""
+    """Yield a Gaussian, a Student distribution, then larger mixtures until two bring no gain.
+
+    While they trail any of the `rivals`, a list that may grow meanwhile, one such is enough.
+    """
     training = [sort_rows(cells, transform) for cells in folds.training]
     count, columns = folds.training[0].values.shape
     steps = _PATH_STEPS * em_slowdown(folds.training[0].values)
@@ -185,6 +193,8 @@ def _grow(
         mixtures = splitter.mixtures(size, shrinkage, _MIXTURE_STEPS, options.seed)
         yield sizes.enter(score(mixtures, shrinkage))
         size *= 2
+        if any(sizes.lowest > _TRAILING * rival.mse for rival in rivals):
+            sizes.patience = 1
 
 
 def _refit(
