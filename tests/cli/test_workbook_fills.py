@@ -30,7 +30,9 @@ def people(first, second):
 
 def first_column(name):
     with CalamineWorkbook.from_path(name) as book:
-        return [row[0] for row in book.get_sheet_by_index(0).to_python()[1:]]
+        return [
+            row[0] for row in book.get_sheet_by_index(0, load_merged_cells=False).to_python()[1:]
+        ]
 
 
 def rewrite(name, edit):

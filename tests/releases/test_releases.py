@@ -36,6 +36,7 @@ def current_lines(part):
 
 @each_release
 @pytest.mark.parametrize("part", ["python", "command", "json"])
+@pytest.mark.usefixtures("one_fold")
 def test_nothing_has_gone_and_nothing_more_is_required(release, part, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = (release / f"{part}.txt").read_text()

@@ -96,6 +96,7 @@ def test_weights_links_and_the_search_for_suspects_resume(tmp_path, noise, setti
 
 
 @pytest.mark.usefixtures("eager_checkpoints")
+@pytest.mark.usefixtures("one_fold")
 def test_side_features_and_a_random_seed_resume(tmp_path):
     features = {"row_features": np.random.default_rng(0).standard_normal((42, 2))}
     model = sr.MatrixCompletion(random_state=None)

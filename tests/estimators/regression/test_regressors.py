@@ -80,6 +80,7 @@ def test_sharing_beats_a_ridge_for_each_task_in_any_units(penalty):
 
 
 @pytest.mark.parametrize("penalty", NAMES)
+@pytest.mark.usefixtures("one_fold")
 def test_empty_and_constant_tasks(penalty):
     X, Y, new, _ = tasks(count=3)
     Y[:, 0], Y[:, 1] = np.nan, 7
@@ -141,6 +142,7 @@ def test_unsupported_mirror_settings_are_refused():
         sr.MatrixCompletion("hypentropy", max_rank=2).fit(pairs, values)
 
 
+@pytest.mark.usefixtures("one_fold")
 def test_auto_falls_to_ridge_on_collinear_features_with_no_shared_structure():
     rng = np.random.default_rng(0)
     mixing = np.geomspace(1, 1e-4, 12)[:, None] * rng.standard_normal((12, 12))

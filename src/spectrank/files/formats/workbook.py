@@ -95,7 +95,9 @@ class WorkbookGrid(Grid):
         lengths = list(map(len, re.split(rb"<(?:\w+:)?si\b", strings)[1:]))
         limits.check(source.name, bytes=self._cells.shared_bytes(lengths, limits.bytes))
         with _unpanicked(), CalamineWorkbook.from_filelike(io.BytesIO(source.data)) as book:
-            self._rows: list[list[Any]] = book.get_sheet_by_name(name).to_python(False)
+            self._rows: list[list[Any]] = book.get_sheet_by_name(
+                name, load_merged_cells=False
+            ).to_python(False)
         for (row, column), error in self._cells.errors().items():
             if row < len(self._rows) and column < len(self._rows[row]):
                 computed = self._cells.formulas(column, np.array([row]))[0]
