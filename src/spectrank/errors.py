@@ -80,6 +80,12 @@ def collected_warnings() -> Iterator[Warnings]:
         _collected.reset(token)
 
 
+def issue_warnings(held_back: Warnings) -> None:
+    """Issue some warnings that were collected."""
+    for message, category in held_back:
+        warn(message, category)
+
+
 def warn(message: str | Warning, category: type[Warning]) -> None:
     """Issue a warning that points at the first caller outside the package."""
     if (caught := _collected.get()) is not None:

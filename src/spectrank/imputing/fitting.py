@@ -19,6 +19,7 @@ from ..rules.sums import Sums
 from ..selection.copies import copied_rows
 from ..selection.outliers import fit_without_outliers
 from ..selection.suspects import Suspects, is_unexplained
+from ..selection.table.learning import LearnedModel
 from ..solvers.options import FitOptions
 from ..storage.records import stored
 from ..tables.cells import Cells
@@ -60,6 +61,7 @@ class NumberFit(NamedTuple):
         result: The solver's record, with a low-rank estimate of the standardised columns.
         rmse: The held-out error in standard deviations, or None for too few cells.
         filled: The values with the `model`'s fills, if the fit had need of them.
+        learned: The trials behind a learned model, and the rows of the table that it saw.
         looks_contaminated: Whether its residuals suggest gross errors in some marked columns.
     """
 
@@ -68,6 +70,7 @@ class NumberFit(NamedTuple):
     result: Result
     rmse: float | None
     filled: Floats | None = None
+    learned: tuple[LearnedModel, Integers] | None = None
     looks_contaminated: Callable[[Mask], bool] = lambda columns: True
 
 
@@ -114,15 +117,16 @@ def fit_table(
     cells = given.hide(is_marker)
 
     weights = censored = None
+    tails = np.zeros(cells.values.shape, bool)
+    if settings.seeks_outliers and (submission.weights is not None or cells.limits is not None):
+        tails = Inquiry.of_tails(cells).findings.left_out
     if submission.weights is not None:
-        plausible = _hide_tails(cells, settings)
+        scales = moments(cells.values, cells.gaps | tails)[1]
         notes = CellNotes.of(table.numbers, submission.weights)
-        weights = WeightScale.fit(
-            submission.weights, moments(plausible.values, plausible.gaps)[1], notes
-        )
+        weights = WeightScale.fit(submission.weights, scales, notes)
         cells = replace(cells, weights=weights(submission.weights))
     if cells.limits is not None:
-        censored = CensoredModel.fit(_hide_tails(cells, settings), settings.declared, seed)
+        censored = CensoredModel.fit(cells.hide(tails), settings.declared, seed)
     if censored is not None:  # The other models know no limits, so they see one draw of these.
         limited, draws = censored.draw(cells, np.random.default_rng(seed))
         cells = cells.reveal(limited.cells, draws)
@@ -142,21 +146,12 @@ def fit_table(
         else KeptLimits.of(table.numbers, given.gaps, submission.limits),
     )
     model = TableModel(fit.model, censored, fit.rules)
-    suspects = _list_suspects(model, used, given.values, is_marker, inquiry)
+    suspects = _list_suspects(fit, used, given.values, is_marker, inquiry)
     if settings.fills_levels and cells.categories:
         scaled = model.standardise(intake.read(submission, fit.model.columns.scales).cells)
         originals = ~copied_rows(scaled.values, scaled.codes)
-        model = TableModel(
-            fit.model, censored, fit.rules, LevelModel.fit(scaled.take(originals), seed)
-        )
+        model = replace(model, levels=LevelModel.fit(scaled.take(originals), seed))
     return FittedTable(intake, model, suspects), fit
-
-
-def _hide_tails(cells: Cells, settings: FitSettings) -> Cells:
-    """Hide any values that lie far beyond their column's tail, if outliers are sought."""
-    if not (settings.seeks_outliers and cells.values.size):
-        return cells
-    return cells.hide(Inquiry.of_tails(cells).findings.left_out)
 
 
 def fit_screened(
@@ -197,7 +192,7 @@ def find_table_sums(model: Model, columns: ColumnSummary, cells: Cells) -> Sums 
 
 
 def _list_suspects(
-    model: TableModel, used: Cells, values: Floats, is_marker: Mask, inquiry: Inquiry | None
+    fit: NumberFit, used: Cells, values: Floats, is_marker: Mask, inquiry: Inquiry | None
 ) -> Suspects:
     """List the gap markers and the gross errors among `values`, with what the model expects there.
 
@@ -206,8 +201,10 @@ def _list_suspects(
     marks = is_marker | inquiry.findings.suspects if inquiry else is_marker
     if not marks.any():
         return Suspects.none()
-    columns = model.numbers.columns
-    expected = TableModel(model.numbers).fill(used.unbounded)
+    columns = fit.model.columns
+    expected = fit.filled
+    if expected is None or used.order is not None:
+        expected = TableModel(fit.model).fill(used.unbounded)
     if inquiry:
         is_extreme = inquiry.screen.find_implausible(values) & ~is_marker
         marks = marks & (~is_extreme | is_unexplained(values, expected, columns.means))

@@ -1,20 +1,21 @@
 """The fit to a table whose rows are in time order."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..checks import Mask
 from ..distributions.marginal import Standardisation
-from ..errors import collected_warnings, warn
+from ..errors import collected_warnings, issue_warnings
 from ..kernels.threads import serial_blas
 from ..rules.bridges import Bridges
 from ..selection.series.learning import learn_series
 from ..selection.series.planning import SeriesPlan, plan_series
 from ..selection.table.folds import GivenFolds
 from ..tables.cells import Cells
-from .fitting import FitSettings, NumberFit, ScreenedFit, fit_screened
-from .learned import LearnedFit, fit_learned, learn_numbers
+from .fitting import FitSettings, ScreenedFit, fit_screened
+from .learned import fit_learned, learn_numbers
 
 
 def fit_in_order(cells: Cells, settings: FitSettings) -> ScreenedFit:
@@ -33,11 +34,10 @@ def fit_in_order(cells: Cells, settings: FitSettings) -> ScreenedFit:
     if plan is not None:
         with collected_warnings() as held_back:
             screened = _fit_in_time(cells, settings, plan, varies)
-        for message, category in held_back if screened else ():
-            warn(message, category)
+        issue_warnings(held_back if screened else [])
     fit, used, inquiry = screened or fit_learned(cells, settings)
     bridges = Bridges(fit.model.columns.means, spans_all=screened is None)
-    return ScreenedFit(fit._replace(rules=[*fit.rules, bridges], filled=None), used, inquiry)
+    return ScreenedFit(fit._replace(rules=[*fit.rules, bridges]), used, inquiry)
 
 
 def _fit_in_time(
@@ -47,19 +47,15 @@ def _fit_in_time(
     hidden = np.zeros((len(plan.folds), *cells.values.shape), bool)
     hidden[..., varies] = plan.folds
     folds = GivenFolds(plan.tried.rows, list(hidden))
-    row_fits: list[LearnedFit] = []
-
-    def fit_rows(kept: Cells) -> NumberFit:
-        row_fits[:] = [learn_numbers(kept, settings, folds)]
-        return row_fits[0].fit
-
+    fit_rows = partial(learn_numbers, settings=settings, folds=folds)
     fit, used, inquiry = fit_screened(cells, settings, fit_rows, int(folds.rows.sum()) + 1)
     columns = fit.model.columns
     if not np.array_equal(columns.varies, varies):  # Its suspects were all that varied in a column.
         return None
     values = columns.standardise(used).precise_values
     zeros = columns.forward(np.zeros(cells.width))[varies]
-    _, learned, rows = row_fits[0]
+    assert fit.learned is not None
+    learned, rows = fit.learned
     with serial_blas():
         series = learn_series(values, zeros, columns.scales[varies], learned, rows, plan)
     if series is None:

@@ -1,11 +1,10 @@
 """The default fit to a table's numbers: a learned stack, its rules and its calibration."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from ..checks import EXACT_INTEGERS, Floats, Integers, Mask
+from ..checks import EXACT_INTEGERS, Floats, Mask
 from ..distributions.predictive import stretch
 from ..kernels.threads import serial_blas
 from ..losses import SQUARED, Likelihood, Logistic, Loss
@@ -32,22 +31,14 @@ from .screening.contamination import looks_contaminated
 from .table_model import TableModel
 
 
-class LearnedFit(NamedTuple):
-    """A `fit`, with its model as it was `learned` from some `rows` of the table."""
-
-    fit: NumberFit
-    learned: LearnedModel
-    rows: Integers
-
-
 def fit_learned(cells: Cells, settings: FitSettings) -> ScreenedFit:
     """Learn a model of each row on its own, without the table's gross errors."""
-    return fit_screened(cells, settings, lambda kept: learn_numbers(kept, settings).fit)
+    return fit_screened(cells, settings, lambda kept: learn_numbers(kept, settings))
 
 
 def learn_numbers(
     cells: Cells, settings: FitSettings, folds: GivenFolds | None = None
-) -> LearnedFit:
+) -> NumberFit:
     """Learn from all the `cells`. Any `folds` are runs in time, which take the place of its own."""
     columns = ColumnSummary.of(cells.values, cells.drawn)
     varies = columns.varies
@@ -104,10 +95,10 @@ def learn_numbers(
         return looks_contaminated(scaled, is_judged, learned.held_out, learned.folds.cols)
 
     result = replace(learned.result, estimate=estimate)
-    fit = NumberFit(
-        model, [sums] if sums else [], result, learned.held_out.rmse, filled, has_errors
+    rmse = learned.held_out.rmse
+    return NumberFit(
+        model, [sums] if sums else [], result, rmse, filled, (learned, rows), has_errors
     )
-    return LearnedFit(fit, learned, rows)
 
 
 def _find_linked_columns(

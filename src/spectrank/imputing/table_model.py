@@ -128,7 +128,7 @@ class TableModel:
 
     def standardise(self, cells: Cells) -> Cells:
         """Return the cells as `levels` takes them: standardised, with stand-ins at limited gaps."""
-        if cells.limits is not None:
+        if cells.limits is not None and (cells.limits.cells & cells.gaps).any():
             with serial_blas():
                 cells = self._apply_limits(cells)[0]
         return self.numbers.columns.standardise(cells)

@@ -45,7 +45,8 @@ class Bridges(Rule):
 
     def mend(self, draws: Floats, predictive: Predictive, cells: Cells) -> Floats:
         """Give each bridged gap the standard score that it had."""
-        if not isinstance(bridged := self.impose(predictive, cells), _Bridged):
+        bridged = cells.derive((self, predictive), lambda: self.impose(predictive, cells))
+        if not isinstance(bridged, _Bridged):
             return draws
         scores = (draws - predictive.mean) / np.where(
             predictive.deviation > 0, predictive.deviation, np.inf

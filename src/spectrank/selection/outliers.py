@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-from ..errors import collected_warnings, logger, warn
+from ..errors import collected_warnings, issue_warnings, logger
 from . import suspects
 
 
@@ -42,8 +42,7 @@ def fit_without_outliers(
         outliers = search(first)
     if first is None or outliers is not None:
         return fit(outliers), outliers
-    for message, category in held_back:
-        warn(message, category)
+    issue_warnings(held_back)
     return first, None
 
 

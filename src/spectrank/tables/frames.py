@@ -89,6 +89,19 @@ class Table:
         """These are the names of the numeric columns."""
         return [self.all_names[at] for at in self.positions]
 
+    def fit_to_types(self, bounds: Floats) -> Floats:
+        """Draw in `bounds` of shape (2, columns), so that no rounding to float32 passes them."""
+        if isinstance(self.source, np.ndarray):
+            is_single = [self.source.dtype == np.float32]
+        else:
+            schema = self.source.schema
+            is_single = [schema[name] == nw.Float32 for name in self.names]
+        with np.errstate(over="ignore"):
+            low, high = bounds.astype(np.float32)
+        low = np.where(low < bounds[0], np.nextafter(low, np.float32(np.inf)), low)
+        high = np.where(high > bounds[1], np.nextafter(high, np.float32(-np.inf)), high)
+        return np.where(np.array(is_single, bool) & (low <= high), [low, high], bounds)
+
     def _check_values(self) -> None:
         place = "the value at row {rows}, column {columns} is "
         for row, column in np.argwhere(np.isinf(self.numbers))[:1].tolist():

@@ -230,3 +230,13 @@ def test_whether_censored_draws_are_whole_is_settled_by_the_fit():
         imputer = sr.LowRankImputer().fit(np.where(values < 6, nan, values), limits=(None, 6))
         draws = imputer.sample([[nan, 9, 8], [11, 7, 9]], 6)[:, 0, 0]
         assert (draws % 1 == 0).all() == (values is not whole)
+
+
+def test_single_precision_does_not_round_a_fill_past_its_bound():
+    rng = np.random.default_rng(0)
+    table = (rng.normal(size=(60, 1)) + 0.1 * rng.normal(size=(60, 3))).astype(np.float32)
+    gaps = np.abs(table) > 1
+    gaps[:, 1:] = False
+    filled = sr.LowRankImputer(bounds=(-0.1, 0.1)).fit_transform(np.where(gaps, np.nan, table))
+    assert filled.dtype == np.float32
+    assert 0.0999 < np.abs(filled[gaps].astype(float)).max() <= 0.1

@@ -262,7 +262,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         """Check what the caller says of a table's cells."""
         weights = table.weights(cell_weight)
         limits = None if limits is None else GapLimits.read(limits, table, weights)
-        submission = Submission(table, self.numeric_bounds(), weights, limits)
+        submission = Submission(table, table.fit_to_types(self.numeric_bounds()), weights, limits)
         known = submission.to_cells().values if is_fitting else None
         return submission._replace(order=self._order(table, known))
 
