@@ -8,7 +8,7 @@ BENCH := $(BIN)/python benchmarks/earlier.py $(COMPARE)
 # uv installs no bytecode, so without a cache each process that a test starts would compile SciPy.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lint test test-oldest docs bench-real bench-pipeline bench-files bench-everyday bench-exact bench bench-accuracy bench-sensing bench-error-bars bench-losses bench-mixed bench-series bench-ranking bench-tensors bench-cluster paper-berhu paper-mirror
+.PHONY: demo lint test test-oldest docs bench-real bench-studies bench-pipeline bench-files bench-everyday bench-exact bench bench-accuracy bench-sensing bench-error-bars bench-losses bench-mixed bench-series bench-ranking bench-tensors bench-cluster paper-berhu paper-mirror
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -33,6 +33,10 @@ docs: .venv/installed-dev
 bench-real: .venv/installed-bench .peers/lib/R/library/mice
 	$(BIN)/python benchmarks/real.py --rscript .peers/bin/Rscript $(COMPARE) \
 		$(if $(COMMIT),--commit "$(COMMIT)") $(if $(TABLES),--tables "$(TABLES)")
+
+bench-studies: .venv/installed-bench .peers/lib/R/library/mice
+	$(BIN)/python benchmarks/clusters.py --rscript .peers/bin/Rscript
+	$(BIN)/python benchmarks/false_rules.py
 
 bench-pipeline: .venv/installed-bench
 	$(BENCH) benchmarks/pipeline.py
@@ -104,4 +108,4 @@ $(BIN)/python:
 
 CONDA ?= micromamba
 .peers/lib/R/library/mice:
-	$(CONDA) create --yes --quiet --prefix ./.peers --channel conda-forge r-softimpute r-recosystem r-mice r-rpart
+	$(CONDA) create --yes --quiet --prefix ./.peers --channel conda-forge r-softimpute r-recosystem r-mice r-rpart r-lme4 r-pan

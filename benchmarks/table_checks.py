@@ -126,10 +126,11 @@ class MaskedTable:
             values = np.array([table[name] for table in tables], float)
             low, high = self.whole[name].min(), self.whole[name].max()
             beyond = np.maximum(low - values, values - high)
-            if np.isnan(values).any():
+            # A column with gaps of its own may be a question that some rows skip.
+            if np.isnan(values).any() and not (what == "draw" and self.whole[name].isna().any()):
                 faults.append(f"no {what} in {name}")
-            elif beyond.max() > reach * (high - low) + 1e-9 * abs(high):
-                faults.append(f"far {what} of {values.flat[beyond.argmax()]:.4g} in {name}")
-            elif values.min() < 0 <= low:
+            elif np.nanmax(beyond) > reach * (high - low) + 1e-9 * abs(high):
+                faults.append(f"far {what} of {values.flat[np.nanargmax(beyond)]:.4g} in {name}")
+            elif np.nanmin(values) < 0 <= low:
                 faults.append(f"negative {what} in {name}")
         return faults

@@ -25,6 +25,7 @@ from released_inputs import (
     noise,
     with_gaps,
 )
+from studies import bodies, hide, prices, spending, survey, visits, winds
 
 import spectrank as sr
 
@@ -312,6 +313,15 @@ CASES |= {
         data.waves(), ask_levels, data.waves()[:40], fill_categories=True, kinds={2: "category"}
     ),
     "table-amounts": table_case(data.amounts(), rows=FAR_AMOUNTS),
+    "table-clusters": table_case(
+        hide(visits(20), 0.2, ["height_cm", "sex", "score"]), fill_categories=True
+    ),
+    "table-conditions": table_case(hide(survey(150), 0.1).assign(empty=np.nan)),
+    "table-relations": table_case(hide(pd.concat([prices(120), bodies(120)], axis=1), 0.05)),
+    "table-zeros": table_case(hide(spending(150), 0.1, ["spend"])),
+    "table-angles": table_case(
+        hide(winds(500, 100), 0.2, ["vane"]), kinds={"vane": "angle", "mast": "angle"}
+    ),
     "table-sums": table_case(data.sums(), max_rank=1),
     "table-suspects": table_case(GROSS, rows=np.vstack([GROSS[:10], NEW_ERRORS]), max_rank=1),
     "table-weights": table_case(

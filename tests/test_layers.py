@@ -17,6 +17,7 @@ LAYERS = [
     *("lowrank", "tucker", "result", "spectra", "losses", "operators", "contracts", "solvers"),
     *(
         "theory",
+        "pooled",
         "pooling",
         "cluster",
         "tables",

@@ -127,3 +127,59 @@ def test_a_gap_with_few_possible_values_may_give_ties(draws):
 def test_bad_input(arguments, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         sr.pool(*arguments)
+
+
+def fits_of_waves(m):
+    k = np.arange(1, 41)
+    design = pd.DataFrame({"one": 1.0, "a": np.sin(k), "b": np.cos(2 * k), "c": np.sin(k * k)})
+    y = 0.4 * design.a + 0.3 * design.b + np.cos(3 * k * k)
+    return [sm.OLS(y + (k <= 12) * np.sin(i * k), design).fit() for i in range(1, m + 1)]
+
+
+@pytest.mark.parametrize(
+    ("m", "df", "from_mice"),
+    [
+        (5, None, [1.8180364609464, 11.5555777843907, 0.205836234748774]),
+        (20, None, [1.5697205217896, 31.6372305128696, 0.223882496098746]),
+        (5, np.inf, [1.8180364609464, 25.8673372013984, 0.182483031691748]),
+        (20, np.inf, [1.5697205217896, 884.253940224441, 0.20868266200266]),
+        (3, np.inf, [1.98529039754625, 17.0419935465952, 0.167857129656103]),
+    ],
+)
+def test_a_joint_test_agrees_with_d1_in_mice(m, df, from_mice):
+    pooled = sr.pool(fits_of_waves(m), df=df)
+    statistic, (count, denominator), p_value = pooled.test(["a", "b"])
+    assert count == 2
+    assert_allclose([statistic, denominator, p_value], from_mice, rtol=1e-8)
+    assert pooled.test([2, 1]).statistic == pytest.approx(statistic)
+
+
+def test_with_no_gaps_a_joint_test_is_the_usual_one():
+    fit = fits_of_waves(1)[0]
+    pooled = sr.pool([fit, fit], allow_repeats=True)
+    usual = fit.f_test("a = 0, b = 0")
+    assert pooled.test(["a", "b"]).p_value == pytest.approx(float(usual.pvalue))
+    assert_allclose(pooled.covariance, fit.cov_params())
+
+
+def test_it_prints_and_sums_up_as_a_table():
+    fits = fits_of_waves(5)
+    pooled = sr.pool(fits)
+    summary = pooled.summary()
+    heads = ["estimate", "std_error", "df", "p_value", "low", "high", "missing_information"]
+    assert list(summary) == str(pooled).splitlines()[1].split() == heads
+    assert summary.high.equals(pooled.interval()[1].rename("high"))
+    assert str(pooled).splitlines()[3].split() == ["a", *(f"{x:.4g}" for x in summary.loc["a"])]
+    between = pd.DataFrame([fit.params for fit in fits]).cov()
+    assert_allclose(pooled.covariance, sum(fit.cov_params() for fit in fits) / 5 + 1.2 * between)
+    assert sr.pool(ESTIMATES, VARIANCES).summary().estimate.tolist() == pytest.approx([1.22])
+
+
+def test_a_joint_test_needs_covariances_and_known_names():
+    fits = fits_of_waves(5)
+    plain = sr.pool([fit.params for fit in fits], [fit.bse**2 for fit in fits], 36)
+    assert plain.test("a").p_value == pytest.approx(sr.pool(fits).test("a").p_value)
+    with pytest.raises(ValueError, match="only their variances"):
+        plain.test(["a", "b"])
+    with pytest.raises(ValueError, match="got \\['d'\\]"):
+        plain.test(["a", "d"])

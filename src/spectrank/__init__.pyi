@@ -33,7 +33,7 @@ from .operators import MultiTask as MultiTask
 from .operators import Operator as Operator
 from .operators import Pauli as Pauli
 from .operators import RankOne as RankOne
-from .pooling import Pooled as Pooled
+from .pooled import Pooled as Pooled
 from .pooling import pool as pool
 from .report.assessing import assess as assess
 from .report.assessment import Assessment as Assessment

@@ -3,47 +3,16 @@
 import math
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from . import checks
 from .checks import Floats
+from .pooled import Analyses, Pooled
 
 _ROUNDING = 1e-9  # Analyses that differ by less, in standard errors, are the same.
 _UNLIKELY = 1e-3  # Independent draws go round in a cycle less often than this.
-
-
-@dataclass(frozen=True, eq=False)
-class Pooled:
-    """An analysis pooled over imputations. `pool` makes one.
-
-    Each attribute is a number, or an array or a pandas series with an item for each parameter.
-
-    Attributes:
-        estimate: The mean of the estimates.
-        std_error: Its standard error, from the variances within and between the imputations.
-        df: Its degrees of freedom (Barnard and Rubin, 1999).
-        missing_information: The fraction of the information about it that the gaps have cost.
-    """
-
-    estimate: Any
-    std_error: Any
-    df: Any
-    missing_information: Any
-
-    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
-        """Return the low and the high end of the confidence interval."""
-        half_width = stdtrit(self.df, (1 + checks.level(level)) / 2) * self.std_error
-        return self.estimate - half_width, self.estimate + half_width
-
-    @property
-    def p_value(self) -> Any:
-        """This is the two-sided p-value against a true value of 0."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return 2 * stdtr(self.df, -np.abs(np.divide(self.estimate, self.std_error)))
 
 
 def pool(
@@ -59,7 +28,7 @@ def pool(
         estimates: The m estimates, of shape (m,) or (m, parameters); or m fitted statsmodels
             results, which bring their own variances, names and degrees of freedom.
         variances: The squares of the estimates' standard errors, in the same shape; or their
-            covariance matrices, of shape (m, parameters, parameters).
+            covariance matrices, of shape (m, parameters, parameters), which a joint test needs.
         df: The residual degrees of freedom that the analysis would have with no gaps. By default
             they are those of the results, or else infinite. Results with clustered errors have one
             fewer than their clusters.
@@ -74,22 +43,29 @@ def pool(
         if variances is not None:
             raise TypeError("fitted results have their own variances, so pass none")
         df = min(map(_degrees_of_freedom, items)) if df is None else df
-        variances = [each.bse**2 for each in items]
+        variances = [_covariance(each) for each in items]
         items = [each.params for each in items]
     elif variances is None:
         raise TypeError("pass the estimates' variances too, or pass fitted statsmodels results")
     if _is_series(items[0]):
         names = items[0].index
-    values, squares = _checked(items, variances, names)
+    values, squares, within = _checked(items, variances, names)
     complete_df = math.inf if df in (None, math.inf) else checks.number("df", df, 0)
     if not complete_df:
         raise ValueError("df must be above 0; the analysis has no residual degrees of freedom")
     if not checks.flag("allow_repeats", allow_repeats):
         _refuse_repeats(values, squares)
-    parts = _rubins_rules(values, squares, complete_df)
+    parts: list[Any] = _rubins_rules(values, squares, complete_df)
     if names is not None and "pandas" in sys.modules:
-        return Pooled(*(sys.modules["pandas"].Series(part, names) for part in parts))
-    return Pooled(*(part if np.ndim(part) else float(part) for part in parts))
+        parts = [sys.modules["pandas"].Series(part, names) for part in parts]
+    parts = [part if np.ndim(part) else float(part) for part in parts]
+    return Pooled(*parts, analyses=Analyses(values, within, complete_df))
+
+
+def _covariance(result: Any) -> Any:
+    """Return that of a statsmodels result's parameters, or their variances if it has none."""
+    matrix = np.asarray(result.cov_params() if hasattr(result, "cov_params") else [])
+    return matrix if np.shape(matrix) == 2 * np.shape(result.params) else result.bse**2
 
 
 def _degrees_of_freedom(result: Any) -> float:
@@ -102,8 +78,8 @@ def _is_series(item: Any) -> bool:
     return "pandas" in sys.modules and isinstance(item, sys.modules["pandas"].Series)
 
 
-def _checked(items: list[Any], variances: Any, names: Any) -> tuple[Floats, Floats]:
-    """Return the estimates and their variances as arrays of one shape."""
+def _checked(items: list[Any], variances: Any, names: Any) -> tuple[Floats, Floats, Floats]:
+    """Return the estimates and their variances, in one shape, and the mean of what was given."""
     labelled = [*items, *(variances if isinstance(variances, list | tuple) else [variances])]
     for at, item in enumerate(labelled if names is not None else ()):
         own = item.index if _is_series(item) else getattr(item, "columns", names)
@@ -114,13 +90,14 @@ def _checked(items: list[Any], variances: Any, names: Any) -> tuple[Floats, Floa
         raise ValueError(f"the estimates differ in shape: {sorted(shapes)}")
     values = checks.finite_array("estimates", items, 1 + np.ndim(items[0]), real=True)
     squares = checks.finite_array("variances", variances, np.ndim(variances), real=True)
+    within = squares.mean(axis=0)
     if values.ndim == 2 and squares.shape == (*values.shape, values.shape[1]):
         squares = squares.diagonal(axis1=1, axis2=2)
     if squares.shape != values.shape:
         raise ValueError(f"variances has shape {squares.shape}, but estimates has {values.shape}")
     if (squares < 0).any():
         raise ValueError(f"{checks.first_place('variances', squares < 0)[0]} is negative")
-    return values, squares
+    return values, squares, within
 
 
 def _refuse_repeats(values: Floats, variances: Floats) -> None:

@@ -108,7 +108,7 @@ def test_options_name_the_time_and_the_series():
     for options, columns in ("--time n --group who", ["n"]), ("--group who", []):
         found = facts(f"fill in.csv -o out.csv {options}")["time"]
         assert (found["columns"], found["groups"], found["helped"]) == (columns, ["who"], True)
-    assert "do not go with" in refusal("fill in.csv -o out.csv --time n --penalty trace")
+    assert "does not go with" in refusal("fill in.csv -o out.csv --time n --penalty trace")
 
 
 def test_a_measured_time_or_a_year_of_birth_is_no_order():

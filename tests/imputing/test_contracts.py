@@ -11,15 +11,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from referees import rmse
 
 import spectrank as sr
+from spectrank.distributions.circles import Circles
 from spectrank.distributions.log_scale import LogScale
 from spectrank.distributions.marginal import Marginal, Standardisation
 from spectrank.distributions.normal_scores import NormalScores
 from spectrank.distributions.predictive import Calibrated
 from spectrank.imputing.columns import ColumnSummary
 from spectrank.imputing.drawing.bootstrap import BlurredMixture
+from spectrank.imputing.drawing.strata import Stratified
 from spectrank.losses import Poisson
+from spectrank.models.angles import AngleCorrection, unfold_angles
 from spectrank.models.categories.level_scores import LevelCoding
 from spectrank.models.categories.row_features import fit_gaussian
+from spectrank.models.clustered import ClusteredModel
 from spectrank.models.factors import FactorModel
 from spectrank.models.forests import ForestCorrection
 from spectrank.models.linked import Link, LinkedFactors, LinkedRidge
@@ -31,8 +35,13 @@ from spectrank.models.time.in_time import InTime
 from spectrank.models.transformed import OnColumns, Transformed, WithLevels
 from spectrank.rules.bounds import Bounds
 from spectrank.rules.bridges import Bridges
-from spectrank.rules.finding_sums import find_sums
+from spectrank.rules.conditions import Fixed, Skipped
+from spectrank.rules.constants import ConstantWithin
+from spectrank.rules.empty import EmptyColumns
+from spectrank.rules.finding_sums import find_equations
 from spectrank.rules.floors import Floors
+from spectrank.rules.order import Order
+from spectrank.rules.products import Products
 from spectrank.rules.reach import Reach
 from spectrank.rules.rule import Rule
 from spectrank.rules.scale_ends import ScaleEnds
@@ -57,7 +66,13 @@ UNITS = Standardisation.fit(COUNTS)
 WHOLE = UNITS.forward(COUNTS)
 TIMELINE = Timeline.of(Stamps(np.arange(ROWS) * 1.0), np.zeros(ROWS, int))[0]
 ORDER = Chronology(TIMELINE, False, TIMELINE, np.empty((0, WIDTH)))
-CELLS = Cells(np.where(GAPS, np.nan, WHOLE), CODES, [Category([0, 1])], order=ORDER)
+CELLS = Cells(
+    np.where(GAPS, np.nan, WHOLE),
+    CODES,
+    [Category([0, 1])],
+    order=ORDER,
+    groups=np.arange(ROWS) // 3,
+)
 OPTIONS = FitOptions(0, 1e-4, None, None, False, "cpu")
 ZEROS = UNITS.forward(np.zeros(WIDTH))
 
@@ -80,6 +95,9 @@ MARGINALS = {
     Standardisation: lambda: Standardisation.fit(3 * WHOLE + 1),
     ColumnSummary: lambda: ColumnSummary.of(3 * WHOLE + 1),
     LogScale: lambda: LogScale.fit(WHOLE, np.where(np.arange(WIDTH) < 3, ZEROS, np.nan)),
+    Circles: lambda: Circles(
+        np.array([20, *[np.nan] * 4]), np.full(WIDTH, 10), np.full(WIDTH, -10)
+    ),
     NormalScores: lambda: NormalScores.fit(WHOLE),
 }
 
@@ -133,11 +151,20 @@ def with_forests():
     return replace(model, model=gaussian(), weights=0.1 * model.weights)
 
 
+def on_circles():
+    periods = np.array([40, *[np.nan] * (WIDTH - 1)])
+    unfolded = CELLS.with_values(unfold_angles(CELLS.values, periods))
+    scores, design = LevelCoding(unfolded).fit(unfolded)
+    return AngleCorrection(gaussian(), periods, scores, fit_gaussian(design.values), MOST)
+
+
 MOST = np.arange(WIDTH) > 0
 MODELS = {
     MixtureModel: gaussian,
     BlurredMixture: lambda: BlurredMixture(gaussian().mixture, ROWS),
     FactorModel: factors,
+    ClusteredModel: lambda: ClusteredModel.fit(CELLS),
+    AngleCorrection: on_circles,
     Transformed: on_log_scale,
     WithLevels: with_levels,
     OnColumns: lambda: OnColumns(MOST, gaussian(CELLS.take_columns(MOST))),
@@ -171,7 +198,7 @@ def test_a_model_beats_the_means_and_leaves_its_cells_alone(kind):
     assert example(kind).name
 
 
-@each_of([kind for kind in MODELS if kind is not InTime])
+@each_of([kind for kind in MODELS if kind not in (InTime, ClusteredModel)])
 def test_a_model_of_rows_takes_each_on_its_own(kind):
     rows = np.flatnonzero(GAPS.any(axis=1))[::-7]
     together = example(kind).moments(CELLS)[:, rows]
@@ -229,23 +256,45 @@ PARTS[:, 2] = PARTS[:, :2].sum(axis=1)
 SEEN = np.where(GAPS, np.nan, PARTS)
 PEAKS = np.where(SEEN > 15, SEEN, np.nan)
 LEAST = np.zeros(WIDTH)
+UNBOUNDED = np.ones(2), np.full(2, -np.inf), np.full(2, np.inf), np.zeros(2, bool)
+SQUARED = GAPS[:, 3] & (SEEN[:, 4] > 0) & (SEEN[:, 4] < 30)
 RULES = {
     Bounds: (Bounds(), lambda x: np.abs(x[GAPS]).max() <= 1e3),
     Floors: (Floors.of_kinds([Count()] * WIDTH, LEAST), lambda x: x[GAPS].min() >= 0),
     ScaleEnds: (ScaleEnds.find(SEEN), lambda x: x[GAPS].min() >= 0),
     Reach: (Reach.find(SEEN, np.sum(~GAPS, axis=0)), lambda x: np.abs(x[GAPS]).max() < 150),
     Sums: (
-        find_sums(SEEN, PARTS.std(axis=0), PARTS.__getitem__),
+        find_equations(SEEN, PARTS.std(axis=0), PARTS.__getitem__)[0],
         lambda x: np.abs(x[:, :3] @ [1, 1, -1]).max() < 1e-6,
+    ),
+    Order: (
+        Order(np.array([0]), np.array([2]), np.zeros(WIDTH, bool)),
+        lambda x: (x[:, 0] <= x[:, 2]).all(),
+    ),
+    Products: (
+        Products(Sums(np.array([3, 4]), np.array([[1, -2.0]]), *np.zeros((2, 1)), *UNBOUNDED)),
+        lambda x: np.allclose(x[SQUARED, 3], x[SQUARED, 4] ** 2),
+    ),
+    Fixed: (
+        Fixed(WIDTH, 3, np.arange(2.0), np.array([True, False]), np.array([7, np.nan])),
+        lambda x: (x[GAPS[:, 3] & (CODES[:, 0] == 0), 3] == 7).all(),
+    ),
+    Skipped: (
+        Skipped(3, 4, np.array([0.0, 5.0]), np.array([True, False]), 0.1, 0.5),
+        lambda x: (x[GAPS[:, 3] & ~GAPS[:, 4], 3] == 5).all(),
+    ),
+    ConstantWithin: (
+        ConstantWithin(np.array([4])),
+        lambda x: np.ptp(x[GAPS[:, 4], 4]) == 0,
     ),
     Bridges: (Bridges(LEAST, True), lambda x: (x[BRIDGED] > 15).all()),
 }
 BRIDGED = GAPS & (np.roll(PEAKS, 1, axis=0) > 0) & (np.roll(PEAKS, -1, axis=0) > 0)
 BRIDGED[[0, -1]] = False
 WILD = Calibrated(RNG.normal(0, 600, GAPS.shape), lambda level: np.full(GAPS.shape, 5e3 * level))
-BOUNDED = replace(Cells.of(SEEN), order=ORDER._replace(events=PEAKS)).narrow(
-    np.reshape([-1e3, 1e3], (2, 1, 1))
-)
+BOUNDED = replace(
+    CELLS, values=SEEN, order=ORDER._replace(events=PEAKS), groups=1 * GAPS[:, 4]
+).narrow(np.reshape([-1e3, 1e3], (2, 1, 1)))
 
 
 @each_of(RULES)
@@ -269,14 +318,15 @@ def test_a_rule_only_narrows_and_its_admitted_draws_obey_it(kind):
     assert (low <= high).all()
     assert (high <= 1e3).all()
     draws = np.where(GAPS, np.clip(WILD.mean, low, high), SEEN)
-    mended = rule.mend(draws, gaps, BOUNDED)
+    mended = rule.mend(draws, gaps, BOUNDED, np.random.default_rng(0))
     assert is_obeyed(mended)
     assert_array_equal(mended[~GAPS], SEEN[~GAPS])
-    rule.check_shapes(WIDTH)
+    rule.check_shapes(WIDTH, [2])
 
 
 @pytest.mark.parametrize(
     ("base", "examples"), [(Marginal, MARGINALS), (Model, MODELS), (Rule, RULES)]
 )
 def test_every_class_has_an_example(base, examples):
-    assert concrete(base) == examples.keys()
+    # One of these sees a column as known, and the other changes no answer.
+    assert concrete(base) - {Stratified, EmptyColumns} == examples.keys()

@@ -241,3 +241,17 @@ def test_an_estimator_may_save_less_than_it_holds(monkeypatch, tmp_path):
         assert twin.validation_rmse_ is None
     for twin in model, copy.copy(model), copy.deepcopy(model):
         assert twin.validation_rmse_ == 1.5
+
+
+@pytest.mark.filterwarnings("ignore::spectrank.FallbackWarning")
+@pytest.mark.parametrize("part", ["clusters", "conditions", "relations", "zeros", "angles"])
+def test_what_a_table_showed_is_saved_whole(part, tmp_path):
+    fit, ask = CASES[f"table-{part}"]
+    model = fit()
+    sr.save(model, tmp_path / "model.npz")
+    loaded = sr.load(tmp_path / "model.npz")
+    np.testing.assert_equal(ask(loaded), ask(model))
+    assert (loaded.rules_, loaded.group_) == (model.rules_, model.group_)
+    for name in shortened(tmp_path / "model.npz", tmp_path / "short.npz"):
+        with pytest.raises(ValueError, match=f"is damaged.*{name} has shape"):
+            sr.load(tmp_path / "short.npz")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..checks import Floats, Integers
+from ..checks import Floats, Integers, Mask
+from ..estimators.table.base import TableImputer
 from ..files.formats.grid import Change
 from ..files.precision import Precision
-from ..imputing.table_model import TableModel
 from ..tables.cells import Cells
 from ..tables.text.notation import Notation
 from .inputs.table import WideTable
@@ -18,34 +18,49 @@ class FilledCells:
     (0) or up (1).
 
     Attributes:
-        gaps: For each column of that input, the rows to write.
+        gaps: For each column of that input, the rows that may be written.
         locked: How many more gaps hold a formula or are merged.
     """
 
     def __init__(
-        self, table: WideTable, model: TableModel, decimals: int | None, with_levels: bool
+        self,
+        table: WideTable,
+        imputer: TableImputer,
+        filled: Floats,
+        is_wanted: Mask,
+        decimals: int | None,
     ) -> None:
-        plain, sheet, self._table, self._model = table.plain, table.sheet, table, model
-        self._cells = model.narrow(Cells.of(plain.numbers).restrict(plain.bounds, plain.limits))
+        """Take the array with every gap `filled`, and mark the columns whose gaps are wanted."""
+        plain, sheet = table.plain, table.sheet
+        self._table = table
+        self._model = imputer.fitted_.model
+        self._filled = filled[:, : len(table.columns)]
+        self._is_exact = decimals is not None
+        read = imputer.read_table(array := plain.array())
+        cells = Cells(plain.numbers, read.codes, list(read.categories.values()))
+        self._cells = self._model.narrow(cells.restrict(plain.bounds, plain.limits))
         self._bounds = np.broadcast_to(self._cells.bounds, (2, *plain.numbers.shape))
-        is_gap = np.isnan(plain.array() if with_levels else plain.numbers)
-        self.gaps, self._precisions = list[Integers](), dict[int, Precision]()
-        for k, at in enumerate(table.positions[: is_gap.shape[1]]):
-            rows = np.flatnonzero(is_gap[:, k])
-            self.gaps.append(
-                rows[~sheet.grid.locked(at, sheet.body.rows[rows])] if len(rows) else rows
-            )
+        self._stays = np.isnan(array) & ~is_wanted
+        self.gaps = list[Integers]()
+        self._precisions = dict[int, Precision]()
+        self.locked = 0
+        for k, at in enumerate(table.positions):
+            rows = np.flatnonzero(np.isnan(array[:, k]))
             if len(rows) and (parsed := table.columns.get(at)):
                 self._precisions[k] = Precision.of(parsed.values, parsed.notation, decimals)
-        self.locked, self._is_exact = int(is_gap.sum()) - self.count, decimals is not None
+            rows = rows if is_wanted[k] else rows[:0]
+            is_locked = sheet.grid.locked(at, sheet.body.rows[rows]) if len(rows) else rows < 0
+            self.gaps.append(rows[~is_locked])
+            self.locked += int(is_locked.sum())
 
-    @property
-    def count(self) -> int:
-        return sum(map(len, self.gaps))
+    def count(self, values: Floats) -> int:
+        """Return how many cells these values change."""
+        return sum(int(np.sum(~np.isnan(values[rows, k]))) for k, rows in enumerate(self.gaps))
 
     def rounded(self, values: Floats, way: int = 0) -> Floats:
-        """Return the values with their numbers' fills rounded, so that any sums still hold."""
-        out, limits, width = values.copy(), self._cells.limits, len(self._table.columns)
+        """Return the values with their numbers' fills rounded, so that the rules still hold."""
+        limits = self._cells.limits
+        width = len(self._table.columns)
 
         def rounding(column: int, rows: Integers, own: Floats) -> Floats:
             bounds, fine = self._bounds[:, rows, column], np.zeros(1, bool)
@@ -56,13 +71,20 @@ class FilledCells:
                 bounds = np.where(
                     is_stated & bool(way), np.nextafter(bounds, [[-np.inf], [np.inf]]), bounds
                 )
-            return self._precisions[column].rounded(own, bounds, way, fine)
+            return self._precisions[column].rounded(np.clip(own, *bounds), bounds, way, fine)
 
-        if self._model.sums and not way:
-            out[:, :width] = self._model.sums.balance(out[:, :width], self._cells, None, rounding)
-        for k in self._precisions:
-            out[self.gaps[k], k] = rounding(k, self.gaps[k], out[self.gaps[k], k])
-        return out
+        def round_all(numbers: Floats) -> Floats:
+            for k in self._precisions:
+                rows = np.flatnonzero(self._cells.gaps[:, k])
+                numbers[rows, k] = rounding(k, rows, numbers[rows, k])
+            return numbers
+
+        numbers = np.where(np.isnan(values[:, :width]), self._filled, values[:, :width])
+        # Rounding a key can bring a rule into force, so the rules come again after it.
+        for _ in range(0 if way or not self._model.rules else 2):
+            numbers = round_all(self._model.enforce(numbers, self._cells, None, rounding))
+        out = np.hstack([round_all(numbers), values[:, width:]])
+        return np.where(np.isnan(values) | self._stays, np.nan, out)
 
     def changes(self, values: Floats, way: int) -> list[Change]:
         changes, values = [], self.rounded(values, way)

@@ -88,6 +88,7 @@ def fill(
     *,
     roles: o.ColumnOptions,
     order: o.TimeOptions,
+    gaps: o.GapOptions,
     run: o.Run,
     reading: Reading,
 ) -> None:
@@ -109,6 +110,7 @@ def fill(
             roles=roles,
             categories=categories,
             time=order,
+            gaps=gaps,
         )
         source, error_bars = job.read(table), None if errors is None else job.read(errors)
         fill_either = fill_tensor if source.kind == "npy" else fill_table

@@ -52,8 +52,8 @@ Kinds = Annotated[
     Option(
         "--kind",
         metavar="COLUMN=KIND",
-        help="number, positive, count, category, ordered, ordered:LOW,MIDDLE,HIGH or ignore, in "
-        "place of what is detected. May be repeated.",
+        help="number, positive, count, angle[:PERIOD], category, ordered, "
+        "ordered:LOW,MIDDLE,HIGH, id or ignore, in place of what is detected. May be repeated.",
     ),
 ]
 Limit = Annotated[
@@ -123,7 +123,7 @@ class ColumnOptions(NamedTuple):
 
 
 class TimeOptions(NamedTuple):
-    """The options that put a table's rows in time order."""
+    """The options that put a table's rows in time order, or in clusters."""
 
     time: Annotated[
         list[str] | None,
@@ -131,12 +131,33 @@ class TimeOptions(NamedTuple):
     ] = None
     group: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN", help="Each row's series, such as a station. May be repeated."),
+        Option(
+            metavar="COLUMN",
+            help="Each row's cluster or series, such as a patient or a station. May be repeated.",
+        ),
     ] = None
-    no_time: Annotated[bool, Option("--no-time", help="Fill each row on its own.")] = False
+    no_group: Annotated[bool, Option("--no-group", help="Take no column for clusters.")] = False
+    no_time: Annotated[bool, Option("--no-time", help="Take no account of time.")] = False
     day_first: Annotated[
         bool | None, Option("--day-first/--month-first", help="How to read 03/04/2024.")
     ] = None
+
+
+class GapOptions(NamedTuple):
+    """The options that say which of a table's gaps are filled, and under which rules."""
+
+    predictor: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN", help="Let it inform the rest, and keep its gaps. May be repeated."
+        ),
+    ] = None
+    fill_skipped: Annotated[
+        bool, Option("--fill-skipped", help="Also fill the gaps that seem not to apply.")
+    ] = False
+    no_rules: Annotated[
+        bool, Option("--no-rules", help="Look for no sums, orders or other rules in the rows.")
+    ] = False
 
 
 class RankOptions(NamedTuple):
@@ -196,6 +217,7 @@ _GROUPS: dict[type, Any] = {
     Cluster: Cluster,
     ColumnOptions: ColumnOptions,
     TimeOptions: TimeOptions,
+    GapOptions: GapOptions,
     RankOptions: RankOptions,
     Limits: _limits,
     Reading: _reading,

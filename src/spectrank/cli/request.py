@@ -1,7 +1,7 @@
 """The options once parsed: the model's settings, and the files that `fill` writes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from ..files.writing import Target
 from ..kernels.devices import device_namespace
 from ..selection.likelihoods import LOSS_NAMES
 from .job import Job
-from .options import ColumnOptions, RankOptions, TimeOptions
+from .options import ColumnOptions, GapOptions, RankOptions, TimeOptions
 
 Span = tuple[float, float]
 OPEN: Span = -math.inf, math.inf
@@ -35,14 +35,15 @@ class Request:
     categories: bool = False
     time: TimeOptions = field(default_factory=TimeOptions)
     ranking: RankOptions = field(default_factory=RankOptions)
+    gaps: GapOptions = field(default_factory=GapOptions)
 
     def __post_init__(self) -> None:
         device_namespace(self.device)  # Before a large file is read.
         checks.choice("--loss", self.loss.lower(), LOSS_NAMES)
-        if (self.time.time or self.time.group) and not self.allows_time:
-            raise ValueError(
-                "--time and --group do not go with --no-time, --penalty, --loss or --max-rank"
-            )
+        if self.time.time and not self.allows_time:
+            raise ValueError("--time does not go with --no-time, --penalty, --loss or --max-rank")
+        if self.time.group and not self.allows_clusters:
+            raise ValueError("--group does not go with --no-group, --penalty or --max-rank")
         if self.ranking.pairs and (self.columns or self.ranking.liked is not None):
             raise ValueError("--pairs leaves the values out; for them, give --columns alone")
         if self.asks_to_rank and not self.allows_ranking:
@@ -67,6 +68,11 @@ class Request:
     def allows_time(self) -> bool:
         """This says whether the options leave room for a model in time, which has no settings."""
         return self._is_default and not self.time.no_time
+
+    @property
+    def allows_clusters(self) -> bool:
+        """This says whether the options leave room for clusters, which no low rank knows of."""
+        return self.penalty.lower() == "auto" and self.max_rank is None and not self.time.no_group
 
     def note_cpu_only(self, job: Job, model: str) -> None:
         """Say, if a GPU was asked for, that a `model` has no use for one."""
@@ -106,6 +112,10 @@ class Request:
             raise ValueError(f"--kind, --limit and --gaps-are-low apply to a table, not {what}")
         if self.time.time or self.time.group:
             raise ValueError(f"--time and --group apply to a table, not {what}")
+        if any(self.gaps):
+            raise ValueError(
+                f"--predictor, --fill-skipped and --no-rules apply to a table, not {what}"
+            )
         if any(self.roles) or spans.keys() - {""}:
             raise ValueError(
                 f"--only, --ignore, --use and a column's --bounds apply to a table, not {what}"
@@ -156,16 +166,15 @@ class FillOutputs:
     def write(
         self,
         job: Job,
-        model: Any,
-        data: Any,
         filled: Any,
         content: Callable[..., bytes],
-        **given: Any,
+        intervals: Callable[[float], tuple[Any, Any]],
+        draw: Callable[[int], Iterable[Any]] | None = None,
     ) -> None:
         """Write the fills, any intervals, and any imputations that have files of their own.
 
         `content` makes a file from values and the way to round them: down (-1), to the nearest (0)
-        or up (1). The model is also `given` these arguments with the data.
+        or up (1). `intervals` takes a level, and `draw` a number of imputations.
         """
 
         def save(path: Path, values: Any, way: int = 0) -> None:
@@ -175,15 +184,13 @@ class FillOutputs:
 
         save(self.main, filled)
         if self.level:
-            low, high = model.transform_interval(data, self.level, **given)
+            low, high = intervals(self.level)
             low_path, high_path = self.ends
             save(low_path, low, -1)
             save(high_path, high, 1)
             job.lines.append(f"wrote {100 * self.level:g}% intervals to {low_path} and {high_path}")
-        if self.draws:
-            for path, drawn in zip(
-                self.draws, model.iter_samples(data, len(self.draws), **given), strict=True
-            ):
+        if self.draws and draw:
+            for path, drawn in zip(self.draws, draw(len(self.draws)), strict=True):
                 save(path, drawn)
             count, first = len(self.draws), self.draws[0]
             job.lines.append(f"wrote {count:,} random imputations, from {first} on")

@@ -1,4 +1,4 @@
-"""What a command made of a table's columns: their roles, levels, kinds, sums and times."""
+"""What a command made of a table's columns: their roles, levels, kinds, rules and times."""
 
 from collections import defaultdict
 
@@ -6,6 +6,7 @@ from ..estimators.series.imputer import TimeSeriesImputer
 from ..estimators.table.base import TableImputer
 from ..files.categories import SheetRoles
 from ..files.sheet import Sheet
+from ..rules.rule import Naming
 from ..tables.kinds import Kind, Ordered
 from ..tables.roles.finding import DOUBTFUL, Reason
 from ..tables.time.order import RowOrder
@@ -13,7 +14,7 @@ from ..wording import counted, listing
 from .job import Job
 
 _MOST_NAMES = 12  # About a line of the terminal.
-_MOST_LINES = 5  # Of one sort.
+_MOST_LINES, _MOST_RULES = 5, 12  # Of one sort.
 
 
 def note_roles(job: Job, sheet: Sheet, roles: SheetRoles, fills_levels: bool) -> None:
@@ -67,21 +68,29 @@ def _note_levels(job: Job, sheet: Sheet, roles: SheetRoles) -> None:
         job.lines[-1] += f", and likewise for {len(merges) - _MOST_LINES:,} more"
 
 
-def note_kinds(job: Job, names: list[str], kinds: list[Kind], imputer: TableImputer) -> None:
-    """List the kinds of the columns with these `names`, and any sums that the fills keep to."""
+def note_kinds(job: Job, names: list[str], kinds: list[Kind]) -> None:
+    """List the kinds of the columns with these `names`."""
     grouped = defaultdict(list)
-    sums = imputer.fitted_.model.sums
     for name, kind in zip(names, kinds, strict=True):
         if kind != Kind():
             grouped[kind.words].append(name)
     groups = (f"{listing(own, _MOST_NAMES)} ({words})" for words, own in grouped.items())
     job.lines.append(f"kinds: {'; '.join(groups)}")
-    equations = sums.equations(job.labels[1]) if sums and job.labels else []
-    job.lines += [f"kept to {equation}" for equation in equations[:_MOST_LINES]]
-    if len(equations) > _MOST_LINES:
-        job.lines[-1] += f", and to {counted(len(equations) - _MOST_LINES, 'more sum')}"
     job.facts["kinds"] = {name: kind.name for name, kind in zip(names, kinds, strict=True)}
-    job.facts["relations"] = equations
+
+
+def note_rules(job: Job, imputer: TableImputer, naming: Naming, clusters: list[str]) -> None:
+    """Name any columns that give the `clusters`, and list the rules that the fills keep to."""
+    if clusters:
+        names = " and ".join(map(repr, clusters))
+        job.lines.append(f"took the rows to be clustered by {names} (see --group and --no-group)")
+    model = imputer.fitted_.model
+    rules = model.describe_rules(naming)
+    equations = model.sums.describe(naming) if model.sums else []
+    job.lines += [f"kept to {'the rule that ' * (' = ' not in x)}{x}" for x in rules[:_MOST_RULES]]
+    if len(rules) > _MOST_RULES:
+        job.lines[-1] += f", and to {counted(len(rules) - _MOST_RULES, 'more rule')} (see --json)"
+    job.facts |= {"clusters": clusters, "rules": rules, "relations": equations}
 
 
 def note_time(job: Job, sheet: Sheet, order: RowOrder, imputer: TimeSeriesImputer) -> None:

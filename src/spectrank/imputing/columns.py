@@ -15,12 +15,13 @@ from ..tables.cells import Cells
 from ..tables.frames import moments
 
 _FARTHEST = 1e60  # Standard deviations. Their squares must stay finite.
+_ONE_SCALE = 5.0  # Times the usual standard deviation. Ratings of any two films differ by less.
 _LINKING_ROWS = 1000  # So few mostly show that all the columns are linked.
 _PAIRING_WORK = 1e8  # Rows x columns^2, of the sample in which pairs of values are counted.
 
 _EMPTY_COLUMN = (
     "nothing was observed in column {columns}, so the gaps in an empty column fall back to the "
-    "mean of the other columns' means"
+    "mean of the other columns' means, or to 0 if those are on different scales"
 )
 _EMPTY_ROW = (
     "nothing is observed in row {rows}, so the gaps in an empty row fall back to the column means"
@@ -55,6 +56,8 @@ class ColumnSummary(Standardisation):
         """Summarise a table with NaN in its gaps. Values that were `drawn` need not be whole."""
         seen = ~np.isnan(values)
         means, scales = moments(values, ~seen)
+        if not _share_one_scale(means[seen.any(axis=0)], scales[seen.any(axis=0)]):
+            means[~seen.any(axis=0)] = 0
         varies = scales > 0
         is_fraction = (values != np.rint(values)) & (seen if drawn is None else seen & ~drawn)
         is_whole = ~is_fraction.any(axis=0) & varies
@@ -126,6 +129,15 @@ class ColumnSummary(Standardisation):
         super().check_shapes(columns)
         each = (columns,)
         expect(self, counts=each, groups=each, is_whole=each, least=each)
+
+
+def _share_one_scale(means: Floats, scales: Floats) -> bool:
+    """Say whether some columns are alike enough for their mean to be a guess at another."""
+    if len(means) < 2:
+        return False
+    spread = np.median(scales)
+    offsets = np.abs(means - np.median(means))
+    return bool(max(offsets.max(), scales.max()) <= _ONE_SCALE * spread)
 
 
 def count_overlap(seen: Mask, columns: Mask) -> int:

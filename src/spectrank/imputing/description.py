@@ -1,5 +1,6 @@
 """A fitted table model in words: a sentence for a paper's methods, and its members' weights."""
 
+from ..models.angles import AngleCorrection
 from ..models.forests import ForestCorrection
 from ..models.linked import LinkedFactors
 from ..models.mixture import MixtureModel
@@ -29,7 +30,7 @@ def _weigh_members(model: Model) -> list[tuple[str, float]]:
         pairs = zip(model.members, model.mean_weights.tolist(), strict=True)
         members = [(member.name, weight) for member, weight in pairs]
         return [*members, ("the column means", 1 - float(model.mean_weights.sum()))]
-    if isinstance(model, ForestCorrection):
+    if isinstance(model, ForestCorrection | AngleCorrection):
         return _weigh_members(model.model)
     return [(model.name, 1.0)]
 
@@ -52,6 +53,7 @@ def describe_model(model: Model) -> str:
         "amounts on a log scale": is_on_log_scale(model),
         "the categories as predictors": any(isinstance(part, WithLevels) for part in parts),
         "a correction by random forests": any(isinstance(x, ForestCorrection) for x in parts),
+        "angles on their circles": any(isinstance(part, AngleCorrection) for part in parts),
     }
     present = [words for words in features if features[words]]
     return f"{phrase}, with {' and '.join(present)}" if present else phrase

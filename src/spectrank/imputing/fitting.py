@@ -1,22 +1,21 @@
-"""The fit of a whole table: markers, limits, the numbers less their gross errors, then levels."""
+"""The fit of a whole table: markers, rules, limits, the numbers less their errors, then levels."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..checks import Floats, Integers, Mask
 from ..kernels.threads import serial_blas
-from ..losses import Loss
+from ..losses import Likelihood, Loss
 from ..models.categories.level_model import LevelModel
 from ..models.censored import CensoredModel
-from ..models.model import Model
 from ..result import Result
-from ..rules.finding_sums import find_sums
-from ..rules.rule import Rule
-from ..rules.sums import Sums
-from ..selection.copies import copied_rows
+from ..rules.conditions import Skipped
+from ..rules.constants import ConstantWithin
+from ..rules.rule import Rule, find_skipped
+from ..selection.copies import find_originals
 from ..selection.outliers import fit_without_outliers
 from ..selection.suspects import Suspects, is_unexplained
 from ..selection.table.learning import LearnedModel
@@ -26,8 +25,8 @@ from ..tables.cells import Cells
 from ..tables.frames import moments
 from ..tables.kinds import Number
 from ..tables.markers import Markers
-from .columns import ColumnSummary
-from .intake import Intake, Submission, TableReading
+from .finding import find_circles, find_plain_rules
+from .intake import Intake, Submission, TableReading, cut_angles
 from .memory import CellNotes, KeptLimits, WeightScale
 from .number_model import NumberModel
 from .screening.inquiry import Inquiry
@@ -42,6 +41,9 @@ class FitSettings(NamedTuple):
         loss: Any loss that is forced on every column.
         seeks_markers, seeks_outliers: Whether such values are to be left out.
         must_be_robust: Whether to search for outliers even if a first fit would look clean.
+        seeks_rules: Whether to look for the rules that the rows obey.
+        is_bare: Whether the model is a named penalty, whose fills follow nothing that is noticed.
+        periods: That of each numeric column that is an angle, or NaN.
     """
 
     declared: Sequence[Number | None]
@@ -50,7 +52,10 @@ class FitSettings(NamedTuple):
     seeks_outliers: bool
     must_be_robust: bool
     fills_levels: bool
+    seeks_rules: bool
+    is_bare: bool
     options: FitOptions
+    periods: Floats | float = np.nan
 
 
 class NumberFit(NamedTuple):
@@ -96,8 +101,9 @@ class FittedTable:
     suspects: Suspects
 
     def read(self, submission: Submission) -> TableReading:
-        """Return the cells of any table that the model may use."""
-        return self.intake.read(submission, self.model.numbers.columns.scales)
+        """Return the cells of any table that the model may use, with those that rules settle."""
+        reading = self.intake.read(submission, self.model.numbers.columns.scales)
+        return reading._replace(cells=self.model.deduce(reading.cells))
 
     def check_shapes(self, columns: int, all_columns: int) -> None:
         self.intake.check_shapes(columns, all_columns)
@@ -106,15 +112,28 @@ class FittedTable:
 
 
 def fit_table(
-    submission: Submission, settings: FitSettings, fit_numbers: FitNumbers
+    submission: Submission, group: list[Any], settings: FitSettings, fit_numbers: FitNumbers
 ) -> tuple[FittedTable, NumberFit]:
-    """Return the fitted table, and the record of the fit to its numbers."""
+    """Return the fitted table, and the record of the fit to its numbers.
+
+    `group` has the keys from which the rows' clusters were read.
+    """
     table = submission.table
     seed = settings.options.seed
     given = submission.to_cells()
     markers = Markers.find(given.values, given.codes) if settings.seeks_markers else None
     is_marker = markers.marks(given.values) if markers else np.zeros(given.values.shape, bool)
     cells = given.hide(is_marker)
+    notices = not (settings.is_bare or isinstance(settings.loss, Likelihood))
+    if circles := find_circles(cells, settings.declared, notices, table.names):
+        cells = cut_angles(cells, circles)
+        pairs = zip(circles.is_angle, settings.declared, strict=True)
+        declared = [Number() if is_angle else kind for is_angle, kind in pairs]
+        settings = settings._replace(declared=declared, periods=circles.periods)
+    rules = find_plain_rules(cells, not settings.is_bare) if settings.seeks_rules else []
+    if any(isinstance(rule, Skipped) for rule in rules):
+        skipped = find_skipped(rules, cells.values, cells)
+        cells = replace(cells, skipped=skipped[:, : cells.width])
 
     weights = censored = None
     tails = np.zeros(cells.values.shape, bool)
@@ -144,13 +163,20 @@ def fit_table(
         None
         if submission.limits is None
         else KeptLimits.of(table.numbers, given.gaps, submission.limits),
+        circles,
+        group,
     )
-    model = TableModel(fit.model, censored, fit.rules)
-    suspects = _list_suspects(fit, used, given.values, is_marker, inquiry)
+    # An equation may move a constant column, by its rounding in each row.
+    constants = [rule for rule in rules if fit.rules and isinstance(rule, ConstantWithin)]
+    model = TableModel(fit.model, censored, [*rules, *fit.rules, *constants])
+    suspects = _list_suspects(fit, used, cut_angles(given, circles).values, is_marker, inquiry)
+    if circles:
+        rows, cols = suspects.cells.T
+        expected = circles.inverse(suspects.expected[:, None])[np.arange(len(cols)), cols]
+        suspects = replace(suspects, values=given.values[rows, cols], expected=expected)
     if settings.fills_levels and cells.categories:
         scaled = model.standardise(intake.read(submission, fit.model.columns.scales).cells)
-        originals = ~copied_rows(scaled.values, scaled.codes)
-        model = replace(model, levels=LevelModel.fit(scaled.take(originals), seed))
+        model = replace(model, levels=LevelModel.fit(scaled.take(find_originals(scaled)), seed))
     return FittedTable(intake, model, suspects), fit
 
 
@@ -178,17 +204,6 @@ def fit_screened(
     final, found = fit_without_outliers(fit_without, search, search_first=settings.must_be_robust)
     inquiry = found or by_tails
     return ScreenedFit(final, inquiry.findings.apply(cells), inquiry)
-
-
-def find_table_sums(model: Model, columns: ColumnSummary, cells: Cells) -> Sums | None:
-    """Return any exact sums among the observed cells. A `model`'s fills suggest where to look."""
-
-    def fill(rows: Integers) -> Floats:
-        some = cells.take(rows)
-        means = model.moments(columns.standardise(some), with_variance=False)[0]
-        return np.where(some.gaps, columns.inverse(columns.spread_over_all(means)), some.values)
-
-    return find_sums(cells.observed_values, columns.scales, fill)
 
 
 def _list_suspects(

@@ -48,7 +48,8 @@ def _fit_in_time(
     hidden[..., varies] = plan.folds
     folds = GivenFolds(plan.tried.rows, list(hidden))
     fit_rows = partial(learn_numbers, settings=settings, folds=folds)
-    fit, used, inquiry = fit_screened(cells, settings, fit_rows, int(folds.rows.sum()) + 1)
+    by_row = replace(cells, groups=None)  # The models in time give each series its level.
+    fit, used, inquiry = fit_screened(by_row, settings, fit_rows, int(folds.rows.sum()) + 1)
     columns = fit.model.columns
     if not np.array_equal(columns.varies, varies):  # Its suspects were all that varied in a column.
         return None

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..checks import Floats, Integers, Mask
+from ..distributions.circles import Circles
 from ..kernels.threads import serial_blas
 from ..storage.records import stored
 from ..storage.shapes import expect, expect_positions
 from ..tables.cells import Cells, Chronology
 from ..tables.frames import Table
-from ..tables.kinds import Category
-from ..tables.limits import GapLimits
+from ..tables.kinds import GAP, Category
+from ..tables.limits import OPEN_ENDS, GapLimits
 from ..tables.markers import Markers
 from .memory import KeptLimits, WeightScale
 from .screening.screen import Screen
@@ -27,6 +28,7 @@ class Submission(NamedTuple):
     Attributes:
         bounds: The least and the greatest answer in each column, of shape (2, columns).
         weights: Each cell's precision. It is 0 in the gaps, and a 0 elsewhere makes a gap.
+        groups: A label for each row's cluster or series.
     """
 
     table: Table
@@ -34,11 +36,13 @@ class Submission(NamedTuple):
     weights: Floats | None = None
     limits: GapLimits | None = None
     order: Chronology | None = None
+    groups: Integers | None = None
 
     def to_cells(self) -> Cells:
         """Return the cells, as yet unweighted."""
         table = self.table
-        cells = Cells(table.numbers, table.codes, list(table.categories.values()), order=self.order)
+        kinds = list(table.categories.values())
+        cells = Cells(table.numbers, table.codes, kinds, order=self.order, groups=self.groups)
         cells = cells.restrict(self.bounds, self.limits)
         return cells if self.weights is None else cells.hide(self.weights == 0)
 
@@ -49,19 +53,48 @@ class TableReading(NamedTuple):
     Attributes:
         untouched: The numbers that come back as they are: those used, suspects and gap markers.
         markers: Those of them that hold a gap marker.
+        circles: What has cut the table's angles, if it has any.
     """
 
     table: Table
     cells: Cells
     untouched: Mask
     markers: Mask
+    circles: Circles | None = None
 
-    def rebuild(self, values: Floats, codes: Integers | None) -> Any:
-        """Return a table of the caller's kind, with these `values` and any `codes` in its gaps."""
-        return self.table.rebuilt(np.where(self.untouched, self.table.numbers, values), codes)
+    def rebuild(
+        self,
+        values: Floats,
+        codes: Integers | None,
+        wanted: Mask | None = None,
+        fills: Floats | None = None,
+    ) -> Any:
+        """Return a table of the caller's kind, with these `values` and any `codes` in its gaps.
+
+        Args:
+            wanted: The only gaps to be filled, among the numbers and then the categories.
+            fills: For the end of an interval, the fills. An angle is turned as far as its fill is.
+        """
+        stays = self.untouched
+        if wanted is not None:
+            stays = stays | ~wanted[:, : self.cells.width]
+            codes = None if codes is None else np.where(wanted[:, self.cells.width :], codes, GAP)
+        if self.circles is not None:
+            values = values + self.circles.turns(
+                values if fills is None else fills, self.circles.starts
+            )
+        return self.table.rebuilt(np.where(stays, self.table.numbers, values), codes)
 
 
-@stored("intake", "positions categories markers screen weights limits")
+def cut_angles(cells: Cells, circles: Circles | None) -> Cells:
+    """Return the cells with each angle in the turn that models see, and so without its bounds."""
+    if circles is None:
+        return cells
+    bounds = np.where(circles.is_angle, OPEN_ENDS, cells.bounds)
+    return replace(cells, values=circles.forward(cells.values), bounds=bounds)
+
+
+@stored("intake", "positions categories markers screen weights limits circles group")
 @dataclass(frozen=True, eq=False)
 class Intake:
     """What a fit has learned about reading a table.
@@ -70,6 +103,8 @@ class Intake:
         positions, categories: Where its categories stand among all the columns, and their kinds.
         markers, screen: The rules for the gap markers and the gross errors, which no model sees.
         weights, limits: What is kept of those that the fit was given.
+        circles: What cuts any angles.
+        group: The columns, or levels of the index, that name each row's cluster.
     """
 
     positions: Integers
@@ -78,6 +113,8 @@ class Intake:
     screen: Screen | None = None
     weights: WeightScale | None = None
     limits: KeptLimits | None = None
+    circles: Circles | None = None
+    group: Sequence[Any] = ()
 
     @property
     def categories_by_position(self) -> dict[int, Category]:
@@ -92,14 +129,14 @@ class Intake:
         markers = np.zeros(untouched.shape, bool)
         if self.markers is not None:
             markers = self.markers.marks(cells.values)
-        cells = cells.hide(markers)
+        cells = cut_angles(cells.hide(markers), self.circles)
         if submission.weights is not None:
             scale = self.weights or WeightScale.fit(submission.weights, scales)
             cells = replace(cells, weights=scale(submission.weights))
         if self.screen is not None:
             with serial_blas():
                 cells = self.screen.examine(cells).apply(cells)
-        return TableReading(submission.table, cells, untouched, markers)
+        return TableReading(submission.table, cells, untouched, markers, self.circles)
 
     def _complete(self, submission: Submission) -> Submission:
         """Supply the fit's weights and limits to a table that comes with none of its own."""
@@ -120,5 +157,5 @@ class Intake:
         if self.markers is not None:
             expect_positions(self.markers, "columns", columns)
             expect(self.markers, values=(len(self.markers.columns),), spans=(2, columns))
-        for part in filter(None, [self.screen, self.weights, self.limits]):
+        for part in filter(None, [self.screen, self.weights, self.limits, self.circles]):
             part.check_shapes(columns)

@@ -6,17 +6,19 @@ import numpy as np
 
 from ..checks import EXACT_INTEGERS, Floats, Mask
 from ..distributions.predictive import stretch
+from ..distributions.zero_mass import ZeroMass, has_many_zeros
 from ..kernels.threads import serial_blas
 from ..losses import SQUARED, Likelihood, Logistic, Loss
 from ..models.linked import Link
 from ..rules.bounds import Bounds
 from ..rules.floors import Floors
+from ..rules.products import Products
 from ..rules.reach import Reach
 from ..rules.rule import Rule
 from ..rules.scale_ends import ScaleEnds
 from ..rules.sums import Sums
 from ..selection.calibration import Calibration
-from ..selection.copies import copied_rows
+from ..selection.copies import find_originals
 from ..selection.likelihoods import possible_likelihood_of
 from ..selection.table.folds import GivenFolds
 from ..selection.table.learning import LearnedModel, learn_model
@@ -25,7 +27,8 @@ from ..tables.amounts import Amounts
 from ..tables.cells import Cells
 from .columns import ColumnSummary
 from .estimate import estimate_low_rank
-from .fitting import FitSettings, NumberFit, ScreenedFit, find_table_sums, fit_screened
+from .finding import find_relations
+from .fitting import FitSettings, NumberFit, ScreenedFit, fit_screened
 from .number_model import NumberModel, variance_components
 from .screening.contamination import looks_contaminated
 from .table_model import TableModel
@@ -50,7 +53,7 @@ def learn_numbers(
 
     has_values = np.count_nonzero(~cells.gaps & varies, axis=1) > 0
     # In time order, rows that are equal are still different times.
-    used = has_values if folds else has_values & ~copied_rows(cells.values, cells.codes)
+    used = has_values if folds else has_values & find_originals(cells)
     rows = np.flatnonzero(used)
     training = _drop_equal_weights(columns.standardise(cells.take(rows)), linked)
     ends = columns.forward(np.maximum(scale_ends.ends, signs.floors))[:, varies]
@@ -60,13 +63,16 @@ def learn_numbers(
             training,
             ends,
             amounts.take(varies)._replace(origins=origins),
+            (settings.periods / columns.units)[varies],
             linked,
             settings.options,
             folds and folds.take(rows, varies),
         )
         weights = training.weights
         del training  # It is as large as the table.
-        sums = find_table_sums(learned.model, columns, cells)
+        relations = []
+        if settings.seeks_rules:
+            relations = find_relations(learned.model, columns, cells, settings.periods)
         kinds = amounts.settled(columns.spread_over_all(np.isfinite(learned.origins)) > 0)
         rules: list[Rule] = [
             Floors.of_kinds(kinds, columns.least),
@@ -79,11 +85,12 @@ def learn_numbers(
             columns,
             kinds,
             learned.model,
-            _calibrate(learned, columns, sums),
+            _calibrate(learned, columns, relations),
             learned.origins,
             *_settle_loss(learned, linked, cells.values, varies, settings.loss),
             [rule for rule in rules if rule],
         )
+        model = replace(model, zeros=_fit_zeros(learned, columns, cells, model.is_discrete))
         filled = TableModel(model).fill(replace(cells, order=None))
         estimate = estimate_low_rank(learned, columns.forward(filled), has_values, varies)
 
@@ -96,9 +103,7 @@ def learn_numbers(
 
     result = replace(learned.result, estimate=estimate)
     rmse = learned.held_out.rmse
-    return NumberFit(
-        model, [sums] if sums else [], result, rmse, filled, (learned, rows), has_errors
-    )
+    return NumberFit(model, relations, result, rmse, filled, (learned, rows), has_errors)
 
 
 def _find_linked_columns(
@@ -150,8 +155,21 @@ def _settle_loss(
     return loss, is_discrete
 
 
-def _calibrate(learned: LearnedModel, columns: ColumnSummary, sums: Sums | None) -> Calibration:
-    """Calibrate the model's variances on the held-out cells that no sum fixes."""
+def _fit_zeros(
+    learned: LearnedModel, columns: ColumnSummary, cells: Cells, is_discrete: Mask
+) -> ZeroMass | None:
+    """Learn from the held-out cells how to draw the columns that have many exact zeros."""
+    if not (has_zeros := has_many_zeros(cells.observed_values) & ~is_discrete).any():
+        return None
+    cols = np.flatnonzero(columns.varies)[learned.folds.cols]
+    both = learned.folds.units.inverse(
+        np.array([learned.held_out.actual, learned.held_out.predicted])
+    )
+    return ZeroMass.fit(has_zeros, cols, *(columns.means[cols] + columns.scales[cols] * both))
+
+
+def _calibrate(learned: LearnedModel, columns: ColumnSummary, relations: list[Rule]) -> Calibration:
+    """Calibrate the model's variances on the held-out cells that no equation fixes."""
     folds = learned.folds
     cols = folds.cols
     distances = folds.at_held_out(
@@ -163,10 +181,11 @@ def _calibrate(learned: LearnedModel, columns: ColumnSummary, sums: Sums | None)
     origins = folds.units.forward(learned.origins[cols])
     stretched = stretch(learned.held_out.actual, learned.held_out.predicted, origins)
     is_free = np.ones(len(cols), bool)
-    if sums is not None and len(cols):
+    equations = [x.logs if isinstance(x, Products) else x for x in relations if len(cols)]
+    for sums in (each for each in equations if isinstance(each, Sums)):
         gaps = (columns.spread_over_all(fold.known.gaps) > 0 for fold in folds.folds)
         errors = folds.at_held_out(sums.rounding_errors(x)[:, columns.varies] for x in gaps)
-        is_free = np.isnan(errors) if np.isnan(errors).any() else is_free
+        is_free &= np.isnan(errors) | ~np.isnan(errors[is_free]).any()
     held_out = replace(learned.held_out, actual=stretched).take(is_free)
     components, cols = components[is_free], cols[is_free]
     # Columns that stand in for another must not each explain their errors by their own scale.

@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri
 from ..checks import Floats, Mask
 from ..distributions.discrete import Discrete, bring_inside, discrete_quantiles
 from ..distributions.predictive import Calibrated, Predictive
+from ..distributions.zero_mass import ZeroMass
 from ..losses import Likelihood, Loss
 from ..models.model import Model
 from ..rules.floors import Floors
@@ -30,7 +31,7 @@ def variance_components(variances: Floats, leverages: Floats) -> Floats:
     return np.stack([variances, variances * leverages], -1)
 
 
-@stored("number_model", "columns kinds model calibration origins loss is_discrete rules")
+@stored("number_model", "columns kinds model calibration origins loss is_discrete rules zeros")
 @dataclass(frozen=True, eq=False)
 class NumberModel:
     """A `model` of the standardised `columns`, with all that makes its answers the caller's.
@@ -42,6 +43,7 @@ class NumberModel:
         loss: What it was fitted under.
         is_discrete: Whether each column follows that loss as its likelihood.
         rules: What each column obeys by itself, in the order in which they apply.
+        zeros: How to draw any amounts that have many exact zeros.
     """
 
     columns: ColumnSummary
@@ -52,6 +54,7 @@ class NumberModel:
     loss: Loss
     is_discrete: Mask
     rules: Sequence[Rule]
+    zeros: ZeroMass | None = None
 
     @property
     def is_positive(self) -> Mask:
@@ -112,7 +115,9 @@ class NumberModel:
 
     def values_at(self, means: Floats, deviations: Floats, scores: Floats, gaps: Mask) -> Floats:
         """Return the values at standard `scores`. Discrete `gaps` take values that can occur."""
-        values = means + deviations * scores
+        values: Floats = means + deviations * scores
+        if self.zeros is not None:
+            values = self.zeros.values_at(values, means, scores)
         # A flag's errors are mostly tiny, so its intervals say nothing of how often it is raised.
         flags = self.columns.is_flag
         least = self.columns.least[flags]
@@ -132,5 +137,7 @@ class NumberModel:
         expect_optional(self, varying, "origins")
         self.model.check_shapes(varying, levels)
         self.calibration.check_shapes(self.model.components, varying or None)
+        if self.zeros is not None:
+            self.zeros.check_shapes(columns)
         for rule in self.rules:
-            rule.check_shapes(columns)
+            rule.check_shapes(columns, levels)

@@ -14,10 +14,13 @@ from ..kernels.threads import serial_blas
 from ..models.categories.level_model import LevelModel
 from ..models.censored import CensoredModel
 from ..models.time.in_time import InTime
-from ..rules.rule import Rule
+from ..rules.conditions import Condition
+from ..rules.products import Products
+from ..rules.rule import Naming, Rounding, Rule
 from ..rules.sums import Sums
 from ..storage.records import stored
 from ..tables.cells import Cells, split_gappy_rows
+from .levels import LevelAnswers
 from .number_model import NumberModel
 
 _BINDING = 0.98  # Limits that leave more of a gap's probability move only its mean.
@@ -49,6 +52,38 @@ class TableModel:
         """These are any exact sums that the fills keep to."""
         return next((rule for rule in self.rules if isinstance(rule, Sums)), None)
 
+    @property
+    def needs_levels(self) -> bool:
+        """This says whether the answers for the numbers follow the levels that are `chosen`."""
+        return any(isinstance(rule, Condition) for rule in self.rules)
+
+    def deduce(self, cells: Cells) -> Cells:
+        """Return the cells with the gaps filled that the rules leave no doubt about."""
+        for rule in self.rules:
+            cells = rule.deduce(cells)
+        return cells
+
+    def answer_levels(self, cells: Cells) -> LevelAnswers:
+        """Return what fills the categories' gaps."""
+        assert self.levels is not None
+        return LevelAnswers(self.levels, self.standardise(cells), cells, self.rules)
+
+    def enforce(
+        self,
+        values: Floats,
+        cells: Cells,
+        deviations: Floats | None = None,
+        rounding: Rounding | None = None,
+    ) -> Floats:
+        """Hold some answers to the rules again, as `Rule.enforce` does."""
+        for rule in self.rules:
+            values = rule.enforce(values, cells, deviations, rounding)
+        return values
+
+    def describe_rules(self, naming: Naming) -> list[str]:
+        """Return the rules that were found, in sentences."""
+        return list(dict.fromkeys(words for rule in self.rules for words in rule.describe(naming)))
+
     def fill(self, cells: Cells) -> Floats:
         """Return the values with each gap's mean in it."""
         filled = cells.values.copy()
@@ -70,18 +105,21 @@ class TableModel:
         """Return the positions and the cells of the rows with gaps, in blocks if they allow it."""
         if self.joins_rows(cells):
             return iter([(np.arange(len(cells)), cells)])
-        return ((rows, cells.take(rows)) for rows in split_gappy_rows(cells.values, copies))
+        blocks = split_gappy_rows(cells.values, copies, cells.groups)
+        return ((rows, cells.take(rows)) for rows in blocks)
 
     def joins_rows(self, cells: Cells) -> bool:
-        """Say whether the answers for these rows depend on each other."""
+        """Say whether the answers for these rows depend on each other in time."""
         has_events = cells.order is not None and cells.order.events is not None
         return has_events or isinstance(self.numbers.model, InTime)
 
     def predict(self, cells: Cells, with_spread: bool = False) -> Predictive:
         """Return the distribution of the numeric gaps, as `NumberModel.predict` does."""
-        predictive = self.predict_each(cells, with_spread or bool(self.sums))
+        has_equations = any(isinstance(rule, Sums | Products) for rule in self.rules)
+        predictive = self.predict_each(cells, with_spread or has_equations)
+        cells = self.narrow(cells) if self.rules else cells
         for rule in self.rules:
-            predictive = rule.impose(predictive, self.narrow(cells))
+            predictive = rule.impose(predictive, cells)
         return predictive
 
     def predict_each(self, cells: Cells, with_spread: bool = False) -> Predictive:
@@ -99,8 +137,8 @@ class TableModel:
         return predictive
 
     def narrow(self, cells: Cells) -> Cells:
-        """Return the cells with the bounds that the columns' own rules put on them too."""
-        for rule in self.numbers.rules:
+        """Return the cells with the bounds that the rules put on them too."""
+        for rule in *self.numbers.rules, *self.rules:
             cells = rule.narrow(cells)
         return cells
 
@@ -150,6 +188,6 @@ class TableModel:
         if self.censored is not None:
             self.censored.check_shapes(columns, levels)
         for rule in self.rules:
-            rule.check_shapes(columns)
+            rule.check_shapes(columns, levels)
         if self.levels is not None:
             self.levels.check_shapes(int(self.numbers.columns.varies.sum()), levels)

@@ -57,9 +57,14 @@ def is_on_log_scale(model: Model) -> bool:
 def _draw_by_row(
     members: Sequence[Model], weights: Floats, cells: Cells, rng: np.random.Generator
 ) -> Floats:
-    """Draw each row's scores from one of the `members`, or with the weight left over from none."""
+    """Draw each row's scores from one of the `members`, or with the weight left over from none.
+
+    The rows of one cluster take the same member.
+    """
     scores = rng.standard_normal(cells.values.shape)
     chosen = np.searchsorted(np.cumsum(weights), rng.random(len(cells)))
+    if cells.groups is not None:
+        chosen = chosen[np.unique(cells.groups, return_inverse=True)[1]]
     for at, member in enumerate(members):
         if (rows := chosen == at).any():
             scores[rows] = member.draw_scores(cells if rows.all() else cells.take(rows), rng)

@@ -76,7 +76,8 @@ class WithLevels(Generative):
         return self.model.draw(self._widen(cells), rng)[:, : cells.width]
 
     def informed_rows(self, cells: Cells) -> Mask:
-        return np.count_nonzero(cells.codes[:, self.scores.categories] >= 0, axis=1) > 0
+        has_levels = np.count_nonzero(cells.codes[:, self.scores.categories] >= 0, axis=1) > 0
+        return has_levels | self.model.informed_rows(cells)
 
     def check_shapes(self, columns: int, levels: list[int]) -> None:
         self.scores.check_shapes(levels)

@@ -73,6 +73,7 @@ class Assessment:
     categories: Sequence[CategoryScore] = ()
     """These are the error rates of a table's categories, beside those of their commonest levels."""
     kinds: Sequence[tuple[Any, str]] = ()
+    rules: Sequence[str] = ()
     """These are the labels of all a table's columns, each with its kind in words."""
     stretches: Sequence[Stretch] = ()
     """These are parts of a table's series with their fills, if those were made in time order."""
@@ -267,6 +268,7 @@ def assess_cells(cells: TestableCells, model: Any) -> Assessment:
         limited=cells.limited(),
         categories=cells.category_scores(seed_of(model)),
         kinds=cells.kinds,
+        rules=cells.rules,
         stretches=cells.stretches,
     )
 

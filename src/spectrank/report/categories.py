@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..imputing.levels import LevelAnswers
 from ..models.categories.level_model import LevelModel
 from ..selection import report_folds
 from ..tables.cells import Cells
@@ -33,7 +34,8 @@ def scored_categories(cells: Cells, labels: Sequence[Any], seed: int) -> list[Ca
         known = replace(cells, codes=codes.copy())
         known.codes[rows, cols] = GAP
         some, places = np.unique(rows, return_inverse=True)
-        filled = LevelModel.fit(known, seed).fill(known.take(some))
+        tested = known.take(some)
+        filled = LevelAnswers(LevelModel.fit(known, seed), tested, tested).fill()
         modes = np.array([known.count_levels(at).argmax() for at in range(count)])
         guesses = GAP, filled[places, cols], modes[cols]
         tallies += [

@@ -39,6 +39,8 @@ class TestableCells(ABC):
     depth = 1
     kinds: Sequence[tuple[Any, str]] = ()
     """These are the labels of all a table's columns, each with its kind in words."""
+    rules: Sequence[str] = ()
+    """These are the rules that a table's fit found, in words."""
     stretches: Sequence[Stretch] = ()
     """These are parts of a table's series, if a fit filled them in time order."""
     hidden_on = "scattered"

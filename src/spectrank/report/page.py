@@ -81,6 +81,7 @@ def _estimate_parts(model: SpectralEstimator, test: Assessment | None) -> dict[s
     return {
         "model_in_words": model_in_words(model),
         "kinds": _by_kind(model, test),
+        "rules": test.rules if test else getattr(model, "rules_", ()),
         "suspects": named_suspects(model, labels, _MOST_SUSPECTS),
         "spectrum": _picture(plots.plot_spectrum, model, _HALF),
         "convergence": _picture(plots.plot_convergence, model, _HALF),

@@ -23,10 +23,6 @@ class SeriesCells(TableCells):
         super().__init__(*table)
         self._timeline = timeline
 
-    def predictions(self, fitted: Any, hidden: Integers, level: float | None = None) -> Floats:
-        answers = self._answered(fitted, self._without(hidden), np.s_[:], level)
-        return answers[..., self.rows[hidden], self.cols[hidden]]
-
     def folds(self, seed: int) -> list[Integers]:
         seen = ~np.isnan(self._numbers)
         if not (folds := held_out_runs(self._timeline, seen, self._is_plain_gap, _WANTED, seed)):

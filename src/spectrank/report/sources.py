@@ -58,6 +58,8 @@ def cells_of(
     declared = [
         kind if isinstance(kind := given.get(at), Number) else None for at in table.positions
     ]
+    is_series = isinstance(model, TimeSeriesImputer)
+    clusters = None if is_series else model.label_groups(table, model.group_)
     plain = PlainTable(
         table.numbers,
         declared,
@@ -65,6 +67,8 @@ def cells_of(
         limits,
         table.codes,
         list(fitted.intake.categories),
+        np.empty((len(table.numbers), 0), int) if clusters is None else clusters[:, None],
+        clusters is not None,
     )
     labels = [*table.names, *(table.all_names[at] for at in table.categories)]
     kinds = [
@@ -74,10 +78,10 @@ def cells_of(
     suspects = _still_there(fitted.suspects.cells, model.outlier_values_, table.numbers)
     if not isinstance(model, TimeSeriesImputer):
         fresh = clone(model).set_params(**plain.settings)
-        return TableCells(plain, rows, labels, weights, suspects, kinds), fresh
+        return TableCells(plain, rows, labels, weights, suspects, kinds, model.rules_), fresh
     timeline = model.schedule_.timeline(table, table.positions)[0]
     plain = plain._replace(order=timeline.order)
-    cells = SeriesCells(timeline, plain, rows, labels, weights, suspects, kinds)
+    cells = SeriesCells(timeline, plain, rows, labels, weights, suspects, kinds, model.rules_)
     if model.uses_time_:
         tables = (
             data,
@@ -86,7 +90,7 @@ def cells_of(
         )
         shown = np.array([model.read_table(each).numbers for each in tables])
         cells.stretches = stretches(timeline, shown, _series_labels(model, table, rows))
-    return cells, clone(model).set_params(**plain.settings, **plain.time_settings)
+    return cells, clone(model).set_params(**plain.settings | plain.time_settings)
 
 
 def _series_labels(model: TimeSeriesImputer, table: Table, rows: Sequence[Any]) -> SeriesLabels:

@@ -18,5 +18,5 @@ class Bounds(Rule):
     def impose(self, predictive: Predictive, cells: Cells) -> Predictive:
         return predictive.clip(cells.bounds) if np.isfinite(cells.bounds).any() else predictive
 
-    def check_shapes(self, columns: int) -> None:
+    def check_shapes(self, columns: int, levels: list[int]) -> None:
         """It holds no array."""

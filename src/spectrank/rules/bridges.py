@@ -43,7 +43,9 @@ class Bridges(Rule):
             np.where(np.isnan(means), predictive.mean, means), predictive, deviations, cells.bounds
         )
 
-    def mend(self, draws: Floats, predictive: Predictive, cells: Cells) -> Floats:
+    def mend(
+        self, draws: Floats, predictive: Predictive, cells: Cells, rng: np.random.Generator
+    ) -> Floats:
         """Give each bridged gap the standard score that it had."""
         bridged = cells.derive((self, predictive), lambda: self.impose(predictive, cells))
         if not isinstance(bridged, _Bridged):
@@ -53,7 +55,7 @@ class Bridges(Rule):
         )
         return bridged.at_scores(scores, draws)
 
-    def check_shapes(self, columns: int) -> None:
+    def check_shapes(self, columns: int, levels: list[int]) -> None:
         expect(self, centres=(columns,))
 
 

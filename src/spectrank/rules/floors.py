@@ -67,8 +67,10 @@ class Floors(Rule):
         ends = self._ends(cells)
         return cells.narrow(np.stack([np.where(ends[0] > 0, ends[0], -np.inf), ends[1]]))
 
-    def mend(self, draws: Floats, predictive: Predictive, cells: Cells) -> Floats:
+    def mend(
+        self, draws: Floats, predictive: Predictive, cells: Cells, rng: np.random.Generator
+    ) -> Floats:
         return np.where((self._ends(cells)[0] == 0) & (draws < 0), 0.0, draws)
 
-    def check_shapes(self, columns: int) -> None:
+    def check_shapes(self, columns: int, levels: list[int]) -> None:
         expect(self, floors=(columns,), least=(columns,), fences=(2, columns))

@@ -76,5 +76,5 @@ class Reach(Rule):
         margins = np.maximum(margins, high - low - self._ranges)
         return cells.narrow(np.stack([low - margins, high + margins]))
 
-    def check_shapes(self, columns: int) -> None:
+    def check_shapes(self, columns: int, levels: list[int]) -> None:
         expect(self, ends=(2, columns), fences=(2, columns), counts=(columns,))

@@ -44,8 +44,10 @@ class ScaleEnds(Rule):
     def impose(self, predictive: Predictive, cells: Cells) -> Predictive:
         return predictive.clip(self._ends(cells))
 
-    def mend(self, draws: Floats, predictive: Predictive, cells: Cells) -> Floats:
+    def mend(
+        self, draws: Floats, predictive: Predictive, cells: Cells, rng: np.random.Generator
+    ) -> Floats:
         return np.clip(draws, *self._ends(cells))
 
-    def check_shapes(self, columns: int) -> None:
+    def check_shapes(self, columns: int, levels: list[int]) -> None:
         expect(self, ends=(2, columns))

@@ -1,6 +1,5 @@
 """The rule of exact sums among a table's columns, such as parts and their total."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,14 +10,11 @@ from ..distributions.predictive import Adjusted, Predictive
 from ..storage.records import stored
 from ..storage.shapes import expect, expect_positions
 from ..tables.cells import Cells, split_rows
-from .rule import Rule
+from .rule import Naming, Rounding, Rule
 
 _RIDGE, _REFINEMENTS = 1e-9, 2  # The ridge lets sums disagree by their rounding.
 _DETERMINED = 1e-5  # A gap with less of its variance left is fixed by the sums.
 _SUREST = 1e-4  # No deviation counts as less than this much of the greatest in its row.
-
-Rounding = Callable[[int, Integers, Floats], Floats]
-"""This takes a column's position, some rows and their values, and returns those rounded."""
 
 
 @stored("sums", "columns signs totals tolerances scales floors ceilings is_whole")
@@ -47,20 +43,33 @@ class Sums(Rule):
     def impose(self, predictive: Predictive, cells: Cells) -> Predictive:
         if not cells.gaps[:, self.columns].any():
             return predictive
-        mean = self.balance(
+        mean = self.enforce(
             np.where(cells.gaps, predictive.mean, cells.values), cells, predictive.deviation
         )
         return _Balanced(mean, predictive, self, cells)
 
-    def mend(self, draws: Floats, predictive: Predictive, cells: Cells) -> Floats:
+    def mend(
+        self, draws: Floats, predictive: Predictive, cells: Cells, rng: np.random.Generator
+    ) -> Floats:
+        return self.enforce(draws, cells, predictive.deviation, self.round_whole)
+
+    @property
+    def round_whole(self) -> Rounding | None:
+        """This rounds the columns that have had only whole numbers, if there are any."""
         whole = self.columns[self.is_whole]
 
-        def round_whole(column: int, _: Integers, values: Floats) -> Floats:
+        def rounding(column: int, _: Integers, values: Floats) -> Floats:
             return np.rint(values) + 0.0 if column in whole else values
 
-        return self.balance(draws, cells, predictive.deviation, round_whole if len(whole) else None)
+        return rounding if len(whole) else None
 
-    def balance(
+    def mark_columns(self, width: int) -> Mask:
+        """Mark the columns in each sum, with shape (sums, `width`)."""
+        marks = np.zeros((len(self.signs), width), bool)
+        marks[:, self.columns] = self.signs != 0
+        return marks
+
+    def enforce(
         self,
         values: Floats,
         cells: Cells,
@@ -138,11 +147,9 @@ class Sums(Rule):
             errors[at] = np.where(is_determined, greatest, np.nan)
         return errors
 
-    def equations(self, names: list[Any]) -> list[str]:
-        """Return each sum as an equation in the numeric columns' `names`."""
-
+    def describe(self, naming: Naming) -> list[str]:
         def side(chosen: Mask) -> list[str]:
-            return [str(names[at]) for at in np.sort(self.columns[chosen])]
+            return [naming.names[at] for at in np.sort(self.columns[chosen])]
 
         equations = []
         for signs, total in zip(self.signs, self.totals.tolist(), strict=True):
@@ -153,7 +160,7 @@ class Sums(Rule):
             equations.append(equation.replace("+ -", "- "))
         return equations
 
-    def check_shapes(self, columns: int) -> None:
+    def check_shapes(self, columns: int, levels: list[int]) -> None:
         expect_positions(self, "columns", columns)
         each = (len(self.columns),)
         expect(self, signs=(len(self.totals), *each), tolerances=(len(self.totals),))

@@ -4,11 +4,18 @@ import numpy as np
 
 from ..checks import Floats, Integers, Mask
 from ..operators.entries import stirred
+from ..tables.cells import Cells
 
 _MOST_ROWS = 20_000  # Trials take no more, so copies that are rare among so many leak nothing.
 _NEGLIGIBLE = 0.02  # Of the rows.
 _FIRST_COLUMNS = 16  # They mostly tell a wide table's rows apart, at a fraction of the cost.
 _FEWEST_ROWS = 20  # Fewer distinct ones are the cells of a design, which new rows will repeat too.
+
+
+def find_originals(cells: Cells) -> Mask:
+    """Mark the rows that are no copies. Equal rows in different clusters are none."""
+    codes = cells.codes if cells.groups is None else np.column_stack([cells.codes, cells.groups])
+    return ~copied_rows(cells.values, codes)
 
 
 def copied_rows(numbers: Floats, codes: Integers) -> Mask:

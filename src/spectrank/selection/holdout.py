@@ -147,9 +147,12 @@ def _copied_gaps(table: Floats, seed: int, wanted: int, top_up: bool = True) -> 
     return TableFolds(folds, "other columns" if panel else "other rows")
 
 
-def row_folds(count: int, seed: int) -> list[Fold]:
-    """Split a table's rows, for judging a model of their whole distribution."""
-    parts = np.random.default_rng(seed).permutation(count) % _ROW_PARTS
+def row_folds(count: int, seed: int, groups: Integers | None = None) -> list[Fold]:
+    """Split a table's rows, to judge a model of their distribution. Any `groups` stay whole."""
+    places = np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]
+    if places.max() + 1 < _ROW_PARTS:  # So few clusters could not be spared.
+        places = np.arange(count)
+    parts = np.random.default_rng(seed).permutation(places.max() + 1)[places] % _ROW_PARTS
     chosen = _parts_to_hold_out(np.bincount(parts), _WANTED_ROWS)
     return [Fold(parts != part, np.flatnonzero(parts == part)) for part in chosen]
 

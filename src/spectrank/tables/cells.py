@@ -8,7 +8,7 @@ import numpy as np
 
 from ..checks import Floats, Integers, Mask
 from ..kernels.arrays import Namespace
-from .kinds import Category
+from .kinds import GAP, Category
 from .limits import OPEN_ENDS, GapLimits
 from .time.timeline import Timeline
 from .weights import CellWeights
@@ -25,10 +25,27 @@ def split_rows(table: Floats | Mask, copies: int = 1) -> list[slice]:
     return [slice(start, start + length) for start in range(0, len(table), length)]
 
 
-def split_gappy_rows(values: Floats, copies: int = 1) -> list[Integers]:
-    """Return the positions of the rows that have gaps, in blocks as from `split_rows`."""
-    rows = np.flatnonzero(np.isnan(values).any(axis=1))
-    return [rows[block] for block in split_rows(values[: len(rows)], copies)]
+def split_wanted_rows(wanted: Mask, width: int, groups: Integers | None = None) -> list[Integers]:
+    """Return the positions of the `wanted` rows, in blocks that can hold `width` items for each.
+
+    If the rows are in `groups`, each comes with the rest of its group, and in the same block.
+    """
+    rows = np.flatnonzero(wanted)
+    if groups is not None:
+        rows = np.flatnonzero(np.isin(groups, groups[rows]))
+        rows = rows[np.argsort(groups[rows], kind="stable")]
+    starts = [block.start for block in split_rows(np.broadcast_to(False, (len(rows), width)))]
+    if groups is not None:
+        starts = np.unique(groups[rows].searchsorted(groups[rows[starts]])).tolist()
+    return list(np.split(rows, starts)[1:])
+
+
+def split_gappy_rows(
+    values: Floats, copies: int = 1, groups: Integers | None = None
+) -> list[Integers]:
+    """Return the rows that have gaps, as `split_wanted_rows` does."""
+    has_gaps = np.count_nonzero(np.isnan(values), axis=1) > 0
+    return split_wanted_rows(has_gaps, copies * values.shape[1], groups)
 
 
 class Chronology(NamedTuple):
@@ -62,6 +79,9 @@ class Cells:
         weights: The precision of each value.
         drawn: Any values that stand in for gaps, and were not observed.
         order: The rows' places in time, if they are to inform each other.
+        groups: A label from 0 for each row's cluster or series, if the rows come in those.
+        skipped: Any gaps that do not apply, which no held-out cell is to imitate.
+        chosen: The codes with any levels that have been chosen for their gaps. Rules see those.
         asked: If only some gaps matter, their rows and their columns. A model may skip the others.
         xp: The array module of the device on which models are to work.
     """
@@ -74,6 +94,9 @@ class Cells:
     weights: CellWeights | None = None
     drawn: Mask | None = None
     order: Chronology | None = None
+    groups: Integers | None = None
+    skipped: Mask | None = None
+    chosen: Integers | None = None
     asked: Integers | None = None
     xp: Namespace = np
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
@@ -113,13 +136,30 @@ class Cells:
             return self.values
         return np.where(self.weights.vague, np.nan, self.values)
 
+    @property
+    def variables(self) -> Floats:
+        """These are the numbers and then the codes. A level that was not fitted is `UNKNOWN`."""
+
+        def join() -> Floats:
+            return np.hstack([self.values, np.where(self.codes == GAP, np.nan, self.codes)])
+
+        return self.derive("variables", join)
+
+    def complete(self, variable: int, values: Floats) -> Floats:
+        """Return one of the `variables`, with `values` or the chosen levels in its gaps."""
+        if variable < self.width:
+            known = self.values[:, variable]
+            return np.where(np.isnan(known), values[:, variable], known)
+        codes = (self.codes if self.chosen is None else self.chosen)[:, variable - self.width]
+        return np.where(codes == GAP, np.nan, codes)
+
     def count_levels(self, category: int) -> Integers:
         """Return how often each level of a category occurs."""
         codes = self.codes[:, category]
         return np.bincount(codes[codes >= 0], minlength=len(self.categories[category].levels))
 
     def take(self, rows: Any) -> "Cells":
-        """Return some rows, each on its own: without their `order`, or the gaps `asked` about."""
+        """Return some rows, without their `order` or the gaps `asked` about."""
         return Cells(
             self.values[rows],
             self.codes[rows],
@@ -128,6 +168,9 @@ class Cells:
             None if self.limits is None else self.limits[rows],
             None if self.weights is None else self.weights[rows],
             None if self.drawn is None else self.drawn[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            skipped=None if self.skipped is None else self.skipped[rows],
+            chosen=None if self.chosen is None else self.chosen[rows],
             xp=self.xp,
         )
 
@@ -140,14 +183,17 @@ class Cells:
             weights=None if self.weights is None else self.weights[:, columns],
             drawn=None if self.drawn is None else self.drawn[:, columns],
             order=self.order,
+            groups=self.groups,
+            skipped=None if self.skipped is None else self.skipped[:, columns],
             xp=self.xp,
         )
 
     def with_values(self, values: Floats) -> "Cells":
         """Return the same rows with other `values`. Any further columns have typical weights."""
         weights = None if self.weights is None else self.weights.widen(values.shape[1])
-        drawn = self.drawn if values.shape == self.values.shape else None
-        return replace(self, values=values, weights=weights, drawn=drawn)
+        if values.shape == self.values.shape:
+            return replace(self, values=values, weights=weights)
+        return replace(self, values=values, weights=weights, drawn=None, skipped=None)
 
     def hide(self, cells: Mask) -> "Cells":
         """Return the rows with gaps at these `cells` too."""
@@ -159,6 +205,23 @@ class Cells:
         revealed[cells] = values
         drawn = cells if self.drawn is None else cells | self.drawn
         return replace(self, values=revealed, drawn=drawn)
+
+    def settle(self, variable: int, known: Floats) -> "Cells":
+        """Return the rows with the gaps of one of their `variables` taken from `known`, unless NaN.
+
+        A gap whose bounds exclude that value stays.
+        """
+        rows = np.isnan(self.variables[:, variable]) & ~np.isnan(known)
+        if variable < self.width:
+            low, high = np.broadcast_to(self.bounds, (2, *self.values.shape))[..., variable]
+            rows &= (low <= known) & (known <= high)
+        if not rows.any():
+            return self
+        if variable < self.width:
+            return self.reveal(np.outer(rows, np.arange(self.width) == variable), known[rows])
+        codes = self.codes.copy()
+        codes[rows, variable - self.width] = known[rows]
+        return replace(self, codes=codes)
 
     def narrow(self, ends: Floats) -> "Cells":
         """Return the rows with their gaps held between `ends` too, as far as their bounds allow."""

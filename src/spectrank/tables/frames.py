@@ -12,13 +12,13 @@ from ..checks import Floats, Integers, Mask
 from ..errors import CellError, warn
 from ..losses import Loss
 from ..wording import listing
-from .kinds import GAP, Category, Kind, Number, declared_kinds
+from .kinds import GAP, Category, Kind, Number, by_position, declared_kinds, is_by_column
 from .native.columns import FrameColumns, check_exact
 from .native.levels import with_levels
 from .native.missing import declared_codes
 from .native.names import validated
 from .roles.codes import has_few_levels
-from .roles.finding import find_roles
+from .roles.finding import Reason, find_roles
 
 
 class Roles(NamedTuple):
@@ -68,7 +68,9 @@ class Table:
         declared = declared_kinds(estimator.kinds, names) if is_new else {}
         declared |= reserved(source) if reserved else {}
         columns = FrameColumns(names, series, declared_codes(estimator.missing, names))
-        positions, categories = roles or _find_roles(source, columns, declared)
+        positions, categories = roles or _find_roles(
+            source, columns, declared, bool(estimator.fill_categories)
+        )
         if isinstance(source, np.ndarray) and estimator.missing is None:
             numbers = source[:, positions].astype(np.float64)
         else:
@@ -88,6 +90,18 @@ class Table:
     def names(self) -> list[Any]:
         """These are the names of the numeric columns."""
         return [self.all_names[at] for at in self.positions]
+
+    @property
+    def modelled(self) -> list[int]:
+        """These are the positions of the numeric columns, and then those of the categories."""
+        return [*self.positions.tolist(), *self.categories]
+
+    def _check_order(self, frame: nw.DataFrame[Any], argument: str) -> None:
+        is_frame = isinstance(self.source, nw.DataFrame)
+        ours = nw.maybe_get_index(self.source) if is_frame else None
+        theirs = nw.maybe_get_index(frame)
+        if ours is not None and theirs is not None and _is_reordering(ours, theirs):
+            raise ValueError(f"{argument} has the rows of X in another order; reindex it")
 
     def fit_to_types(self, bounds: Floats) -> Floats:
         """Draw in `bounds` of shape (2, columns), so that no rounding to float32 passes them."""
@@ -124,9 +138,7 @@ class Table:
         absent = [name for name in self.names if name not in frame.columns]
         if absent and (fill is None or len(absent) == len(self.names)):
             raise ValueError(f"{argument} lacks the column {listing(absent)}")
-        ours, theirs = (nw.maybe_get_index(each) for each in (self.source, frame))
-        if ours is not None and theirs is not None and _is_reordering(ours, theirs):
-            raise ValueError(f"{argument} has the rows of X in another order; reindex it")
+        self._check_order(frame, argument)
         columns = FrameColumns(frame.columns, list(frame.iter_columns()))
         positions = {name: at for at, name in enumerate(frame.columns)}
         numbers = (
@@ -192,7 +204,59 @@ class Table:
             columns.append(nw.new_series(name, floats, backend=frame.implementation))
         return frame.with_columns(*columns).to_native()
 
-    def by_level(self, probabilities: Floats, levels: list[Any]) -> Any:
+    def rebuild_mask(self, marks: Mask) -> Any:
+        """Return a mask like the caller's table, from one of its numbers and then its categories.
+
+        It is true in any other column.
+        """
+        mask = np.ones(self.source.shape, bool)
+        mask[:, self.modelled] = marks
+        return self.by_level(mask, self.all_names)
+
+    def read_mask(self, where: Any) -> Mask:
+        """Return the numbers and then the levels that `where` chooses, by columns or by a mask."""
+        frame = nw.from_native(where, eager_only=True, pass_through=True)
+        names = self.all_names
+        chosen = np.zeros(self.source.shape, bool)
+        if isinstance(frame, nw.DataFrame):
+            if len(frame) != len(chosen) or not all(x == nw.Boolean for x in frame.schema.dtypes()):
+                raise ValueError(f"a frame in where must hold Booleans, in {len(chosen):,} rows")
+            self._check_order(frame, "where")
+            for at, column in by_position(frame.to_dict(), names, "where").items():
+                chosen[:, at] = column.fill_null(False).to_numpy()
+        elif is_by_column(where):
+            for at, is_chosen in by_position(where, names, "where").items():
+                chosen[:, at] = checks.flag(f"where[{names[at]!r}]", is_chosen)
+        elif np.asarray(where).dtype == bool:
+            if np.shape(where) not in (chosen.shape, chosen.shape[1:], ()):
+                raise ValueError(f"where has shape {np.shape(where)}, but X has {chosen.shape}")
+            chosen[:] = where
+        elif np.ndim(where) > 1:
+            raise TypeError("where must be some columns, or a mask of Booleans like X")
+        else:
+            keys = dict.fromkeys([where] if np.isscalar(where) else where)
+            chosen[:, list(by_position(keys, names, "where"))] = True
+        return chosen[:, self.modelled]
+
+    def read_amounts(self, amounts: Any, argument: str) -> Floats:
+        """Return an amount for each numeric column, from a mapping by column. Others get 0."""
+        found = np.zeros(len(self.positions))
+        if amounts is not None and not is_by_column(amounts):
+            raise TypeError(
+                f"{argument} must map columns to amounts, as in {{'a': 2}}; got {amounts!r}"
+            )
+        for at, amount in by_position(
+            {} if amounts is None else amounts, self.all_names, argument
+        ).items():
+            name = self.all_names[at]
+            if at not in self.positions:
+                raise ValueError(
+                    f"{argument} names column {name!r}, which is not modelled as numbers"
+                )
+            found[self.positions == at] = checks.number(f"{argument}[{name!r}]", amount, -np.inf)
+        return found
+
+    def by_level(self, probabilities: Floats | Mask, levels: list[Any]) -> Any:
         """Return an array, or a frame of the caller's kind with a column for each level."""
         if isinstance(self.source, np.ndarray):
             return probabilities
@@ -216,7 +280,9 @@ def _array(estimator: Any, X: Any, is_new: bool) -> Floats:
     return validated(estimator, X, reset=is_new, dtype=floats, ensure_all_finite=False)
 
 
-def _find_roles(source: Any, columns: FrameColumns, declared: dict[int, Kind]) -> Roles:
+def _find_roles(
+    source: Any, columns: FrameColumns, declared: dict[int, Kind], fills_levels: bool
+) -> Roles:
     if isinstance(source, np.ndarray):  # It has no names, and nothing but numbers.
         declared = dict.fromkeys(range(source.shape[1]), Number()) | declared
     numeric = [at for at, kind in declared.items() if isinstance(kind, Number)]
@@ -225,6 +291,9 @@ def _find_roles(source: Any, columns: FrameColumns, declared: dict[int, Kind]) -
     found = find_roles(columns, columns.read_levels, declared, columns.stated, for_transform=True)
     for at in found.numerals:
         _warn_of_numerals(columns, at)
+    for at in found.left.get(Reason.ONE_WORD, ()) if fills_levels else ():
+        cause = f"column {columns.labels[at]!r} holds one word, whose absence may mean its opposite"
+        warn(f'{cause}, so its gaps stay; to fill them, give its kind as "category"', UserWarning)
     categories = {at: levels.kind for at, levels in found.categories.items()}
     return Roles(np.array(list(found.modelled), int), categories)
 

@@ -16,6 +16,7 @@ GAP, UNKNOWN = -1, -2
 """A category's cell is coded by its level's position, or as a gap, or as a level not fitted."""
 
 _HIGHEST_DEGREE = 4  # Of the polynomials by which an ordered category enters the model.
+_ANGLE = re.compile(r"\s*angle\s*:\s*(\d*\.?\d+)\s*", re.IGNORECASE)
 NEARLY_ZERO = 1e-6  # Of an amount's least value.
 
 
@@ -84,6 +85,27 @@ class Count(Amount):
         return 0.0
 
 
+@dataclass(frozen=True)
+class Angle(Number):
+    """A place on a circle of this `period`, such as a bearing or a time of day."""
+
+    spellings = ("angle",)
+    words = "angle"
+
+    period: float = 360.0
+
+    @property
+    def name(self) -> str:
+        return "angle" if self == Angle() else f"angle:{self.period:.15g}"
+
+
+@dataclass(frozen=True)
+class Identifier(Kind):
+    """A column that is left alone, but may name the rows' clusters."""
+
+    spellings = ("id",)
+
+
 @stored("category", "levels gap_words")
 @dataclass(frozen=True)
 class Category(Kind):
@@ -147,13 +169,15 @@ class Ordered(Category):
         return np.stack([(below < (1 + side * level) / 2).sum(axis=1) for side in (-1, 1)])
 
 
-KINDS = Number(), Amount(), Count(), Ordered(), Category(), Kind()
+KINDS = Number(), Amount(), Count(), Angle(), Ordered(), Category(), Identifier(), Kind()
 
 
 def named_kind(given: Any, argument: str = "a kind") -> Kind:
     """Return the kind with this name or, for a list, the ordered category with those levels."""
     if isinstance(given, list | tuple):
         return Ordered(list(dict.fromkeys(map(plain_level, given))))
+    if isinstance(given, str) and (match := _ANGLE.fullmatch(given)) and float(match[1]) > 0:
+        return Angle(float(match[1]))
     for kind in KINDS:
         if isinstance(given, str) and given.strip().lower().replace("_", " ") in kind.spellings:
             return kind

@@ -20,7 +20,12 @@ class TimeOrder(NamedTuple):
 
 
 class PlainTable(NamedTuple):
-    """Numbers with any `declared` kinds, `bounds` and `limits`, and the `codes` of `categories`."""
+    """Numbers with any `declared` kinds, `bounds` and `limits`, and the `codes` of `categories`.
+
+    Attributes:
+        ids: Codes for any other columns that may name clusters, of shape (rows, ids).
+        has_clusters: Whether those ids together do so, or None if that is to be found out.
+    """
 
     numbers: Floats
     declared: list[Number | None]
@@ -28,19 +33,25 @@ class PlainTable(NamedTuple):
     limits: GapLimits | None
     codes: Integers
     categories: list[Category]
+    ids: Integers
+    has_clusters: bool | None
     order: TimeOrder | None = None
 
     def take(self, rows: Any) -> "PlainTable":
         limits = None if self.limits is None else self.limits[rows]
         order = self.order and self.order._replace(keys=self.order.keys[rows])
         return self._replace(
-            numbers=self.numbers[rows], codes=self.codes[rows], limits=limits, order=order
+            numbers=self.numbers[rows],
+            codes=self.codes[rows],
+            ids=self.ids[rows],
+            limits=limits,
+            order=order,
         )
 
     def array(self, numbers: Floats | None = None) -> Floats:
-        """Return its own or other `numbers`, the codes with NaN in the gaps, and any time keys."""
+        """Return its own or other `numbers`, the codes and ids with NaN for gaps, and any times."""
         numbers = self.numbers if numbers is None else numbers
-        rest = [np.where(self.codes >= 0, self.codes, np.nan)] if self.categories else []
+        rest = [np.where(x >= 0, x, np.nan) for x in (self.codes, self.ids) if x.shape[1]]
         rest += [self.order.keys * 1.0] if self.order else []
         return np.hstack([numbers, *rest]) if rest else numbers
 
@@ -50,9 +61,12 @@ class PlainTable(NamedTuple):
         kinds: dict[int, Any] = {at: kind.name for at, kind in enumerate(self.declared) if kind}
         for at, kind in enumerate(self.categories, len(self.declared)):
             kinds[at] = list(range(len(kind.levels))) if isinstance(kind, Ordered) else kind.name
-        kinds |= dict.fromkeys(self._key_columns, "ignore")
-        free = np.repeat([[-np.inf], [np.inf]], len(self.categories) + len(self._key_columns), 1)
-        return {"kinds": kinds, "bounds": tuple(np.hstack([self.bounds, free])), "missing": None}
+        ids = range(self._key_columns.start - self.ids.shape[1], self._key_columns.start)
+        kinds |= dict.fromkeys(ids, "id") | dict.fromkeys(self._key_columns, "ignore")
+        free = np.repeat([[-np.inf], [np.inf]], self._key_columns.stop - len(self.declared), 1)
+        bounds = tuple(np.hstack([self.bounds, free]))
+        group = list(ids) if self.has_clusters else self.has_clusters
+        return {"kinds": kinds, "bounds": bounds, "missing": None, "group": group}
 
     @property
     def time_settings(self) -> dict[str, Any]:
@@ -63,5 +77,5 @@ class PlainTable(NamedTuple):
 
     @property
     def _key_columns(self) -> range:
-        first = len(self.declared) + len(self.categories)
+        first = len(self.declared) + len(self.categories) + self.ids.shape[1]
         return range(first, first + (self.order.keys.shape[1] if self.order else 0))

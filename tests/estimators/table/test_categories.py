@@ -110,7 +110,9 @@ def test_names_ids_dates_and_free_text_stay_out():
     }
     frame, imputer = pd.DataFrame(masses(60) | others), sr.LowRankImputer()
     frame.loc[5, ["name", "patient_id", "day"]] = None
-    pd.testing.assert_frame_equal(imputer.fit_transform(frame)[list(others)], frame[list(others)])
+    with pytest.warns(UserWarning, match="'mark' holds one word"):
+        filled = imputer.fit_transform(frame)
+    pd.testing.assert_frame_equal(filled[list(others)], frame[list(others)])
     assert {imputer.kinds_[name] for name in others} == {"ignore"}
 
 
@@ -324,7 +326,7 @@ def test_any_mixed_table_comes_back_with_only_its_gaps_changed(data, rows):
     for answer in (
         imputer.fit_transform(frame),
         *imputer.transform_interval(frame),
-        *imputer.sample(frame, 2),
+        *imputer.sample(frame, 2, where=frame.isna()),
     ):
         assert answer.notna().all(axis=None)
         pd.testing.assert_frame_equal(answer.mask(frame.isna()), frame.mask(frame.isna()))

@@ -238,7 +238,7 @@ def test_any_table_comes_back_with_only_its_gaps_changed(table, family):
     filled = imputer.fit_transform(table)
     low, high = imputer.transform_interval(table)
     assert ((low <= filled) & (filled <= high)).all()
-    for answer in (filled, low, high, *imputer.sample(table, 2)):
+    for answer in (filled, low, high, *imputer.sample(table, 2, where=np.isnan(table))):
         assert np.isfinite(answer).all()
         assert_array_equal(np.where(np.isnan(table), nan, answer), table)
 

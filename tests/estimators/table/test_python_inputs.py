@@ -25,7 +25,7 @@ def test_decimals_are_numbers_unless_they_are_long_ids(library):
 
 def test_numbers_among_words_draw_a_warning():
     frame = pd.DataFrame(
-        {"a": ["1.5", np.nan, "2.5", "lost"], "b": DOUBLES[:4], "c": ["01", None] * 2}
+        {"a": ["1.5", np.nan, "2.5", "lost"], "b": DOUBLES[:4], "c": ["01", None, "02", "01"]}
     )
     with pytest.warns(UserWarning, match="column 'a' holds numbers as text") as caught:
         sr.LowRankImputer().fit(frame)

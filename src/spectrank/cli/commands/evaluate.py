@@ -100,11 +100,7 @@ def _compared(
     request: Request,
     penalties: list[str] | None,
 ) -> list[Score]:
-    by_row = (
-        replace(request, time=TimeOptions(no_time=True))
-        if isinstance(cells, SeriesCells)
-        else request
-    )
+    by_row = replace(request, time=TimeOptions(no_time=True, no_group=request.time.no_group))
     models = {name: make(replace(by_row, penalty=name)) for name in penalties or FAMILIES}
     if isinstance(cells, SeriesCells) and "auto" in models:
         models["auto, in time order"] = make(request)

@@ -1,9 +1,12 @@
 """The `fill` command, which writes a table or an array back with its gaps filled."""
 
+from functools import partial
+
 import numpy as np
 
-from ...checks import Floats
+from ...checks import Floats, Mask
 from ...estimators.series.imputer import TimeSeriesImputer
+from ...files.categories import ParsedLevels
 from ...files.formats.arrays import array_bytes, read_array
 from ...files.sheet import Sheet
 from ...files.source import Source
@@ -11,6 +14,7 @@ from ...files.stacked import check_stackable, stacked_bytes
 from ...files.writing import Rewrite, Target, packed
 from ...losses import Likelihood
 from ...report.cells import ArrayCells
+from ...tables.text.parsing import Parsed
 from ...wording import counted, listing
 from ..filled_cells import FilledCells
 from ..inputs.array import tensor_imputer
@@ -19,7 +23,7 @@ from ..inputs.table import WideTable
 from ..job import Job
 from ..request import FillOutputs, Request
 from ..summary import note_model, note_suspects, spelled_gaps, write_page
-from ..table_summary import note_kinds, note_time
+from ..table_summary import note_kinds, note_rules, note_time
 
 
 def fill_table(
@@ -33,28 +37,40 @@ def fill_table(
     if outputs.long:
         check_stackable(outputs.long, sheet, outputs.imputations)
     imputer, data, limits = table.imputer(request), table.plain.array(), table.plain.limits
+    is_wanted = _choose_columns(table, request, data.shape[1])
     with job.timing("fit"):
         filled = imputer.fit_transform(data, cell_weight=weights, limits=limits)
+        applies = imputer.applies(data, limits=limits) | request.gaps.fill_skipped
     with job.timing("write"):
-        cells = FilledCells(table, imputer.fitted_.model, outputs.decimals, request.categories)
+        cells = FilledCells(table, imputer, filled, is_wanted, outputs.decimals)
+    filled = np.where(applies, filled, data)
+    count = cells.count(filled)
 
-    note_kinds(job, sheet.names, table.kinds(imputer), imputer)
-    _note_fills(job, table, cells, request.categories)
+    note_kinds(job, sheet.names, table.kinds(imputer))
+    note_rules(
+        job, imputer, table.naming(imputer), [] if table.order else table.group_names(imputer)
+    )
+    _note_fills(job, table, request, count, cells.locked)
+    _note_left(job, table, request, np.isnan(data), applies, is_wanted)
     if table.order and isinstance(imputer, TimeSeriesImputer):
         note_time(job, sheet, table.order, imputer)
         request.note_cpu_only(job, "the model in time order")
     if table.columns:
         note_model(job, imputer, " standard deviations")
     note_suspects(job, imputer)
-    if isinstance(imputer.loss_, Likelihood) and outputs.decimals is None and cells.count:
+    if isinstance(imputer.loss_, Likelihood) and outputs.decimals is None and count:
         job.lines.append("the fills are means, rounded like their columns; see --decimals")
 
     def content(values: Floats, way: int) -> bytes:
         return rewrite.content(cells.changes(values, way))
 
-    outputs.write(job, imputer, data, filled, content, limits=limits)
+    # Which gaps of an imputation apply depends on its own draws.
+    where = request.gaps.fill_skipped or None
+    draw = partial(imputer.iter_samples, data, limits=limits, where=where)
+    intervals = partial(imputer.transform_interval, data, limits=limits, where=applies)
+    outputs.write(job, filled, content, intervals, draw)
     if long := outputs.long:
-        draws = imputer.iter_samples(data, outputs.imputations, limits=limits)
+        draws = draw(outputs.imputations)
         levels = {at: own.cells for at, own in table.roles.categories.items()}
         copies = [x[:, : len(table.positions)] for x in (data, *map(cells.rounded, draws))]
         job.write(long.path, stacked_bytes(long, sheet, table.positions, copies, levels))
@@ -65,21 +81,50 @@ def fill_table(
         write_page(job, outputs.report, sheet.name, imputer, table.cells(weights, imputer))
 
 
-def _note_fills(job: Job, table: WideTable, cells: FilledCells, with_levels: bool) -> None:
-    categories, count = table.roles.categories, cells.count
-    spellings = spelled_gaps(job, [*table.columns.values(), *[*categories.values()] * with_levels])
-    job.lines.append(f"filled {counted(count, 'gap')}" + (f": {spellings}" if spellings else ""))
+def _choose_columns(table: WideTable, request: Request, width: int) -> Mask:
+    """Mark those of the `width` columns in a model's array whose gaps are to be written."""
+    is_wanted = np.arange(width) < len(table.positions if request.categories else table.columns)
+    for name in request.gaps.predictor or ():
+        is_named = np.isin(table.positions, named := table.sheet.positions(name))
+        if not is_named.any():
+            column = table.sheet.names[named[0]]
+            raise ValueError(
+                f"--predictor names column {column!r}, which is not modelled; see --use"
+            )
+        is_wanted[: len(is_named)] &= ~is_named
+    return is_wanted
+
+
+def _note_fills(job: Job, table: WideTable, request: Request, count: int, locked: int) -> None:
+    categories = [*table.roles.categories.values()] * request.categories
+    columns: list[Parsed | ParsedLevels] = [*table.columns.values(), *categories]
+    spellings = spelled_gaps(job, columns)
+    is_all = count + locked == sum(column.spellings.total() for column in columns)
+    job.lines.append(
+        f"filled {counted(count, 'gap')}" + f": {spellings}" * bool(spellings and is_all)
+    )
     job.facts["filled"] = count
-    if cells.locked:
-        job.lines[-1] += (
-            f"; {cells.locked:,} more hold a formula or are merged, and stay as they are"
-        )
-    left = {at: own.spellings.total() for at, own in categories.items() if own.spellings}
-    if left and not with_levels:
-        names = listing([table.sheet.names[at] for at in left])
-        job.lines.append(
-            f"left {counted(sum(left.values()), 'gap')} in {names}, as --no-categories asks"
-        )
+    if locked:
+        job.lines[-1] += f"; {locked:,} more hold a formula or are merged, and stay as they are"
+
+
+def _note_left(
+    job: Job, table: WideTable, request: Request, gaps: Mask, applies: Mask, is_wanted: Mask
+) -> None:
+    """Say which of the `gaps` in a model's array stay, and why."""
+    is_kept_level = (np.arange(len(is_wanted)) >= len(table.columns)) & (not request.categories)
+    reasons = {
+        "as --no-categories asks": gaps & is_kept_level,
+        "as --predictor asks": gaps & ~is_wanted & ~is_kept_level,
+        "which do not apply there; --fill-skipped fills them": ~applies & is_wanted,
+    }
+    for reason, cells in reasons.items():
+        counts = cells.sum(axis=0)[: len(table.positions)]
+        if names := [table.sheet.names[table.positions[k]] for k in np.flatnonzero(counts)]:
+            job.lines.append(
+                f"left {counted(int(counts.sum()), 'gap')} in {listing(names)}, {reason}"
+            )
+    job.facts["skipped"] = int(np.count_nonzero(~applies & is_wanted))
 
 
 def fill_tensor(
@@ -104,7 +149,7 @@ def fill_tensor(
     def content(values: Floats, way: int) -> bytes:
         return packed(target.path, array_bytes(values))
 
-    outputs.write(job, imputer, array, filled, content)
+    outputs.write(job, filled, content, partial(imputer.transform_interval, array))
     if outputs.report:
         write_page(
             job, outputs.report, source.name, imputer, ArrayCells(array, weights, imputer.outliers_)

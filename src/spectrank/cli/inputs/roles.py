@@ -17,7 +17,7 @@ from ...tables.roles.finding import Reason, find_roles
 from ...wording import listing
 from ..options import ColumnOptions
 
-_KIND = re.compile(r"(.+?)=\s*(?:(?i:ordered):(.+)|([\w ]+))", re.DOTALL)
+_KIND = re.compile(r"(.+?)=\s*(?:(?i:ordered):(.+)|([\w ]+(?::\s*[\d.]+)?))", re.DOTALL)
 _MOST_WARNINGS = 8
 
 

@@ -16,6 +16,7 @@ from ...files.summaries import summary_rows
 from ...report.series_cells import SeriesCells
 from ...report.stretches import stretches
 from ...report.table_cells import TableCells
+from ...rules.rule import Naming
 from ...tables.kinds import Kind, Number
 from ...tables.plain import PlainTable
 from ...tables.text.parsing import Parsed
@@ -24,6 +25,7 @@ from ..job import Job
 from ..request import OPEN, Request, Span
 from ..summary import note_reading
 from ..table_summary import note_roles
+from .clusters import list_repeating, read_ids, set_aside
 from .detection_limits import gap_limits
 from .roles import table_roles
 from .time_order import order_labels, sheet_order
@@ -31,12 +33,13 @@ from .time_order import order_labels, sheet_order
 
 @dataclass(frozen=True, eq=False)
 class WideTable:
-    """A sheet's columns in their `roles`, and as a model takes them."""
+    """A sheet's columns in their `roles`, and as a model takes them with any columns of `ids`."""
 
     sheet: Sheet
     roles: SheetRoles
     plain: PlainTable
     order: RowOrder | None
+    ids: list[int]
 
     @classmethod
     def of(cls, job: Job, sheet: Sheet, request: Request) -> "WideTable":
@@ -54,8 +57,12 @@ class WideTable:
                 )
             own |= dict.fromkeys(named, spans[name])
         note_reading(job, sheet, roles.modelled.values())
-        note_roles(job, sheet, roles, request.categories)
         order = sheet_order(job, sheet, roles, request)
+        ids = []
+        if order is None and request.allows_clusters:
+            ids = sheet.positions(*request.time.group or ()) or list_repeating(sheet, roles)
+            roles = set_aside(roles, ids)
+        note_roles(job, sheet, roles, request.categories)
         bounds = [_within(own.get(at, spans.get("", OPEN)), sheet, at) for at in roles.modelled]
         numbers = (parsed.values for parsed in roles.modelled.values())
         codes = (levels.codes for levels in roles.categories.values())
@@ -69,9 +76,11 @@ class WideTable:
             gap_limits(job, sheet, roles, request.roles),
             np.column_stack([np.empty((len(sheet), 0), int), *codes]),
             [levels.kind for levels in roles.categories.values()],
+            read_ids(sheet, ids),
+            bool(ids and request.time.group) or None,
             order.timeline.order if order else None,
         )
-        table = cls(sheet, roles, plain, order)
+        table = cls(sheet, roles, plain, order, ids)
         job.labels = sheet.row_numbers.tolist(), [sheet.names[at] for at in table.positions]
         return table
 
@@ -86,10 +95,13 @@ class WideTable:
         return [*self.roles.modelled, *self.roles.categories]
 
     def imputer(self, request: Request) -> TableImputer:
-        settings: dict[str, Any] = self.plain.settings | {"fill_categories": request.categories}
+        settings: dict[str, Any] = self.plain.settings
+        settings |= {"fill_categories": request.categories, "rules": not request.gaps.no_rules}
         if self.order and request.allows_time:
             settings |= self.plain.time_settings
             return TimeSeriesImputer(random_state=request.seed, **settings)
+        if not request.allows_clusters:
+            settings["group"] = False
         return LowRankImputer(max_rank=request.max_rank, **settings, **request.settings)
 
     def kinds(self, imputer: TableImputer) -> list[Kind]:
@@ -97,6 +109,20 @@ class WideTable:
         kinds = dict(zip(self.positions, imputer.column_kinds(), strict=False))
         kinds |= {at: levels.kind for at, levels in self.roles.categories.items()}
         return [kinds.get(at, Kind()) for at in range(len(self.sheet.names))]
+
+    def naming(self, imputer: TableImputer) -> Naming:
+        """Return the sheet's own words for the columns, the levels and the group of a fit."""
+        positions = [*self.positions, *self.ids]
+        categories = [positions[k] for k in imputer.fitted_.intake.positions]
+        names = [self.sheet.names[at] for at in [*self.columns, *categories]]
+        levels = [self.roles.categories[at].kind.levels for at in categories]
+        return Naming(names, levels, " and ".join(self.group_names(imputer)))
+
+    def group_names(self, imputer: TableImputer) -> list[str]:
+        """Return the names of the columns that a fit took for its clusters or its series."""
+        positions = [*self.positions, *self.ids]
+        groups = self.order.groups if self.order else [positions[k] for k in imputer.group_]
+        return [self.sheet.names[at] for at in groups]
 
     def cells(
         self, weights: Floats | None = None, fitted: TableImputer | None = None
@@ -108,6 +134,7 @@ class WideTable:
         if fitted is not None:
             words = (kind.words for kind in self.kinds(fitted))
             parts += [fitted.outliers_, list(zip(names, words, strict=True))]
+            parts.append(fitted.fitted_.model.describe_rules(self.naming(fitted)))
         if self.order is None:
             return TableCells(*parts)
         cells = SeriesCells(self.order.timeline, *parts)

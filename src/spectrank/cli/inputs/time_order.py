@@ -19,20 +19,20 @@ from ..request import Request
 
 
 def sheet_order(job: Job, sheet: Sheet, roles: SheetRoles, request: Request) -> RowOrder | None:
-    """Return the order, or None if the rows are to be filled each on its own."""
+    """Return the order, or None if the rows are no series."""
     options = request.time
     times = sheet.positions(*options.time or ())
     groups = sheet.positions(*options.group or ())
     if not request.allows_time or not roles.modelled:
         return None
-    for at in groups:
-        is_blank = pc.equal(pc.utf8_trim_whitespace(as_text(sheet.columns[at])), "")
-        for row in np.flatnonzero(is_blank)[:1].tolist():
-            raise sheet.fault(row, at, "is empty, but --group needs each row's series")
     order, faults = find_order(sheet, roles, times, groups, options.day_first)
     job.lines += [f"did not use time order: {fault}" for fault in faults[:1]]
     if order is None:
         return None
+    for at in groups:
+        is_blank = pc.equal(pc.utf8_trim_whitespace(as_text(sheet.columns[at])), "")
+        for row in np.flatnonzero(is_blank)[:1].tolist():
+            raise sheet.fault(row, at, "is empty, but --group needs each row's series")
     warn_of_doubtful_dates(order.reading)
     if undated := int(np.count_nonzero(np.isnan(order.reading.stamps.values))):
         problem = f"{sheet.names[order.times[0]]!r} is missing in {counted(undated, 'row')}"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ... import checks
-from ...checks import Floats
+from ...checks import Floats, Integers
 from ...imputing.fitting import FitSettings, ScreenedFit
 from ...imputing.in_order import fit_in_order
 from ...imputing.intake import TableReading
@@ -38,7 +38,7 @@ class TimeSeriesImputer(TableImputer):
             share one model.
         causal: Whether a fill may use only its own row and earlier ones. The model is still
             learned from all the rows of the fit.
-        bounds, random_state, fill_categories, kinds, missing: As in `LowRankImputer`.
+        bounds, random_state, fill_categories, kinds, missing, rules: As in `LowRankImputer`.
 
     Attributes:
         uses_time_: Whether time helped on held-out runs.
@@ -59,6 +59,7 @@ class TimeSeriesImputer(TableImputer):
     fill_categories: bool = True
     kinds: Mapping[Any, Any] | None = None
     missing: Any = None
+    rules: bool = True
 
     @property
     def dynamics_(self) -> InTime | None:
@@ -82,6 +83,12 @@ class TimeSeriesImputer(TableImputer):
     def _reserved(self, source: Any) -> dict[int, Kind]:
         self.schedule_ = plan_schedule(source, self.time, self.group)
         return reserved_kinds(source, self.schedule_)
+
+    def _find_group(self, table: Table) -> tuple[Table, list[Any]]:
+        return table, [] if checks.flag("causal", self.causal) else list(self.schedule_.keys)
+
+    def label_groups(self, table: Table, group: list[Any]) -> Integers | None:
+        return self.schedule_.labels(table)[0] if group else None
 
     def _order(self, table: Table, known: Floats | None) -> Chronology | None:
         causal = checks.flag("causal", self.causal)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any, Self
 
 import numpy as np
@@ -11,27 +11,31 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ... import checks
-from ...checks import Floats, Integers
+from ...checks import Floats, Integers, Mask
 from ...imputing.description import describe_model, list_members
 from ...imputing.drawing.imputations import draw_tables
 from ...imputing.fitting import FitSettings, FittedTable, ScreenedFit, fit_screened, fit_table
 from ...imputing.intake import Submission, TableReading
 from ...imputing.learned import fit_learned
 from ...losses import SQUARED, Loss
-from ...models.categories.level_model import LevelModel
+from ...rules.rule import Naming, find_skipped
 from ...selection.likelihoods import loss_in_words, named_loss
 from ...selection.suspects import ListsSuspects, Suspects
 from ...storage.shapes import expect_positions
 from ...tables.bounds import column_bounds
 from ...tables.cells import Cells, Chronology
 from ...tables.frames import Roles, Table
-from ...tables.kinds import Kind
+from ...tables.kinds import Angle, Kind
 from ...tables.limits import GapLimits
 from ...tables.markers import warn_of_markers
 from ...wording import listing
 from ..base import LEARNED, SpectralEstimator, all_or_nothing
 from ..penalised.measured import Measured
 from .penalised import Solution, fit_penalised
+
+
+def _choose(reading: TableReading, where: Any) -> Mask | None:
+    return None if where is None else reading.table.read_mask(where)
 
 
 class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
@@ -45,6 +49,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
     bounds: Any
     missing: Any
     fill_categories: bool
+    rules: bool
     kinds: Mapping[Any, Any] | None
     fitted_: FittedTable
 
@@ -64,39 +69,78 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         return self
 
     def fit_transform(
-        self, X: Any, y: Any = None, *, cell_weight: Any = None, limits: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        cell_weight: Any = None,
+        limits: Any = None,
+        where: Any = None,
     ) -> Any:
         """Call `fit`, then `transform` on the same table."""
         reading, filled = self._fit(X, cell_weight, limits)
-        return self._fill(reading, filled)
+        return reading.rebuild(*self._fill(reading.cells, filled), _choose(reading, where))
 
-    def transform(self, X: Any, *, cell_weight: Any = None, limits: Any = None) -> Any:
+    def transform(
+        self, X: Any, *, cell_weight: Any = None, limits: Any = None, where: Any = None
+    ) -> Any:
         """Return `X` with its gaps filled. Nothing is refitted.
 
         With no `limits`, those that the fit had for whole columns hold. Its weights and limits for
         single cells hold only if `X` is the fitted table. The same goes for the methods below.
+
+        Args:
+            where: The only gaps to fill, as some columns or as a mask like `X`. The other columns
+                still inform them.
         """
-        return self._fill(self._read(X, cell_weight, limits))
+        reading = self._read(X, cell_weight, limits)
+        return reading.rebuild(*self._fill(reading.cells), _choose(reading, where))
 
     def transform_interval(
-        self, X: Any, level: float = 0.9, *, cell_weight: Any = None, limits: Any = None
+        self,
+        X: Any,
+        level: float = 0.9,
+        *,
+        cell_weight: Any = None,
+        limits: Any = None,
+        where: Any = None,
     ) -> tuple[Any, Any]:
         """Return two tables, between which a gap's value lies with a probability near `level`.
 
         An observed cell has its own value in both. A gap in an unordered category has its likeliest
-        level in both if that is so probable, and otherwise stays.
+        level in both if that is so probable, and otherwise stays. An angle's ends lie on either
+        side of its fill, so they may pass the end of its period.
         """
         level = checks.level(level)
         reading = self._read(X, cell_weight, limits)
+        wanted = _choose(reading, where)
         model = self.fitted_.model
-        values = model.intervals(reading.cells, level)
-        level_model = self._level_model
-        codes = (
-            level_model.intervals(model.standardise(reading.cells), level)
-            if level_model
-            else (None, None)
-        )
-        return reading.rebuild(values[0], codes[0]), reading.rebuild(values[1], codes[1])
+        cells = reading.cells
+        codes: Any = None, None
+        if self._fills_levels:
+            levels = model.answer_levels(cells)
+            codes = levels.intervals(level)
+            cells = replace(cells, chosen=levels.fill()) if model.needs_levels else cells
+        fills = model.fill(cells) if reading.circles else None
+        ends = zip(model.intervals(cells, level), codes, strict=True)
+        low, high = (reading.rebuild(*end, wanted, fills) for end in ends)
+        return low, high
+
+    def applies(self, X: Any, *, cell_weight: Any = None, limits: Any = None) -> Any:
+        """Return a mask like `X`, which is false at the gaps that do not apply.
+
+        Those are the questions that a row's other answers skip, and the columns that were empty.
+        `transform` fills them all the same, and `sample` leaves them. `rules_` says why.
+        """
+        reading = self._read(X, cell_weight, limits, warns=False)
+        cells = reading.cells
+        values = cells.values
+        if self.fitted_.model.needs_levels:  # What skips a question may itself be a gap.
+            values, codes = self._fill(cells)
+            cells = replace(cells, chosen=codes)
+        skipped = find_skipped(self.fitted_.model.rules, values, cells)
+        skipped[:, : cells.width] &= ~reading.untouched
+        return reading.table.rebuild_mask(~skipped)
 
     def transform_proba(
         self, X: Any, column: Any, *, cell_weight: Any = None, limits: Any = None
@@ -122,7 +166,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         if model.levels is None:
             raise ValueError("transform_proba needs a fit with fill_categories=True")
         category = positions.index(position)
-        probabilities = model.levels.probabilities(model.standardise(reading.cells), category)
+        probabilities = model.answer_levels(reading.cells).probabilities(category)
         return reading.table.by_level(
             probabilities, list(reading.cells.categories[category].levels)
         )
@@ -135,6 +179,8 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         *,
         cell_weight: Any = None,
         limits: Any = None,
+        where: Any = None,
+        shift: Any = None,
     ) -> Any:
         """Return `n` multiple imputations of `X`, each from its own draw of the parameters.
 
@@ -145,8 +191,14 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         The fills' model is shrunk to predict well, which would weaken an analysis's effects. So if
         `X` has an eighth of the fit's values or more, a barely shrunk mixture is refitted to it for
         each imputation. Fewer rows, or too wide a table, are drawn around the fitted model.
+
+        Args:
+            where: The gaps to draw, as in `transform`. By default, all those that apply.
+            shift: A mapping from columns to amounts that are added to their draws, which shows
+                how far an analysis rests on the gaps being at random. Bounds and rules still hold.
         """
-        tables = list(self.iter_samples(X, n, random_state, cell_weight=cell_weight, limits=limits))
+        given = {"cell_weight": cell_weight, "limits": limits, "where": where, "shift": shift}
+        tables = list(self.iter_samples(X, n, random_state, **given))
         return np.stack(tables) if isinstance(tables[0], np.ndarray) else tables
 
     def iter_samples(
@@ -157,13 +209,26 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         *,
         cell_weight: Any = None,
         limits: Any = None,
+        where: Any = None,
+        shift: Any = None,
     ) -> Iterator[Any]:
         """Return the imputations of `sample` one at a time, which bounds the memory."""
         n = checks.whole("n", n, 1)
         reading = self._read(X, cell_weight, limits)
         seed = self._seed() if random_state is None else checks.seed(random_state)
-        tables = draw_tables(self.fitted_.model, reading.cells, bool(self._level_model), seed)
-        return (reading.rebuild(values, codes) for values, codes in islice(tables, n))
+        model = self.fitted_.model
+        wanted = _choose(reading, where)
+        with_levels = self._fills_levels
+        shifts = reading.table.read_amounts(shift, "shift")
+
+        def rebuild(values: Floats, codes: Integers) -> Any:
+            chosen = wanted
+            if chosen is None and model.rules:
+                chosen = ~find_skipped(model.rules, values, replace(reading.cells, chosen=codes))
+            return reading.rebuild(values, codes if with_levels else None, chosen)
+
+        tables = draw_tables(model, reading.cells, with_levels, shifts, seed)
+        return starmap(rebuild, islice(tables, n))
 
     @property
     def kinds_(self) -> dict[Any, str]:
@@ -179,12 +244,29 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
     @property
     def relations_(self) -> list[str]:
         sums = self.fitted_.model.sums
-        names = [name if isinstance(name, str) else f"x{name}" for name in self._names]
-        return sums.equations([names[at] for at in self.columns_]) if sums else []
+        return sums.describe(self._naming) if sums else []
+
+    @property
+    def rules_(self) -> list[str]:
+        return self.fitted_.model.describe_rules(self._naming)
+
+    @property
+    def group_(self) -> list[Any]:
+        return list(self.fitted_.intake.group)
+
+    @property
+    def _naming(self) -> Naming:
+        intake = self.fitted_.intake
+        labels = [self._labels[at] for at in [*self.columns_, *intake.positions]]
+        words = [x if isinstance(x, str) else f"x{x}" for x in [*labels, *self.group_]]
+        levels = [kind.levels for kind in intake.categories]
+        return Naming(words[: len(labels)], levels, " and ".join(words[len(labels) :]))
 
     @property
     def mean_(self) -> Floats:
-        return self.fitted_.model.numbers.columns.means
+        means = self.fitted_.model.numbers.columns.means
+        circles = self.fitted_.intake.circles
+        return circles.inverse(means) if circles else means
 
     @property
     def scale_(self) -> Floats:
@@ -227,18 +309,21 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         return getattr(self, "column_labels_", None) or self._names
 
     @property
-    def _level_model(self) -> LevelModel | None:
-        """This is the model of the categories' gaps, if there are any to be filled."""
+    def _fills_levels(self) -> bool:
+        """This says whether there are categories whose gaps are to be filled."""
         if not (self.fill_categories and self.fitted_.intake.categories):
-            return None
+            return False
         if self.fitted_.model.levels is None:
             raise ValueError("fill_categories was not set in the fit; fit again")
-        return self.fitted_.model.levels
+        return True
 
     def column_kinds(self) -> list[Kind]:
         """Return the kind of each column."""
         kinds: dict[int, Kind] = dict(self.fitted_.intake.categories_by_position)
         kinds |= zip(self.columns_.tolist(), self.fitted_.model.numbers.kinds, strict=True)
+        if circles := self.fitted_.intake.circles:
+            angles = map(Angle, circles.periods[circles.is_angle].tolist())
+            kinds |= zip(self.columns_[circles.is_angle].tolist(), angles, strict=True)
         return [kinds.get(at, Kind()) for at in range(self.n_features_in_)]
 
     def numeric_bounds(self) -> Floats:
@@ -258,18 +343,32 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         """Return where the rows lie in time, if that matters. A fit gives its `known` values."""
         return None
 
-    def _submit(self, table: Table, cell_weight: Any, limits: Any, is_fitting: bool) -> Submission:
+    def _find_group(self, table: Table) -> tuple[Table, list[Any]]:
+        """Return a new table as the fit is to take it, and the keys that name its rows' groups."""
+        raise NotImplementedError
+
+    def label_groups(self, table: Table, group: list[Any]) -> Integers | None:
+        """Label each row by its items in the `group`, if those rows inform each other."""
+        raise NotImplementedError
+
+    def _submit(
+        self, table: Table, group: list[Any], cell_weight: Any, limits: Any, is_fitting: bool
+    ) -> Submission:
         """Check what the caller says of a table's cells."""
         weights = table.weights(cell_weight)
         limits = None if limits is None else GapLimits.read(limits, table, weights)
         submission = Submission(table, table.fit_to_types(self.numeric_bounds()), weights, limits)
         known = submission.to_cells().values if is_fitting else None
-        return submission._replace(order=self._order(table, known))
+        return submission._replace(
+            order=self._order(table, known), groups=self.label_groups(table, group)
+        )
 
     def _read(self, X: Any, cell_weight: Any, limits: Any, warns: bool = True) -> TableReading:
         """Return the cells of `X` that the fitted model may use, and warn of any fallbacks."""
         table = self.read_table(X)
-        return self._admit(self._submit(table, cell_weight, limits, is_fitting=False), warns)
+        return self._admit(
+            self._submit(table, self.group_, cell_weight, limits, is_fitting=False), warns
+        )
 
     def _admit(self, submission: Submission, warns: bool = True) -> TableReading:
         """Screen a table, and refuse values that the model cannot take."""
@@ -288,13 +387,11 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
             self.fitted_.model.warn_of_fallbacks(cells, table.names)
         return reading._replace(cells=cells)
 
-    def _fill(self, reading: TableReading, values: Floats | None = None) -> Any:
-        """Return the caller's table with its gaps filled, using any `values` that are at hand."""
+    def _fill(self, cells: Cells, values: Floats | None = None) -> tuple[Floats, Integers | None]:
+        """Return the filled numbers, unless their `values` are at hand, and any filled codes."""
         model = self.fitted_.model
-        level_model = self._level_model
-        values = model.fill(reading.cells) if values is None else values
-        codes = level_model.fill(model.standardise(reading.cells)) if level_model else None
-        return reading.rebuild(values, codes)
+        codes = model.answer_levels(cells).fill() if self._fills_levels else None
+        return model.fill(replace(cells, chosen=codes)) if values is None else values, codes
 
     def _fit(self, X: Any, cell_weight: Any, limits: Any) -> tuple[TableReading, Floats | None]:
         """Fit. Return the table as read, and its filled numbers if the fit has them at hand."""
@@ -305,18 +402,18 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
                 "hypentropy"
             )
         with all_or_nothing(self):
-            table = Table.read(self, X, reserved=self._reserved)
+            table, group = self._find_group(Table.read(self, X, reserved=self._reserved))
             settings = self._settings(table)
             self.columns_ = table.positions
-            submission = self._submit(table, cell_weight, limits, is_fitting=True)
+            submission = self._submit(table, group, cell_weight, limits, is_fitting=True)
             table.check_support(settings.loss or SQUARED, submission.to_cells().values)
-            self.fitted_, fit = fit_table(submission, settings, self._fit_numbers)
+            self.fitted_, fit = fit_table(submission, group, settings, self._fit_numbers)
             self.result_ = fit.result
             if learns or not table.numbers.size:
                 self._record(LEARNED, self.max_rank, fit.result, fit.rmse)
             reading = self._admit(submission)
         # The fit's own fills know nothing of the limits, or of the rules that tie cells together.
-        return reading, None if fit.rules or reading.cells.limits else fit.filled
+        return reading, None if self.fitted_.model.rules or reading.cells.limits else fit.filled
 
     def _settings(self, table: Table) -> FitSettings:
         """Return what the settings ask of a fit to this table, if it has anything to fit."""
@@ -333,6 +430,8 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
             seeks_outliers=self._seeks_suspects,
             must_be_robust=self._must_be_robust,
             fills_levels=fills_levels,
+            seeks_rules=checks.flag("rules", self.rules),
+            is_bare=self._family() != "auto",
             options=self._options(),
         )
 
@@ -345,9 +444,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
             shrunk, held_out = self._fit_penalised(data, settings.options)
             return Solution(self.penalty_, self.result_, shrunk, held_out)
 
-        is_named = self._family() != "auto"
-        fit = partial(fit_penalised, settings=settings, solve=solve, is_named=is_named)
-        return fit_screened(cells, settings, fit)
+        return fit_screened(cells, settings, partial(fit_penalised, settings=settings, solve=solve))
 
     def _saved_attributes(self) -> dict[str, Any]:
         """Leave out the estimate's row factors, from which the fitted rows could be rebuilt."""

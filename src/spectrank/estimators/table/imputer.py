@@ -1,12 +1,17 @@
-"""Filling the gaps in a table, each row on its own."""
+"""Filling the gaps in a table, from each row's other cells and from those of its cluster."""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from ...checks import Integers
+from ...imputing.grouping import label_clusters, list_keys, notice_clusters
 from ...losses import Loss
 from ...spectra import MirrorMap, Penalty
 from ...storage.records import stored_estimator
+from ...tables.frames import Table
+from ...tables.kinds import Kind, declared_kinds
+from ...tables.native.index import has_key, position_of
 from ..base import MATRIX_FIT
 from .base import TableImputer
 
@@ -17,15 +22,15 @@ class LowRankImputer(TableImputer):
     """Fills the gaps in an array or frame from a model of its standardised columns.
 
     By default that is a weighted average of mixtures and factor models, chosen on held-out cells.
-    It is of low rank only under a `penalty` or a `max_rank`. Each row is filled on its own, and
-    each cell with its own best answer: a number's mean, or a category's likeliest level. Fills
-    keep to the signs, the ends of scales and the exact sums that the fit saw. A column that is
-    declared a "number" may be negative all the same.
+    It is of low rank only under a `penalty` or a `max_rank`. Each row is filled on its own, or
+    with the others of its cluster. Each cell gets its own best answer: a number's mean, or a
+    category's likeliest level. Fills keep to the signs, the ends of scales and the rules that the
+    fit saw. A column that is declared a "number" may be negative all the same.
 
     A gap is NaN, a null, a masked cell, or in a column of text a word such as "NA". One that the
-    data cannot determine gets its column's mean, or in a wholly empty column the mean of the
-    columns' means, with a `FallbackWarning`. Observed values come back as they were, with numbers
-    as floats. Ids, dates and free text pass through with their gaps.
+    data cannot determine gets its column's mean, with a `FallbackWarning`. An empty column gets 0,
+    or the others' mean if they share one scale. Observed values come back as they were, with
+    numbers as floats. Ids, dates and free text pass through with their gaps.
 
     Args:
         penalty: "auto", to learn the columns' covariance; a family to tune on held-out cells
@@ -40,11 +45,15 @@ class LowRankImputer(TableImputer):
             errors. `Huber` is fitted under a tuned penalty, with `delta` in standard deviations.
         fill_categories: Whether a category's gaps get its likeliest level, or stay as they are.
         kinds: The kinds of some columns, by name or position, in place of what would be detected:
-            "number", "positive", "count", "ordered", "category", "ignore", or a list of an ordered
-            category's levels.
+            "number", "positive", "count", "angle" in degrees or "angle:24" for any period,
+            "ordered", "category", "id", "ignore", or a list of an ordered category's levels.
         missing: A code that marks a gap, such as -999 or "?", a list of codes, or a mapping from
             columns to either. Such cells are filled. A marker that is not given is left out of the
             fit with a `MarkerWarning`, and comes back as it is.
+        group: The column or level of the index, or a list of them, that names each row's cluster.
+            None looks for an id that repeats and explains its rows, and False forbids it. A
+            cluster's levels are inferred from the rows that are passed together.
+        rules: Whether to look for what every row obeys, and hold the answers to it. See `rules_`.
         max_rank, refit, tol, max_iter, device: As in `solve`, under a penalty. Under "auto" there
             is no `refit`, and docs/default.md says what `tol` and `max_iter` mean for each model.
 
@@ -63,7 +72,10 @@ class LowRankImputer(TableImputer):
             Those cells also chose the model, so it is a little optimistic.
         kinds_: Each column's kind, by its name or else its position.
         levels_: Each category's levels, likewise.
-        relations_: The exact sums that fills keep to, as equations.
+        group_: The keys that name the clusters, if there are any.
+        rules_: The rules that were found, in words: sums and products, an order between columns,
+            values that another column fixes or skips, and columns that are constant in clusters.
+        relations_: The sums among those.
         columns_: The positions of the numeric columns.
         mean_: Their means.
         scale_: Their standard deviations.
@@ -77,8 +89,37 @@ class LowRankImputer(TableImputer):
     fill_categories: bool = True
     kinds: Mapping[Any, Any] | None = None
     missing: Any = None
+    group: Any = None
+    rules: bool = True
     max_rank: int | None = None
     refit: bool = False
     tol: float = 1e-4
     max_iter: int | None = None
     device: str = "cpu"
+
+    def _reserved(self, source: Any) -> dict[int, Kind]:
+        positions = (position_of(source, key) for key in list_keys(self.group))
+        return {at: Kind() for at in positions if at is not None}
+
+    def _find_group(self, table: Table) -> tuple[Table, list[Any]]:
+        is_low_rank = self._family() != "auto" or self.max_rank is not None
+        if self.group is None and not is_low_rank:
+            declared = declared_kinds(self.kinds, table.all_names)
+            ignored = {at for at, kind in declared.items() if kind == Kind()}
+            return notice_clusters(table, ignored, self.missing)
+        keys = list_keys(self.group)
+        if keys and is_low_rank:
+            raise ValueError(
+                "group does not go with a penalty or a max_rank, which know no clusters"
+            )
+        positions = [position_of(table.source, key) for key in keys]
+        return table, [
+            key if at is None else table.all_names[at]
+            for key, at in zip(keys, positions, strict=True)
+        ]
+
+    def label_groups(self, table: Table, group: list[Any]) -> Integers | None:
+        # A later frame must have the fit's columns, but may lack an index that was only noticed.
+        if self.group is None and not all(has_key(table.source, key) for key in group):
+            return None
+        return label_clusters(table, group, self.missing)

@@ -8,7 +8,8 @@ import numpy as np
 
 from ...checks import Integers
 from ...imputing.columns import ColumnSummary
-from ...imputing.fitting import FitSettings, NumberFit, find_table_sums
+from ...imputing.finding import find_relations
+from ...imputing.fitting import FitSettings, NumberFit
 from ...imputing.number_model import NumberModel
 from ...kernels.linalg import svd
 from ...losses import SQUARED, Likelihood, Loss
@@ -54,11 +55,11 @@ class Solution(NamedTuple):
 Solve = Callable[[Measured], Solution]
 
 
-def fit_penalised(cells: Cells, settings: FitSettings, solve: Solve, is_named: bool) -> NumberFit:
+def fit_penalised(cells: Cells, settings: FitSettings, solve: Solve) -> NumberFit:
     """Fit the standardised columns, or under a likelihood the values on the scale of its link.
 
-    A penalty that `is_named` is the whole model, and sees the numbers alone. One that only serves a
-    loss such as Huber's has the help of the categories and the sums, as the default does.
+    A named penalty is the whole model, and sees the numbers alone. One that only serves a
+    loss such as Huber's has the help of the categories and the rules, as the default does.
     """
     columns = ColumnSummary.of(cells.values, cells.drawn)
     loss = settings.loss or SQUARED
@@ -67,11 +68,13 @@ def fit_penalised(cells: Cells, settings: FitSettings, solve: Solve, is_named: b
         model, calibration, solution = _fit_on_link(kept, columns, loss, settings.options, solve)
     else:
         scaled = kept.with_values(columns.forward(kept.values))
-        coding = None if is_named else LevelCoding(scaled) or None
+        coding = None if settings.is_bare else LevelCoding(scaled) or None
         model, calibration, solution = _fit_standardised(
             scaled, columns, Design(None, coding), loss, settings.options, solve
         )
-    sums = None if is_named else find_table_sums(model, columns, cells)
+    relations = []
+    if settings.seeks_rules and not settings.is_bare:
+        relations = find_relations(model, columns, cells, settings.periods)
     kinds = [kind or Number() for kind in settings.declared]
     is_discrete = np.full(cells.width, isinstance(loss, Likelihood))
     rules: list[Rule] = [Floors.of_kinds(kinds, columns.least), Bounds()]
@@ -80,7 +83,7 @@ def fit_penalised(cells: Cells, settings: FitSettings, solve: Solve, is_named: b
     result = replace(
         solution.result, estimate=_first_columns(solution.result.estimate, cells.width)
     )
-    return NumberFit(numbers, [sums] if sums else [], result, solution.held_out.rmse)
+    return NumberFit(numbers, relations, result, solution.held_out.rmse)
 
 
 def _first_columns(estimate: LowRank, count: int) -> LowRank:

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...checks import Floats, Mask
+from ...checks import Floats, Integers, Mask
 from ...distributions.normal_scores import NormalScores
+from ...kernels.gaps import RowsByPattern
 from ...models.mixture import MixtureModel, sort_by_pattern
 from ...models.model import Generative, Model
 from ...models.transformed import Transformed
@@ -102,63 +103,98 @@ class BlurredMixture(Generative):
 
 
 class MixtureBootstrap:
-    """The bootstrap of a standardised `table`, whose columns past `width` are scores for levels.
+    """The bootstrap of a standardised `table`, with at most `most_components` in its mixture.
 
-    No mixture with over `most_components` is tried.
+    Shapes are judged by their density in the columns that are scored, given the others. Rows that
+    share one of any `groups` are held out together.
+
+    Attributes:
+        gain: The nats by which the chosen shape beat every single Gaussian, on the held-out rows.
     """
 
-    def __init__(self, table: Floats, width: int, most_components: int, seed: int) -> None:
-        cells = Cells.of(table[~np.isnan(table[:, :width]).all(axis=1)])
-        self._steps = (_FEW_STEPS if cells.values.size > _LARGE else _STEPS) * em_slowdown(
-            cells.values
-        )
+    def __init__(
+        self,
+        table: Floats,
+        is_scored: Mask,
+        groups: Integers | None,
+        most_components: int,
+        seed: int,
+    ) -> None:
+        self._rows = ~np.isnan(table[:, is_scored]).all(axis=1)
+        cells = replace(Cells.of(table), groups=groups).take(self._rows)
+        self._steps = _FEW_STEPS if cells.values.size > _LARGE else _STEPS
+        self._steps *= em_slowdown(cells.values)
         wanted = max(_TRIAL_ROWS, _TRIAL_ROWS_PER_COLUMN * cells.width)
         sample = cells.take(np.random.default_rng(seed).permutation(len(cells))[:wanted])
-        shapes = (
-            _ShapeSearch(splits, width, self._steps).run(most_components, seed)
-            for splits in _split_rows_twice(sample, width, seed)
-        )
-        mixtures, self._shrinkage, splits = min(shapes, key=lambda shape: shape.mse).fits
+        searches = [
+            _ShapeSearch(splits, is_scored, self._steps)
+            for splits in _split_rows_twice(sample, is_scored, seed)
+        ]
+        best = min((search.run(most_components, seed) for search in searches), key=lambda x: x.mse)
+        gaussian = min(search.gaussian.mse for search in searches)
+        self.gain = searches[0].cells * math.log(gaussian / best.mse) / 2
+        mixtures, self._shrinkage, splits = best.fits
         # Mixtures differ by their seeds, which is part of the doubt about them.
         has_seeds = len(mixtures[0].means) > 1 and self._shrinkage.mean_basis is None
         self._starts = []
         for mixture, split in zip(mixtures if has_seeds else mixtures[:1], splits, strict=False):
-            rows = [
-                sort_rows(cells.take(block), split.transform) for block in split_rows(cells.values)
-            ]
+            rows = _sort_in_blocks(cells, split.transform)
             mixture = fit_mixture(rows, mixture, self._shrinkage, 2 * self._steps).mixture
             self._starts.append((mixture, split.transform, rows))
         # Each variance is understated by the mean leverage: by the fit, and again by resampling.
-        gaps = cells.gaps[:, :width].sum(axis=0)
+        gaps = cells.gaps[:, is_scored].sum(axis=0)
         # This is how many values there are in the column of a typical gap.
         observed = np.average(len(cells) - gaps, weights=gaps + 1e-9)
         self._inflation = (1 + min(cells.width / observed, 0.5)) ** 2
 
-    def draw_model(self, rng: np.random.Generator) -> Model:
-        """Return the mixture as refitted to randomly weighted rows."""
+    def draw_model(self, rng: np.random.Generator, table: Floats | None = None) -> Model:
+        """Return the mixture as refitted to randomly weighted rows, of any later `table`."""
         start, transform, rows = self._starts[rng.integers(len(self._starts))]
+        if table is not None:
+            rows = _sort_in_blocks(Cells.of(table[self._rows]), transform)
         law = 1 / self._inflation, self._inflation  # A mean of 1, and the inflation as a variance.
         weights: list[Floats] = [rng.gamma(*law, len(block.values)) for block in rows]
         mixture = fit_mixture(
             rows, start, self._shrinkage, self._steps, row_weights=weights
         ).mixture
+        return self._as_model(mixture, transform)
+
+    @property
+    def model(self) -> Model:
+        """This is the mixture as fitted to the rows themselves."""
+        return self._as_model(*self._starts[0][:2])
+
+    def _as_model(self, mixture: Mixture, transform: NormalScores | None) -> Model:
         inflated = replace(mixture, scale_matrices=self._inflation * mixture.scale_matrices)
-        model = BlurredMixture(inflated, sum(map(len, weights)))
+        model = BlurredMixture(inflated, int(self._rows.sum()))
         return model if transform is None else Transformed(transform, model)
 
 
-def _split_rows_twice(cells: Cells, width: int, seed: int) -> Iterator[list[_RowSplit]]:
+def find_skewed(table: Floats) -> Mask:
+    """Mark the clearly skewed columns of a standardised table."""
+    counts = np.maximum(np.count_nonzero(~np.isnan(table), axis=0), 1)
+    skewness = np.abs(np.nansum(table**3, axis=0) / counts)
+    return skewness > _SKEWED + 2 * np.sqrt(6 / counts)
+
+
+def count_knots(rows: int) -> int:
+    """Return how many knots a map to normal scores gets: as many as a histogram would have bins."""
+    return 2 + round(math.cbrt(rows))
+
+
+def _sort_in_blocks(cells: Cells, transform: NormalScores | None) -> list[RowsByPattern]:
+    return [sort_rows(cells.take(block), transform) for block in split_rows(cells.values)]
+
+
+def _split_rows_twice(cells: Cells, is_scored: Mask, seed: int) -> Iterator[list[_RowSplit]]:
     """Yield the folds as they are and then, if any column is skewed, with normal scores for it."""
     plain = [
         _RowSplit(cells.take(train), cells.take(test))
-        for train, test in row_folds(len(cells), seed)
+        for train, test in row_folds(len(cells), seed, cells.groups)
     ]
     yield plain
-    counts = np.maximum(np.count_nonzero(~cells.gaps, axis=0), 1)
-    skewness = np.abs(np.nansum(cells.values**3, axis=0) / counts)
-    is_skewed = (skewness > _SKEWED + 2 * np.sqrt(6 / counts)) & (np.arange(cells.width) < width)
-    if is_skewed.any():
-        knots = 2 + round(len(cells) ** (1 / 3))  # As many as a histogram would have bins.
+    if (is_skewed := find_skewed(cells.values) & is_scored).any():
+        knots = count_knots(len(cells))
         yield [
             split._replace(transform=NormalScores.fit(split.train.values, is_skewed * 1.0, knots))
             for split in plain
@@ -166,20 +202,26 @@ def _split_rows_twice(cells: Cells, width: int, seed: int) -> Iterator[list[_Row
 
 
 class _ShapeSearch:
-    """The search among a Gaussian, a Student distribution, a curve and larger mixtures."""
+    """The search among a Gaussian, a Student distribution, a curve and larger mixtures.
 
-    def __init__(self, splits: list[_RowSplit], width: int, steps: int) -> None:
+    Attributes:
+        cells: How many held-out values are scored.
+        gaussian: The best single Gaussian, once it has run.
+    """
+
+    gaussian: Candidate[_Shape]
+
+    def __init__(self, splits: list[_RowSplit], is_scored: Mask, steps: int) -> None:
         self._splits = splits
-        self._width = width
+        self._is_scored = is_scored
         self._steps = steps
         self._training = [sort_rows(split.train, split.transform) for split in splits]
         self._count, self._columns = splits[0].train.values.shape
-        is_number = np.arange(self._columns) < width
         self._levels = [
-            split.test.with_values(np.where(is_number, np.nan, split.test.values))
+            split.test.with_values(np.where(is_scored, np.nan, split.test.values))
             for split in splits
         ]
-        self._cells = sum(np.count_nonzero(~split.test.gaps & is_number) for split in splits)
+        self.cells = sum(int(np.sum(~split.test.gaps & is_scored)) for split in splits)
         jacobians = (x.transform.log_jacobians(x.test.values).sum() for x in splits if x.transform)
         self._log_jacobian = float(sum(jacobians))
 
@@ -194,6 +236,7 @@ class _ShapeSearch:
             if race.is_over:
                 break
             strength *= _SHRINKAGE_RATIO
+        self.gaussian = race.best
         gaussians = race.best.fits.mixtures
         shrinkage = replace(race.best.fits.shrinkage, to_pooled=_POOLED_ROWS * self._columns + 1)
         race.enter(
@@ -216,7 +259,7 @@ class _ShapeSearch:
         train, test, transform = self._splits[0]
         table = np.vstack([train.values, test.values])
         column = bending_column(gaussian, transform.forward(table) if transform else table)
-        return column if column is not None and column < self._width else None
+        return column if column is not None and self._is_scored[column] else None
 
     def _advance(self, starts: list[Mixture], shrinkage: Shrinkage) -> Candidate[_Shape]:
         runs = fit_mixtures([[rows] for rows in self._training], starts, shrinkage, self._steps)
@@ -230,9 +273,9 @@ class _ShapeSearch:
         for mixture, split, levels in zip(mixtures, self._splits, self._levels, strict=True):
             total += mixture.e_step(sort_rows(split.test, split.transform)).log_likelihood
             # Scores take few values, so their own density would reward components for nothing.
-            if self._width < self._columns:
+            if not self._is_scored.all():
                 total -= mixture.e_step(sort_rows(levels, split.transform)).log_likelihood
         # The race is on squared errors, so this is the error that would have the same density.
-        error = math.exp(min(-total / self._cells, 100))
+        error = math.exp(min(-total / self.cells, 100))
         shape = _Shape(mixtures, shrinkage, self._splits)
         return Candidate(shape, HeldOut(np.zeros(1), np.array([error])))

@@ -14,7 +14,8 @@ from ...models.censored import CensoredModel
 from ...tables.cells import Cells
 from ...tables.kinds import GAP
 from ..table_model import TableModel
-from .posteriors import DrawGaps, find_posterior, is_telling
+from .posterior import DrawGaps
+from .posteriors import find_posterior, is_telling
 
 _REDRAWS = 10  # Then under 0.1% of rows are still out, if half of the draws are within bounds.
 
@@ -34,16 +35,16 @@ class _GappyBlock(NamedTuple):
 
 
 def draw_tables(
-    model: TableModel, cells: Cells, with_levels: bool, seed: int
+    model: TableModel, cells: Cells, with_levels: bool, shifts: Floats, seed: int
 ) -> Iterator[tuple[Floats, Integers]]:
     """Yield the values and the codes of imputed tables without end, each under its own parameters.
 
-    Unless `with_levels`, the categories keep their gaps.
+    Unless `with_levels`, the categories keep their gaps. Each column's draws move by its `shifts`.
     """
     rng = np.random.default_rng(seed)
     is_whole = model.numbers.columns.is_whole
     censored = model.censored if cells.limits else None
-    levels = model.levels if with_levels and (cells.codes == GAP).any() else None
+    with_levels = with_levels and bool((cells.codes == GAP).any())
     with serial_blas():
         blocks = [_prepare_block(model, *block) for block in model.split(cells)]
         first = _draw_censored(censored, cells, is_whole, rng) if censored else cells
@@ -57,25 +58,26 @@ def draw_tables(
             if censored:
                 drawn_model = censored.resample(cells, rng) if resamples else censored
                 known = _draw_censored(drawn_model, cells, is_whole, rng)
-            if levels and levels_first:
-                known = replace(known, codes=levels.draw(model.standardise(known), rng))
+            if with_levels and levels_first:
+                known = model.deduce(replace(known, codes=model.answer_levels(known).draw(rng)))
             draw = posterior.draw_parameters(rng)
             values = known.values.copy()
             for block in blocks:
                 values[block.rows] = _draw_block(
-                    model, block, None if known is cells else known, draw, rng
+                    model, block, None if known is cells else known, draw, shifts, rng
                 )
             codes = known.codes
-            if levels and not levels_first:
-                completed = replace(known, values=values, limits=None)
-                codes = levels.draw(model.standardise(completed), rng)
+            if with_levels and not levels_first:
+                completed = model.standardise(replace(known, values=values, limits=None))
+                codes = model.answer_levels(known)._replace(scaled=completed).draw(rng)
+                values = model.enforce(values, model.narrow(replace(cells, chosen=codes)))
         yield values, codes
 
 
 def _prepare_block(model: TableModel, rows: Integers, cells: Cells) -> _GappyBlock:
     predictive = model.predict_each(cells)
     admitted = cells
-    for rule in model.numbers.rules:
+    for rule in *model.numbers.rules, *model.rules:
         admitted = rule.narrow_draws(predictive, admitted)
     return _GappyBlock(rows, predictive, model.narrow(cells), admitted)
 
@@ -98,16 +100,23 @@ def _draw_block(
     block: _GappyBlock,
     known: Cells | None,
     draw: DrawGaps,
+    shifts: Floats,
     rng: np.random.Generator,
 ) -> Floats:
     """Draw a block's numbers under the rules, given whatever is `known` of the table by now."""
     cells = block.admitted
+    given = block.given
     if known is not None:
         cells = replace(cells, values=known.values[block.rows], codes=known.codes[block.rows])
+        given = replace(given, chosen=cells.codes) if model.needs_levels else given
     values = _draw_within_bounds(model, block.predictive, cells, draw, rng)
     for rule in model.rules:
-        values = rule.mend(values, block.predictive, block.given)
-    return values
+        values = rule.mend(values, block.predictive, given, rng)
+    if not shifts.any():
+        return values
+    is_shifted = given.gaps & (shifts != 0)
+    values = np.where(is_shifted, np.clip(values + shifts, *given.bounds), values)
+    return model.enforce(values, given, block.predictive.deviation * ~is_shifted)
 
 
 def _draw_within_bounds(
@@ -126,7 +135,7 @@ def _draw_within_bounds(
     def settle(draws: Floats) -> Floats:
         draws = np.where(is_whole, np.rint(draws) + 0.0, draws)
         for rule in model.numbers.rules:
-            draws = rule.mend(draws, predictive, cells)
+            draws = rule.mend(draws, predictive, cells, rng)
         return np.where(cells.gaps, draws, cells.values)
 
     draws = draw(cells)
@@ -139,7 +148,7 @@ def _draw_within_bounds(
             break
         if attempt < _REDRAWS - 1:
             rows = outside.any(axis=1)
-            draws[rows] = draw(cells.take(rows))
+            draws[rows] = draw(cells.take(rows)) if cells.groups is None else draw(cells)[rows]
     # A bound lies far out in these cells' tails, so each is drawn by itself.
     free = model.numbers.predict(cells.unbounded, with_spread=True)
     tails = TruncatedCells.match(free, outside, model.numbers.is_positive, np.stack([low, high]))

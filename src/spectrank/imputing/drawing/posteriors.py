@@ -1,7 +1,6 @@
 """The posteriors of a table model's parameters, one of which lies behind any set of draws."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import ndtr
@@ -10,42 +9,23 @@ from ...checks import Floats
 from ...distributions.predictive import Predictive
 from ...distributions.truncated import TruncatedCells
 from ...errors import logger
-from ...losses import Likelihood
-from ...models.categories.level_scores import MOST_SCORES, LevelCoding
-from ...models.mixture import MixtureModel
-from ...models.model import standard_scores
 from ...models.time.in_time import InTime
-from ...selection.copies import copied_rows
-from ...selection.table.design import Design, Wrap
-from ...selection.table.work import affords_mixtures
+from ...selection.copies import find_originals
 from ...tables.cells import Cells
 from ..columns import ColumnSummary, count_overlap
 from ..number_model import NumberModel
-from .bootstrap import MixtureBootstrap
 from .partners import Partners
+from .posterior import DrawGaps, ParameterPosterior
+from .refitted import RefittedPosterior
 
 # Rows that hold less than this share of the fit's values leave so wide a doubt in any analysis of
 # them that the fit's shrinkage is small beside it.
 _TELLING_SHARE = 1 / 8
-_FEWEST_ROWS, _ROWS_PER_COLUMN = 20, 2  # With fewer, a full covariance needs the fill's shrinkage.
-_ROWS_PER_SCORE = 8  # A short table's model can afford only some of its categories.
-_FEWEST_COMPONENTS = 8  # A shape can matter to the draws though it did not to the fill.
 _MOST_SLOPES = 200  # For a column. A very wide table could not hold one for every pair.
 _ROWS_PER_SLOPE = 4  # With fewer, the fill's own shrinkage limits how uncertain a slope is.
 _PRIOR_ROWS = 6  # They keep the spread of a column with few values from being drawn wildly.
 _BATCH_CELLS = 1000  # With fewer, a draw costs no more than the calls that make it.
 _LEAST_NOISE = 0.1  # Of a gap's variance: what a partner must leave.
-
-DrawGaps = Callable[[Cells], Floats]
-"""This draws the numeric gaps of some rows in the caller's units, under one set of parameters."""
-
-
-class ParameterPosterior(ABC):
-    """A distribution of the parameters by which a table's numeric gaps are drawn."""
-
-    @abstractmethod
-    def draw_parameters(self, rng: np.random.Generator) -> DrawGaps:
-        """Draw the parameters of one imputation."""
 
 
 def is_telling(cells: Cells, columns: ColumnSummary) -> bool:
@@ -65,56 +45,17 @@ def find_posterior(model: NumberModel, cells: Cells, seed: int) -> ParameterPost
     """
     if isinstance(model.model, InTime):
         return PathPosterior(model)
-    originals = cells.take(~copied_rows(cells.values, cells.codes))  # A copy adds nothing.
+    originals = cells.take(find_originals(cells))  # A copy adds nothing.
     if not (cells.gaps.any() and model.columns.varies.any() and is_telling(cells, model.columns)):
         logger.info("drawing from the fitted model, to which these rows add little")
         return FittedPosterior(model, None)
-    scaled = model.columns.standardise(originals)
-    scaled = Cells(scaled.precise_values, scaled.codes, scaled.categories)
-    # It sees the categories even if the fill does not, since a weak effect must not be lost.
-    coding = LevelCoding(scaled, most_scores=min(MOST_SCORES, len(scaled) // _ROWS_PER_SCORE))
-    wrap, design = Design(None, coding or None).fit(scaled)
-    is_long = len(design) >= max(_FEWEST_ROWS, _ROWS_PER_COLUMN * design.width)
-    if is_long and affords_mixtures(design.values, len(design)):
+    if refitted := RefittedPosterior.fit(model, originals, seed):
         logger.info("drawing from mixtures that are refitted to resamples of these rows")
-        mixtures = [part.mixture for part in model.model.walk() if isinstance(part, MixtureModel)]
-        most = max([_FEWEST_COMPONENTS, *(len(mixture.means) for mixture in mixtures)])
-        return RefittedPosterior(
-            model, MixtureBootstrap(design.values, scaled.width, most, seed), wrap
-        )
+        return refitted
     logger.info("drawing from the fitted model, and from the pairs of columns that it misses")
     return FittedPosterior(
         model, Partners.fit(model, originals.unbounded, np.random.default_rng(seed))
     )
-
-
-class RefittedPosterior(ParameterPosterior):
-    """The `bootstrap` of a mixture, which `wrap` makes a model of the standardised columns."""
-
-    def __init__(self, model: NumberModel, bootstrap: MixtureBootstrap, wrap: Wrap) -> None:
-        self._model = model
-        self._bootstrap = bootstrap
-        self._wrap = wrap
-
-    def draw_parameters(self, rng: np.random.Generator) -> DrawGaps:
-        columns = self._model.columns
-        refitted = self._wrap(self._bootstrap.draw_model(rng))
-
-        def draw(cells: Cells) -> Floats:
-            scaled = columns.standardise(cells)
-            draws = refitted.draw(scaled, rng)
-            noise = rng.standard_normal(cells.values.shape) if (~columns.varies).any() else 0.0
-            if not isinstance(self._model.loss, Likelihood):
-                return columns.means + columns.deviations * columns.spread_over_all(draws, noise)
-            means, variances = refitted.moments(scaled)
-            return self._model.values_at(
-                columns.inverse(columns.spread_over_all(means)),
-                columns.deviations * columns.spread_over_all(np.sqrt(variances), 1.0),
-                columns.spread_over_all(standard_scores(draws, means, variances), noise),
-                cells.gaps,
-            )
-
-        return draw
 
 
 def _predict_freely(model: NumberModel, cells: Cells) -> Predictive:
@@ -135,7 +76,7 @@ def _stream_scores(model: NumberModel, cells: Cells, rng: np.random.Generator) -
     while True:
         batch = scaled if copies == 1 else scaled.take(np.tile(np.arange(len(cells)), copies))
         yield from np.split(model.model.draw_scores(batch, rng), copies)
-        if cells.order is None and len(batch) * cells.width < _BATCH_CELLS:
+        if cells.order is None and cells.groups is None and len(batch) * cells.width < _BATCH_CELLS:
             copies *= 32
 
 
@@ -180,6 +121,9 @@ class FittedPosterior(ParameterPosterior):
                 )
             means = predictive.mean + predictive.deviation * shifts
             scores = _draw_scores(model, cells, rng)
+            if model.zeros is not None:  # A mixture's scores are far from Gaussian there.
+                own = model.zeros.columns
+                scores[:, own] = rng.standard_normal((len(cells), len(own)))
             return model.values_at(means, predictive.deviation * scales, scores, cells.gaps)
 
         return draw
@@ -200,7 +144,10 @@ class PathPosterior(ParameterPosterior):
         def draw(cells: Cells) -> Floats:
             predictive = _predict_freely(model, cells)
             bent = TruncatedCells.match(predictive, cells.gaps, model.is_positive, cells.bounds)
-            probabilities = ndtr(_draw_scores(model, cells, rng)[bent.cells])
-            return cells.reveal(bent.cells, bent.quantiles(probabilities)).values
+            scores = _draw_scores(model, cells, rng)
+            values = cells.reveal(bent.cells, bent.quantiles(ndtr(scores[bent.cells]))).values
+            if model.zeros is None:
+                return values
+            return np.clip(model.zeros.values_at(values, predictive.mean, scores), *cells.bounds)
 
         return draw

@@ -95,6 +95,11 @@ class Classifier:
             unshrunk = fit_multinomial(features[some], judged, len(sizes), _SLIGHT_RIDGE).model
         return cls(counts, classes, [fit.model for fit in fits], forest, weights, power, unshrunk)
 
+    @property
+    def shares(self) -> Floats:
+        """These are the levels' shares of the rows, none of them 0."""
+        return (self.counts + 0.5) / (self.counts + 0.5).sum()
+
     def probabilities(
         self, features: Floats, more: Floats, rng: np.random.Generator | None = None
     ) -> Floats:

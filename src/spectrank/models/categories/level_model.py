@@ -1,31 +1,35 @@
 """The model that fills a table's categories, each from all the other cells of its row."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...checks import Floats, Integers
+from ...checks import Floats
 from ...errors import logger
 from ...kernels.threads import serial_blas
 from ...storage.records import stored
-from ...storage.shapes import expect_same
-from ...tables.cells import Cells
-from ...tables.kinds import GAP
+from ...storage.shapes import expect_optional, expect_same
+from ...tables.cells import Cells, split_wanted_rows
+from ...tables.groups import Groups
 from .classifier import Classifier
+from .cluster_odds import fit_prior_rows, update_by_cluster
+from .level_scores import find_crossed
 from .row_features import RowFeatures
 
-_BLOCK_ITEMS = 1 << 20  # Rows x levels.
 _MOST_FITTED = 100_000  # Rows, which is more than a classifier takes.
 
 
-@stored("level_model", "features classifiers")
+@stored("level_model", "features classifiers prior_rows")
 @dataclass(frozen=True, eq=False)
 class LevelModel:
-    """One of the `classifiers` for each category. Like a `Model`, it sees standardised numbers."""
+    """One of the `classifiers` for each category. Like a `Model`, it sees standardised numbers.
+
+    If the rows come in clusters, each category has its `prior_rows`, as from `fit_prior_rows`.
+    """
 
     features: RowFeatures
     classifiers: list[Classifier]
+    prior_rows: Floats | None = None
 
     @classmethod
     def fit(cls, cells: Cells, seed: int) -> "LevelModel":
@@ -39,59 +43,53 @@ class LevelModel:
                 rows = rng.permutation(np.flatnonzero(cells.codes[:, at] >= 0))[:_MOST_FITTED]
                 inputs = features.for_category(at, design[rows], cells.codes[rows])
                 classifiers.append(Classifier.fit(*inputs, cells.codes[rows, at], kind, [seed, at]))
-        return cls(features, classifiers)
+            model = cls(features, classifiers)
+            if cells.groups is None:
+                return model
+            crossed = np.flatnonzero(find_crossed(cells)).tolist()
+            prior_rows = np.full(len(classifiers), np.inf)
+            prior_rows[crossed] = [model._fit_prior_rows(cells, at) for at in crossed]
+        return replace(model, prior_rows=prior_rows)
 
-    def _predict(
-        self, cells: Cells, category: int, wanted: Integers, seed: int | None = None
-    ) -> Iterator[tuple[Integers, Floats]]:
-        """Yield blocks of the `wanted` rows with their probabilities, at any `seed`'s draw."""
-        length = 1 + _BLOCK_ITEMS // max(len(cells.categories[category].levels), cells.width, 32)
-        with serial_blas():
-            for start in range(0, len(wanted), length):
-                rows = wanted[start : start + length]
-                block = cells.take(rows)
-                inputs = self.features.for_category(
-                    category, self.features.design(block), block.codes
-                )
-                rng = None if seed is None else np.random.default_rng(seed)
-                yield rows, self.classifiers[category].probabilities(*inputs, rng)
+    def probabilities(
+        self,
+        cells: Cells,
+        category: int,
+        seed: int | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> Floats:
+        """Return the odds of a category's levels in each row, as if its own level were a gap.
 
-    def probabilities(self, cells: Cells, category: int) -> Floats:
-        """Return those of one category, of shape (rows, levels). An observed level is certain."""
-        codes = cells.codes[:, category]
-        table = (codes[:, None] == np.arange(len(cells.categories[category].levels))).astype(float)
-        for rows, probabilities in self._predict(cells, category, np.flatnonzero(codes < 0)):
-            table[rows] = probabilities
-        return table
+        For a draw, a `seed` gives the coefficients, and `rng` what belongs to these rows' clusters.
+        """
+        inputs = self.features.for_category(category, self.features.design(cells), cells.codes)
+        classifier = self.classifiers[category]
+        found = classifier.probabilities(
+            *inputs, None if seed is None else np.random.default_rng(seed)
+        )
+        if cells.groups is None or not self.is_clustered(category):
+            return found
+        assert self.prior_rows is not None
+        prior = self.prior_rows[category] * classifier.shares
+        return update_by_cluster(found, cells.codes[:, category], Groups(cells.groups), prior, rng)
 
-    def fill(self, cells: Cells) -> Integers:
-        """Return the codes with the likeliest level in each gap."""
-        codes = cells.codes.copy()
-        for at, gaps in enumerate((cells.codes == GAP).T):
-            for rows, probabilities in self._predict(cells, at, np.flatnonzero(gaps)):
-                codes[rows, at] = probabilities.argmax(axis=1)
-        return codes
+    def is_clustered(self, category: int) -> bool:
+        """Say whether a row's level is told by those of its cluster's other rows."""
+        return self.prior_rows is not None and bool(np.isfinite(self.prior_rows[category]))
 
-    def intervals(self, cells: Cells, level: float) -> Integers:
-        """Return the codes of both ends, of shape (2, rows, categories)."""
-        ends = np.stack([cells.codes, cells.codes])
-        for at, gaps in enumerate((cells.codes == GAP).T):
-            for rows, probabilities in self._predict(cells, at, np.flatnonzero(gaps)):
-                ends[:, rows, at] = cells.categories[at].interval(probabilities, level)
-        return ends
-
-    def draw(self, cells: Cells, rng: np.random.Generator) -> Integers:
-        """Draw the gaps' levels in turn, so that those in one row agree with each other."""
-        drawn = replace(cells, codes=cells.codes.copy())
-        for at in rng.permutation(len(cells.categories)).tolist():
-            gaps = np.flatnonzero(cells.codes[:, at] == GAP)
-            for rows, probabilities in self._predict(drawn, at, gaps, int(rng.integers(1 << 62))):
-                below = probabilities.cumsum(axis=1)[:, :-1]
-                drawn.codes[rows, at] = np.sum(below < rng.random((len(rows), 1)), axis=1)
-        return drawn.codes
+    def _fit_prior_rows(self, cells: Cells, category: int) -> float:
+        """Judge from the first clusters that have enough known levels between them."""
+        width = max(len(cells.categories[category].levels), cells.width, 200)
+        known = cells.take(cells.codes[:, category] >= 0)
+        some = known.take(split_wanted_rows(np.ones(len(known), bool), width, known.groups)[0])
+        assert some.groups is not None
+        found = self.probabilities(some, category)
+        shares = self.classifiers[category].shares
+        return fit_prior_rows(found, some.codes[:, category], Groups(some.groups), shares)
 
     def check_shapes(self, columns: int, levels: list[int]) -> None:
         expect_same("level_model.classifiers", (len(self.classifiers),), (len(levels),))
+        expect_optional(self, len(levels), "prior_rows")
         self.features.check_shapes(columns, levels)
         for at, classifier in enumerate(self.classifiers):
             width = self.features.width - int(np.sum(self.features.level_scores.owners == at))

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ...checks import Floats, Integers
+from ...checks import Floats, Integers, Mask
 from ...kernels.linalg import eigh, svd
 from ...storage.records import stored
 from ...storage.shapes import expect_positions, expect_same
 from ...tables.cells import Cells
+from ...tables.groups import Groups
 
 MOST_TERMS, MOST_SCORES = 11, 40  # The columns of one category's contrasts, and of all categories.
 _FEWEST_ROWS, _LEAST_SHARE = 3, 0.001  # A rarer level is pooled with the other rare ones.
@@ -107,6 +108,16 @@ class _Pooling(NamedTuple):
         return sums / (counts + self.prior_rows) @ self.loadings, left_out @ self.loadings
 
 
+def find_crossed(cells: Cells) -> Mask:
+    """Mark the categories that vary within clusters, whose level means a model of those may see.
+
+    For any other, the mean that leaves a row out would give away its departure from its cluster.
+    """
+    if cells.groups is None:
+        return np.ones(len(cells.categories), bool)
+    return ~Groups(cells.groups).find_constant(cells.variables[:, cells.width :])
+
+
 class LevelCoding:
     """The choice of which categories a model sees, and how. It holds for all of a table's folds.
 
@@ -120,7 +131,7 @@ class LevelCoding:
         cells: Cells,
         most_terms: int = MOST_TERMS,
         most_scores: int = MOST_SCORES,
-        pools: bool = True,
+        pools: Mask | bool = True,
     ) -> None:
         fewest = max(_FEWEST_ROWS, int(_LEAST_SHARE * len(cells)))
         codings: dict[int, _Contrasts | _Pooling] = {}
@@ -133,7 +144,7 @@ class LevelCoding:
             relevance[at] = between.sum()
             if kind.term_count(counts, fewest) <= most_terms:
                 codings[at] = _Contrasts.of(kind.basis(counts, fewest), counts)
-            elif pools:
+            elif np.broadcast_to(pools, len(cells.categories))[at]:
                 codings[at] = _Pooling.of(cells.values, cells.codes[:, at], counts, between)
         self._codings: dict[int, _Contrasts | _Pooling] = {}
         room = most_scores

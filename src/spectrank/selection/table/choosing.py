@@ -13,13 +13,14 @@ from ...models.stack import guard_moments, pool_moments
 from ..racing import Candidate
 from ..scores import HeldOut
 from ..stacking import stacked
+from .clusters import try_clusters
 from .factors import try_factors, try_factors_alone
 from .folds import FoldedTable
 from .likelihood import LinkedSearch
 from .mixtures import try_costly_mixtures, try_mixtures
 from .search import FAR_BETTER, Family, ModelSearch, Trial, best_of
 
-FAMILIES: list[Family] = [try_mixtures, try_factors]
+FAMILIES: list[Family] = [try_mixtures, try_factors, try_clusters]
 """These are tried in turn. A model with nothing to tune joins them as `family_of(TheModel.fit)`."""
 
 _CLEARLY = 2.0  # Standard errors. Among many columns, some lose by one through chance.
@@ -73,8 +74,9 @@ class Selection(NamedTuple):
 def select_models(search: ModelSearch) -> Selection:
     """Try each family, stack the trials, and let a likelihood take the columns that suit it."""
     linked = search.linked
-    # A model under a link sees no categories, so where there are some it has rivals even if forced.
-    if linked and linked.is_forced and not search.views[-1].plain.design.coding:
+    # A model under a link sees no categories or clusters, so those bring rivals even if forced.
+    sees_more = search.folds.cells.groups is not None or search.views[-1].plain.design.coding
+    if linked and linked.is_forced and not sees_more:
         trial = LinkedSearch(search, linked).attempt(linked.link.likelihood)[0]
         return Selection([trial], np.ones((1, len(linked.columns))), None, linked.link.likelihood)
     if factors := try_factors_alone(search):

@@ -58,7 +58,7 @@ def try_factors_alone(search: ModelSearch) -> Trial | None:
     is_plain = [each for view in search.views for each in view.distinct] == [folds]
     if not is_plain or search.linked or folds.cells.weights is not None:
         return None
-    if folds.kind == "every cell" or folds.cells.width < _WIDE:
+    if folds.kind == "every cell" or folds.cells.width < _WIDE or folds.cells.groups is not None:
         return None
     first = folds.folds[0]
     if rows_per_column(folds) >= _AMPLE_ROWS_PER_COLUMN:

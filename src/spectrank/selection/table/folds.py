@@ -1,7 +1,7 @@
 """A table's folds, as each design sees them, and the scoring of models on their held-out cells."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from ...distributions.marginal import Standardisation
 from ...errors import logger
 from ...models.model import Model
 from ...tables.cells import Cells
+from ...tables.groups import Groups
 from ..holdout import WANTED_FOR_STACKING, Fold, table_folds
 from ..scores import HeldOut
 from .design import Design, Wrap
@@ -74,9 +75,11 @@ class FoldedTable:
         """Hold out cells like the gaps, or else those `given`. A drawn value is never held out."""
         seen = ~cells.gaps
         if given is None:
-            splits, kind = table_folds(
-                cells.values, seed, WANTED_FOR_STACKING, bool(cells.categories)
-            )
+            table = cells.values
+            if cells.skipped is not None:  # As values, they lend the folds no pattern of gaps.
+                table = np.where(cells.skipped, 0, table)
+            has_more = bool(cells.categories) or cells.groups is not None
+            splits, kind = table_folds(table, seed, WANTED_FOR_STACKING, has_more)
         else:
             splits = [
                 Fold(seen & ~hidden, np.flatnonzero(seen & hidden)) for hidden in given.hidden
@@ -85,10 +88,10 @@ class FoldedTable:
             is_shifted = any(np.abs(each).max(initial=0) > _SHIFT for each in means)
             kind = "other columns" if is_shifted else "other rows"
         folds = []
-        for number, (train, _) in enumerate(splits):
+        for number, (train, grouped) in enumerate(_hide_by_cluster(cells, splits)):
             hidden = seen & ~train if cells.drawn is None else seen & ~train & ~cells.drawn
             if hidden.any():
-                folds.append(_make_fold(number, cells, hidden, kind == "other columns"))
+                folds.append(_make_fold(number, grouped, hidden, kind == "other columns"))
         return cls(cells, folds, kind)
 
     def under(self, design: Design) -> "FoldedTable":
@@ -180,6 +183,27 @@ class FoldedTable:
     def record(self, moments: Floats) -> HeldOut:
         """Return the record of these means and variances for the held-out cells."""
         return replace(self.column_means, predicted=moments[0], variances=moments[1, :, None])
+
+
+def _hide_by_cluster(cells: Cells, splits: list[Fold]) -> Iterator[tuple[Mask, Cells]]:
+    """Yield each split's training cells, and the table with the clusters that its rows then have.
+
+    Any other of a cluster's rows would give away a constant column, so it is hidden in them all.
+    But a row whose id is itself hidden is on its own, as one with a gap there is.
+    """
+    if cells.groups is None:
+        yield from ((split.train, cells) for split in splits)
+        return
+    groups = Groups(cells.groups)
+    is_constant = groups.find_constant(cells.observed_values)
+    has_company = groups.sizes[groups.places] > 1
+    is_id = is_constant & cells.gaps.any(axis=0) & ~cells.gaps[has_company].any(axis=0)
+    leaders = groups.find_leaders(~cells.gaps), np.arange(cells.width)
+    for train, _ in splits:
+        own = np.where(
+            (~train & is_id).any(axis=1), len(groups) + np.arange(len(cells)), groups.places
+        )
+        yield np.where(is_constant & ~is_id, train[leaders], train), replace(cells, groups=own)
 
 
 def _make_fold(number: int, cells: Cells, hidden: Mask, has_own_units: bool) -> TableFold:

@@ -12,6 +12,7 @@ from ...models.categories.row_features import RowFeatures, fit_gaussian
 from ...models.forests import ForestCorrection, RoughFills, moves_towards
 from ...models.model import Model
 from ...solvers.supervised.forest import ForestGrower
+from ...tables.groups import Groups
 from ..scores import HeldOut
 from .folds import FoldedTable
 
@@ -56,7 +57,10 @@ def try_forests(
         targets = tested.means[at, column] + residuals
         moves[at] = moves_towards(held_out.predicted[at], targets, origins[column])
 
-    for column in np.unique(folds.cols).tolist():
+    columns = np.unique(folds.cols)
+    if cells.groups is not None:  # A tree would read these from the other rows of their cluster.
+        columns = columns[~Groups(cells.groups).find_constant(cells.values)[columns]]
+    for column in columns.tolist():
         seen = ~np.isnan(cells.values[:, column])
         others = design[seen]
         others[:, column] = np.nan

@@ -19,7 +19,9 @@ from ...solvers.learned.mixture_em import METHOD
 from ...solvers.options import FitOptions
 from ...tables.amounts import Amounts
 from ...tables.cells import Cells
+from ...tables.groups import Groups
 from ..scores import HeldOut
+from .angles import try_angles
 from .choosing import Selection, select_models
 from .design import Design, Wrap
 from .folds import FoldedTable, GivenFolds
@@ -54,6 +56,7 @@ def learn_model(
     cells: Cells,
     ends: Floats,
     amounts: Amounts,
+    periods: Floats,
     linked: LinkedColumns | None,
     options: FitOptions,
     given: GivenFolds | None = None,
@@ -63,6 +66,7 @@ def learn_model(
     Args:
         ends: What the fills will be clipped to, of shape (2, columns). Held-out cells are too.
         amounts: What the columns say for a log scale, with standardised origins.
+        periods: The standardised period of each angle, and NaN for the other columns.
         linked: Any columns that may follow a likelihood.
         given: The cells to hold out, if they are not to be chosen here.
     """
@@ -85,7 +89,7 @@ def learn_model(
     if may_correct and (forests := try_forests(folds, held_out, origins, options.seed)):
         correct, held_out = forests
         model = correct(model)
-    held_out = held_out.clipped(*cell_ends)
+    model, held_out = try_angles(model, cells, periods, folds, held_out.clipped(*cell_ends))
     return LearnedModel(model, origins, selection.likelihood, tried, folds, held_out, result)
 
 
@@ -97,14 +101,16 @@ def _sample_rows(
     widest = coding.fit(cells.take(order[:_MOST_TRIAL_ROWS]))[1] if coding else cells
     quick = min(int(TRIAL_WORK / row_work(widest.values)), _MOST_TRIAL_ROWS)
     wanted = max(quick, _TRIAL_ROWS_PER_COLUMN * widest.width, coding.rows_needed if coding else 0)
+    if cells.groups is not None:  # A sample of rows would make the clusters look smaller.
+        order = np.argsort(order[Groups(cells.groups).places], kind="stable")
     if given is not None:
         order = order[given.rows[order]]
     return np.sort(order[:wanted])
 
 
 def _make_views(folds: FoldedTable, amounts: Amounts, coding: LevelCoding | None) -> list[View]:
-    """Return the numbers alone, if they can predict each other, and then with any categories."""
-    plain = [folds] if folds.cells.width > 1 else []
+    """Return the numbers alone, if anything can predict them, and then with any categories."""
+    plain = [folds] if folds.cells.width > 1 or folds.cells.groups is not None else []
     plain += [folds.under(Design(None, coding))] if coding else []
     if np.isnan(amounts.origins).all():
         return [View(each, each) for each in plain]
@@ -115,11 +121,11 @@ def _refit_stack(
     selection: Selection, cells: Cells, origins: Floats, options: FitOptions
 ) -> tuple[Model, Result]:
     """Refit the selected trials, and any guard that they need, to all the rows."""
-    designs: dict[tuple[bool, bool], tuple[Wrap, Cells]] = {}
+    designs: dict[tuple[bool, LevelCoding | None], tuple[Wrap, Cells]] = {}
 
     def refit(trial: Trial, weight: float) -> FinalFit:
         design = trial.fits.design
-        if (key := (design.is_logged, design.coding is None)) not in designs:
+        if (key := (design.is_logged, design.coding)) not in designs:
             designs[key] = design.fit(cells)
         wrap, designed = designs[key]
         final = trial.fits.refit(designed, weight)

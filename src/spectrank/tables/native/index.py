@@ -22,6 +22,11 @@ def position_of(source: Any, key: Any) -> int | None:
     return int(key) if key in range(source.shape[1]) else None
 
 
+def has_key(source: Any, key: Any) -> bool:
+    """Say whether a key is that of a column or of a level of the index."""
+    return position_of(source, key) is not None or key in index_levels(source)
+
+
 def column_of(source: Any, key: Any, argument: str) -> Any:
     """Return a column, or a level of the index, as a series or a vector."""
     if (at := position_of(source, key)) is not None:

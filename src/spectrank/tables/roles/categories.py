@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...checks import Integers
-from ..kinds import Category
+from ..kinds import GAP, Category
 from ..text.arrow import is_text
 from ..text.columns import Columns
 from ..text.parsing import is_numeric
@@ -44,8 +44,12 @@ LevelReader = Callable[[int, Category | None, GapHabits], L | None]
 
 def find_categories(
     candidates: Mapping[int, Category | None], habits: GapHabits, read_levels: LevelReader[L]
-) -> dict[int, L]:
-    """Return those of the `candidates` that hold levels. Each comes with any declared kind."""
+) -> tuple[dict[int, L], set[int]]:
+    """Return those of the `candidates` that hold levels, and those with one word and some gaps.
+
+    Each candidate comes with any declared kind.
+    """
+    single = set()
 
     def read_all(habits: GapHabits) -> dict[int, L]:
         found = {}
@@ -55,14 +59,16 @@ def find_categories(
             levels = read_levels(at, declared, habits)
             if levels and levels.kind.levels and (declared or _is_category(levels)):
                 found[at] = levels
+            elif levels and len(levels.kind.levels) == 1 and (levels.codes == GAP).any():
+                single.add(at)
         return found
 
     found = read_all(habits)
     spellings = {word for levels in found.values() for word in levels.spellings}
     if not (habits.spellings or habits.has_empty_levels) and "" in spellings and any(spellings):
         # The numbers have no gaps to show how the file writes one, but a category has.
-        return read_all(replace(habits, has_empty_levels=True))
-    return found
+        return read_all(replace(habits, has_empty_levels=True)), single
+    return found, single
 
 
 def _may_repeat(columns: Columns, at: int) -> bool:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...checks import Floats
-from ..kinds import Category, Kind, Number
+from ..kinds import Category, Identifier, Kind, Number
 from ..text.arrow import is_text
 from ..text.columns import Columns
 from ..text.detection import Detections, with_limits
@@ -32,6 +32,7 @@ class Reason(StrEnum):
     IGNORED = "ignored"
     UNSELECTED = "not in --only"
     TEXT = "text"
+    ONE_WORD = "one word, whose absence may mean its opposite"
     DATES = "dates"
     IDS = "ids"
     CODES = "codes"
@@ -129,7 +130,8 @@ def find_roles(
     }
     numbers = {at: each.parsed for at, each in measurements.items() if at not in doubts}
     habits = GapHabits(columns, numbers, has_empty_levels=for_transform)
-    categories = find_categories(candidates, habits, read_levels)
+    categories, single = find_categories(candidates, habits, read_levels)
+    verdicts |= {at: _NonMeasurement(Reason.ONE_WORD) for at in single}
     if for_transform:
         numbers = {at: each.parsed for at, each in measurements.items() if at not in categories}
 
@@ -151,6 +153,8 @@ def _given_role(
     """Return the role that the user gives a column, or else the one that its source states."""
     if kind == Kind():
         return _NonMeasurement(Reason.IGNORED)
+    if kind == Identifier():
+        return _NonMeasurement(Reason.IDS)
     if stated == Reason.UNSELECTED:
         return _NonMeasurement(stated)
     if isinstance(kind, Category):

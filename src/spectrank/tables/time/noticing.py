@@ -6,7 +6,8 @@ from itertools import combinations
 import numpy as np
 import pyarrow as pa
 
-from ...checks import Integers
+from ...checks import Floats, Integers
+from ..groups import Groups
 from ..roles.naming import name_words
 from ..text.arrow import is_text
 from ..text.columns import Columns
@@ -18,6 +19,7 @@ _TIME_WORDS = {"date", "datetime", "time", "timestamp", "year", "yr", "period", 
 _SORTED = 0.8  # The share of a column's steps that go one way.
 _DISTINCT = 0.8  # In a series, at least this share of the rows have a time of their own.
 _FEWEST_TIMES = 4  # In a series, on average.
+_FEWEST_IN_ORDER, _CLEARLY = 10, 4.0  # Rows in a series with no times, and standard errors.
 _MOST_KEYS, _MOST_PAIRED = 12, 4  # Columns to try as the group, alone and in pairs.
 
 
@@ -82,6 +84,27 @@ def makes_series(stamps: Stamps, labels: Integers) -> bool:
     times = np.unique(stamps.values[is_dated], return_inverse=True)[1]
     distinct = len(np.unique(labels[is_dated] * len(times) + times))
     return bool(distinct >= max(_DISTINCT * len(labels), _FEWEST_TIMES * (labels.max() + 1)))
+
+
+def runs_in_order(columns: Sequence[Floats], labels: Integers) -> bool:
+    """Say whether the rows of each label are a series, and not a cluster in no order.
+
+    They are if there are enough, and if neighbours are clearly alike in most columns that vary
+    within the labels, by the ratio of von Neumann (1941).
+    """
+    groups = Groups(labels)
+    order = np.argsort(labels, kind="stable")
+    is_next = np.diff(labels[order]) == 0
+    alike = []
+    for column in columns:
+        departures = (column - groups.means(column)[groups.places])[order]
+        steps = np.diff(departures)[is_next]
+        steps = steps[~np.isnan(steps)]
+        spare = np.maximum(groups.counts(column) - 1, 0).sum()
+        if steps.any():
+            ratio = np.mean(steps**2) / (2 * np.nansum(departures**2) / spare)
+            alike.append(ratio < 1 - _CLEARLY / np.sqrt(len(steps)))
+    return len(labels) >= _FEWEST_IN_ORDER * len(groups) and 2 * sum(alike) >= max(len(alike), 1)
 
 
 def find_groups(columns: Columns, keys: Sequence[int], stamps: Stamps) -> list[int] | None:

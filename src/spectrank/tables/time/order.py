@@ -9,7 +9,7 @@ import numpy as np
 from ..roles.finding import ColumnRoles, Reason
 from ..text.columns import Columns
 from .clock import Clock, Stamps
-from .noticing import dated_columns, find_groups, series_labels, sorted_columns
+from .noticing import dated_columns, find_groups, runs_in_order, series_labels, sorted_columns
 from .stamps import TimeReading, header_times, read_stamps
 from .timeline import Timeline
 
@@ -76,8 +76,10 @@ def find_order(
         if found is not None:
             return RowOrder.of(columns, reading, noticed, found), []
     if groups:
-        stamps = Stamps.of_rows(series_labels(columns, groups))
-        return RowOrder.of(columns, TimeReading(stamps), [], groups), []
+        labels = series_labels(columns, groups)
+        if not runs_in_order([parsed.values for parsed in roles.modelled.values()], labels):
+            return None, faults
+        return RowOrder.of(columns, TimeReading(Stamps.of_rows(labels)), [], groups), []
     across = header_times([columns.names[at] for at in roles.modelled], day_first)
     if across is None:
         return None, faults
