@@ -73,10 +73,11 @@ class Assessment:
     categories: Sequence[CategoryScore] = ()
     """These are the error rates of a table's categories, beside those of their commonest levels."""
     kinds: Sequence[tuple[Any, str]] = ()
-    rules: Sequence[str] = ()
     """These are the labels of all a table's columns, each with its kind in words."""
     stretches: Sequence[Stretch] = ()
     """These are parts of a table's series with their fills, if those were made in time order."""
+    rules: Sequence[str] = field(default=(), kw_only=True)
+    """These are the rules that the fit to a table found, in words."""
 
     def __repr__(self) -> str:
         return f"Assessment({len(self.actual):,} hidden cells, error ratio {self.error_ratio:.2f})"

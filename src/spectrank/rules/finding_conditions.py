@@ -28,7 +28,9 @@ def find_conditions(cells: Cells) -> list[Condition]:
     keys = np.flatnonzero((distinct > 1) & (is_category | (distinct <= _MOST_CHOICES))).tolist()
     if not keys:
         return []
-    search = _Search(cells, variables, _NATS + math.log(distinct[keys].sum() * len(distinct)))
+    search = _ConditionSearch(
+        cells, variables, _NATS + math.log(distinct[keys].sum() * len(distinct))
+    )
     rows = max(int(_WORK / len(keys) / len(distinct)), _FEWEST_ROWS)
     sample = np.arange(len(cells))[:: 1 + len(cells) // rows]
     found: list[Condition] = []
@@ -55,7 +57,7 @@ def _log_choices(count: Floats, chosen: Floats) -> Floats:
     return gammaln(count + 1) - gammaln(chosen + 1) - gammaln(count - chosen + 1)
 
 
-class _Search:
+class _ConditionSearch:
     """The search of a table's `variables` for conditions whose evidence comes to so many `nats`."""
 
     def __init__(self, cells: Cells, variables: Floats, nats: float) -> None:

@@ -16,6 +16,7 @@ _MOST_CANDIDATES, _MOST_WITNESSES, _MOST_ROWS = 30, 40, 3000
 _CHANCE = 1e-4  # That a table with no clusters shows any.
 _FAINT = 0.01  # A share of a column's variance between clusters that no analysis would miss.
 _KEPT, _KEPT_MEAN = 0.9, 0.623  # The least share of some squares, and their mean if Gaussian.
+_PLAIN = 0.2  # Such a share that no reader would miss.
 _ROUGH = 0.4  # Of the variance between ids: what must remain between ids that are next in order.
 
 
@@ -59,9 +60,12 @@ def find_clusters(candidates: list[IdColumn], numbers: Floats, codes: Integers) 
             # Its levels can each be learned, so it is a cluster only if one of them lacks a
             # value that is the same throughout it.
             is_cluster = (groups.counts(table)[:, groups.find_constant(table)] == 0).any()
-            gains.append(_measure_gain(groups, table, chance, False) if is_cluster else 0.0)
+            gains.append(_measure_gain(groups, table, chance, None) if is_cluster else 0.0)
         else:
-            gains.append(_measure_gain(groups, table, chance, own is not None and own < width))
+            is_number = own is not None and own < width
+            # Ids are seldom missing, and the round values of a measurement differ a little too.
+            least = _PLAIN if is_number and np.isnan(labels).any() else _FAINT
+            gains.append(_measure_gain(groups, table, chance, least if is_number else None))
     # A column that is constant within the clusters, and differs between most, is nearly their id.
     best = next(at for at, gain in enumerate(gains) if gain >= 0.8 * max(gains))
     return repeating[best] if gains[best] > 0 else None
@@ -79,11 +83,12 @@ def _repeats(labels: Floats) -> bool:
     return _FEWEST_CLUSTERS <= len(np.unique(known)) <= 0.75 * len(known)
 
 
-def _measure_gain(groups: Groups, table: Floats, chance: float, is_number: bool) -> float:
+def _measure_gain(groups: Groups, table: Floats, chance: float, least_rough: float | None) -> float:
     """Return the nats a row that a level for each group gains, or 0 if no column clearly has one.
 
     A number's values explain their rows also if it is a measurement, such as an age. But then
-    values that are next in order have like rows, as ids do not.
+    values that are next in order have like rows, as ids do not. So for a number, neighbours must
+    differ by a variance of `least_rough` times that within groups.
     """
     ranks = _rank(table)
     counts = groups.counts(ranks)
@@ -104,9 +109,10 @@ def _measure_gain(groups: Groups, table: Floats, chance: float, is_number: bool)
     # A few rare values that share a small group would pass the F test, which is for short tails.
     kurtoses = np.nansum(ranks**4, axis=0) * rows / (np.nansum(ranks**2, axis=0) ** 2 + 1e-30)
     is_clear &= kurtoses < size + 3
-    for at in np.flatnonzero(is_clear & is_number):
+    for at in np.flatnonzero(is_clear) if least_rough else ():
         present = counts[:, at] > 0
-        is_clear[at] = _is_rough(means[present, at], counts[present, at], within[at], chance)
+        rough = _measure_roughness(means[present, at], counts[present, at], within[at], chance)
+        is_clear[at] = rough > (least_rough or 0) * within[at]
     if not is_clear.any():
         return 0.0
     total = np.nansum(ranks**2, axis=0) / np.maximum(rows - 1, 1) + 1e-30
@@ -125,10 +131,10 @@ def _rank(table: Floats) -> Floats:
     return ranks
 
 
-def _is_rough(means: Floats, counts: Integers | Floats, within: float, chance: float) -> bool:
-    """Say whether the `means` of groups in order are as unlike their neighbours as any others."""
+def _measure_roughness(means: Floats, counts: Floats, within: float, chance: float) -> float:
+    """Return the variance between neighbouring `means`, or 0 unless it is much of that of all."""
     if len(means) < _FEWEST_CLUSTERS:
-        return False
+        return 0.0
     noises = within / counts
     squares = np.diff(means, 2) ** 2 / 6
     expected = np.convolve(noises, [1, 4, 1], "valid") / 6
@@ -137,4 +143,5 @@ def _is_rough(means: Floats, counts: Integers | Floats, within: float, chance: f
     # Overlapping differences have about half the degrees of freedom.
     is_clear = fdtrc(len(ratios) / 2, counts.sum() - len(means), ratios.mean()) < chance**0.5
     rough = (ratios.mean() - 1) / np.mean(1 / expected)
-    return bool(is_clear and rough > _ROUGH * np.average(means**2 - noises, weights=counts))
+    is_much = rough > _ROUGH * np.average(means**2 - noises, weights=counts)
+    return float(rough) if is_clear and is_much else 0.0
