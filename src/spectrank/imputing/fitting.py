@@ -153,6 +153,8 @@ def fit_table(
         raise ValueError("there are no observations: every numeric cell is a gap")
 
     fit, used, inquiry = fit_numbers(replace(cells, limits=None), settings)
+    if settings.seeks_rules and inquiry and inquiry.findings.suspects.any():
+        rules = find_plain_rules(cells.hide(inquiry.findings.suspects), not settings.is_bare)
     has_findings = inquiry and (inquiry.findings.suspects | inquiry.findings.events).any()
     intake = Intake(
         np.array(list(table.categories), int),

@@ -31,16 +31,19 @@ def find_order(values: Floats, equations: Mask) -> Order | None:
     wanted = _NATS + math.log(max(int(np.sum(is_possible & is_possible.T)), 2) / 2)
     is_possible &= ~(head[:, :, None] > head[:, None]).any(axis=0) & ~(equations.T @ equations)
     np.fill_diagonal(is_possible, False)
-    below: dict[int, list[int]] = {}
+    surprises = np.zeros(is_possible.shape)
     for low, high in np.argwhere(is_possible).tolist():
         if (sample[:, low] > sample[:, high]).any() or (values[:, low] > values[:, high]).any():
             continue
         # Two amounts that are 0 in the same rows show no order by that.
-        pair = sample[~np.isnan(sample[:, low]) & (sample[:, high] > ordered[0, high])][
-            :, [low, high]
-        ]
-        if _is_surprising(pair, wanted):
-            below.setdefault(high, []).append(low)
+        rows = ~np.isnan(sample[:, low]) & (sample[:, high] > ordered[0, high])
+        surprises[low, high] = _measure_surprise(sample[rows][:, [low, high]])
+    # Pairs with a column in common vouch for each other, so each needs less evidence of its own.
+    is_likely = surprises >= wanted / 2
+    pairs_in = is_likely.sum(axis=0) + is_likely.sum(axis=1)
+    is_kept = is_likely & (np.add.outer(pairs_in, pairs_in) > 2)
+    is_kept = (is_kept & (surprises[is_kept].sum() >= 2 * wanted)) | (surprises >= wanted)
+    below = {high: np.flatnonzero(lows).tolist() for high, lows in enumerate(is_kept.T)}
     try:
         pairs = _drop_implied(below)
     except CycleError:  # Columns that share few rows can each lie below the next.
@@ -49,20 +52,19 @@ def find_order(values: Floats, equations: Mask) -> Order | None:
     return Order(lower, upper, equations.sum(axis=0) > 0) if pairs else None
 
 
-def _is_surprising(pair: Floats, wanted: float) -> bool:
-    """Say whether each of three accounts of two columns has over `wanted` rows out of order.
+def _measure_surprise(pair: Floats) -> float:
+    """Return the fewest rows of two columns that any of three accounts has out of order.
 
     They are that the columns are independent, that their difference is Gaussian, and that it is so
-    once both are on one scale with no skew. The chance of seeing none is then under exp(-wanted).
+    once both are on one scale with no skew. That is minus the log of the chance of seeing none.
     """
-    if len(pair) < wanted or _expect_breaches(pair[:, 1] - pair[:, 0]) < wanted:
-        return False
-    if np.sort(pair[:, 1]).searchsorted(pair[:, 0]).mean() < wanted:
-        return False
+    if len(pair) < _NATS or (plain := _expect_breaches(pair[:, 1] - pair[:, 0])) < _NATS / 2:
+        return 0.0
+    independent = float(np.sort(pair[:, 1]).searchsorted(pair[:, 0]).mean())
     pooled = np.sort(pair, axis=None)
     ranks = pooled.searchsorted(pair) + pooled.searchsorted(pair, "right")
     scores = ndtri(ranks / (2 * pair.size))
-    return _expect_breaches(scores[:, 1] - scores[:, 0]) >= wanted
+    return min(plain, independent, _expect_breaches(scores[:, 1] - scores[:, 0]))
 
 
 def _expect_breaches(differences: Floats) -> float:
@@ -82,7 +84,7 @@ def _drop_implied(below: dict[int, list[int]]) -> list[tuple[int, int]]:
     pairs = []
     beneath: dict[int, set[int]] = {}
     for high in TopologicalSorter(below).static_order():
-        lows = below.get(high, [])
+        lows = below[high]
         implied = set[int]().union(*(beneath[low] for low in lows))
         pairs += [(low, high) for low in lows if low not in implied]
         beneath[high] = implied.union(lows)

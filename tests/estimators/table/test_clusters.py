@@ -38,6 +38,14 @@ def test_a_patient_keeps_their_height_and_sex(fitted):
     )
 
 
+def test_a_slip_does_not_hide_what_is_constant(fitted):
+    slipped = LATER.copy()
+    slipped.loc[0, "height_cm"] *= 10
+    imputer = sr.LowRankImputer().fit(slipped)
+    assert imputer.rules_ == fitted.rules_
+    assert imputer.transform(slipped).height_cm[1:].equals(WHOLE.height_cm[1:])
+
+
 def test_new_clusters_are_inferred_from_the_rows_that_are_passed(fitted):
     whole = visits(seed=5).assign(patient_id=lambda x: x.patient_id + 500)
     gappy = hide(whole, 0.2, ["score"]).sample(frac=1, random_state=0)
