@@ -71,7 +71,7 @@ bench-mixed: .venv/installed-bench
 	$(BENCH) benchmarks/mixed.py
 
 bench-series: .venv/installed-bench
-	$(BENCH) benchmarks/series.py $(if $(PANEL),--panel "$(PANEL)") $(if $(SENSORS),--sensors "$(SENSORS)")
+	$(BENCH) benchmarks/series.py $(if $(PANEL),--panel "$(PANEL)") $(if $(SENSORS),--sensors "$(SENSORS)") $(if $(STATIONS),--stations "$(STATIONS)")
 
 bench-ranking: .venv/installed-bench
 	$(BENCH) benchmarks/ranking.py $(if $(RATINGS),--ratings "$(RATINGS)") $(if $(PLAYS),--plays "$(PLAYS)")

@@ -5,6 +5,7 @@ import resource
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -138,11 +139,24 @@ def panel(path):
     row(*(f"{error:.1f}" for error in np.sqrt(np.mean(errors**2, axis=(0, 2)))))
 
 
+def network(folder):
+    """The protocol of Yi et al. (2016), which scores the added gaps in every third month."""
+    paths = (Path(folder, f"pm25_{name}.csv") for name in ("missing", "ground"))
+    gappy, whole = (pd.read_csv(path, index_col=0, parse_dates=True) for path in paths)
+    scored = (gappy.isna() & whole.notna()).to_numpy() & (gappy.index.month % 3 == 0)[:, None]
+    ours(gappy.iloc[:1500, :20])  # To compile.
+    table("AQI-36", "method", "seconds", "mean absolute error")
+    for name, fill in ("spectrank", ours), ("interpolation", interpolated):
+        seconds, filled = timed(partial(fill, gappy))
+        row(name, f"{seconds:.1f}", f"{np.abs(filled - whole).to_numpy()[scored].mean():.2f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="by default, all of them")
     parser.add_argument("--sensors", help="the path of ETTh1.csv")
     parser.add_argument("--panel", help="the path of synthdid's california_prop99.csv")
+    parser.add_argument("--stations", help="the folder of pm25_missing.csv and pm25_ground.csv")
     parser.add_argument("--seeds", type=int, default=4)
     given = parser.parse_args()
     parts = {
@@ -152,6 +166,7 @@ def main():
         "shuffled": lambda: shuffled(given.sensors),
         "speed": lambda: given.sensors and speed(given.sensors),
         "panel": lambda: given.panel and panel(given.panel),
+        "network": lambda: given.stations and network(given.stations),
     }
     warnings.simplefilter("ignore", sr.FallbackWarning)
     for part in given.parts or parts:

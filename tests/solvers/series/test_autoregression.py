@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 from spectrank.solvers.series import autoregression
-from spectrank.solvers.series.autoregression import Autoregression, GapPosterior
+from spectrank.solvers.series.autoregression import Autoregression
 from spectrank.solvers.series.estimation import Prior, fit_autoregression
 from spectrank.solvers.series.interpolation import interpolated
 from spectrank.solvers.series.seasons import has_memory, seasons
@@ -65,7 +65,7 @@ def test_the_filter_conditions_on_the_past_alone(seed, width, lags):
 
 def test_draws_have_the_joint_covariance():
     model, values, ages, joint = problem(0, 2, [0, 1, 4])
-    posterior, rng = GapPosterior(model, values, ages), np.random.default_rng(0)
+    posterior, rng = model.condition(values, ages), np.random.default_rng(0)
     draws = np.array([posterior.draws(rng).ravel() for _ in range(6000)])
     covariance = conditioned(joint, values, ~np.isnan(values).ravel())[1]
     assert_allclose(np.cov(draws.T), covariance, atol=0.08 * covariance.max())

@@ -21,11 +21,13 @@ def _dot(left: Array, right: Array) -> float:
 @kernel
 def assemble(
     values: Array, starts: Array, cols: Array, levels: Array, lags: Array, counts: Array,
-    weights: Array, targets: Array, firsts: Array, offsets: Array, profile: Array, slopes: Array,
+    weights: Array, targets: Array, precisions: Array, firsts: Array, offsets: Array,
+    profile: Array, slopes: Array,
 ) -> None:  # fmt: skip
     """Add the gaps' precisions to `profile`, and the log density's gradient to `slopes`.
 
-    A whitened error is the sum of values[t - lag] @ weights[level, lag], less its target.
+    A whitened error is the sum of values[t - lag] @ weights[level, lag], less its target. Those at
+    each time have its item of `precisions`.
     """
     width = values.shape[1]
     errors, gaps = np.empty(width), np.empty(len(lags) * width, np.int64)
@@ -45,10 +47,10 @@ def assemble(
                 for j in range(width):
                     errors[j] += values[t - lags[p], i] * weights[level, p, i, j]
         for a in range(size):
-            slopes[gaps[a]] -= _dot(terms[a], errors)
+            slopes[gaps[a]] -= precisions[t] * _dot(terms[a], errors)
             head = offsets[gaps[a]] - firsts[gaps[a]]
             for b in range(a + 1):
-                profile[head + gaps[b]] += _dot(terms[a], terms[b])
+                profile[head + gaps[b]] += precisions[t] * _dot(terms[a], terms[b])
 
 
 @kernel

@@ -18,6 +18,8 @@ from ..model import standard_scores
 from ..row_ridge import coefficients
 
 _CELLS_PER_FACTOR = 2  # A row with fewer has its factors from other times.
+_DRIFT_REACH, _DRIFT_PRIOR = 100, 20.0  # In steps, and in cells that show no drift.
+_CONTRAST_RIDGE = 0.05  # Of a standardised column's variance.
 
 
 @stored("interpolation", "step_variances")
@@ -142,7 +144,73 @@ class DynamicFactors:
         self.rest.check_shapes(columns)
 
 
-Dynamics = Interpolation | OwnPasts | DynamicFactors | Autoregression
+@stored("drifting", "contrasts network")
+@dataclass(frozen=True, eq=False)
+class Drifting:
+    """A `network` of sensors, each of which drifts slowly from what the others lead one to expect.
+
+    A whole row times the square matrix of `contrasts` is each sensor's excess over that.
+    """
+
+    contrasts: Floats
+    network: Autoregression
+
+    @classmethod
+    def around(cls, network: Autoregression, grid: Floats, ages: Integers) -> "Drifting":
+        """Regress each sensor on the others, with the gaps filled by the `network`."""
+        covariance = np.cov(network.condition(grid, ages).means.T)
+        precision = np.linalg.inv(covariance + _CONTRAST_RIDGE * np.eye(len(covariance)))
+        return cls(precision / precision.diagonal(), network)
+
+    def drifts(self, grid: Floats, ages: Integers, causal: bool) -> Floats:
+        """Return each sensor's mean excess around each time, shrunk where few cells show it."""
+        if causal:
+            filled = self.network.moments(grid, ages, causal)[0]
+        else:
+            filled = self.network.condition(grid, ages).means
+        seen = ~np.isnan(grid)
+        excess = _sum_nearby(seen * (filled @ self.contrasts), ages, causal)
+        return excess / (_sum_nearby(1.0 * seen, ages, causal) + _DRIFT_PRIOR)
+
+    def moments(self, grid: Floats, ages: Integers, causal: bool) -> Floats:
+        drifts = self.drifts(grid, ages, causal)
+        out = self.network.moments(grid - drifts, ages, causal)
+        out[0] += drifts
+        return out
+
+    def draws(self, grid: Floats, ages: Integers, causal: bool, rng: np.random.Generator) -> Floats:
+        drifts = self.drifts(grid, ages, causal)
+        return drifts + self.network.draws(grid - drifts, ages, causal, rng)
+
+    @property
+    def name(self) -> str:
+        return f"{_describe(self.network)} with drifting levels"
+
+    def check_shapes(self, columns: int) -> None:
+        expect(self, contrasts=(columns, columns))
+        self.network.check_shapes(columns)
+
+
+def _sum_nearby(values: Floats, ages: Integers, causal: bool) -> Floats:
+    """Return sums over each time's series, with weights that fall off linearly from about 1."""
+    times = np.arange(len(ages))
+    starts = times - ages
+    firsts = np.maximum(times - _DRIFT_REACH, starts)
+    ends = np.minimum(times + 1 + _DRIFT_REACH * (not causal), starts.searchsorted(starts, "right"))
+    for _ in range(2):
+        sums = np.pad(values.cumsum(axis=0), [(1, 0), (0, 0)])
+        values = sums[ends] - sums[firsts]
+    return values / (ends - firsts)[:, None]
+
+
+Dynamics = Interpolation | OwnPasts | DynamicFactors | Autoregression | Drifting
+
+
+def _describe(model: Autoregression) -> str:
+    if np.array_equal(model.slopes[-1, -1], np.eye(model.slopes.shape[-1])):
+        return "walks that move alike"
+    article = "a Student" if np.isfinite(model.degrees_of_freedom) else "an"
+    return f"{article} autoregression at {lags_in_words(model)}"
 
 
 def lags_in_words(model: Autoregression) -> str:
@@ -201,11 +269,9 @@ class SeriesModel:
     @property
     def name(self) -> str:
         scale = self.log_scale.words if self.log_scale else ""
-        if not isinstance(self.dynamics, Autoregression):
-            return self.dynamics.name + scale
-        if np.array_equal(self.dynamics.slopes[-1, -1], np.eye(len(self.means))):
-            return f"walks that move alike{scale}"
-        return f"an autoregression at {lags_in_words(self.dynamics)}{scale}"
+        if isinstance(self.dynamics, Autoregression):
+            return _describe(self.dynamics) + scale
+        return self.dynamics.name + scale
 
     def check_shapes(self, columns: int) -> None:
         expect(self, means=(columns,), offsets=(None, columns), scales=(columns,))

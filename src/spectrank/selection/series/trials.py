@@ -10,7 +10,14 @@ from ...checks import Floats, Integers
 from ...distributions.log_scale import LogScale
 from ...kernels.linalg import svd
 from ...models.categories.level_scores import between_variances, level_sums
-from ...models.time.dynamics import DynamicFactors, Dynamics, Interpolation, OwnPasts, SeriesModel
+from ...models.time.dynamics import (
+    Drifting,
+    DynamicFactors,
+    Dynamics,
+    Interpolation,
+    OwnPasts,
+    SeriesModel,
+)
 from ...solvers.series.autoregression import Autoregression
 from ...solvers.series.estimation import Prior, fit_autoregression
 from ...solvers.series.interpolation import interpolated
@@ -24,19 +31,23 @@ _JOINT_LAGS, _OWN_LAGS = 3, 8  # The most consecutive ones.
 _MOST_BAND, _MOST_WORK = 1500, 6e8  # A joint model's longest lag x columns; and gaps x band^2.
 _UNLIKE = 3.0  # A column whose spread is further from the usual one is in another unit.
 _CROSS = 3.0, 30.0, 300.0, 3000.0
+_MOST_IN_NETWORK, _DOF = 100, 3.0  # Columns, and the degrees of freedom of their noise.
+_NETWORK_CROSS = 300.0
 _FIRST_STEPS, _LATER_STEPS, _MOST_FITTED = 6, 3, 60_000  # The last is cells, for one class.
 
 
 class SeriesRecipe(NamedTuple):
     """What to fit: a family of dynamics, its prior, and any `origins` of a log scale.
 
-    `units` are the columns' own standard deviations, for a family that needs them in one unit.
+    `units` are the columns' own standard deviations, for a family that needs them in one unit. A
+    joint model may have levels that `drift`.
     """
 
     family: Literal["interpolation", "own", "joint", "factors"]
     prior: Prior = Prior([])
     origins: Floats | None = None
     units: Floats | None = None
+    drift: bool = False
 
 
 def _lags(ages: Integers, count: int, most: int, periods: list[int]) -> list[list[int]]:
@@ -81,6 +92,13 @@ def list_recipes(
                 SeriesRecipe("joint", Prior(lags, cross=cross), logs)
                 for cross in _CROSS[::-1][skipped:]
             ]
+        is_network = _FEWEST_FOR_FACTORS <= width <= _MOST_IN_NETWORK
+        if is_network and count >= _TIMES_PER_LAG * width:
+            lags = _lags(ages, count, _JOINT_LAGS, [])
+            prior = Prior(lags, cross=_NETWORK_CROSS, degrees_of_freedom=_DOF)
+            # From so far below 0, logarithms are about as mild as square roots.
+            mild = None if logs is None else logs - (np.nanmedian(grid, axis=0) - logs)
+            yield [SeriesRecipe("joint", prior, mild, drift=drift) for drift in (False, True)]
         if width >= _FEWEST_FOR_FACTORS:
             yield [
                 SeriesRecipe(
@@ -118,10 +136,16 @@ def fit_recipe(
     values, before = model.forward(grid, groups), start.dynamics if start else None
     dynamics: Dynamics
     if recipe.family == "joint":
+        before = before.network if isinstance(before, Drifting) else before
         assert before is None or isinstance(before, Autoregression)
         steps = _LATER_STEPS if before else _FIRST_STEPS
         steps //= 2 if values.size > _MOST_FITTED else 1  # One draw of so many is hardly noisy.
         dynamics = fit_autoregression(values, ages, recipe.prior, steps, seed, before)
+        if recipe.drift:
+            drifting = Drifting.around(dynamics, values, ages)
+            steady = values - drifting.drifts(values, ages, False)
+            network = fit_autoregression(steady, ages, recipe.prior, steps, seed, dynamics)
+            dynamics = replace(drifting, network=network)
     elif recipe.family == "factors":
         dynamics = _fit_factors(values, ages, recipe.prior, seed)
     elif recipe.family == "own":

@@ -15,10 +15,10 @@ from .interpolation import interpolated
 _ANCHOR, _FARTHEST = 1e-3, 100.0
 
 
-@stored("autoregression", "lags counts slopes intercepts covariances")
+@stored("autoregression", "lags counts slopes intercepts covariances degrees_of_freedom")
 @dataclass(frozen=True, eq=False)
 class Autoregression:
-    """Each row is its intercept, plus each lagged row times its slopes, plus Gaussian noise.
+    """Each row is its intercept, plus each lagged row times its slopes, plus noise.
 
     The first rows of a series lack the longer lags, so there is an equation for each of several
     levels. In its methods `values` has shape (times, columns) with NaN in the gaps, and `ages`
@@ -29,6 +29,7 @@ class Autoregression:
         counts: How many of them each level has. It ascends from 1.
         slopes: Of shape (levels, lags, columns that are read, columns that are predicted).
         intercepts, covariances: Of shapes (levels, columns) and (levels, columns, columns).
+        degrees_of_freedom: If finite, the noise is Student's: all of it is larger at some times.
     """
 
     lags: Integers
@@ -36,6 +37,7 @@ class Autoregression:
     slopes: Floats
     intercepts: Floats
     covariances: Floats
+    degrees_of_freedom: float = np.inf
 
     def check_shapes(self, columns: int) -> None:
         lags, counts = self.lags, self.counts
@@ -60,11 +62,44 @@ class Autoregression:
         weights[:, 0] = np.eye(roots.shape[1])
         return weights @ roots[:, None], (self.intercepts[:, None] @ roots)[:, 0]
 
+    def weigh_times(self, filled: Floats, ages: Integers, counts: Integers | int) -> Floats:
+        """Return each time's expected precision, from a `filled` series with so many free values.
+
+        Turbulence lasts, so each time is judged with its two neighbours.
+        """
+        if np.isinf(self.degrees_of_freedom):
+            return np.ones(len(filled))
+        weights, targets = self._whitened
+        levels = self.levels(ages)
+        squares = np.empty(len(filled))
+        for level, count in enumerate(self.counts.tolist()):
+            rows = np.flatnonzero(levels == level)
+            terms = (filled[rows - self.lags[at]] @ weights[level, at] for at in range(count))
+            squares[rows] = np.sum(sum(terms, -targets[level]) ** 2, axis=1)
+        sums = np.stack([np.broadcast_to(counts, len(squares)), squares])
+        padded = np.pad(sums, [(0, 0), (1, 1)], "edge")
+        before = np.where(ages > 0, padded[:, :-2], sums)
+        after = np.where(np.roll(ages, -1) > 0, padded[:, 2:], sums)
+        free, size = self.degrees_of_freedom + (before + 2 * sums + after) / 4
+        return free / size
+
+    def condition(
+        self, values: Floats, ages: Integers, anchors: Floats | None = None
+    ) -> "GapPosterior":
+        """Return the gaps' posterior, at the precisions that the observed cells give each time."""
+        anchors = interpolated(values, ages)[0] if anchors is None else anchors
+        posterior = GapPosterior(self, values, ages, anchors, np.ones(len(values)))
+        if np.isfinite(self.degrees_of_freedom):
+            counts = np.count_nonzero(~np.isnan(values), axis=1)
+            precisions = self.weigh_times(posterior.means, ages, counts)
+            posterior = GapPosterior(self, values, ages, anchors, precisions)
+        return posterior
+
     def moments(self, values: Floats, ages: Integers, causal: bool) -> Floats:
         """Return each cell's mean and variance, along a first axis."""
         if causal:
             return self._filtered(values, ages, values[:0])
-        posterior = GapPosterior(self, values, ages)
+        posterior = self.condition(values, ages)
         return np.stack([posterior.means, posterior.variances()])
 
     def draws(
@@ -73,7 +108,7 @@ class Autoregression:
         """Draw all the gaps once, jointly."""
         if causal:
             return self._filtered(values, ages, rng.standard_normal(values.shape))[0]
-        return GapPosterior(self, values, ages).draws(rng)
+        return self.condition(values, ages).draws(rng)
 
     def _filtered(self, values: Floats, ages: Integers, noise: Floats) -> Floats:
         from ...kernels.cpu.series_loops import kalman_filter
@@ -89,18 +124,21 @@ class Autoregression:
 class GapPosterior:
     """The Gaussian posterior of a series' gaps. `means` is the series filled with theirs.
 
-    `anchors` is the interpolated series, if the caller has it.
+    `anchors` is the interpolated series, and `precisions` multiply that of each time's noise.
     """
 
     def __init__(
-        self, model: Autoregression, values: Floats, ages: Integers, anchors: Floats | None = None
+        self,
+        model: Autoregression,
+        values: Floats,
+        ages: Integers,
+        anchors: Floats,
+        precisions: Floats,
     ) -> None:
         from ...kernels.cpu import series_loops as loops
 
         self._gaps = times, cols = np.nonzero(np.isnan(values))
-        self.means = np.array(
-            interpolated(values, ages)[0] if anchors is None else anchors, order="C"
-        )
+        self.means = np.array(anchors, order="C")
         starts = times.searchsorted(np.arange(len(values) + 1))
         firsts = starts[times - np.minimum(ages[times], model.lags[-1])]
         offsets = np.append(0, np.cumsum(np.arange(1, len(times) + 1) - firsts))
@@ -108,7 +146,12 @@ class GapPosterior:
         self._matrix[2][offsets[1:] - 1], moves = _ANCHOR, np.zeros(len(times))
         order = starts, np.ascontiguousarray(cols), model.levels(ages), model.lags, model.counts
         loops.assemble(
-            self.means, *order, *map(np.ascontiguousarray, model._whitened), *self._matrix, moves
+            self.means,
+            *order,
+            *map(np.ascontiguousarray, model._whitened),
+            precisions,
+            *self._matrix,
+            moves,
         )
         loops.factor(*self._matrix)
         for is_forward in True, False:

@@ -20,20 +20,25 @@ class Prior(NamedTuple):
         lags: Groups of lags. Each level of the model adds one group.
         own, cross: The precisions of a slope on a column's own past, and on another's.
         is_walk: Whether to fit no slopes, but take all columns for walks that tend to move alike.
+        degrees_of_freedom: Those of the noise.
     """
 
     lags: list[list[int]]
     own: float = 4.0
     cross: float = 100.0
     is_walk: bool = False
+    degrees_of_freedom: float = np.inf
 
 
-def _products(values: Floats, ages: Integers, lags: Integers, counts: Integers) -> list[Floats]:
-    """Return each level's sums of products of a 1, a row and its lags, where those exist."""
+def _products(
+    values: Floats, ages: Integers, lags: Integers, counts: Integers, weights: Floats
+) -> list[Floats]:
+    """Return each level's weighted sums of products of a 1, a row and its lags, if those exist."""
     found, later = list[Floats](), np.zeros(len(ages), bool)
     for count in counts[::-1]:
         rows = np.flatnonzero((ages >= lags[count - 1]) & ~later)
         design = np.hstack([np.ones((len(rows), 1)), *(values[rows - lag] for lag in lags[:count])])
+        design *= np.sqrt(weights[rows, None])
         size, later = design.shape[1], ages >= lags[count - 1]
         found.append(design.T @ design + (found[-1][:size, :size] if found else 0))
     return found[::-1]
@@ -112,7 +117,7 @@ def fit_autoregression(
     counts, width = np.cumsum([1, *map(len, prior.lags)]), values.shape[1]
     anchors, rng = interpolated(values, ages)[0], np.random.default_rng(seed)
     steps *= bool(np.isnan(values).any())
-    products = [] if start and steps else _products(anchors, ages, lags, counts)
+    products = [] if start and steps else _products(anchors, ages, lags, counts, np.ones(len(ages)))
 
     def regressed() -> Autoregression:
         found, intercepts, covariances = zip(
@@ -121,16 +126,25 @@ def fit_autoregression(
         slopes = np.zeros((len(counts), len(lags), width, width))
         for level, each in enumerate(found):
             slopes[level, 1 : counts[level]] = each.reshape(-1, width, width)
-        return Autoregression(lags, counts, slopes, np.array(intercepts), np.array(covariances))
-
-    for step in range(steps):
-        posterior = GapPosterior(
-            start if start and not step else regressed(), values, ages, anchors
+        return Autoregression(
+            lags,
+            counts,
+            slopes,
+            np.array(intercepts),
+            np.array(covariances),
+            prior.degrees_of_freedom,
         )
+
+    precisions: Floats = np.ones(len(ages))
+    for step in range(steps):
+        model = start if start and not step else regressed()
+        posterior = GapPosterior(model, values, ages, anchors, precisions)
         draws = [posterior.draws(rng)]
         if values.size < _FEW_CELLS:  # Its mirror image cancels most of a draw's noise.
             draws.append(2 * posterior.means - draws[0])
-        fresh = _products(np.vstack(draws), np.tile(ages, len(draws)), lags, counts)
+        precisions = model.weigh_times(draws[0], ages, width)
+        weights = np.tile(precisions, len(draws))
+        fresh = _products(np.vstack(draws), np.tile(ages, len(draws)), lags, counts, weights)
         share = 0.5 if step == steps - 1 > 1 else 1
         products = [
             (1 - share) * old + share * new / len(draws)
