@@ -140,3 +140,24 @@ def test_a_row_without_a_date_does_not_cost_the_others_their_order():
     assert "the time 'date' is missing in 1 row" in run("fill in.csv -o out.csv")
     assert error(levels("out.csv"), GAPPY, WHOLE) < 0.35
     assert "row 2, column 'date': '' is not a time" in refusal("fill in.csv -o out.csv --time date")
+
+
+@pytest.mark.parametrize(
+    ("options", "left", "longest"),
+    [("", 0, (7, 9)), ("--max-gap 8", 9, (7, 0)), ("--no-extrapolate --max-gap 6", 14, (2, 0))],
+)
+def test_the_summary_measures_the_gaps_and_options_leave_them(options, left, longest):
+    frame = framed(WHOLE).set_axis(["level"], axis=1)
+    frame.iloc[[10, 11, 30, 31, 32, 33, 34, *range(81, 90)]] = np.nan
+    frame.drop(frame.index[[35, 36, 60]]).to_csv("in.csv")
+    found = facts(f"fill in.csv -o out.csv --imputations 1 --interval 0.9 {options}")
+    assert found["filled"] == 16 - left
+    keys = "absent", "longest_gap", "longest_extrapolation"
+    assert [found["time"][key] for key in keys] == [3, *longest]
+    for name in "out", "out-1", "out-low":
+        assert np.isnan(levels(f"{name}.csv")).sum() == left
+
+
+def test_a_max_gap_needs_time_order():
+    write("in.csv", table("D", date="%Y-%m-%d"))
+    assert "need time order" in refusal("fill in.csv -o out.csv --no-time --max-gap 3")

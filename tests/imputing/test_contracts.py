@@ -40,6 +40,7 @@ from spectrank.rules.constants import ConstantWithin
 from spectrank.rules.empty import EmptyColumns
 from spectrank.rules.finding_sums import find_equations
 from spectrank.rules.floors import Floors
+from spectrank.rules.in_time import ClockZeros, RunningTotals
 from spectrank.rules.order import Order
 from spectrank.rules.products import Products
 from spectrank.rules.reach import Reach
@@ -288,7 +289,15 @@ RULES = {
         lambda x: np.ptp(x[GAPS[:, 4], 4]) == 0,
     ),
     Bridges: (Bridges(LEAST, True), lambda x: (x[BRIDGED] > 15).all()),
+    RunningTotals: (
+        RunningTotals(np.ones(WIDTH, bool), False),
+        lambda x: ((x >= BEFORE) & (x <= AFTER))[GAPS & (BEFORE <= AFTER)].all(),
+    ),
+    ClockZeros: (ClockZeros(np.ones(WIDTH, bool), False, 1), lambda x: not x[DARK].any()),
 }
+PADDED = np.pad(SEEN, [(3, 3), (0, 0)], constant_values=np.nan)
+BEFORE, AFTER = PADDED[2:-4], PADDED[4:-2]
+DARK = GAPS & np.all([PADDED[k : k + ROWS] == 0 for k in (0, 1, 2, 4, 5, 6)], axis=0)
 BRIDGED = GAPS & (np.roll(PEAKS, 1, axis=0) > 0) & (np.roll(PEAKS, -1, axis=0) > 0)
 BRIDGED[[0, -1]] = False
 WILD = Calibrated(RNG.normal(0, 600, GAPS.shape), lambda level: np.full(GAPS.shape, 5e3 * level))

@@ -30,7 +30,7 @@ class FilledCells:
         is_wanted: Mask,
         decimals: int | None,
     ) -> None:
-        """Take the array with every gap `filled`, and mark the columns whose gaps are wanted."""
+        """Take the array with every gap `filled`, and a mask of the cells that are wanted."""
         plain, sheet = table.plain, table.sheet
         self._table = table
         self._model = imputer.fitted_.model
@@ -48,7 +48,7 @@ class FilledCells:
             rows = np.flatnonzero(np.isnan(array[:, k]))
             if len(rows) and (parsed := table.columns.get(at)):
                 self._precisions[k] = Precision.of(parsed.values, parsed.notation, decimals)
-            rows = rows if is_wanted[k] else rows[:0]
+            rows = rows[is_wanted[rows, k]]
             is_locked = sheet.grid.locked(at, sheet.body.rows[rows]) if len(rows) else rows < 0
             self.gaps.append(rows[~is_locked])
             self.locked += int(is_locked.sum())

@@ -155,6 +155,13 @@ class GapOptions(NamedTuple):
     fill_skipped: Annotated[
         bool, Option("--fill-skipped", help="Also fill the gaps that seem not to apply.")
     ] = False
+    max_gap: Annotated[
+        int | None,
+        Option(metavar="STEPS", min=1, help="In time order, leave any longer run of gaps."),
+    ] = None
+    no_extrapolate: Annotated[
+        bool, Option("--no-extrapolate", help="In time order, leave the gaps at a series' ends.")
+    ] = False
     no_rules: Annotated[
         bool, Option("--no-rules", help="Look for no sums, orders or other rules in the rows.")
     ] = False

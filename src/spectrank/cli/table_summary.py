@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from ..checks import Mask
 from ..estimators.series.imputer import TimeSeriesImputer
 from ..estimators.table.base import TableImputer
 from ..files.categories import SheetRoles
@@ -10,6 +11,7 @@ from ..rules.rule import Naming
 from ..tables.kinds import Kind, Ordered
 from ..tables.roles.finding import DOUBTFUL, Reason
 from ..tables.time.order import RowOrder
+from ..tables.time.runs import GapRuns
 from ..wording import counted, listing
 from .job import Job
 
@@ -121,3 +123,19 @@ def note_time(job: Job, sheet: Sheet, order: RowOrder, imputer: TimeSeriesImpute
         "seasons": imputer.seasons_,
         "row_by_row_rmse": found and found.row_rmse,
     }
+
+
+def note_runs(job: Job, order: RowOrder, runs: GapRuns, is_filled: Mask) -> None:
+    """Say how many times are absent, and how far the cells that were filled lay from any value."""
+    absent = order.timeline.absent
+    inner = int(runs.lengths.max(initial=0, where=is_filled & ~runs.is_outer))
+    outer = int(runs.lengths.max(initial=0, where=is_filled & runs.is_outer))
+    if absent and order.timeline.columns is None:
+        job.lines.append(f"found no row for {counted(absent, 'step')} in time, and added none")
+    if inner:
+        job.lines.append(
+            f"the longest gap that was filled is {counted(inner, 'step')} (see --max-gap)"
+        )
+    if outer:
+        job.lines.append(f"extrapolated by up to {counted(outer, 'step')} (see --no-extrapolate)")
+    job.facts["time"] |= {"absent": absent, "longest_gap": inner, "longest_extrapolation": outer}

@@ -10,6 +10,8 @@ from ..distributions.marginal import Standardisation
 from ..errors import collected_warnings, issue_warnings
 from ..kernels.threads import serial_blas
 from ..rules.bridges import Bridges
+from ..rules.in_time import ClockZeros, RunningTotals
+from ..rules.rule import Rule
 from ..selection.series.learning import learn_series
 from ..selection.series.planning import SeriesPlan, plan_series
 from ..selection.table.folds import GivenFolds
@@ -37,7 +39,20 @@ def fit_in_order(cells: Cells, settings: FitSettings) -> ScreenedFit:
         issue_warnings(held_back if screened else [])
     fit, used, inquiry = screened or fit_learned(cells, settings)
     bridges = Bridges(fit.model.columns.means, spans_all=screened is None)
-    return ScreenedFit(fit._replace(rules=[*fit.rules, bridges]), used, inquiry)
+    rules = _find_rules(used, plan.periods if plan else []) if settings.seeks_rules else []
+    # Equations come after those, since they keep to every rule's bounds.
+    return ScreenedFit(fit._replace(rules=[*rules, *fit.rules, bridges]), used, inquiry)
+
+
+def _find_rules(cells: Cells, periods: list[int]) -> list[Rule]:
+    """Return any running totals, and any zeros that recur with one of the `periods`."""
+    assert cells.order is not None
+    values = cells.observed_values
+    if cells.order.events is not None:
+        values = np.where(np.isnan(values), cells.order.events, values)
+    timeline = cells.order.timeline
+    found = RunningTotals.find(values, timeline), ClockZeros.find(values, timeline, periods)
+    return [rule for rule in found if rule is not None]
 
 
 def _fit_in_time(

@@ -15,6 +15,7 @@ from ..models.categories.level_model import LevelModel
 from ..models.censored import CensoredModel
 from ..models.time.in_time import InTime
 from ..rules.conditions import Condition
+from ..rules.in_time import RuleInTime
 from ..rules.products import Products
 from ..rules.rule import Naming, Rounding, Rule
 from ..rules.sums import Sums
@@ -56,6 +57,12 @@ class TableModel:
     def needs_levels(self) -> bool:
         """This says whether the answers for the numbers follow the levels that are `chosen`."""
         return any(isinstance(rule, Condition) for rule in self.rules)
+
+    @property
+    def needs_order(self) -> bool:
+        """This says whether the model, or some rule, reads other times of a gap's series."""
+        has_rule = any(isinstance(rule, RuleInTime) for rule in self.rules)
+        return has_rule or isinstance(self.numbers.model, InTime)
 
     def deduce(self, cells: Cells) -> Cells:
         """Return the cells with the gaps filled that the rules leave no doubt about."""
@@ -111,7 +118,7 @@ class TableModel:
     def joins_rows(self, cells: Cells) -> bool:
         """Say whether the answers for these rows depend on each other in time."""
         has_events = cells.order is not None and cells.order.events is not None
-        return has_events or isinstance(self.numbers.model, InTime)
+        return has_events or self.needs_order
 
     def predict(self, cells: Cells, with_spread: bool = False) -> Predictive:
         """Return the distribution of the numeric gaps, as `NumberModel.predict` does."""

@@ -15,6 +15,7 @@ from ...files.writing import Rewrite, Target, packed
 from ...losses import Likelihood
 from ...report.cells import ArrayCells
 from ...tables.text.parsing import Parsed
+from ...tables.time.runs import GapRuns
 from ...wording import counted, listing
 from ..filled_cells import FilledCells
 from ..inputs.array import tensor_imputer
@@ -23,7 +24,7 @@ from ..inputs.table import WideTable
 from ..job import Job
 from ..request import FillOutputs, Request
 from ..summary import note_model, note_suspects, spelled_gaps, write_page
-from ..table_summary import note_kinds, note_rules, note_time
+from ..table_summary import note_kinds, note_rules, note_runs, note_time
 
 
 def fill_table(
@@ -38,11 +39,13 @@ def fill_table(
         check_stackable(outputs.long, sheet, outputs.imputations)
     imputer, data, limits = table.imputer(request), table.plain.array(), table.plain.limits
     is_wanted = _choose_columns(table, request, data.shape[1])
+    runs = _measure_runs(table, request, np.isnan(data))
+    allowed = runs.mark_allowed(request.gaps.max_gap, not request.gaps.no_extrapolate)
     with job.timing("fit"):
         filled = imputer.fit_transform(data, cell_weight=weights, limits=limits)
         applies = imputer.applies(data, limits=limits) | request.gaps.fill_skipped
     with job.timing("write"):
-        cells = FilledCells(table, imputer, filled, is_wanted, outputs.decimals)
+        cells = FilledCells(table, imputer, filled, is_wanted & allowed, outputs.decimals)
     filled = np.where(applies, filled, data)
     count = cells.count(filled)
 
@@ -51,9 +54,10 @@ def fill_table(
         job, imputer, table.naming(imputer), [] if table.order else table.group_names(imputer)
     )
     _note_fills(job, table, request, count, cells.locked)
-    _note_left(job, table, request, np.isnan(data), applies, is_wanted)
+    _note_left(job, table, request, np.isnan(data), applies, is_wanted, allowed)
     if table.order and isinstance(imputer, TimeSeriesImputer):
         note_time(job, sheet, table.order, imputer)
+        note_runs(job, table.order, runs, is_wanted & allowed & applies)
         request.note_cpu_only(job, "the model in time order")
     if table.columns:
         note_model(job, imputer, " standard deviations")
@@ -95,6 +99,17 @@ def _choose_columns(table: WideTable, request: Request, width: int) -> Mask:
     return is_wanted
 
 
+def _measure_runs(table: WideTable, request: Request, gaps: Mask) -> GapRuns:
+    """Measure the runs of the `gaps` in a model's array. With no time order there are none."""
+    if table.order:
+        return GapRuns.of(gaps, table.order.timeline)
+    if request.gaps.max_gap or request.gaps.no_extrapolate:
+        raise ValueError(
+            "--max-gap and --no-extrapolate need time order, which is not in use; see --time"
+        )
+    return GapRuns(np.broadcast_to(0, gaps.shape), np.broadcast_to(False, gaps.shape))
+
+
 def _note_fills(job: Job, table: WideTable, request: Request, count: int, locked: int) -> None:
     categories = [*table.roles.categories.values()] * request.categories
     columns: list[Parsed | ParsedLevels] = [*table.columns.values(), *categories]
@@ -109,7 +124,13 @@ def _note_fills(job: Job, table: WideTable, request: Request, count: int, locked
 
 
 def _note_left(
-    job: Job, table: WideTable, request: Request, gaps: Mask, applies: Mask, is_wanted: Mask
+    job: Job,
+    table: WideTable,
+    request: Request,
+    gaps: Mask,
+    applies: Mask,
+    is_wanted: Mask,
+    allowed: Mask,
 ) -> None:
     """Say which of the `gaps` in a model's array stay, and why."""
     is_kept_level = (np.arange(len(is_wanted)) >= len(table.columns)) & (not request.categories)
@@ -117,6 +138,7 @@ def _note_left(
         "as --no-categories asks": gaps & is_kept_level,
         "as --predictor asks": gaps & ~is_wanted & ~is_kept_level,
         "which do not apply there; --fill-skipped fills them": ~applies & is_wanted,
+        "as --max-gap or --no-extrapolate asks": ~allowed & applies & is_wanted,
     }
     for reason, cells in reasons.items():
         counts = cells.sum(axis=0)[: len(table.positions)]

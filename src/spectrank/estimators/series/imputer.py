@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ... import checks
-from ...checks import Floats, Integers
+from ...checks import Floats, Integers, Mask
 from ...imputing.fitting import FitSettings, ScreenedFit
 from ...imputing.in_order import fit_in_order
 from ...imputing.intake import TableReading
@@ -16,8 +16,9 @@ from ...storage.records import stored_estimator
 from ...storage.shapes import expect
 from ...tables.cells import Cells, Chronology
 from ...tables.frames import Table, moments
-from ...tables.kinds import Kind
+from ...tables.kinds import GAP, Kind
 from ...tables.time.planning import plan_schedule, reserved_kinds
+from ...tables.time.runs import GapRuns
 from ..base import MATRIX_FIT
 from ..table.base import TableImputer
 
@@ -38,6 +39,8 @@ class TimeSeriesImputer(TableImputer):
             share one model.
         causal: Whether a fill may use only its own row and earlier ones. The model is still
             learned from all the rows of the fit.
+        max_gap: A longer run of gaps is left whole. It is in steps, and absent rows count.
+        extrapolate: Whether to fill the gaps before a series' first value, and after its last.
         bounds, random_state, fill_categories, kinds, missing, rules: As in `LowRankImputer`.
 
     Attributes:
@@ -54,6 +57,8 @@ class TimeSeriesImputer(TableImputer):
     group: Any = None
     causal: bool = False
     _: KW_ONLY
+    max_gap: int | None = None
+    extrapolate: bool = True
     bounds: Any = None
     random_state: int | None = 0
     fill_categories: bool = True
@@ -84,6 +89,21 @@ class TimeSeriesImputer(TableImputer):
         self.schedule_ = plan_schedule(source, self.time, self.group)
         return reserved_kinds(source, self.schedule_)
 
+    def _check_runs(self) -> tuple[int | None, bool]:
+        max_gap = None if self.max_gap is None else checks.whole("max_gap", self.max_gap, 1)
+        return max_gap, checks.flag("extrapolate", self.extrapolate)
+
+    def _choose(self, reading: TableReading, where: Any) -> Mask | None:
+        wanted = super()._choose(reading, where)
+        max_gap, extrapolate = self._check_runs()
+        if max_gap is None and extrapolate:
+            return wanted
+        table = reading.table
+        gaps = np.hstack([~reading.untouched | reading.markers, table.codes == GAP])
+        runs = GapRuns.of(gaps, self.schedule_.timeline(table, table.positions)[0])
+        allowed = runs.mark_allowed(max_gap, extrapolate)
+        return allowed if wanted is None else allowed & wanted
+
     def _find_group(self, table: Table) -> tuple[Table, list[Any]]:
         return table, [] if checks.flag("causal", self.causal) else list(self.schedule_.keys)
 
@@ -97,7 +117,7 @@ class TimeSeriesImputer(TableImputer):
             varies = moments(known, np.isnan(known))[1] > 0
             continued, self.schedule_ = self.schedule_.timeline(table, table.positions[varies])
             earlier = np.empty((0, int(varies.sum())))
-        elif self.dynamics_ or self.fitted_.intake.screen:
+        elif self.fitted_.model.needs_order or self.fitted_.intake.screen:
             modelled = self.columns_[self.fitted_.model.numbers.columns.varies]
             continued, earlier = self.schedule_.continued(table, modelled)
         else:
@@ -110,6 +130,7 @@ class TimeSeriesImputer(TableImputer):
 
     def _fit(self, X: Any, cell_weight: Any, limits: Any) -> tuple[TableReading, Floats | None]:
         """Fit, and keep the last rows of each series, from which a later stretch goes on."""
+        self._check_runs()
         reading, filled = super()._fit(X, cell_weight, limits)
         if self.dynamics_ and (order := reading.cells.order):
             values = self.fitted_.model.standardise(reading.cells).precise_values

@@ -34,10 +34,6 @@ from ..penalised.measured import Measured
 from .penalised import Solution, fit_penalised
 
 
-def _choose(reading: TableReading, where: Any) -> Mask | None:
-    return None if where is None else reading.table.read_mask(where)
-
-
 class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
     """The base of `LowRankImputer` and `TimeSeriesImputer`, which give it its settings.
 
@@ -79,7 +75,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
     ) -> Any:
         """Call `fit`, then `transform` on the same table."""
         reading, filled = self._fit(X, cell_weight, limits)
-        return reading.rebuild(*self._fill(reading.cells, filled), _choose(reading, where))
+        return reading.rebuild(*self._fill(reading.cells, filled), self._choose(reading, where))
 
     def transform(
         self, X: Any, *, cell_weight: Any = None, limits: Any = None, where: Any = None
@@ -94,7 +90,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
                 still inform them.
         """
         reading = self._read(X, cell_weight, limits)
-        return reading.rebuild(*self._fill(reading.cells), _choose(reading, where))
+        return reading.rebuild(*self._fill(reading.cells), self._choose(reading, where))
 
     def transform_interval(
         self,
@@ -113,7 +109,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         """
         level = checks.level(level)
         reading = self._read(X, cell_weight, limits)
-        wanted = _choose(reading, where)
+        wanted = self._choose(reading, where)
         model = self.fitted_.model
         cells = reading.cells
         codes: Any = None, None
@@ -217,14 +213,15 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         reading = self._read(X, cell_weight, limits)
         seed = self._seed() if random_state is None else checks.seed(random_state)
         model = self.fitted_.model
-        wanted = _choose(reading, where)
+        wanted = self._choose(reading, where)
         with_levels = self._fills_levels
         shifts = reading.table.read_amounts(shift, "shift")
 
         def rebuild(values: Floats, codes: Integers) -> Any:
             chosen = wanted
-            if chosen is None and model.rules:
-                chosen = ~find_skipped(model.rules, values, replace(reading.cells, chosen=codes))
+            if where is None and model.rules:
+                applies = ~find_skipped(model.rules, values, replace(reading.cells, chosen=codes))
+                chosen = applies if wanted is None else applies & wanted
             return reading.rebuild(values, codes if with_levels else None, chosen)
 
         tables = draw_tables(model, reading.cells, with_levels, shifts, seed)
@@ -334,6 +331,10 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         """Return the columns of `X` in the roles that they had in the fit."""
         check_is_fitted(self)
         return Table.read(self, X, Roles(self.columns_, self.fitted_.intake.categories_by_position))
+
+    def _choose(self, reading: TableReading, where: Any) -> Mask | None:
+        """Mark the numbers and then the levels whose gaps are to be filled, unless all are."""
+        return None if where is None else reading.table.read_mask(where)
 
     def _reserved(self, source: Any) -> dict[int, Kind]:
         """Return the kinds that the settings give some columns of a new frame or array."""

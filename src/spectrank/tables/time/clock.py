@@ -10,8 +10,6 @@ from ...storage.records import stored
 from ..text.dates import DAY
 
 _USUAL = 0.25  # The quantile of the intervals that is taken for one step, since rows may be absent.
-# Absent rows may make a series this many times as long, and so many more.
-_GROWTH, _SPARE = 3, 2000
 
 
 class Stamps(NamedTuple):
@@ -77,13 +75,9 @@ class Clock:
         return days if self.unit == "day" else days / (365.2425 / 12)
 
     def steps(self, stamps: Stamps, is_continued: Mask) -> Integers:
-        """Return the steps to each next stamp: at least one, and with long breaks cut."""
+        """Return the steps to each next stamp: at least one, and just one into a new series."""
         steps = np.where(is_continued, np.rint(np.diff(self.readings(stamps)) / self.step), 1)
-        steps, room = np.clip(steps, 1, 1e9), _GROWTH * len(steps) + _SPARE
-        longest = steps.max(initial=1)
-        while np.minimum(steps, longest).sum() > room:
-            longest = np.ceil(longest * 0.8) - 1
-        return np.minimum(steps, longest).astype(int)
+        return np.clip(steps, 1, 1e9).astype(int)
 
     @property
     def words(self) -> str:

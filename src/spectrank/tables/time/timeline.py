@@ -10,6 +10,8 @@ from ..plain import TimeOrder
 from .clock import Clock, Stamps
 
 _BLOCKS = 3  # A long series is sampled in so many stretches.
+# Absent rows may make a series this many times as long, and so many more.
+_GROWTH, _SPARE = 3, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +23,13 @@ class Timeline:
             some `columns`, each row is a series of one column, and these have a place for each.
         ages: The number of earlier grid rows in each one's series.
         groups: The label of each grid row's series.
+        spans: The steps from each grid row to the next. That is 1, unless a long break was cut.
     """
 
     places: Integers
     ages: Integers
     groups: Integers
+    spans: Integers
     columns: Integers | None = None
 
     @classmethod
@@ -48,23 +52,32 @@ class Timeline:
         stamps = stamps.take(order)
         clock = clock or Clock.of(stamps, is_continued)
         places = np.empty(len(rows), int)
-        own = np.append(0, np.cumsum(clock.steps(stamps, is_continued)))
+        steps = clock.steps(stamps, is_continued)
+        own = np.append(0, np.cumsum(_cut_breaks(steps)))
+        spans = np.ones(own[-1] + 1, int)
+        spans[own[1:] - 1] += steps - np.diff(own)
         places[order], firsts = own, np.flatnonzero(np.append(True, ~is_continued))
         lengths = np.diff(np.append(own[firsts], own[-1] + 1))
         ages = np.arange(own[-1] + 1) - np.repeat(own[firsts], lengths)
-        return cls(places, ages, np.repeat(groups[order][firsts], lengths)), clock
+        return cls(places, ages, np.repeat(groups[order][firsts], lengths), spans), clock
 
     def across(self, columns: Integers, rows: int) -> "Timeline":
         """Take this for the times of some `columns`, and return so many `rows` of such series."""
         places = self.places + len(self.ages) * np.arange(rows)[:, None]
+        groups = np.full(rows * len(self.ages), -1)
         return Timeline(
-            places, np.tile(self.ages, rows), np.full(rows * len(self.ages), -1), columns
+            places, np.tile(self.ages, rows), groups, np.tile(self.spans, rows), columns
         )
 
     @property
     def rows(self) -> Mask:
         """This marks the table's rows that are in the grid."""
         return (self.places if self.columns is None else self.places[:, 0]) >= 0
+
+    @property
+    def absent(self) -> int:
+        """This is the number of steps within the series that the table lacks."""
+        return int(self.spans.sum() - np.count_nonzero(self.places >= 0))
 
     @property
     def order(self) -> TimeOrder:
@@ -105,7 +118,9 @@ class Timeline:
         is_first = np.diff(labels[times], prepend=-1) != 0
         ages = np.arange(len(times)) - np.flatnonzero(is_first)[np.cumsum(is_first) - 1]
         places = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[self.places]
-        return replace(self, places=places, ages=ages, groups=self.groups[times])
+        return replace(
+            self, places=places, ages=ages, groups=self.groups[times], spans=self.spans[times]
+        )
 
     def window(self, most: int) -> "Timeline":
         """Return a few evenly spaced stretches with about `most` times in all."""
@@ -117,3 +132,11 @@ class Timeline:
         if self.columns is not None:
             kept = np.repeat(kept[self.ages == 0], self.ages.max() + 1)
         return self._keeping(kept, np.cumsum((self.ages == 0) | ~kept))
+
+
+def _cut_breaks(steps: Integers) -> Integers:
+    """Shorten the longest `steps`, so that the grid stays in proportion to the table."""
+    longest = steps.max(initial=1)
+    while np.minimum(steps, longest).sum() > _GROWTH * len(steps) + _SPARE:
+        longest = max(int(np.ceil(longest * 0.8)) - 1, 2)
+    return np.minimum(steps, longest)
