@@ -161,3 +161,16 @@ def test_the_summary_measures_the_gaps_and_options_leave_them(options, left, lon
 def test_a_max_gap_needs_time_order():
     write("in.csv", table("D", date="%Y-%m-%d"))
     assert "need time order" in refusal("fill in.csv -o out.csv --no-time --max-gap 3")
+
+
+def test_stamps_that_are_no_series_change_no_fill_or_draw():
+    rng = np.random.default_rng(0)
+    seconds = np.cumsum(np.exp(rng.uniform(0, 11, 80)).round())
+    answers = pd.DataFrame(rng.normal(size=(80, 1)) + rng.normal(size=(80, 3))).add_prefix("q")
+    answers = answers.round(2).mask(rng.random(answers.shape) < 0.1)
+    answers.assign(sent=pd.to_datetime(seconds + 1.7e9, unit="s")).to_csv("in.csv", index=False)
+    summary = run("fill in.csv -o out.csv --imputations 1")
+    assert "time order did not help" in summary
+    assert "no row for" not in summary
+    run("fill in.csv -o plain.csv --imputations 1 --no-time")
+    assert (read("out.csv"), read("out-1.csv")) == (read("plain.csv"), read("plain-1.csv"))

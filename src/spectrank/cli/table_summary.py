@@ -130,6 +130,9 @@ def note_runs(job: Job, order: RowOrder, runs: GapRuns, is_filled: Mask) -> None
     absent = order.timeline.absent
     inner = int(runs.lengths.max(initial=0, where=is_filled & ~runs.is_outer))
     outer = int(runs.lengths.max(initial=0, where=is_filled & runs.is_outer))
+    job.facts["time"] |= {"absent": absent, "longest_gap": inner, "longest_extrapolation": outer}
+    if absent > order.timeline.places.size and not job.facts["time"]["helped"]:
+        return  # Such stamps, as of a survey's responses, are no series.
     if absent and order.timeline.columns is None:
         job.lines.append(f"found no row for {counted(absent, 'step')} in time, and added none")
     if inner:
@@ -138,4 +141,3 @@ def note_runs(job: Job, order: RowOrder, runs: GapRuns, is_filled: Mask) -> None
         )
     if outer:
         job.lines.append(f"extrapolated by up to {counted(outer, 'step')} (see --no-extrapolate)")
-    job.facts["time"] |= {"absent": absent, "longest_gap": inner, "longest_extrapolation": outer}

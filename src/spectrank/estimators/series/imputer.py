@@ -105,7 +105,10 @@ class TimeSeriesImputer(TableImputer):
         return allowed if wanted is None else allowed & wanted
 
     def _find_group(self, table: Table) -> tuple[Table, list[Any]]:
-        return table, [] if checks.flag("causal", self.causal) else list(self.schedule_.keys)
+        """Take several series for clusters too, unless a fill must not read later rows."""
+        if checks.flag("causal", self.causal) or len(self.schedule_.labels(table)[1]) < 2:
+            return table, []
+        return table, list(self.schedule_.keys)
 
     def label_groups(self, table: Table, group: list[Any]) -> Integers | None:
         return self.schedule_.labels(table)[0] if group else None
