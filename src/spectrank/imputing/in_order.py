@@ -39,19 +39,19 @@ def fit_in_order(cells: Cells, settings: FitSettings) -> ScreenedFit:
         issue_warnings(held_back if screened else [])
     fit, used, inquiry = screened or fit_learned(cells, settings)
     bridges = Bridges(fit.model.columns.means, spans_all=screened is None)
-    rules = _find_rules(used, plan.periods if plan else []) if settings.seeks_rules else []
+    rules = _find_rules(used) if settings.seeks_rules else []
     # Equations come after those, since they keep to every rule's bounds.
     return ScreenedFit(fit._replace(rules=[*rules, *fit.rules, bridges]), used, inquiry)
 
 
-def _find_rules(cells: Cells, periods: list[int]) -> list[Rule]:
-    """Return any running totals, and any zeros that recur with one of the `periods`."""
+def _find_rules(cells: Cells) -> list[Rule]:
+    """Return any running totals, and any zeros that follow the clock."""
     assert cells.order is not None
     values = cells.observed_values
     if cells.order.events is not None:
         values = np.where(np.isnan(values), cells.order.events, values)
     timeline = cells.order.timeline
-    found = RunningTotals.find(values, timeline), ClockZeros.find(values, timeline, periods)
+    found = RunningTotals.find(values, timeline), ClockZeros.find(values, timeline)
     return [rule for rule in found if rule is not None]
 
 

@@ -117,8 +117,7 @@ class TableModel:
 
     def joins_rows(self, cells: Cells) -> bool:
         """Say whether the answers for these rows depend on each other in time."""
-        has_events = cells.order is not None and cells.order.events is not None
-        return has_events or self.needs_order
+        return cells.order is not None and (cells.order.events is not None or self.needs_order)
 
     def predict(self, cells: Cells, with_spread: bool = False) -> Predictive:
         """Return the distribution of the numeric gaps, as `NumberModel.predict` does."""

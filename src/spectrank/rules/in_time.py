@@ -1,23 +1,25 @@
 """The rules that bound a gap by other times of its series: running totals, and zeros by night."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..checks import Floats, Integers, Mask
+from ..distributions.marginal import Standardisation
 from ..distributions.predictive import Clipped, Predictive
 from ..solvers.series.interpolation import neighbours
+from ..solvers.series.seasons import seasons
 from ..storage.records import stored
 from ..storage.shapes import expect
 from ..tables.cells import Cells
 from ..tables.time.timeline import Timeline
 from .rule import Naming, Rounding, Rule
 
-_FEWEST_BREACHES = 20  # How many chance would have given, for a rule that shows none.
+_BITS = 20  # Of evidence against chance, to which each rise of a total adds one.
 _CYCLES = 3  # A zero is foretold by so many observed cycles on either side.
-_STRAYS = 0.01  # The share of those breaches that a shifting dawn may cause.
+_MOST_TIMES = 24_000  # In which a season is sought.
+_STRAYS = 0.01  # Of the misses that chance would give: those that a shifting dawn may cause.
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +90,7 @@ class RunningTotals(RuleInTime):
             seen = ~np.isnan(column)
             changes = np.diff(column[seen])[np.diff(series[seen]) == 0]
             rises = changes[changes > 0]
-            if len(rises) >= _FEWEST_BREACHES and changes.min() >= 0:
+            if len(rises) >= _BITS and changes.min() >= 0:
                 # A year or a row's number has no gaps, and only tells the time.
                 has_gaps = timeline.columns is not None or np.isnan(values[:, at]).any()
                 is_total[at] = has_gaps or np.median(rises) > rises.min()
@@ -145,24 +147,19 @@ class ClockZeros(RuleInTime):
     period: int
 
     @classmethod
-    def find(
-        cls, values: Floats, timeline: Timeline, periods: Sequence[int]
-    ) -> "ClockZeros | None":
-        """Return the rule for the first of the `periods` that foretells some column's zeros."""
+    def find(cls, values: Floats, timeline: Timeline) -> "ClockZeros | None":
+        """Return the rule for the first season of the zeros that foretells those of some column."""
         grid = timeline.gridded(values)
-        ages = timeline.ages
-        candidates = np.flatnonzero(np.sum(grid == 0, axis=0) >= _FEWEST_BREACHES)
-        for period in periods:
-            cycles = np.cumsum(ages % period == 0)
-            is_clocked = np.zeros(grid.shape[1], bool)
-            for at in candidates.tolist():
-                seen = ~np.isnan(grid[:, at])
-                is_lit = grid[seen, at] != 0
-                is_dark = _foretell_zeros(grid[:, at], ages, period, False)[seen]
-                # By chance, a cell would be lit as often as the rest of its own cycle is.
-                own = cycles[seen]
-                expected = np.sum((np.bincount(own, is_lit)[own] / np.bincount(own)[own])[is_dark])
-                is_clocked[at] = expected >= max(_FEWEST_BREACHES, is_lit[is_dark].sum() / _STRAYS)
+        has_zeros = (np.sum(grid == 0, axis=0) > _CYCLES) & (np.abs(grid) > 0).any(axis=0)
+        if not has_zeros.any():
+            return None
+        signs = np.sign(np.abs(grid[:_MOST_TIMES, has_zeros]))
+        for period in seasons(
+            Standardisation.fit(signs).forward(signs), timeline.ages[:_MOST_TIMES]
+        ):
+            is_clocked = has_zeros.copy()
+            for at in np.flatnonzero(has_zeros).tolist():
+                is_clocked[at] = _follows_clock(grid[:, at], timeline.ages, period)
             if is_clocked.any():
                 is_held = _mark_columns(is_clocked, timeline, values.shape[1])
                 return cls(is_held, timeline.columns is not None, period)
@@ -191,6 +188,17 @@ def _look_along(grid: Floats, steps: Floats) -> Floats:
     """Return the value so many `steps` on from each cell, or NaN where those are infinite."""
     times = np.arange(len(grid))[:, None] + np.where(np.isinf(steps), 0, steps).astype(int)
     return np.where(np.isinf(steps), np.nan, np.take_along_axis(grid, times, 0))
+
+
+def _follows_clock(column: Floats, ages: Integers, period: int) -> bool:
+    """Say whether other cycles foretell the zeros far better than the rest of their own does."""
+    seen = ~np.isnan(column)
+    is_lit = column[seen] != 0
+    is_dark = _foretell_zeros(column, ages, period, False)[seen]
+    cycles = np.cumsum(ages % period == 0)[seen]
+    chances = np.bincount(cycles, is_lit)[cycles] / np.bincount(cycles)[cycles]
+    bits = -np.log2(1 - chances[is_dark & ~is_lit]).sum()
+    return bool(bits >= _BITS and is_lit[is_dark].sum() <= _STRAYS * chances[is_dark].sum())
 
 
 def _foretell_zeros(column: Floats, ages: Integers, period: int, causal: bool) -> Mask:

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from series import framed, sensors
 
 import spectrank as sr
+from spectrank.rules.in_time import ClockZeros, RunningTotals
 from spectrank.tables.time.clock import Clock, Stamps
 from spectrank.tables.time.runs import GapRuns
 from spectrank.tables.time.timeline import Timeline
@@ -120,3 +121,32 @@ def test_long_runs_and_ends_can_be_left(settings, left):
 def test_a_max_gap_must_be_a_count():
     with pytest.raises(ValueError, match="max_gap"):
         sr.TimeSeriesImputer(max_gap=0).fit(sensors()[0])
+
+
+def test_a_shop_is_shut_on_sundays():
+    rng = np.random.default_rng(0)
+    is_sunday = np.arange(140) % 7 == 6
+    sales = np.where(is_sunday, 0, rng.gamma(9, 10, 140))
+    sales[::4] = np.nan
+    walks = rng.standard_normal((140, 3)).cumsum(axis=0)
+    filled = sr.TimeSeriesImputer().fit_transform(np.column_stack([sales, walks]))[:, 0]
+    assert_array_equal(filled == 0, is_sunday)
+
+
+def test_no_rows_give_no_rows():
+    table = in_long_form(doses())
+    imputer = sr.TimeSeriesImputer("day", "region", max_gap=2).fit(table)
+    none = table[:0]
+    answers = imputer.transform(none), *imputer.transform_interval(none), *imputer.sample(none)
+    assert [answer.shape for answer in answers] == [(0, 3)] * 4
+
+
+@given(st.integers(0, 599), st.sampled_from([8, 30, 200, 1500]))
+def test_sparse_seasonal_counts_get_no_rule(seed, rows):
+    rng = np.random.default_rng(seed)
+    times = np.arange(rows)
+    counts = 1.0 * rng.poisson(np.exp(rng.normal(-1, 1.5, 4) + 0.7 * np.sin(times)[:, None]))
+    counts[rng.random(counts.shape) < 0.2] = np.nan
+    timeline = Timeline.of(Stamps(1.0 * times), 0 * times)[0]
+    assert ClockZeros.find(counts, timeline) is None
+    assert RunningTotals.find(counts, timeline) is None

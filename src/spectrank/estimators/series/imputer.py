@@ -96,7 +96,7 @@ class TimeSeriesImputer(TableImputer):
     def _choose(self, reading: TableReading, where: Any) -> Mask | None:
         wanted = super()._choose(reading, where)
         max_gap, extrapolate = self._check_runs()
-        if max_gap is None and extrapolate:
+        if (max_gap is None and extrapolate) or not len(reading.cells):
             return wanted
         table = reading.table
         gaps = np.hstack([~reading.untouched | reading.markers, table.codes == GAP])
@@ -120,7 +120,7 @@ class TimeSeriesImputer(TableImputer):
             varies = moments(known, np.isnan(known))[1] > 0
             continued, self.schedule_ = self.schedule_.timeline(table, table.positions[varies])
             earlier = np.empty((0, int(varies.sum())))
-        elif self.fitted_.model.needs_order or self.fitted_.intake.screen:
+        elif len(table.numbers) and (self.fitted_.model.needs_order or self.fitted_.intake.screen):
             modelled = self.columns_[self.fitted_.model.numbers.columns.varies]
             continued, earlier = self.schedule_.continued(table, modelled)
         else:
