@@ -11,7 +11,7 @@ from ..rules.rule import Naming
 from ..tables.kinds import Kind, Ordered
 from ..tables.roles.finding import DOUBTFUL, Reason
 from ..tables.time.order import RowOrder
-from ..tables.time.runs import GapRuns
+from ..tables.time.runs import RunLengths
 from ..wording import counted, listing
 from .job import Job
 
@@ -125,7 +125,7 @@ def note_time(job: Job, sheet: Sheet, order: RowOrder, imputer: TimeSeriesImpute
     }
 
 
-def note_runs(job: Job, order: RowOrder, runs: GapRuns, is_filled: Mask) -> None:
+def note_runs(job: Job, order: RowOrder, runs: RunLengths, is_filled: Mask) -> None:
     """Say how many times are absent, and how far the cells that were filled lay from any value."""
     absent = order.timeline.absent
     inner = int(runs.lengths.max(initial=0, where=is_filled & ~runs.is_outer))

@@ -13,7 +13,7 @@ from series import framed, sensors
 import spectrank as sr
 from spectrank.rules.in_time import ClockZeros, RunningTotals
 from spectrank.tables.time.clock import Clock, Stamps
-from spectrank.tables.time.runs import GapRuns
+from spectrank.tables.time.runs import RunLengths
 from spectrank.tables.time.timeline import Timeline
 
 
@@ -93,7 +93,7 @@ def test_runs_count_every_absent_step(rows):
     for is_run, run in groupby(is_gap.tolist()):
         count = len(list(run))
         lengths += [count * is_run] * count
-    runs = GapRuns.of(gaps[:, None], timeline)
+    runs = RunLengths.of(gaps[:, None], timeline)
     assert_array_equal(runs.lengths[:, 0], np.take(lengths, times))
     is_outer = np.logical_and.accumulate(gaps) | np.logical_and.accumulate(gaps[::-1])[::-1]
     assert_array_equal(runs.is_outer[:, 0], is_outer)

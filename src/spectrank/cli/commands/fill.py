@@ -15,7 +15,7 @@ from ...files.writing import Rewrite, Target, packed
 from ...losses import Likelihood
 from ...report.cells import ArrayCells
 from ...tables.text.parsing import Parsed
-from ...tables.time.runs import GapRuns
+from ...tables.time.runs import RunLengths
 from ...wording import counted, listing
 from ..filled_cells import FilledCells
 from ..inputs.array import tensor_imputer
@@ -99,15 +99,15 @@ def _choose_columns(table: WideTable, request: Request, width: int) -> Mask:
     return is_wanted
 
 
-def _measure_runs(table: WideTable, request: Request, gaps: Mask) -> GapRuns:
+def _measure_runs(table: WideTable, request: Request, gaps: Mask) -> RunLengths:
     """Measure the runs of the `gaps` in a model's array. With no time order there are none."""
     if table.order:
-        return GapRuns.of(gaps, table.order.timeline)
+        return RunLengths.of(gaps, table.order.timeline)
     if request.gaps.max_gap or request.gaps.no_extrapolate:
         raise ValueError(
             "--max-gap and --no-extrapolate need time order, which is not in use; see --time"
         )
-    return GapRuns(np.broadcast_to(0, gaps.shape), np.broadcast_to(False, gaps.shape))
+    return RunLengths(np.broadcast_to(0, gaps.shape), np.broadcast_to(False, gaps.shape))
 
 
 def _note_fills(job: Job, table: WideTable, request: Request, count: int, locked: int) -> None:

@@ -18,7 +18,7 @@ from ...tables.cells import Cells, Chronology
 from ...tables.frames import Table, moments
 from ...tables.kinds import GAP, Kind
 from ...tables.time.planning import plan_schedule, reserved_kinds
-from ...tables.time.runs import GapRuns
+from ...tables.time.runs import RunLengths
 from ..base import MATRIX_FIT
 from ..table.base import TableImputer
 
@@ -100,7 +100,7 @@ class TimeSeriesImputer(TableImputer):
             return wanted
         table = reading.table
         gaps = np.hstack([~reading.untouched | reading.markers, table.codes == GAP])
-        runs = GapRuns.of(gaps, self.schedule_.timeline(table, table.positions)[0])
+        runs = RunLengths.of(gaps, self.schedule_.timeline(table, table.positions)[0])
         allowed = runs.mark_allowed(max_gap, extrapolate)
         return allowed if wanted is None else allowed & wanted
 

@@ -13,7 +13,8 @@ from ...models.model import Model
 from ...solvers.supervised.multinomial import Multinomial, fit_multinomial
 from ...tables.cells import Cells, split_rows
 
-_MOST_ROWS, _FEWEST_ROWS, _COPIES = 30_000, 500, 3  # In all, for one column, and of one cell.
+_MOST_ROWS, _FEWEST_ROWS = 30_000, 500  # In all, and for one column.
+_COPIES = 20  # Draws of one cell. Their noise would shift every imputation alike.
 _CLEAR = 1.0  # Kolmogorov's distance times the root of the cells, which chance seldom passes.
 _MOST_KNOTS = 200
 _SURE = 0.01  # A mean that is nearer than this to a flag's end says no more.

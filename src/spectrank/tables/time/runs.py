@@ -8,7 +8,7 @@ from ...checks import Integers, Mask
 from .timeline import Timeline
 
 
-class GapRuns(NamedTuple):
+class RunLengths(NamedTuple):
     """The run that each cell of a table lies in.
 
     Attributes:
@@ -20,7 +20,7 @@ class GapRuns(NamedTuple):
     is_outer: Mask
 
     @classmethod
-    def of(cls, gaps: Mask, timeline: Timeline) -> "GapRuns":
+    def of(cls, gaps: Mask, timeline: Timeline) -> "RunLengths":
         """Measure the `gaps`. Where time runs across some columns, the others have no runs."""
         grid = timeline.gridded(gaps, True)
         is_first = timeline.ages == 0
