@@ -113,9 +113,8 @@ class Request:
         if self.time.time or self.time.group:
             raise ValueError(f"--time and --group apply to a table, not {what}")
         if any(self.gaps):
-            raise ValueError(
-                f"--predictor, --fill-skipped and --no-rules apply to a table, not {what}"
-            )
+            flags = "--predictor, --fill-skipped, --max-gap, --no-extrapolate and --no-rules"
+            raise ValueError(f"{flags} apply to a table, not {what}")
         if any(self.roles) or spans.keys() - {""}:
             raise ValueError(
                 f"--only, --ignore, --use and a column's --bounds apply to a table, not {what}"
