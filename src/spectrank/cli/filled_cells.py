@@ -26,17 +26,18 @@ class FilledCells:
         self,
         table: WideTable,
         imputer: TableImputer,
+        array: Floats,
         filled: Floats,
         is_wanted: Mask,
         decimals: int | None,
     ) -> None:
-        """Take the array with every gap `filled`, and a mask of the cells that are wanted."""
+        """Take the model's `array`, the same with every gap `filled`, and the wanted cells."""
         plain, sheet = table.plain, table.sheet
         self._table = table
         self._model = imputer.fitted_.model
         self._filled = filled[:, : len(table.columns)]
         self._is_exact = decimals is not None
-        read = imputer.read_table(array := plain.array())
+        read = imputer.read_table(array)
         cells = Cells(plain.numbers, read.codes, list(read.categories.values()))
         self._cells = self._model.narrow(cells.restrict(plain.bounds, plain.limits))
         self._bounds = np.broadcast_to(self._cells.bounds, (2, *plain.numbers.shape))

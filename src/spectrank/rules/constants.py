@@ -25,8 +25,7 @@ class ConstantWithin(Rule):
         """Return the rule, if the rows are in groups and any column obeys it."""
         if cells.groups is None:
             return None
-        table = np.hstack([cells.observed_values, cells.variables[:, cells.width :]])
-        variables = np.flatnonzero(Groups(cells.groups).find_constant(table))
+        variables = np.flatnonzero(Groups(cells.groups).find_constant(cells.observed_variables))
         return cls(variables) if len(variables) else None
 
     def deduce(self, cells: Cells) -> Cells:

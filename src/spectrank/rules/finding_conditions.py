@@ -19,7 +19,7 @@ _FEWEST_WITNESSES = 30  # With fewer, even a rule that fails one time in ten may
 
 def find_conditions(cells: Cells) -> list[Condition]:
     """Search a sample of the rows, and keep what holds in them all."""
-    variables = np.hstack([cells.observed_values, cells.variables[:, cells.width :]])
+    variables = cells.observed_variables
     if not 2 <= variables.shape[1] <= _MOST_VARIABLES:
         return []
     head = np.sort(variables[:: 1 + len(variables) // _FEWEST_ROWS], axis=0)

@@ -145,6 +145,11 @@ class Cells:
 
         return self.derive("variables", join)
 
+    @property
+    def observed_variables(self) -> Floats:
+        """These are the `variables` without any values that were drawn."""
+        return np.hstack([self.observed_values, self.variables[:, self.width :]])
+
     def complete(self, variable: int, values: Floats) -> Floats:
         """Return one of the `variables`, with `values` or the chosen levels in its gaps."""
         if variable < self.width:

@@ -45,7 +45,7 @@ def fill_table(
         filled = imputer.fit_transform(data, cell_weight=weights, limits=limits)
         applies = imputer.applies(data, limits=limits) | request.gaps.fill_skipped
     with job.timing("write"):
-        cells = FilledCells(table, imputer, filled, is_wanted & allowed, outputs.decimals)
+        cells = FilledCells(table, imputer, data, filled, is_wanted & allowed, outputs.decimals)
     filled = np.where(applies, filled, data)
     count = cells.count(filled)
 

@@ -83,11 +83,9 @@ class Autoregression:
         free, size = self.degrees_of_freedom + (before + 2 * sums + after) / 4
         return free / size
 
-    def condition(
-        self, values: Floats, ages: Integers, anchors: Floats | None = None
-    ) -> "GapPosterior":
+    def condition(self, values: Floats, ages: Integers) -> "GapPosterior":
         """Return the gaps' posterior, at the precisions that the observed cells give each time."""
-        anchors = interpolated(values, ages)[0] if anchors is None else anchors
+        anchors = interpolated(values, ages)[0]
         posterior = GapPosterior(self, values, ages, anchors, np.ones(len(values)))
         if np.isfinite(self.degrees_of_freedom):
             counts = np.count_nonzero(~np.isnan(values), axis=1)
