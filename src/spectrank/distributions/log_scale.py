@@ -11,9 +11,21 @@ from ..storage.shapes import expect
 from .marginal import Marginal
 
 # Past this many times the greatest value the scale is linear, so no extrapolation can explode.
-_KNEE = math.log(3)
-_MOST_VARIANCE = 4.0  # Of a logarithm. A mean would otherwise rest on a tail that no data showed.
+KNEE = math.log(3)
+MOST_VARIANCE = 4.0  # Of a logarithm. A mean would otherwise rest on a tail that no data showed.
 _ROUNDING = 1e-14  # Of a column's mean: what standardising has left of a tiny value.
+
+
+def soft_log(amounts: Floats, knees: Floats) -> Floats:
+    """Return the logarithms of positive `amounts`, which go on linearly past the `knees`."""
+    ratios = amounts / np.exp(knees)
+    return knees + np.where(ratios > 1, ratios - 1, np.log(ratios))
+
+
+def soft_exp(logs: Floats, knees: Floats) -> Floats:
+    """Reverse `soft_log`."""
+    beyond = logs - knees
+    return np.exp(knees) * (np.exp(np.minimum(beyond, 0)) + np.maximum(beyond, 0))
 
 
 @stored("log_scale", "origins means scales ranges")
@@ -48,19 +60,16 @@ class LogScale(Marginal):
     def forward(self, table: Floats) -> Floats:
         """Map a table. A value that is no amount counts as half the least that was fitted."""
         at = ~np.isnan(self.origins)
-        knees = self.ranges[1] + _KNEE
         amounts = table[:, at] - self.origins[at]
         is_nothing = amounts <= _ROUNDING * np.abs(self.origins[at])
-        ratios = np.where(is_nothing, np.exp(self.ranges[0]) / 2, amounts) / np.exp(knees)
-        logs = knees + np.where(ratios > 1, ratios - 1, np.log(ratios))
+        amounts = np.where(is_nothing, np.exp(self.ranges[0]) / 2, amounts)
+        logs = soft_log(amounts, self.ranges[1] + KNEE)
         mapped = table.copy()
         mapped[:, at] = (logs - self.means) / self.scales
         return mapped
 
     def _exponentiate(self, logs: Floats) -> Floats:
-        knees = self.ranges[1] + _KNEE
-        beyond = logs - knees
-        return np.exp(knees) * (np.exp(np.minimum(beyond, 0)) + np.maximum(beyond, 0))
+        return soft_exp(logs, self.ranges[1] + KNEE)
 
     def inverse(self, mapped: Floats) -> Floats:
         at = ~np.isnan(self.origins)
@@ -74,7 +83,7 @@ class LogScale(Marginal):
         """Return log-normal means and variances. No variance lifts a mean past all those seen."""
         at = ~np.isnan(self.origins)
         logs = self.means + self.scales * mapped[0][:, at]
-        variances = np.minimum(self.scales**2 * np.minimum(mapped[1][:, at], 1), _MOST_VARIANCE)
+        variances = np.minimum(self.scales**2 * np.minimum(mapped[1][:, at], 1), MOST_VARIANCE)
         lifted = np.minimum(logs + variances / 2, np.maximum(logs, self.ranges[1]))
         means = self._exponentiate(lifted)
         moments = mapped.copy()

@@ -97,6 +97,26 @@ class Clipped(Adjusted):
         return np.clip(self.inner.interval(level), *self.ends)
 
 
+@dataclass(frozen=True, eq=False)
+class Mapped(Adjusted):
+    """An `inner` distribution on another scale, with the increasing maps to that and back."""
+
+    forward: Callable[[Floats], Floats]
+    inverse: Callable[[Floats], Floats]
+
+    @cached_property
+    def deviation(self) -> Floats:
+        low, high = self.quantiles(0.9)
+        return (high - low) / (2 * ndtri(0.95))
+
+    def quantiles(self, level: float) -> Floats:
+        return self.inverse(self.inner.quantiles(level))
+
+    def move(self, mean: Floats) -> Self:
+        moved = self.inner.mean + self.forward(mean) - self.forward(self.mean)
+        return replace(self, mean=mean, inner=self.inner.move(moved))
+
+
 def stretch(values: Floats, means: Floats, origins: Floats | float) -> Floats:
     """Return `values`, with an amount under its mean moved to where its logarithm would put it.
 

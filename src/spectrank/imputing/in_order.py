@@ -7,11 +7,13 @@ import numpy as np
 
 from ..checks import Mask
 from ..distributions.marginal import Standardisation
+from ..distributions.series_scales import SeriesScales
 from ..errors import collected_warnings, issue_warnings
 from ..kernels.threads import serial_blas
 from ..rules.bridges import Bridges
 from ..rules.in_time import ClockZeros, RunningTotals
 from ..rules.rule import Rule
+from ..selection.series.held_out import SeriesFolds
 from ..selection.series.learning import learn_series
 from ..selection.series.planning import SeriesPlan, plan_series
 from ..selection.table.folds import GivenFolds
@@ -31,7 +33,17 @@ def fit_in_order(cells: Cells, settings: FitSettings) -> ScreenedFit:
     # Times across the columns were laid out before any that varied only by a marker dropped out.
     is_laid_out = timeline.columns is None or cells.order.earlier.shape[1] == varies.sum()
     seed = settings.options.seed
-    plan = plan_series(values, gaps, timeline, cells.order.causal, seed) if is_laid_out else None
+    if is_laid_out and timeline.is_panel and varies.any():
+        table = cells.observed_values[:, varies]
+        usual = scale.means[varies], scale.scales[varies]
+        own = (
+            SeriesScales.fit(table, timeline).measure(table, timeline, False, usual).forward(table)
+        )
+    else:
+        own = values
+    plan = (
+        plan_series(values, own, gaps, timeline, cells.order.causal, seed) if is_laid_out else None
+    )
     screened = None
     if plan is not None:
         with collected_warnings() as held_back:
@@ -68,13 +80,31 @@ def _fit_in_time(
     columns = fit.model.columns
     if not np.array_equal(columns.varies, varies):  # Its suspects were all that varied in a column.
         return None
-    values = columns.standardise(used).precise_values
-    zeros = columns.forward(np.zeros(cells.width))[varies]
     assert fit.learned is not None
+    assert used.order is not None
     learned, rows = fit.learned
+    if not learned.folds.folds:
+        return None
+    timeline = used.order.continued
+    table = used.precise_values[:, varies]
+    units = Standardisation(columns.means[varies], columns.scales[varies])
+    tested = SeriesFolds.of(units.forward(table), learned, rows, plan)
+    zeros = units.forward(np.zeros(table.shape[1]))
+    sizes = units.scales
+    scales = None
+    if timeline.is_panel:
+        scales = SeriesScales.fit(table, timeline)
+        tested = tested.rescale(table, units, scales, timeline, plan)
+        zeros, sizes = zeros * np.nan, np.ones(len(zeros))
     with serial_blas():
-        series = learn_series(values, zeros, columns.scales[varies], learned, rows, plan)
+        series = learn_series(tested, zeros, sizes, learned, plan)
     if series is None:
         return None
-    model = replace(fit.model, model=series.model, calibration=series.calibration)
-    return ScreenedFit(fit._replace(model=model, rmse=series.held_out.rmse), used, inquiry)
+    model = replace(
+        fit.model,
+        model=series.model,
+        calibration=series.calibration,
+        origins=series.origins,
+        scales=scales,
+    )
+    return ScreenedFit(fit._replace(model=model, rmse=series.held_out.mse**0.5), used, inquiry)

@@ -9,10 +9,12 @@ from scipy.special import ndtr, ndtri
 
 from ..checks import Floats, Mask
 from ..distributions.discrete import Discrete, bring_inside, discrete_quantiles
-from ..distributions.predictive import Calibrated, Predictive
+from ..distributions.predictive import Calibrated, Mapped, Predictive
+from ..distributions.series_scales import SeriesScales, SeriesUnits
 from ..distributions.zero_mass import ZeroMass
 from ..losses import Likelihood, Loss
 from ..models.model import Model
+from ..models.time.in_time import InTime
 from ..rules.floors import Floors
 from ..rules.rule import Rule
 from ..selection.calibration import Calibration
@@ -31,7 +33,9 @@ def variance_components(variances: Floats, leverages: Floats) -> Floats:
     return np.stack([variances, variances * leverages], -1)
 
 
-@stored("number_model", "columns kinds model calibration origins loss is_discrete rules zeros")
+@stored(
+    "number_model", "columns kinds model calibration origins loss is_discrete rules zeros scales"
+)
 @dataclass(frozen=True, eq=False)
 class NumberModel:
     """A `model` of the standardised `columns`, with all that makes its answers the caller's.
@@ -44,6 +48,7 @@ class NumberModel:
         is_discrete: Whether each column follows that loss as its likelihood.
         rules: What each column obeys by itself, in the order in which they apply.
         zeros: How to draw any amounts that have many exact zeros.
+        scales: Any marginals of a panel's series, in whose units a model in time then works.
     """
 
     columns: ColumnSummary
@@ -55,6 +60,7 @@ class NumberModel:
     is_discrete: Mask
     rules: Sequence[Rule]
     zeros: ZeroMass | None = None
+    scales: SeriesScales | None = None
 
     @property
     def is_positive(self) -> Mask:
@@ -65,13 +71,17 @@ class NumberModel:
         """Return the distribution of the gaps. Asking `with_spread` only saves time later."""
         columns = self.columns
         cut_off = columns.find_cut_off(cells.gaps, self.model.informed_rows(cells))
-        moments = self.model.moments(columns.standardise(cells), with_spread)
+        units = self._measure_series(cells)
+        if units is None:
+            moments = self.model.moments(columns.standardise(cells), with_spread)
+        else:
+            moments = self._blend_series(cells, units)
         means = np.where(cut_off, 0, columns.spread_over_all(moments[0]))
 
         @cache
         def components() -> Floats:
             scaled = columns.standardise(cells)
-            spreads = (moments if with_spread else self.model.moments(scaled))[1:]
+            spreads = (moments if len(moments) > 1 else self.model.moments(scaled))[1:]
             if len(spreads) > 1:
                 return np.moveaxis(spreads, 0, -1)
             distances = np.nansum(scaled.values**2, axis=1, keepdims=True)
@@ -98,11 +108,56 @@ class NumberModel:
             np.where(cut_off, 0, skews) if cut_off.any() else skews,
             columns.inverse(np.where(cut_off, np.nan, origins) if cut_off.any() else origins),
         )
+        if units is not None:
+            predictive = self._map_to_series(predictive, units)
         if isinstance(self.loss, Likelihood):
             predictive = self._discretise(predictive, self.loss, cells.gaps & self.is_discrete)
         for rule in self.rules:
             predictive = rule.impose(predictive, cells)
         return predictive
+
+    def standardise(self, cells: Cells) -> Cells:
+        """Return the cells as its `model` takes them."""
+        if (units := self._measure_series(cells)) is None:
+            return self.columns.standardise(cells)
+        varying = cells.take_columns(self.columns.varies)
+        return varying.with_values(units.forward(varying.values))
+
+    def _measure_series(self, cells: Cells) -> SeriesUnits | None:
+        """Return the units of the cells in the columns that vary, if the series have their own."""
+        if self.scales is None or (order := cells.order) is None:
+            return None
+        varies = self.columns.varies
+        table = np.vstack([cells.precise_values[:, varies], order.earlier * np.nan])
+        usual = self.columns.means[varies], self.columns.scales[varies]
+        units = self.scales.measure(table, order.continued, order.causal, usual)
+        return units.take(np.s_[: len(cells), :])
+
+    def _blend_series(self, cells: Cells, units: SeriesUnits) -> Floats:
+        """Return the moments in the series' `units`. Only its rows can speak for an empty one."""
+        assert isinstance(self.model, InTime)
+        columns = self.columns
+        moments = self.model.predict_rows(columns.standardise(cells))
+        by_row = units.match(columns.moments(columns.spread_over_all(moments))[..., columns.varies])
+        varying = cells.take_columns(columns.varies)
+        blend = self.model.blend(varying.with_values(units.forward(varying.values)), by_row)
+        return np.where(units.is_empty, [*by_row, by_row[1], 0 * by_row[1]], blend)
+
+    def _map_to_series(self, predictive: Predictive, units: SeriesUnits) -> Predictive:
+        """Take a distribution whose standardised values are in the series' `units`."""
+        columns = self.columns
+        units = units._replace(
+            levels=columns.spread_over_all(units.levels, columns.means),
+            spreads=columns.spread_over_all(units.spreads, 1.0),
+            knees=columns.spread_over_all(units.knees, np.nan),
+        )
+        variances = (predictive.deviation / columns.units) ** 2
+        return Mapped(
+            units.mean(columns.forward(predictive.mean), variances),
+            predictive,
+            lambda values: columns.inverse(units.forward(values)),
+            lambda values: units.inverse(columns.forward(values)),
+        )
 
     def _discretise(
         self, predictive: Predictive, likelihood: Likelihood, cells: Mask
@@ -137,6 +192,10 @@ class NumberModel:
         expect_optional(self, varying, "origins")
         self.model.check_shapes(varying, levels)
         self.calibration.check_shapes(self.model.components, varying or None)
+        if self.scales is not None:
+            if not isinstance(self.model, InTime):
+                raise ValueError("number_model.scales belong to a model in time")
+            self.scales.check_shapes(1 if self.model.is_across else varying)
         if self.zeros is not None:
             self.zeros.check_shapes(columns)
         for rule in self.rules:

@@ -36,6 +36,13 @@ class Groups:
         reduced: Floats = operation.reduceat(table[self._order], self.sizes.cumsum() - self.sizes)
         return reduced
 
+    def accumulate(self, table: Floats) -> Floats:
+        """Return each row plus the earlier ones of its group."""
+        sums = np.empty(table.shape)
+        for rows in np.split(self._order, self.sizes.cumsum()[:-1]):
+            sums[rows] = table[rows].cumsum(axis=0)
+        return sums
+
     def counts(self, table: Floats) -> Floats:
         """Return how many values each group has in each column."""
         return self.reduce(np.add, ~np.isnan(table) * 1.0)

@@ -136,7 +136,7 @@ class TimeSeriesImputer(TableImputer):
         self._check_runs()
         reading, filled = super()._fit(X, cell_weight, limits)
         if self.dynamics_ and (order := reading.cells.order):
-            values = self.fitted_.model.standardise(reading.cells).precise_values
+            values = self.fitted_.model.numbers.standardise(reading.cells).precise_values
             reach = self.dynamics_.reach
             self.schedule_ = self.schedule_.remembering(
                 reading.table, values, order.continued, reach

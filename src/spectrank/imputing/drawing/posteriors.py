@@ -71,7 +71,7 @@ def _draw_scores(model: NumberModel, cells: Cells, rng: np.random.Generator) -> 
 
 def _stream_scores(model: NumberModel, cells: Cells, rng: np.random.Generator) -> Iterator[Floats]:
     """Yield draws of the model's scores. A few independent rows are drawn in growing batches."""
-    scaled = model.columns.standardise(cells)
+    scaled = model.standardise(cells)
     copies = 1
     while True:
         batch = scaled if copies == 1 else scaled.take(np.tile(np.arange(len(cells)), copies))

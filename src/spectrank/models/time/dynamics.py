@@ -5,16 +5,16 @@ In their methods `ages` and `causal` are those of `Autoregression`.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ...checks import Floats, Integers
-from ...distributions.log_scale import LogScale
 from ...solvers.series.autoregression import Autoregression
 from ...solvers.series.interpolation import interpolated
 from ...storage.records import stored
 from ...storage.shapes import expect, expect_positions
-from ..model import standard_scores
+from ...tables.groups import Groups
 from ..row_ridge import coefficients
 
 _CELLS_PER_FACTOR = 2  # A row with fewer has its factors from other times.
@@ -57,40 +57,67 @@ class Interpolation:
         expect(self, step_variances=(columns,))
 
 
-@stored("own_pasts", "classes models")
+@stored("own_pasts", "classes models cuts")
 @dataclass(frozen=True, eq=False)
 class OwnPasts:
-    """Independent columns, each of which follows one of the `models`, that of its class."""
+    """Independent series, each of which follows one of the `models`, that of its class.
+
+    Attributes:
+        classes: Each column's class.
+        cuts: If given, each series has a class of its own instead: the number of these that its
+            `roughness` exceeds.
+    """
 
     classes: Integers
     models: list[Autoregression]
+    cuts: Floats | None = None
 
     @staticmethod
     def end_to_end(grid: Floats, ages: Integers) -> tuple[Floats, Integers]:
         """Return the columns as the series of one column."""
         return grid.T.reshape(-1, 1), np.tile(ages, grid.shape[1])
 
+    @staticmethod
+    def roughness(grid: Floats, ages: Integers) -> Floats:
+        """Return, for each cell, the log of its series' mean squared step over its mean square."""
+        steps = np.where(ages[:, None] > 0, np.diff(grid, axis=0, prepend=0), np.nan)
+        series = Groups(np.cumsum(ages == 0))
+        ratios = series.means(steps**2) / (series.means(grid**2) + 1e-300)
+        return np.log(np.where(ratios > 0, ratios, 1))[series.places]
+
+    def _answer(self, grid: Floats, ages: Integers, ask: Callable[..., Floats]) -> Floats:
+        """Join what `ask` returns for each model, its series laid end to end, and their ages."""
+        classes = np.broadcast_to(self.classes, grid.shape)
+        if self.cuts is not None:
+            classes = self.cuts.searchsorted(self.roughness(grid, ages))
+        classes = classes.T.ravel()
+        values, ages = self.end_to_end(grid, ages)
+        out = None
+        for at in np.unique(classes).tolist():
+            is_own = classes == at
+            found = ask(self.models[at], values[is_own], ages[is_own])[..., 0]
+            out = np.empty((*found.shape[:-1], len(values))) if out is None else out
+            out[..., is_own] = found
+        assert out is not None
+        return out.reshape(*out.shape[:-1], -1, len(grid)).mT
+
     def moments(self, grid: Floats, ages: Integers, causal: bool) -> Floats:
-        out = np.empty((2, *grid.shape))
-        for at, model in enumerate(self.models):
-            found = model.moments(*self.end_to_end(grid[:, self.classes == at], ages), causal)
-            out[:, :, self.classes == at] = found.reshape(2, -1, len(grid)).mT
-        return out
+        return self._answer(grid, ages, partial(Autoregression.moments, causal=causal))
 
     def draws(self, grid: Floats, ages: Integers, causal: bool, rng: np.random.Generator) -> Floats:
-        out = np.empty(grid.shape)
-        for at, model in enumerate(self.models):
-            found = model.draws(*self.end_to_end(grid[:, self.classes == at], ages), causal, rng)
-            out[:, self.classes == at] = found.reshape(-1, len(grid)).T
-        return out
+        return self._answer(grid, ages, partial(Autoregression.draws, causal=causal, rng=rng))
 
     @property
     def name(self) -> str:
-        return f"each column's own past at {lags_in_words(self.models[0])}"
+        owner = "column's" if self.cuts is None else "series'"
+        past = "steps" if self.models[0].is_integrated else "past"
+        return f"each {owner} own {past} at {lags_in_words(self.models[0])}"
 
     def check_shapes(self, columns: int) -> None:
         expect(self, classes=(columns,))
         expect_positions(self, "classes", len(self.models))
+        if self.cuts is not None:
+            expect(self, cuts=(len(self.models) - 1,))
         for model in self.models:
             model.check_shapes(1)
 
@@ -184,7 +211,7 @@ class Drifting:
 
     @property
     def name(self) -> str:
-        return f"{_describe(self.network)} with drifting levels"
+        return f"{describe_autoregression(self.network)} with drifting levels"
 
     def check_shapes(self, columns: int) -> None:
         expect(self, contrasts=(columns, columns))
@@ -206,11 +233,11 @@ def _sum_nearby(values: Floats, ages: Integers, causal: bool) -> Floats:
 Dynamics = Interpolation | OwnPasts | DynamicFactors | Autoregression | Drifting
 
 
-def _describe(model: Autoregression) -> str:
+def describe_autoregression(model: Autoregression) -> str:
     if np.array_equal(model.slopes[-1, -1], np.eye(model.slopes.shape[-1])):
         return "walks that move alike"
     article = "a Student" if np.isfinite(model.degrees_of_freedom) else "an"
-    return f"{article} autoregression at {lags_in_words(model)}"
+    return f"{article} autoregression{' of steps' * model.is_integrated} at {lags_in_words(model)}"
 
 
 def lags_in_words(model: Autoregression) -> str:
@@ -219,62 +246,3 @@ def lags_in_words(model: Autoregression) -> str:
     runs = np.split(lags, np.flatnonzero(np.diff(lags) > 1) + 1)
     spans = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
     return "lag" + "s" * (len(lags) > 1) + " " + " and ".join(spans)
-
-
-@stored("series_model", "log_scale means offsets scales dynamics")
-@dataclass(frozen=True, eq=False)
-class SeriesModel:
-    """Some `dynamics` of the columns: on any `log_scale`, less their series' levels, over `scales`.
-
-    Attributes:
-        means: Each column's level.
-        offsets: Each fitted group's own level beyond that, of shape (groups, columns).
-    """
-
-    log_scale: LogScale | None
-    means: Floats
-    offsets: Floats
-    scales: Floats
-    dynamics: Dynamics
-
-    def _levels(self, groups: Integers) -> Floats:
-        if len(self.offsets) < 2:
-            return self.means
-        is_known = (groups >= 0) & (groups < len(self.offsets))
-        return self.means + is_known[:, None] * self.offsets[np.where(is_known, groups, 0)]
-
-    def forward(self, grid: Floats, groups: Integers) -> Floats:
-        return (
-            (self.log_scale.forward(grid) if self.log_scale else grid) - self._levels(groups)
-        ) / self.scales
-
-    def moments(self, grid: Floats, ages: Integers, groups: Integers, causal: bool) -> Floats:
-        """Return each cell's mean and variance, along a first axis."""
-        out = self.dynamics.moments(self.forward(grid, groups), ages, causal)
-        out[0], out[1] = self._levels(groups) + self.scales * out[0], self.scales**2 * out[1]
-        return self.log_scale.moments(out) if self.log_scale else out
-
-    def path_sampler(
-        self, grid: Floats, ages: Integers, groups: Integers, causal: bool
-    ) -> Callable[[np.random.Generator], Floats]:
-        """Return a function that draws all the gaps jointly, each with mean 0 and variance 1."""
-        scaled = self.forward(grid, groups)
-        means, variances = self.dynamics.moments(scaled, ages, causal)
-
-        def draw(rng: np.random.Generator) -> Floats:
-            return standard_scores(self.dynamics.draws(scaled, ages, causal, rng), means, variances)
-
-        return draw
-
-    @property
-    def name(self) -> str:
-        scale = self.log_scale.words if self.log_scale else ""
-        if isinstance(self.dynamics, Autoregression):
-            return _describe(self.dynamics) + scale
-        return self.dynamics.name + scale
-
-    def check_shapes(self, columns: int) -> None:
-        expect(self, means=(columns,), offsets=(None, columns), scales=(columns,))
-        self.dynamics.check_shapes(columns)
-        if self.log_scale is not None:
-            self.log_scale.check_shapes(columns)

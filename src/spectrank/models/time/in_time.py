@@ -11,7 +11,7 @@ from ...storage.shapes import expect
 from ...tables.cells import Cells, split_gappy_rows
 from ...tables.time.timeline import Timeline
 from ..model import Model
-from .dynamics import SeriesModel
+from .series_model import SeriesModel
 
 _VAGUER = 3.0  # A model with this many times the leader's variance begins to give way to it.
 
@@ -79,15 +79,24 @@ class InTime(Model):
         return 2 * int(self.periods.max(initial=0)) + 16
 
     def moments(self, cells: Cells, with_variance: bool = True) -> Floats:
+        return self.blend(cells, self.predict_rows(cells))
+
+    def predict_rows(self, cells: Cells) -> Floats:
+        """Return the moments of the row-by-row model."""
+        moments = np.zeros((2, *cells.values.shape))
+        for rows in split_gappy_rows(cells.values, 8):
+            moments[:, rows] = self.by_row.moments(cells.take(rows))
+        return moments
+
+    def blend(self, cells: Cells, by_row: Floats) -> Floats:
+        """Return the stack's moments, given those `by_row` in the same units as the cells."""
         timeline, causal, table = _continue_series(cells)
         grid = timeline.gridded(table)
-        by_row = np.zeros((2, *table.shape))
-        for rows in split_gappy_rows(cells.values, 8):
-            by_row[:, rows] = self.by_row.moments(cells.take(rows))
+        by_row = np.pad(by_row, [(0, 0), (0, len(table) - len(cells)), (0, 0)])
 
         def members() -> Iterator[Floats]:
             for model in self.series:
-                moments = model.moments(grid, timeline.ages, timeline.groups, causal)
+                moments = model.moments(grid, timeline, causal)
                 yield np.stack(list(map(timeline.tabled, moments, by_row)))
             yield by_row
 
@@ -97,7 +106,7 @@ class InTime(Model):
         """Draw the leader's path through the gaps."""
         timeline, causal, table = _continue_series(cells)
         leader = self.series[0]
-        known = timeline.gridded(table), timeline.ages, timeline.groups, causal
+        known = timeline.gridded(table), timeline, causal
         path = cells.derive(leader, lambda: leader.path_sampler(*known))(rng)
         return timeline.tabled(path, rng.standard_normal(table.shape))[: len(cells)]
 

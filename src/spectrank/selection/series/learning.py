@@ -10,15 +10,16 @@ from ...checks import Floats, Integers
 from ...distributions.predictive import stretch
 from ...errors import logger
 from ...kernels.threads import over_items
-from ...models.time.dynamics import SeriesModel
 from ...models.time.in_time import InTime, blend_moments, hold_to_leader
+from ...models.time.series_model import SeriesModel
 from ..calibration import Calibration
 from ..racing import Candidate, Race
 from ..scores import HeldOut
 from ..stacking import stacked
 from ..table.learning import LearnedModel
+from .held_out import SeriesFolds
 from .planning import SeriesPlan
-from .trials import SeriesRecipe, fit_recipe, list_recipes
+from .trials import SeriesRecipe, fit_recipe, list_recipes, vary_for_panel
 
 _GAIN = 0.997
 _RUN = 8  # Held-out cells within so many steps count as one, since they err together.
@@ -30,8 +31,8 @@ _NEAR = 1.25  # Times the least squared error.
 _HELPS = 0.99  # Of the row-by-row model's squared error.
 _RATIO = 2.0  # A positive column that spans so much is also tried on a log scale.
 
-SeriesTrial = Candidate[tuple[SeriesRecipe, SeriesModel]]
-"""This is a recipe, with its model of the first fold."""
+SeriesTrial = Candidate[tuple[SeriesRecipe, list[SeriesModel]]]
+"""This is a recipe, with its model of each fold."""
 
 
 class SeriesFit(NamedTuple):
@@ -40,59 +41,39 @@ class SeriesFit(NamedTuple):
     model: InTime
     held_out: HeldOut
     calibration: Calibration
-
-
-class _RowPredictions(NamedTuple):
-    """The held-out cells by their fold and place, and the row-by-row model's moments for them."""
-
-    folds: Integers
-    rows: Integers
-    cols: Integers
-    moments: Floats
-
-    @classmethod
-    def of(cls, by_row: LearnedModel, fitted_rows: Integers) -> "_RowPredictions":
-        folds = by_row.folds
-        sizes = [len(fold.held_out) for fold in folds.folds]
-        numbers = np.repeat([fold.number for fold in folds.folds], sizes)
-        rows = fitted_rows[by_row.tried[folds.rows]]
-        return cls(numbers, rows, folds.cols, folds.units.moments(by_row.held_out.moments))
+    origins: Floats
 
 
 def learn_series(
-    values: Floats,
-    zeros: Floats,
-    units: Floats,
-    by_row: LearnedModel,
-    fitted_rows: Integers,
-    plan: SeriesPlan,
+    tested: SeriesFolds, zeros: Floats, units: Floats, by_row: LearnedModel, plan: SeriesPlan
 ) -> SeriesFit | None:
-    """Stack models of the standardised `values` with their model `by_row`, if time helps.
+    """Stack models of the `tested` values with their model `by_row`, if time helps.
 
     Args:
-        zeros, units: Where 0 lies in each standardised column, and its standard deviation.
-        fitted_rows: The rows of `values` that the row-by-row model saw, on the `plan`'s folds.
+        zeros: Where 0 lies in each column, or NaN if its series have their own.
+        units: Each column's standard deviation.
     """
-    if not by_row.folds.folds:
-        return None
-    tested = _RowPredictions.of(by_row, fitted_rows)
+    values = tested.values
     least = np.nanmin(values, axis=0) - zeros
     is_wide = (least > 0) & (np.nanmax(values, axis=0) - zeros > _RATIO * least)
-    trials = _try_recipes(values, np.where(is_wide, zeros, np.nan), units, tested, plan)
+    if plan.tried.is_panel:
+        tested = _even_out(tested, plan)
+    paths = list_recipes(tested.grids[0], np.where(is_wide, zeros, np.nan), units, plan)
+    trials = over_items(lambda path: _follow(path, tested, plan), list(paths))
+    if plan.tried.is_panel:
+        trials += _try_variants(trials, tested, plan)
     # A walk's variance grows without end, so it leads only if nothing else could be fitted.
     trials.sort(key=lambda trial: (trial.fits[0].family == "interpolation", trial.mse))
-    actual = trials[0].held_out.actual
-    moments = [*(trial.held_out.moments for trial in trials), tested.moments]
-    members = [HeldOut(actual, hold_to_leader(moments[0], each)[0]) for each in moments]
-    weights = _weigh_by_column(trials, members, tested, plan, values.shape[1])
+    moments = [*(trial.held_out.moments for trial in trials), tested.by_row.moments]
+    members = [tested.record(hold_to_leader(moments[0], each)) for each in moments]
+    weights = _weigh_by_column(trials, members, tested, plan)
     kept = (weights.max(axis=1) > 0.1) | (weights.mean(axis=1) > 0.03)
     kept[[0, -1]] = True
     weights = weights[kept] + 1e-12
     weights /= weights.sum(axis=0)
     blend = blend_moments(compress(moments, kept), weights[:, tested.cols])
-    held_out = HeldOut(actual, blend[0])
-    row_mse = HeldOut(actual, tested.moments[0]).mse
-    if held_out.mse > _HELPS * row_mse:
+    held_out = tested.record(blend)
+    if held_out.mse > _HELPS * tested.by_row.mse:
         return None
 
     logger.info("fitting the models in time")
@@ -100,66 +81,81 @@ def learn_series(
     grid = timeline.gridded(values)
 
     def refit(trial: SeriesTrial) -> SeriesModel:
-        recipe, start = trial.fits
-        return fit_recipe(recipe, grid, timeline.ages, timeline.groups, plan.seed, start)
+        recipe, starts = trial.fits
+        return fit_recipe(recipe, grid, timeline, plan.seed, starts[0])
 
     series = over_items(refit, list(compress(trials, kept)))
     periods = np.array(plan.periods, int)
-    model = InTime(
-        by_row.model, series, weights, periods, row_mse**0.5, timeline.columns is not None
-    )
-    errors = replace(held_out, actual=stretch(actual, blend[0], by_row.origins[tested.cols]))
+    row_rmse = tested.by_row.mse**0.5
+    model = InTime(by_row.model, series, weights, periods, row_rmse, timeline.columns is not None)
+    origins = np.where(np.isnan(zeros), np.nan, by_row.origins)
+    errors = replace(held_out, actual=stretch(held_out.actual, blend[0], origins[tested.cols]))
     calibration = Calibration.fit(errors, blend[1:].T, 1.0, tested.cols, len(zeros), skewed=True)
-    return SeriesFit(model, held_out, calibration.tested_on(blend[1], tested.cols))
+    return SeriesFit(model, held_out, calibration.tested_on(blend[1], tested.cols), origins)
 
 
-def _try_recipes(
-    values: Floats, origins: Floats, units: Floats, tested: _RowPredictions, plan: SeriesPlan
+def _even_out(tested: SeriesFolds, plan: SeriesPlan) -> SeriesFolds:
+    """Score each column beside its interpolation, so that a smooth one counts as much as any."""
+    plain = _follow([SeriesRecipe("interpolation")], tested, plan).held_out
+    squares = (plain.residuals * plain.scales) ** 2
+    cols = tested.cols * (plan.tried.columns is None)
+    means = np.bincount(cols, squares) / np.maximum(np.bincount(cols), 1)
+    scales = plain.scales / np.sqrt(means[cols] / (squares.mean() + 1e-300) + 1e-6)
+    return tested._replace(by_row=replace(tested.by_row, scales=scales))
+
+
+def _try_variants(
+    trials: list[SeriesTrial], tested: SeriesFolds, plan: SeriesPlan
 ) -> list[SeriesTrial]:
-    """Return the best of each path of recipes, on the row-by-row model's held-out cells."""
+    """Try what only a panel allows, on the best trial of each family."""
+    best = {x.fits[0].family: x.fits for x in sorted(trials, key=lambda trial: -trial.mse)}
+    paths = [
+        ([variant], starts)
+        for recipe, starts in best.values()
+        for variant in vary_for_panel(recipe, tested.grids[0].shape[1], plan.causal)
+    ]
+    return over_items(lambda pair: _follow(pair[0], tested, plan, pair[1]), paths)
+
+
+def _follow(
+    path: list[SeriesRecipe],
+    tested: SeriesFolds,
+    plan: SeriesPlan,
+    starts: list[SeriesModel] | None = None,
+) -> SeriesTrial:
+    """Return the best of a path of recipes on the held-out cells, from any `starts`."""
     window = plan.tried
-    grids = [window.gridded(np.where(hidden, np.nan, values)) for hidden in plan.folds]
-    actual = values[tested.rows, tested.cols]
-    numbers = np.arange(grids[0].size).reshape(grids[0].shape)
-    places = window.tabled(numbers, np.full(values.shape, -1))[tested.rows, tested.cols]
-    origins = origins if window.columns is None else np.full(1, np.nan)
-
-    def follow(path: list[SeriesRecipe]) -> SeriesTrial:
-        race = Race[tuple[SeriesRecipe, SeriesModel]](_GAIN, 1)
-        models: list[Any] = [None] * len(grids)
-        for recipe in path:
-            moments = tested.moments.copy()
-            for fold, grid in enumerate(grids):
-                known = grid, window.ages, window.groups
-                models[fold] = fit_recipe(recipe, *known, plan.seed, models[fold])
-                answers = models[fold].moments(*known, plan.causal)
-                at = (tested.folds == fold) & (places >= 0)
-                moments[:, at] = answers.reshape(2, -1)[:, places[at]]
-            held_out = HeldOut(actual, moments[0], moments[1, :, None])
-            race.enter(Candidate((recipe, models[0]), held_out))
-            logger.info("trying %s: held-out RMSE %.4g", models[0].name, held_out.mse**0.5)
-            if race.is_over:
-                break
-        return race.best
-
-    paths = list_recipes(grids[0], window.ages, plan.periods, origins, units, plan.times)
-    return over_items(follow, list(paths))
+    numbers = np.arange(tested.grids[0].size).reshape(tested.grids[0].shape)
+    places = window.tabled(numbers, np.full(tested.values.shape, -1))[tested.rows, tested.cols]
+    race = Race[tuple[SeriesRecipe, list[SeriesModel]]](_GAIN, 1)
+    models: list[Any] = [*starts] if starts else [None] * len(tested.grids)
+    for recipe in path:
+        moments = tested.by_row.moments
+        for fold, grid in enumerate(tested.grids):
+            models[fold] = fit_recipe(recipe, grid, window, plan.seed, models[fold])
+            answers = models[fold].moments(grid, window, plan.causal)
+            at = (tested.folds == fold) & (places >= 0)
+            moments[:, at] = answers.reshape(2, -1)[:, places[at]]
+        held_out = tested.record(moments)
+        race.enter(Candidate((recipe, list(models)), held_out))
+        logger.info("trying %s: held-out RMSE %.4g", models[0].name, held_out.mse**0.5)
+        if race.is_over:
+            break
+    return race.best
 
 
 def _weigh_by_column(
-    trials: list[SeriesTrial],
-    members: list[HeldOut],
-    tested: _RowPredictions,
-    plan: SeriesPlan,
-    width: int,
+    trials: list[SeriesTrial], members: list[HeldOut], tested: SeriesFolds, plan: SeriesPlan
 ) -> Floats:
     """Return each member's weight in each column. The last member is the row-by-row model."""
     window = plan.tried
+    width = tested.values.shape[1]
     places = window.places if window.columns is None else window.places[:, 0]
     runs = places[tested.rows] // min(_RUN, 1 + len(window.ages) // _FEWEST_RUNS)
+    members = [HeldOut(x.actual * x.scales, x.predicted * x.scales) for x in members]
     # A few runs choose badly among near equals, and the joint model is seldom far from the best.
     usual = np.array([*(trial.fits[0].family == "joint" for trial in trials), False], float)
-    usual = usual if usual.any() else np.ones(len(members))
+    usual = usual if usual.any() and not window.is_panel else np.ones(len(members))
     errors = np.array([member.mse for member in members])
     usual *= errors <= _NEAR * errors[usual > 0].min()
     usual /= usual.sum()

@@ -32,7 +32,7 @@ class SeriesPlan(NamedTuple):
 
 
 def plan_series(
-    values: Floats, gaps: Mask, timeline: Timeline, causal: bool, seed: int
+    values: Floats, own: Floats, gaps: Mask, timeline: Timeline, causal: bool, seed: int
 ) -> SeriesPlan | None:
     """Plan for standardised columns with these `gaps`, or return None if they ignore their past."""
     if not values.size or (timeline.columns is not None and len(timeline.columns) < 3):
@@ -41,7 +41,7 @@ def plan_series(
     most = int(np.clip(_MOST_CELLS // width, _FEWEST_TIMES, _MOST_TIMES))
     long = timeline.window(most)
     grid = long.gridded(values)
-    periods = seasons(grid, long.ages)
+    periods = seasons(long.gridded(own), long.ages)
     if not (periods or has_memory(grid, long.ages)):
         return None
     enough = max(_TRIED_CELLS // width, _FEWEST_TIMES, _TRIED_PERIODS * max(periods, default=0))

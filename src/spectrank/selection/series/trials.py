@@ -9,19 +9,20 @@ import numpy as np
 from ...checks import Floats, Integers
 from ...distributions.log_scale import LogScale
 from ...kernels.linalg import svd
-from ...models.categories.level_scores import between_variances, level_sums
 from ...models.time.dynamics import (
     Drifting,
     DynamicFactors,
     Dynamics,
     Interpolation,
     OwnPasts,
-    SeriesModel,
 )
+from ...models.time.series_model import SeriesModel
 from ...solvers.series.autoregression import Autoregression
 from ...solvers.series.estimation import Prior, fit_autoregression
 from ...solvers.series.interpolation import interpolated
 from ...tables.frames import moments
+from ...tables.time.timeline import Timeline
+from .planning import SeriesPlan
 
 MOST_JOINT, _FEWEST_FOR_FACTORS, _FEWEST_WALKS = 24, 16, 5  # Columns.
 _MOST_WALKS, _MOST_RANK, _CLASSES = 100, 12, 4  # Beyond the first, only factors are affordable.
@@ -33,6 +34,8 @@ _UNLIKE = 3.0  # A column whose spread is further from the usual one is in anoth
 _CROSS = 3.0, 30.0, 300.0, 3000.0
 _MOST_IN_NETWORK, _DOF = 100, 3.0  # Columns, and the degrees of freedom of their noise.
 _NETWORK_CROSS = 300.0
+_PANEL_DOF = 4.0
+_SERIES_CLASSES = 3
 _FIRST_STEPS, _LATER_STEPS, _MOST_FITTED = 6, 3, 60_000  # The last is cells, for one class.
 
 
@@ -48,6 +51,8 @@ class SeriesRecipe(NamedTuple):
     origins: Floats | None = None
     units: Floats | None = None
     drift: bool = False
+    shares_path: bool = False
+    by_roughness: bool = False
 
 
 def _lags(ages: Integers, count: int, most: int, periods: list[int]) -> list[list[int]]:
@@ -64,9 +69,38 @@ def _lags(ages: Integers, count: int, most: int, periods: list[int]) -> list[lis
 
 
 def list_recipes(
-    grid: Floats, ages: Integers, periods: list[int], origins: Floats, units: Floats, times: int
+    grid: Floats, origins: Floats, units: Floats, plan: SeriesPlan
 ) -> Iterator[list[SeriesRecipe]]:
-    """Yield paths of recipes that each start from the last, for series of so many `times`."""
+    """Yield paths of recipes that each start from the last."""
+    for path in _list_paths(grid, origins, units, plan):
+        yield list(map(_suit_panel, path)) if plan.tried.is_panel else path
+
+
+def _suit_panel(recipe: SeriesRecipe) -> SeriesRecipe:
+    """Keep a wild series from swaying the rest, and give each of a series' first rows its lags."""
+    lags = recipe.prior.lags
+    if len(lags) > 1 and lags[1][0] == 2:
+        lags = [lags[0], *([lag] for lag in lags[1]), *lags[2:]]
+    return recipe._replace(prior=recipe.prior._replace(lags=lags, degrees_of_freedom=_PANEL_DOF))
+
+
+def vary_for_panel(recipe: SeriesRecipe, width: int, causal: bool) -> Iterator[SeriesRecipe]:
+    """Yield variants of a good recipe: with trends, a shared path, or classes of series."""
+    if recipe.family not in ("own", "joint") or recipe.drift:
+        return
+    trend = recipe._replace(prior=recipe.prior._replace(on_steps=True))
+    trends = [] if recipe.prior.is_walk else [trend]
+    yield from trends
+    if not causal:  # The others are judged from whole series.
+        yield from (each._replace(shares_path=True) for each in (recipe, *trends))
+        if width == 1:  # It may then hold quite different things.
+            yield recipe._replace(by_roughness=True)
+
+
+def _list_paths(
+    grid: Floats, origins: Floats, units: Floats, plan: SeriesPlan
+) -> Iterator[list[SeriesRecipe]]:
+    ages, periods, times = plan.tried.ages, plan.periods, plan.times
     yield [SeriesRecipe("interpolation")]
     width, share = grid.shape[1], float(np.isnan(grid).mean()) + 0.08
     count = int(np.count_nonzero(~np.isnan(grid).all(axis=1)))
@@ -112,8 +146,7 @@ def list_recipes(
 def fit_recipe(
     recipe: SeriesRecipe,
     grid: Floats,
-    ages: Integers,
-    groups: Integers,
+    timeline: Timeline,
     seed: int,
     start: SeriesModel | None = None,
 ) -> SeriesModel:
@@ -122,18 +155,17 @@ def fit_recipe(
     values = log_scale.forward(grid) if log_scale else grid
     means, scales = moments(values, np.isnan(values))
     scales, offsets = np.where(scales > 0, scales, 1), np.zeros((1, len(means)))
-    if (count := int(groups.max()) + 1) > 1:
-        sums, sizes = level_sums(centred := (values - means) / scales, groups, count)
-        between = np.maximum(between_variances(centred, groups, count), 1e-9)
-        # Successive values are far from independent, so a short series' level is shrunk further.
-        offsets = scales * sums / (sizes + (1 - between) / between + _FEWEST_TIMES / 2)
     if recipe.units is not None:
         units = recipe.units.copy()
         if log_scale is not None:
             units[~np.isnan(log_scale.origins)] = log_scale.scales
         scales = np.clip(np.median(units) / units, 1 / _UNLIKE, _UNLIKE)
-    model = SeriesModel(log_scale, means, offsets, scales, Interpolation(scales))
-    values, before = model.forward(grid, groups), start.dynamics if start else None
+    model = SeriesModel(
+        log_scale, means, offsets, scales, Interpolation(scales), recipe.shares_path
+    )
+    values = model.split(grid, timeline)[1]
+    ages = timeline.ages
+    before = start.dynamics if start else None
     dynamics: Dynamics
     if recipe.family == "joint":
         before = before.network if isinstance(before, Drifting) else before
@@ -148,6 +180,8 @@ def fit_recipe(
             dynamics = replace(drifting, network=network)
     elif recipe.family == "factors":
         dynamics = _fit_factors(values, ages, recipe.prior, seed)
+    elif recipe.by_roughness:
+        dynamics = _fit_by_roughness(values, ages, recipe.prior, seed)
     elif recipe.family == "own":
         assert before is None or isinstance(before, OwnPasts)
         dynamics = _fit_own_pasts(values, ages, recipe.prior, seed, before)
@@ -175,6 +209,20 @@ def _fit_own_pasts(
             fit_autoregression(*OwnPasts.end_to_end(own, ages), prior, steps, seed, before)
         )
     return OwnPasts(classes, models)
+
+
+def _fit_by_roughness(grid: Floats, ages: Integers, prior: Prior, seed: int) -> OwnPasts:
+    """Give a model to each of a few clusters of series that are about equally rough."""
+    roughness = OwnPasts.roughness(grid, ages).T.ravel()
+    centres = np.quantile(roughness, (np.arange(_SERIES_CLASSES) + 0.5) / _SERIES_CLASSES)
+    for _ in range(_FIRST_STEPS):  # Lloyd's algorithm. A class that is left empty drops out.
+        classes = ((centres[1:] + centres[:-1]) / 2).searchsorted(roughness)
+        classes = np.unique(classes, return_inverse=True)[1]
+        centres = np.bincount(classes, roughness) / np.bincount(classes)
+    values, ages = OwnPasts.end_to_end(grid, ages)
+    chosen = (np.flatnonzero(classes == at)[:_MOST_FITTED] for at in range(len(centres)))
+    models = [fit_autoregression(values[x], ages[x], prior, _FIRST_STEPS, seed) for x in chosen]
+    return OwnPasts(np.zeros(grid.shape[1], int), models, (centres[1:] + centres[:-1]) / 2)
 
 
 def _fit_factors(grid: Floats, ages: Integers, prior: Prior, seed: int) -> DynamicFactors:

@@ -53,6 +53,11 @@ class Autoregression:
                 "autoregression.lags must ascend from 0, and its counts from 1 to them all"
             )
 
+    @property
+    def is_integrated(self) -> bool:
+        """This says whether it models the steps alone, so that no level draws a series back."""
+        return np.allclose(self.slopes[-1].sum(axis=0), np.eye(self.slopes.shape[-1]), 0, 1e-12)
+
     def levels(self, ages: Integers) -> Integers:
         return self.lags[self.counts - 1].searchsorted(ages, "right") - 1
 

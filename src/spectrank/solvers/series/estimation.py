@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from ...checks import Floats, Integers
 from .autoregression import Autoregression, GapPosterior
 from .interpolation import interpolated
 
 _LEAST_VARIANCE = 1e-9  # Of a standardised column. It keeps an exact relation invertible.
+_DIFFUSE = 100.0  # Times a column's variance, that of a first value when only steps are modelled.
 _DECAYS = 4  # A lag's precision grows as the square of its place, up to this one.
 _FEW_CELLS = 20_000  # A smaller table takes several draws a step, since one would be noisy.
 
@@ -21,6 +23,8 @@ class Prior(NamedTuple):
         own, cross: The precisions of a slope on a column's own past, and on another's.
         is_walk: Whether to fit no slopes, but take all columns for walks that tend to move alike.
         degrees_of_freedom: Those of the noise.
+        on_steps: Whether it is the steps that follow their lags. A trend then goes on, as damped
+            as the slopes make it, and no level draws a series back.
     """
 
     lags: list[list[int]]
@@ -28,6 +32,7 @@ class Prior(NamedTuple):
     cross: float = 100.0
     is_walk: bool = False
     degrees_of_freedom: float = np.inf
+    on_steps: bool = False
 
 
 def _products(
@@ -90,6 +95,20 @@ def _equation(products: Floats, width: int, prior: Prior) -> tuple[Floats, Float
     )
 
 
+def _equation_of_steps(products: Floats, width: int, prior: Prior) -> tuple[Floats, Floats, Floats]:
+    """Return what `_equation` does, from a regression of each step on the earlier ones."""
+    count = (len(products) - 1) // width
+    if count == 1:
+        slopes, intercepts, covariance = _equation(products, width, prior)
+        return slopes, intercepts, _DIFFUSE * covariance
+    differences = np.kron(np.eye(count - 1, count) - np.eye(count - 1, count, 1), np.eye(width))
+    change = block_diag(1, differences)
+    slopes, intercepts, covariance = _equation(change @ products @ change.T, width, prior)
+    levels = differences[width:, width:].T @ slopes
+    levels[:width] += np.eye(width)
+    return levels, intercepts, covariance
+
+
 def _towards_alike(steps: Floats, count: float) -> Floats:
     """Shrink the steps' products to those of exchangeable columns, by four rows for each column."""
     width, variance = len(steps), steps.diagonal().mean() / count + _LEAST_VARIANCE
@@ -119,9 +138,11 @@ def fit_autoregression(
     steps *= bool(np.isnan(values).any())
     products = [] if start and steps else _products(anchors, ages, lags, counts, np.ones(len(ages)))
 
+    regress = _equation_of_steps if prior.on_steps else _equation
+
     def regressed() -> Autoregression:
         found, intercepts, covariances = zip(
-            *(_equation(x, width, prior) for x in products), strict=True
+            *(regress(x, width, prior) for x in products), strict=True
         )
         slopes = np.zeros((len(counts), len(lags), width, width))
         for level, each in enumerate(found):

@@ -1,6 +1,6 @@
 """Where a table's cells lie in series of even steps, with rows for the times that are absent."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from .clock import Clock, Stamps
 _BLOCKS = 3  # A long series is sampled in so many stretches.
 # Absent rows may make a series this many times as long, and so many more.
 _GROWTH, _SPARE = 3, 2000
+_LATEST = 1e15  # Steps, which a float holds exactly.
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +23,15 @@ class Timeline:
         places: Each table row's row in the grid, or -1 if it is left out. If the time runs across
             some `columns`, each row is a series of one column, and these have a place for each.
         ages: The number of earlier grid rows in each one's series.
-        groups: The label of each grid row's series.
+        groups: The label of each grid row's series. It is negative if the series has no name.
+        ticks: Each grid row's time in steps, on a count that all the series share.
         spans: The steps from each grid row to the next. That is 1, unless a long break was cut.
     """
 
     places: Integers
     ages: Integers
     groups: Integers
+    ticks: Integers
     spans: Integers
     columns: Integers | None = None
 
@@ -59,15 +62,23 @@ class Timeline:
         places[order], firsts = own, np.flatnonzero(np.append(True, ~is_continued))
         lengths = np.diff(np.append(own[firsts], own[-1] + 1))
         ages = np.arange(own[-1] + 1) - np.repeat(own[firsts], lengths)
-        return cls(places, ages, np.repeat(groups[order][firsts], lengths), spans), clock
+        starts = clock.readings(stamps)[firsts]
+        starts = np.clip(np.rint((starts - starts.min()) / clock.step), 0, _LATEST).astype(int)
+        elapsed = np.cumsum(spans) - spans
+        ticks = elapsed + np.repeat(starts - elapsed[own[firsts]], lengths)
+        return cls(places, ages, np.repeat(groups[order][firsts], lengths), ticks, spans), clock
 
     def across(self, columns: Integers, rows: int) -> "Timeline":
         """Take this for the times of some `columns`, and return so many `rows` of such series."""
         places = self.places + len(self.ages) * np.arange(rows)[:, None]
-        groups = np.full(rows * len(self.ages), -1)
-        return Timeline(
-            places, np.tile(self.ages, rows), groups, np.tile(self.spans, rows), columns
-        )
+        groups = np.repeat(-1 - np.arange(rows), len(self.ages))
+        ages, ticks, spans = (np.tile(each, rows) for each in (self.ages, self.ticks, self.spans))
+        return Timeline(places, ages, groups, ticks, spans, columns)
+
+    @property
+    def is_panel(self) -> bool:
+        """This says whether there are several series."""
+        return bool(self.groups.min() < self.groups.max())
 
     @property
     def rows(self) -> Mask:
@@ -118,8 +129,8 @@ class Timeline:
         is_first = np.diff(labels[times], prepend=-1) != 0
         ages = np.arange(len(times)) - np.flatnonzero(is_first)[np.cumsum(is_first) - 1]
         places = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[self.places]
-        return replace(
-            self, places=places, ages=ages, groups=self.groups[times], spans=self.spans[times]
+        return Timeline(
+            places, ages, self.groups[times], self.ticks[times], self.spans[times], self.columns
         )
 
     def window(self, most: int) -> "Timeline":
