@@ -3,7 +3,7 @@
 import inspect
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -15,7 +15,7 @@ logger = logging.getLogger("spectrank")
 
 _PACKAGE = str(Path(__file__).parent)
 
-Warnings = list[tuple[str, type[Warning]]]
+Warnings = list[tuple[str | Warning, type[Warning]]]
 
 
 class DeviceError(RuntimeError):
@@ -33,7 +33,8 @@ class Located(Exception):
     """These are the positions, from 0, of the table's rows that it is about."""
     columns: Sequence[int] = ()
     """These are the positions among the table's numeric columns."""
-    _template: str | None = None
+    template: str | None = None
+    """This is its message, with "{rows}" and "{columns}" for the place."""
 
     @classmethod
     def at(cls, template: str, names: Sequence[Any], rows: Any = (), columns: Any = ()) -> Self:
@@ -43,15 +44,15 @@ class Located(Exception):
         """
         named = [names[k] for k in columns]
         made = cls(template.format(rows=listing(rows), columns=listing(named)))
-        made._template, made.rows, made.columns = template, rows, columns
+        made.template, made.rows, made.columns = template, rows, columns
         return made
 
     def worded(self, row_labels: Sequence[Any], column_labels: Sequence[Any]) -> str:
         """Return the message, with these labels for the table's rows and numeric columns."""
-        if self._template is None:
+        if self.template is None:
             return str(self)
         rows, columns = [row_labels[k] for k in self.rows], [column_labels[k] for k in self.columns]
-        return self._template.format(rows=listing(rows), columns=listing(columns))
+        return self.template.format(rows=listing(rows), columns=listing(columns))
 
 
 class CellError(Located, ValueError):
@@ -86,10 +87,24 @@ def issue_warnings(held_back: Warnings) -> None:
         warn(message, category)
 
 
+@contextmanager
+def relocated(relocate: Callable[[Located], Any] | None) -> Iterator[None]:
+    """Pass the errors and the warnings that carry a place through `relocate`, if there is one."""
+    if relocate is None:
+        yield
+        return
+    try:
+        with collected_warnings() as caught:
+            yield
+    except Located as error:
+        raise relocate(error) from None
+    issue_warnings([(relocate(x) if isinstance(x, Located) else x, kind) for x, kind in caught])
+
+
 def warn(message: str | Warning, category: type[Warning]) -> None:
     """Issue a warning that points at the first caller outside the package."""
     if (caught := _collected.get()) is not None:
-        return caught.append((str(message), category))
+        return caught.append((message, category))
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1

@@ -6,7 +6,7 @@ from ..checks import Floats, Integers, Mask
 from ..estimators.table.base import TableImputer
 from ..files.formats.grid import Change
 from ..files.precision import Precision
-from ..tables.cells import Cells
+from ..imputing.rounding import RuleKeeper
 from ..tables.text.notation import Notation
 from .inputs.table import WideTable
 
@@ -34,13 +34,12 @@ class FilledCells:
         """Take the model's `array`, the same with every gap `filled`, and the wanted cells."""
         plain, sheet = table.plain, table.sheet
         self._table = table
-        self._model = imputer.fitted_.model
         self._filled = filled[:, : len(table.columns)]
         self._is_exact = decimals is not None
-        read = imputer.read_table(array)
-        cells = Cells(plain.numbers, read.codes, list(read.categories.values()))
-        self._cells = self._model.narrow(cells.restrict(plain.bounds, plain.limits))
-        self._bounds = np.broadcast_to(self._cells.bounds, (2, *plain.numbers.shape))
+        self._rules = RuleKeeper.of(
+            imputer.fitted_.model, imputer.submit(array, None, plain.limits)
+        )
+        self._bounds = self._rules.bounds
         self._stays = np.isnan(array) & ~is_wanted
         self.gaps = list[Integers]()
         self._precisions = dict[int, Precision]()
@@ -60,7 +59,7 @@ class FilledCells:
 
     def rounded(self, values: Floats, way: int = 0) -> Floats:
         """Return the values with their numbers' fills rounded, so that the rules still hold."""
-        limits = self._cells.limits
+        limits = self._table.plain.limits
         width = len(self._table.columns)
 
         def rounding(column: int, rows: Integers, own: Floats) -> Floats:
@@ -76,14 +75,14 @@ class FilledCells:
 
         def round_all(numbers: Floats) -> Floats:
             for k in self._precisions:
-                rows = np.flatnonzero(self._cells.gaps[:, k])
+                rows = np.flatnonzero(np.isnan(self._table.plain.numbers[:, k]))
                 numbers[rows, k] = rounding(k, rows, numbers[rows, k])
             return numbers
 
         numbers = np.where(np.isnan(values[:, :width]), self._filled, values[:, :width])
         # Rounding a key can bring a rule into force, so the rules come again after it.
-        for _ in range(0 if way or not self._model.rules else 2):
-            numbers = round_all(self._model.enforce(numbers, self._cells, None, rounding))
+        for _ in range(0 if way or not self._rules.model.rules else 2):
+            numbers = round_all(self._rules.enforce(numbers, rounding))
         out = np.hstack([round_all(numbers), values[:, width:]])
         return np.where(np.isnan(values) | self._stays, np.nan, out)
 

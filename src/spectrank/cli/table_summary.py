@@ -86,9 +86,8 @@ def note_rules(job: Job, imputer: TableImputer, naming: Naming, clusters: list[s
     if clusters:
         names = " and ".join(map(repr, clusters))
         job.lines.append(f"took the rows to be clustered by {names} (see --group and --no-group)")
-    model = imputer.fitted_.model
-    rules = model.describe_rules(naming)
-    equations = model.sums.describe(naming) if model.sums else []
+    rules = imputer.fitted_.describe_rules(naming)
+    equations = imputer.fitted_.describe_rules(naming, only_sums=True)
     job.lines += [f"kept to {'the rule that ' * (' = ' not in x)}{x}" for x in rules[:_MOST_RULES]]
     if len(rules) > _MOST_RULES:
         job.lines[-1] += f", and to {counted(len(rules) - _MOST_RULES, 'more rule')} (see --json)"

@@ -58,6 +58,10 @@ class Standardisation(Marginal):
         """Take the mean and the standard deviation of each column's observed cells."""
         return cls(*moments(table, np.isnan(table)))
 
+    def take(self, columns: Mask | Integers) -> "Standardisation":
+        """Return that of some columns."""
+        return Standardisation(self.means[columns], self.scales[columns])
+
     @property
     def units(self) -> Floats:
         """These are the scales, with 1 for a constant column."""

@@ -1,6 +1,6 @@
 """A marginal for each series of a panel: its level, its spread, and logarithms if it grows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from ..storage.shapes import expect
 from ..tables.groups import Groups
 from ..tables.time.timeline import Timeline
 from .log_scale import KNEE, MOST_VARIANCE, soft_exp, soft_log
+from .marginal import Standardisation
 
 _CLEAR, _LEANING = 4.0, 40.0  # Nats: for a column's logarithms, and to overrule it in one series.
 _SAMPLING = 3.0  # Over its steps, the variance of a log mean square. Gaussian ones would give 2.
@@ -42,9 +43,13 @@ class SeriesUnits(NamedTuple):
         return np.where(np.isnan(self.knees), values, soft_exp(values, self.knees))
 
     def mean(self, means: Floats, variances: Floats) -> Floats:
-        """Return the mean of each cell that is Gaussian in its series' units."""
-        lifts = np.minimum(self.spreads**2 * variances, MOST_VARIANCE) / (2 * self.spreads)
-        return self.inverse(means + np.where(np.isnan(self.knees), 0, lifts))
+        """Return the mean of each cell that is Gaussian in its series' units.
+
+        No variance counts beyond the series' own, or lifts a mean past all its values.
+        """
+        lifts = np.minimum(self.spreads**2 * np.minimum(variances, 1), MOST_VARIANCE) / 2
+        room = np.maximum(self.knees - KNEE - self.levels - self.spreads * means, 0)
+        return self.inverse(means + np.nan_to_num(np.minimum(lifts, room)) / self.spreads)
 
     def slopes(self, values: Floats) -> Floats:
         """Return how much one of the series' units is worth at these values."""
@@ -141,13 +146,19 @@ class SeriesScales:
         squares = np.nansum(units.forward(grid) ** 2, axis=0) / np.maximum(plain.counts.sum(0), 1)
         factors = np.sqrt(np.where(squares > 0, squares, 1))
         measures[1] *= factors
-        is_labelled = series.labels >= 0
-        fitted = np.full((3, max(series.labels.max() + 1, 0), width), np.nan)
-        fitted[:, series.labels[is_labelled]] = measures[:, is_labelled]
-        return cls(gains, priors, factors, fitted)
+        return cls(gains, priors, factors, series.tabulate(measures))
+
+    @classmethod
+    def of_columns(
+        cls, table: Floats, timeline: Timeline, units: Standardisation
+    ) -> "SeriesScales":
+        """Keep the columns' `units` for the series of a table, and bring any new one to those."""
+        scales = cls.fit(table, timeline, np.full(table.shape[1], -np.inf))
+        same = np.array([units.means, units.scales, units.means * np.nan])
+        return replace(scales, fitted=np.repeat(same[:, None], scales.fitted.shape[1], axis=1))
 
     def measure(
-        self, table: Floats, timeline: Timeline, causal: bool, usual: tuple[Floats, Floats]
+        self, table: Floats, timeline: Timeline, causal: bool, usual: Standardisation
     ) -> SeriesUnits:
         """Return the units of a table's cells. A series that was not fitted speaks for itself.
 
@@ -155,8 +166,7 @@ class SeriesScales:
         level and spread of its column in the table.
         """
         labels = timeline.groups
-        padded = np.pad(self.fitted, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)
-        found = padded[:, np.clip(labels, -1, self.fitted.shape[1])]
+        found = Groups.look_up(self.fitted, labels)
         if (is_new := np.isnan(found[0])).any():
             grid = timeline.gridded(table)
             series = Groups(labels)
@@ -169,8 +179,8 @@ class SeriesScales:
             found = np.where(is_new, own, found)
         levels, spreads, knees = (timeline.tabled(x, np.full(table.shape, np.nan)) for x in found)
         is_empty = np.isnan(levels)
-        levels = np.where(is_empty, usual[0], levels)
-        return SeriesUnits(levels, np.where(is_empty, usual[1], spreads), knees, is_empty)
+        levels = np.where(is_empty, usual.means, levels)
+        return SeriesUnits(levels, np.where(is_empty, usual.scales, spreads), knees, is_empty)
 
     def _estimate(self, grid: Floats, timeline: Timeline, series: Groups) -> Floats:
         """Return each series' level, spread and knee, along a first axis."""

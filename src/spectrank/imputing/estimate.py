@@ -29,8 +29,13 @@ def estimate_low_rank(learned: LearnedModel, filled: Floats, rows: Mask, cols: M
         U[rows] = factors.U
         V[cols] = factors.Vt.T
         return LowRank(U, factors.s, V.T)
+    return truncate_table(filled, factors.rank)
+
+
+def truncate_table(filled: Floats, rank: int) -> LowRank:
+    """Return the leading directions of a table, up to this `rank`."""
     U, s, Vt = svd(filled)
-    rank = min(factors.rank, int(np.count_nonzero(s > 1e-9 * s[0])))
+    rank = min(rank, int(np.count_nonzero(s > 1e-9 * s[0])))
     return LowRank(U[:, :rank].copy(), s[:rank], Vt[:rank].copy())
 
 

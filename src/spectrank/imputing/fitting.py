@@ -1,12 +1,13 @@
 """The fit of a whole table: markers, rules, limits, the numbers less their errors, then levels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..checks import Floats, Integers, Mask
+from ..distributions.marginal import Standardisation
 from ..kernels.threads import serial_blas
 from ..losses import Likelihood, Loss
 from ..models.categories.level_model import LevelModel
@@ -20,13 +21,15 @@ from ..selection.outliers import fit_without_outliers
 from ..selection.suspects import Suspects, is_unexplained
 from ..selection.table.learning import LearnedModel
 from ..solvers.options import FitOptions
-from ..storage.records import stored
 from ..tables.cells import Cells
 from ..tables.frames import moments
 from ..tables.kinds import Number
 from ..tables.markers import Markers
+from ..tables.panels.arrangement import Arrangement
+from .estimate import truncate_table
 from .finding import find_circles, find_plain_rules
-from .intake import Intake, Submission, TableReading, cut_angles
+from .fitted import FittedTable
+from .intake import Intake, Submission, cut_angles
 from .memory import CellNotes, KeptLimits, WeightScale
 from .number_model import NumberModel
 from .screening.inquiry import Inquiry
@@ -91,34 +94,12 @@ FitNumbers = Callable[[Cells, FitSettings], ScreenedFit]
 """This is one of the ways to fit the numbers: learned, under a penalty, or in time."""
 
 
-@stored("fitted_table", "intake model suspects")
-@dataclass(frozen=True, eq=False)
-class FittedTable:
-    """All that a fit keeps: how to read a table, the model of its gaps, and what it left out."""
-
-    intake: Intake
-    model: TableModel
-    suspects: Suspects
-
-    def read(self, submission: Submission) -> TableReading:
-        """Return the cells of any table that the model may use, with those that rules settle."""
-        reading = self.intake.read(submission, self.model.numbers.columns.scales)
-        return reading._replace(cells=self.model.deduce(reading.cells))
-
-    def check_shapes(self, columns: int, all_columns: int) -> None:
-        self.intake.check_shapes(columns, all_columns)
-        self.model.check_shapes(columns, [len(kind.levels) for kind in self.intake.categories])
-        self.suspects.check_shapes(None, columns)
-
-
 def fit_table(
-    submission: Submission, group: list[Any], settings: FitSettings, fit_numbers: FitNumbers
+    submission: Submission, settings: FitSettings, fit_numbers: FitNumbers
 ) -> tuple[FittedTable, NumberFit]:
-    """Return the fitted table, and the record of the fit to its numbers.
-
-    `group` has the keys from which the rows' clusters were read.
-    """
+    """Return the fitted table, and the record of the fit to its numbers."""
     table = submission.table
+    settings = settings._replace(declared=table.declared)
     seed = settings.options.seed
     given = submission.to_cells()
     markers = Markers.find(given.values, given.codes) if settings.seeks_markers else None
@@ -166,7 +147,7 @@ def fit_table(
         if submission.limits is None
         else KeptLimits.of(table.numbers, given.gaps, submission.limits),
         circles,
-        group,
+        list(submission.keys),
     )
     # An equation may move a constant column, by its rounding in each row.
     constants = [rule for rule in rules if fit.rules and isinstance(rule, ConstantWithin)]
@@ -179,7 +160,24 @@ def fit_table(
     if settings.fills_levels and cells.categories:
         scaled = model.standardise(intake.read(submission, fit.model.columns.scales).cells)
         model = replace(model, levels=LevelModel.fit(scaled.take(find_originals(scaled)), seed))
-    return FittedTable(intake, model, suspects), fit
+    fitted = FittedTable(intake, model, suspects)
+    return (
+        _restore(fitted, fit, submission.arrangement) if submission.arrangement else (fitted, fit)
+    )
+
+
+def _restore(
+    fitted: FittedTable, fit: NumberFit, arrangement: Arrangement
+) -> tuple[FittedTable, NumberFit]:
+    """Give the suspects and the estimate of a panel's wide table in the caller's layout."""
+    cells = np.column_stack(arrangement.numbers.locate(*fitted.suspects.cells.T))
+    suspects = replace(fitted.suspects, cells=cells)
+    fitted = replace(fitted, suspects=suspects, layout=arrangement.layout)
+    assert fit.filled is not None
+    filled = arrangement.numbers.restore(fit.filled, np.nan)
+    scaled = Standardisation(fitted.means, fitted.scales).forward(filled)
+    estimate = truncate_table(scaled, fit.result.estimate.rank)
+    return fitted, fit._replace(result=replace(fit.result, estimate=estimate))
 
 
 def fit_screened(
@@ -218,12 +216,16 @@ def _list_suspects(
     marks = is_marker | inquiry.findings.suspects if inquiry else is_marker
     if not marks.any():
         return Suspects.none()
-    columns = fit.model.columns
     expected = fit.filled
     if expected is None or used.order is not None:
         expected = TableModel(fit.model).fill(used.unbounded)
+    units: Standardisation = fit.model.columns
     if inquiry:
-        is_extreme = inquiry.screen.find_implausible(values) & ~is_marker
-        marks = marks & (~is_extreme | is_unexplained(values, expected, columns.means))
-    places = np.argwhere(marks)
-    return Suspects.of(places, values[marks], expected[marks], columns.units[places[:, 1]])
+        judged = values
+        if centres := inquiry.screen.centres:
+            units = centres.measure(used.with_values(values))
+            judged = units.forward(values)
+        is_extreme = inquiry.screen.find_implausible(judged) & ~is_marker
+        marks = marks & (~is_extreme | is_unexplained(values, expected, units.means))
+    scales = np.broadcast_to(units.units, marks.shape)[marks]
+    return Suspects.of(np.argwhere(marks), values[marks], expected[marks], scales)

@@ -1,5 +1,6 @@
 """The columns that name each row's cluster: as the caller gives them, or as the table shows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,15 +21,6 @@ from ..tables.text.usual_gaps import USUAL_GAPS
 _FIRST_ROWS = 100  # They show that most columns are not whole numbers.
 
 
-def list_keys(group: Any) -> list[Any]:
-    """Return the columns that a setting names, as a list."""
-    if group is None or group is False:
-        return []
-    if group is True:
-        raise TypeError("group must name columns, or be None to look for one, or False; got True")
-    return list(group) if isinstance(group, list | tuple) else [group]
-
-
 def _read_ids(table: Table, key: Any, missing: Any) -> Integers:
     """Return a code for each row's item in a column or a level of the index, or else `GAP`."""
     items, codes = distinct_items(column_of(table.source, key, "group"))
@@ -42,7 +34,7 @@ def _read_ids(table: Table, key: Any, missing: Any) -> Integers:
     return np.where(np.isin(codes, [k for k, item in enumerate(items) if is_gap(item)]), GAP, codes)
 
 
-def label_clusters(table: Table, keys: list[Any], missing: Any) -> Integers | None:
+def label_clusters(table: Table, keys: Sequence[Any], missing: Any) -> Integers | None:
     """Label each row's cluster by its items in the `keys`. A row that lacks one is on its own."""
     return label_rows([_read_ids(table, key, missing) for key in keys]) if keys else None
 

@@ -24,26 +24,7 @@ from .learned import fit_learned, learn_numbers
 
 def fit_in_order(cells: Cells, settings: FitSettings) -> ScreenedFit:
     """Fit the rows and their dynamics, or the rows alone if time is no help on held-out runs."""
-    assert cells.order is not None
-    scale = Standardisation.fit(cells.observed_values)
-    varies = scale.scales > 0
-    values = scale.forward(cells.observed_values)[:, varies]
-    gaps = cells.gaps[:, varies]
-    timeline = cells.order.continued
-    # Times across the columns were laid out before any that varied only by a marker dropped out.
-    is_laid_out = timeline.columns is None or cells.order.earlier.shape[1] == varies.sum()
-    seed = settings.options.seed
-    if is_laid_out and timeline.is_panel and varies.any():
-        table = cells.observed_values[:, varies]
-        usual = scale.means[varies], scale.scales[varies]
-        own = (
-            SeriesScales.fit(table, timeline).measure(table, timeline, False, usual).forward(table)
-        )
-    else:
-        own = values
-    plan = (
-        plan_series(values, own, gaps, timeline, cells.order.causal, seed) if is_laid_out else None
-    )
+    plan, varies = _plan(cells, settings.options.seed)
     screened = None
     if plan is not None:
         with collected_warnings() as held_back:
@@ -54,6 +35,27 @@ def fit_in_order(cells: Cells, settings: FitSettings) -> ScreenedFit:
     rules = _find_rules(used) if settings.seeks_rules else []
     # Equations come after those, since they keep to every rule's bounds.
     return ScreenedFit(fit._replace(rules=[*rules, *fit.rules, bridges]), used, inquiry)
+
+
+def _plan(cells: Cells, seed: int) -> tuple[SeriesPlan | None, Mask]:
+    """Return any plan for the columns that vary, and mark those."""
+    assert cells.order is not None
+    scale = Standardisation.fit(cells.observed_values)
+    varies = scale.scales > 0
+    timeline = cells.order.continued
+    # Times across the columns were laid out before any that varied only by a marker dropped out.
+    if not varies.any() or (
+        timeline.columns is not None and cells.order.earlier.shape[1] != varies.sum()
+    ):
+        return None, varies
+    table = cells.observed_values[:, varies]
+    scale = scale.take(varies)
+    values = scaled = scale.forward(table)
+    if timeline.is_panel:
+        units = SeriesScales.fit(table, timeline).measure(table, timeline, False, scale)
+        scaled = units.forward(table)
+    gaps = cells.gaps[:, varies]
+    return plan_series(values, scaled, gaps, timeline, cells.order.causal, seed), varies
 
 
 def _find_rules(cells: Cells) -> list[Rule]:
@@ -87,7 +89,7 @@ def _fit_in_time(
         return None
     timeline = used.order.continued
     table = used.precise_values[:, varies]
-    units = Standardisation(columns.means[varies], columns.scales[varies])
+    units = columns.take(varies)
     tested = SeriesFolds.of(units.forward(table), learned, rows, plan)
     zeros = units.forward(np.zeros(table.shape[1]))
     sizes = units.scales
@@ -96,6 +98,8 @@ def _fit_in_time(
         scales = SeriesScales.fit(table, timeline)
         tested = tested.rescale(table, units, scales, timeline, plan)
         zeros, sizes = zeros * np.nan, np.ones(len(zeros))
+    elif cells.order and cells.order.is_keyed:
+        scales = SeriesScales.of_columns(table, timeline, units)
     with serial_blas():
         series = learn_series(tested, zeros, sizes, learned, plan)
     if series is None:

@@ -1,6 +1,7 @@
 """A caller's table as the cells that a fitted model may use, and the way back to the caller."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from ..checks import Floats, Integers, Mask
 from ..distributions.circles import Circles
+from ..errors import relocated
 from ..kernels.threads import serial_blas
 from ..storage.records import stored
 from ..storage.shapes import expect, expect_positions
@@ -16,6 +18,7 @@ from ..tables.frames import Table
 from ..tables.kinds import GAP, Category
 from ..tables.limits import OPEN_ENDS, GapLimits
 from ..tables.markers import Markers
+from ..tables.panels.arrangement import Arrangement
 from .memory import KeptLimits, WeightScale
 from .screening.screen import Screen
 
@@ -26,9 +29,10 @@ class Submission(NamedTuple):
     """A caller's `table`, with all that the caller has said of its numeric cells.
 
     Attributes:
-        bounds: The least and the greatest answer in each column, of shape (2, columns).
+        bounds: The least and the greatest answer. It broadcasts to (2, rows, columns).
         weights: Each cell's precision. It is 0 in the gaps, and a 0 elsewhere makes a gap.
-        groups: A label for each row's cluster or series.
+        keys, groups: What names each row's cluster or series, and a label for that.
+        arrangement: What has made the table of the caller's own, if that was a panel.
     """
 
     table: Table
@@ -36,7 +40,23 @@ class Submission(NamedTuple):
     weights: Floats | None = None
     limits: GapLimits | None = None
     order: Chronology | None = None
+    keys: Sequence[Any] = ()
     groups: Integers | None = None
+    arrangement: Arrangement | None = None
+
+    def arrange(self, arrangement: Arrangement) -> "Submission":
+        """Return the same of a panel's wide table."""
+        return self._replace(
+            table=arrangement.arrange_table(),
+            bounds=arrangement.arrange_ends(self.bounds),
+            weights=None if self.weights is None else arrangement.numbers.arrange(self.weights, 0),
+            limits=None if self.limits is None else arrangement.arrange_limits(self.limits),
+            arrangement=arrangement,
+        )
+
+    def locate_faults(self) -> AbstractContextManager[None]:
+        """Return a context in which errors and warnings name the caller's own cells."""
+        return relocated(self.arrangement.relocate if self.arrangement else None)
 
     def to_cells(self) -> Cells:
         """Return the cells, as yet unweighted."""
@@ -51,9 +71,10 @@ class TableReading(NamedTuple):
     """A caller's `table`, and its `cells` as a model may use them.
 
     Attributes:
-        untouched: The numbers that come back as they are: those used, suspects and gap markers.
+        untouched: Its numbers that come back as they are: those used, suspects and gap markers.
         markers: Those of them that hold a gap marker.
         circles: What has cut the table's angles, if it has any.
+        arrangement: What has made the cells wide, if the table is a panel.
     """
 
     table: Table
@@ -61,6 +82,32 @@ class TableReading(NamedTuple):
     untouched: Mask
     markers: Mask
     circles: Circles | None = None
+    arrangement: Arrangement | None = None
+
+    def restore_marks(self, marks: Mask) -> Mask:
+        """Return some marks of the cells' variables as those of the table's."""
+        return self.arrangement.restore_marks(marks) if self.arrangement else marks
+
+    def arrange_amounts(self, amounts: Floats) -> Floats:
+        """Return an amount for each of the cells, from one for each of the table's columns."""
+        if self.arrangement:
+            return np.asarray(self.arrangement.numbers.arrange(amounts, 0))
+        return np.broadcast_to(amounts, self.cells.values.shape)
+
+    def tabulate_odds(self, category: int, find: Callable[[int], Floats]) -> Floats:
+        """Return the odds of the levels in one of the table's categories, from the cells' own."""
+        if self.arrangement is None:
+            return find(category)
+        layout = self.arrangement.layout
+        codes = self.table.codes[:, category, None]
+        levels = np.arange(len(layout.categories[category].levels))
+        odds = np.where(codes < 0, np.nan, codes == levels)
+        targets = self.arrangement.codes.targets[:, category]
+        for at in np.flatnonzero(layout.levels[0] == category).tolist():
+            rows, columns = np.divmod(targets, layout.levels.shape[1])
+            is_own = (columns == at) & (codes[:, 0] < 0)
+            odds[is_own] = find(at)[rows[is_own]]
+        return odds
 
     def rebuild(
         self,
@@ -75,14 +122,17 @@ class TableReading(NamedTuple):
             wanted: The only gaps to be filled, among the numbers and then the categories.
             fills: For the end of an interval, the fills. An angle is turned as far as its fill is.
         """
-        stays = self.untouched
-        if wanted is not None:
-            stays = stays | ~wanted[:, : self.cells.width]
-            codes = None if codes is None else np.where(wanted[:, self.cells.width :], codes, GAP)
         if self.circles is not None:
             values = values + self.circles.turns(
                 values if fills is None else fills, self.circles.starts
             )
+        if self.arrangement is not None:
+            values = self.arrangement.numbers.restore(values, np.nan)
+            codes = None if codes is None else self.arrangement.codes.restore(codes, GAP)
+        stays = self.untouched
+        if wanted is not None:
+            stays = stays | ~wanted[:, : stays.shape[1]]
+            codes = None if codes is None else np.where(wanted[:, stays.shape[1] :], codes, GAP)
         return self.table.rebuilt(np.where(stays, self.table.numbers, values), codes)
 
 
@@ -116,11 +166,6 @@ class Intake:
     circles: Circles | None = None
     group: Sequence[Any] = ()
 
-    @property
-    def categories_by_position(self) -> dict[int, Category]:
-        """These are the kinds of the categories, by their positions among all the columns."""
-        return dict(zip(self.positions.tolist(), self.categories, strict=True))
-
     def read(self, submission: Submission, scales: Floats) -> TableReading:
         """Hide the markers and the gross errors. `scales` are the columns' standard deviations."""
         submission = self._complete(submission)
@@ -136,7 +181,21 @@ class Intake:
         if self.screen is not None:
             with serial_blas():
                 cells = self.screen.examine(cells).apply(cells)
-        return TableReading(submission.table, cells, untouched, markers, self.circles)
+        table = submission.table
+        if arrangement := submission.arrangement:
+            table = arrangement.table
+            seen = ~np.isnan(table.numbers)
+            untouched = arrangement.numbers.restore(untouched, False) & seen
+            markers = arrangement.numbers.restore(markers, False) & seen
+        return TableReading(table, cells, untouched, markers, self.circles, arrangement)
+
+    def recall_limits(self, submission: Submission) -> GapLimits | None:
+        """Return any of the fit's limits that hold in the caller's table."""
+        limits = self._complete(submission).limits
+        if limits is None or (arrangement := submission.arrangement) is None:
+            return limits
+        ends = np.stack(list(map(arrangement.numbers.restore, limits.ends, OPEN_ENDS.ravel())))
+        return GapLimits(ends, arrangement.numbers.restore(limits.is_low, False))
 
     def _complete(self, submission: Submission) -> Submission:
         """Supply the fit's weights and limits to a table that comes with none of its own."""

@@ -129,8 +129,7 @@ class NumberModel:
             return None
         varies = self.columns.varies
         table = np.vstack([cells.precise_values[:, varies], order.earlier * np.nan])
-        usual = self.columns.means[varies], self.columns.scales[varies]
-        units = self.scales.measure(table, order.continued, order.causal, usual)
+        units = self.scales.measure(table, order.continued, order.causal, self.columns.take(varies))
         return units.take(np.s_[: len(cells), :])
 
     def _blend_series(self, cells: Cells, units: SeriesUnits) -> Floats:

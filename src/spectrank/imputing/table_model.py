@@ -17,7 +17,7 @@ from ..models.time.in_time import InTime
 from ..rules.conditions import Condition
 from ..rules.in_time import RuleInTime
 from ..rules.products import Products
-from ..rules.rule import Naming, Rounding, Rule
+from ..rules.rule import Rounding, Rule
 from ..rules.sums import Sums
 from ..storage.records import stored
 from ..tables.cells import Cells, split_gappy_rows
@@ -86,10 +86,6 @@ class TableModel:
         for rule in self.rules:
             values = rule.enforce(values, cells, deviations, rounding)
         return values
-
-    def describe_rules(self, naming: Naming) -> list[str]:
-        """Return the rules that were found, in sentences."""
-        return list(dict.fromkeys(words for rule in self.rules for words in rule.describe(naming)))
 
     def fill(self, cells: Cells) -> Floats:
         """Return the values with each gap's mean in it."""

@@ -11,6 +11,7 @@ from ..checks import Floats, Integers
 from ..estimators.log.completion import MatrixCompletion
 from ..estimators.series.imputer import TimeSeriesImputer
 from ..estimators.table.base import TableImputer
+from ..estimators.table.imputer import LowRankImputer
 from ..estimators.tensor.arrays import GappyArray
 from ..estimators.tensor.imputer import TensorImputer
 from ..tables.frames import Table
@@ -47,26 +48,23 @@ def cells_of(
     table, fitted = model.read_table(data), model.fitted_
     index = nw.maybe_get_index(table.source) if isinstance(table.source, nw.DataFrame) else None
     rows = range(len(table.numbers)) if index is None else index
-    limits = (
-        fitted.intake.limits.recall(table.numbers, np.isnan(table.numbers))
-        if fitted.intake.limits
-        else None
-    )
+    limits = fitted.intake.recall_limits(model.submit(data, None, None))
     if features.get("limits") is not None:
         limits = GapLimits.read(features["limits"], table)
     given = declared_kinds(model.kinds, table.all_names)
     declared = [
         kind if isinstance(kind := given.get(at), Number) else None for at in table.positions
     ]
-    is_series = isinstance(model, TimeSeriesImputer)
-    clusters = None if is_series else model.label_groups(table, model.group_)
+    clusters = (
+        model.label_groups(table, model.group_) if isinstance(model, LowRankImputer) else None
+    )
     plain = PlainTable(
         table.numbers,
         declared,
         model.numeric_bounds(),
         limits,
         table.codes,
-        list(fitted.intake.categories),
+        list(fitted.categories.values()),
         np.empty((len(table.numbers), 0), int) if clusters is None else clusters[:, None],
         clusters is not None,
     )
@@ -80,7 +78,7 @@ def cells_of(
         fresh = clone(model).set_params(**plain.settings)
         return TableCells(plain, rows, labels, weights, suspects, kinds, model.rules_), fresh
     timeline = model.schedule_.timeline(table, table.positions)[0]
-    plain = plain._replace(order=timeline.order)
+    plain = plain._replace(order=model.schedule_.order(table))
     cells = SeriesCells(timeline, plain, rows, labels, weights, suspects, kinds, model.rules_)
     if model.uses_time_:
         tables = (
@@ -96,7 +94,7 @@ def cells_of(
 def _series_labels(model: TimeSeriesImputer, table: Table, rows: Sequence[Any]) -> SeriesLabels:
     schedule = model.schedule_
     times = column_of(table.source, schedule.time[0], "time") if schedule.time else rows
-    codes, groups = schedule.labels(table)
+    codes, groups = schedule.label(*schedule.read_keys(table))
     names = np.array([", ".join(map(str, group)) for group in groups], object)
     return SeriesLabels(table.names, times, names[codes].tolist() if schedule.keys else rows)
 

@@ -13,6 +13,7 @@ from ..selection import Missingness, table_report_folds
 from ..selection.copies import copied_rows
 from ..tables.cells import Cells
 from ..tables.frames import moments
+from ..tables.kinds import Angle
 from ..tables.markers import Markers
 from ..tables.plain import PlainTable
 from .categories import CategoryScore, scored_categories
@@ -102,11 +103,12 @@ class TableCells(DenseCells):
             numbers[rows, cols] = np.nan
             answers = self._answered(fitted, numbers, needed, level)
         answers = answers[..., rows, cols]
-        if (circles := fitted.fitted_.intake.circles) is None:
+        if fitted.fitted_.intake.circles is None:
             return answers
         # An angle's error is taken the shorter way round.
         misses = self.values[hidden] - np.atleast_2d(answers).mean(axis=0)
-        periods = circles.periods[cols]
+        kinds = fitted.fitted_.kinds
+        periods = np.array([x.period if isinstance(x, Angle) else np.nan for x in kinds])[cols]
         return answers + np.nan_to_num(periods * np.rint(misses / periods))
 
     def at_gaps(self, fitted: Any, hidden: Integers, level: float) -> tuple[Any, ...]:

@@ -13,6 +13,7 @@ from ..distributions.predictive import Adjusted, Predictive
 from ..storage.records import stored
 from ..storage.shapes import expect
 from ..tables.cells import Cells
+from ..tables.groups import Groups
 from .rule import Rule
 
 _PRIOR_CHANGE = 0.1  # Of the event's height: one more step, since so few show little of its spread.
@@ -23,7 +24,8 @@ _PRIOR_CHANGE = 0.1  # Of the event's height: one more step, since so few show l
 class Bridges(Rule):
     """Brownian bridges between the cells of events, whose heights count from these `centres`.
 
-    Unless it `spans_all`, it leaves to a model in time the mild events, which that can see.
+    In a panel they count from their series' means. Unless it `spans_all`, it leaves to a model in
+    time the mild events, which that can see.
     """
 
     centres: Floats
@@ -33,12 +35,17 @@ class Bridges(Rule):
         if (order := cells.order) is None or order.events is None:
             return predictive
         is_event = ~np.isnan(order.events) & (cells.gaps | self.spans_all)
-        heights = np.where(is_event, order.events, cells.values) - self.centres
         timeline = order.timeline
+        centres = self.centres
+        if timeline.is_panel and not order.causal:
+            series = Groups(timeline.groups)
+            means = np.nan_to_num(series.means(timeline.gridded(cells.values)))[series.places]
+            centres = timeline.tabled(means, np.zeros(is_event.shape))
+        heights = np.where(is_event, order.events, cells.values) - centres
         grids = timeline.gridded(heights), timeline.gridded(is_event, False)
         found = _bridge_events(*grids, timeline.ages, order.causal)
         means, deviations = (timeline.tabled(x, np.full(heights.shape, np.nan)) for x in found)
-        means = np.clip(self.centres + means, *cells.bounds)
+        means = np.clip(centres + means, *cells.bounds)
         return _Bridged(
             np.where(np.isnan(means), predictive.mean, means), predictive, deviations, cells.bounds
         )

@@ -48,7 +48,7 @@ class Floors(Rule):
 
     def _ends(self, cells: Cells) -> Floats:
         """Return each cell's floor and no ceiling. A bound below 0 shows that there is a sign."""
-        holds = rows_within(self.fences, cells.values) & (cells.bounds[1] >= 0)
+        holds = rows_within(self.fences, cells) & (cells.bounds[1] >= 0)
         floors = np.where(holds, self.floors, -np.inf)
         return np.stack([floors, np.full(floors.shape, np.inf)])
 

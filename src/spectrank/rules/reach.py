@@ -60,9 +60,7 @@ class Reach(Rule):
             return predictive
         near = np.clip(np.clip(predictive.mean, low, high), *cells.bounds)
         least, greatest = predictive.interval(_SURE)
-        is_held = (
-            is_far & rows_within(self.fences, cells.values) & (least < near) & (near < greatest)
-        )
+        is_held = is_far & rows_within(self.fences, cells) & (least < near) & (near < greatest)
         return Adjusted(np.where(is_held, near, predictive.mean), predictive)
 
     def narrow_draws(self, predictive: Predictive, cells: Cells) -> Cells:

@@ -16,11 +16,19 @@ Rounding = Callable[[int, Integers, Floats], Floats]
 
 
 class Naming(NamedTuple):
-    """The `names` of a table's numbers and then its categories, their `levels`, and its `group`."""
+    """The `names` of a table's numbers and then its categories, their `levels`, and its `group`.
+
+    `words` has those for any codes that stand for the items of a panel's keys.
+    """
 
     names: Sequence[str]
     levels: Sequence[Sequence[Any]]
     group: str = "groups"
+    words: Sequence[Sequence[str]] = ()
+
+    def spell_key(self, key: int, item: Any) -> str:
+        """Return an item of one of the keys."""
+        return self.words[key][int(item)] if key < len(self.words) else str(item)
 
     def spell(self, variable: int, value: float) -> str:
         """Return a number, or the level that it is the code of."""
@@ -98,9 +106,11 @@ def find_skipped(rules: Sequence[Rule], values: Floats, cells: Cells) -> Mask:
     return skipped & np.hstack([cells.gaps, cells.codes == GAP])
 
 
-def rows_within(fences: Floats, values: Floats) -> Mask:
+def rows_within(fences: Floats, cells: Cells) -> Mask:
     """Mark the rows with no value beyond its column's `fences`, with shape (rows, 1).
 
-    A row that breaks a rule in its observed cells is not held to it in its gaps.
+    A row that breaks a rule in its observed cells is not held to it in its gaps. Nor is one of a
+    new series that breaks it at the nearest times.
     """
+    values = cells.nearby_values
     return ~np.any((values < fences[0]) | (values > fences[1]), axis=1, keepdims=True)

@@ -38,7 +38,7 @@ class ScaleEnds(Rule):
         return bool(np.isfinite(self.ends).any())
 
     def _ends(self, cells: Cells) -> Floats:
-        holds = rows_within(self.ends, cells.values)
+        holds = rows_within(self.ends, cells)
         return np.where(holds, self.ends[:, None], OPEN_ENDS)
 
     def impose(self, predictive: Predictive, cells: Cells) -> Predictive:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..checks import Floats, Integers, Mask
 from ..kernels.arrays import Namespace
+from ..solvers.series.interpolation import interpolated
 from .kinds import GAP, Category
 from .limits import OPEN_ENDS, GapLimits
 from .time.timeline import Timeline
@@ -56,6 +58,7 @@ class Chronology(NamedTuple):
         causal: Whether an answer may use only its own row and earlier ones.
         continued: The places of the columns that vary, with the `earlier` rows after the table's.
         earlier: The standardised rows from which the fitted series go on.
+        is_keyed: Whether the series have names, so that another table may bring new ones.
         events: Extreme values that their neighbours bear out, with NaN elsewhere, if there are any.
     """
 
@@ -63,6 +66,7 @@ class Chronology(NamedTuple):
     causal: bool
     continued: Timeline
     earlier: Floats
+    is_keyed: bool = False
     events: Floats | None = None
 
 
@@ -135,6 +139,22 @@ class Cells:
         if self.weights is None:
             return self.values
         return np.where(self.weights.vague, np.nan, self.values)
+
+    @property
+    def nearby_values(self) -> Floats:
+        """These are the values with, in a series, those next to each gap interpolated into it."""
+
+        def interpolate(order: Chronology) -> Floats:
+            timeline = order.timeline
+            fills, steps = interpolated(timeline.gridded(self.values), timeline.ages, order.causal)
+            return np.asarray(
+                timeline.tabled(np.where(np.isinf(steps), np.nan, fills), self.values)
+            )
+
+        order = self.order
+        if order is None or not (order.is_keyed or order.timeline.columns is not None):
+            return self.values
+        return self.derive("nearby", partial(interpolate, order))
 
     @property
     def variables(self) -> Floats:
@@ -233,10 +253,10 @@ class Cells:
         return replace(self, bounds=np.clip(ends, *self.bounds))
 
     def restrict(self, bounds: Floats, limits: GapLimits | None) -> "Cells":
-        """Take the caller's `bounds`, of shape (2, columns). A limit outside them prevails."""
+        """Take the caller's `bounds`. A limit outside them prevails."""
         if limits is None or not limits.cells.any():
-            return self.narrow(bounds[:, None])
-        return replace(self, bounds=limits.ends, limits=limits).narrow(bounds[:, None])
+            return self.narrow(bounds)
+        return replace(self, bounds=limits.ends, limits=limits).narrow(bounds)
 
     def derive(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute something of these cells once, for all the models that ask with this `key`."""

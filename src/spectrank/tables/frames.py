@@ -14,6 +14,7 @@ from ..losses import Loss
 from ..wording import listing
 from .kinds import GAP, Category, Kind, Number, by_position, declared_kinds, is_by_column
 from .native.columns import FrameColumns, check_exact
+from .native.index import position_of
 from .native.levels import with_levels
 from .native.missing import declared_codes
 from .native.names import validated
@@ -50,12 +51,12 @@ class Table:
         estimator: Any,
         X: Any,
         roles: Roles | None = None,
-        reserved: Callable[[Any], dict[int, Kind]] | None = None,
+        reserved: Callable[[Any], list[Any]] | None = None,
     ) -> "Table":
         """Find the columns' kinds, obeying the estimator's, or take the `roles` from a fit.
 
-        A cell that holds one of the estimator's `missing` codes is a gap. `reserved` gives further
-        kinds, from the frame or the array.
+        A cell that holds one of the estimator's `missing` codes is a gap. `reserved` gives the
+        keys of any columns of the frame or the array that are not to be modelled.
         """
         source = nw.from_native(X, eager_only=True, pass_through=True)
         is_new = roles is None
@@ -66,7 +67,8 @@ class Table:
             source = _array(estimator, X, is_new)
             names, series = list(range(source.shape[1])), list(source.T)
         declared = declared_kinds(estimator.kinds, names) if is_new else {}
-        declared |= reserved(source) if reserved else {}
+        places = (position_of(source, key) for key in (reserved(source) if reserved else ()))
+        declared |= {at: Kind() for at in places if at is not None}
         columns = FrameColumns(names, series, declared_codes(estimator.missing, names))
         positions, categories = roles or _find_roles(
             source, columns, declared, bool(estimator.fill_categories)

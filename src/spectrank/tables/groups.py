@@ -36,6 +36,13 @@ class Groups:
         reduced: Floats = operation.reduceat(table[self._order], self.sizes.cumsum() - self.sizes)
         return reduced
 
+    def number_rows(self) -> Integers:
+        """Return how many earlier rows each row's group has."""
+        numbers = np.empty(len(self.places), int)
+        firsts = np.repeat(self.sizes.cumsum() - self.sizes, self.sizes)
+        numbers[self._order] = np.arange(len(numbers)) - firsts
+        return numbers
+
     def accumulate(self, table: Floats) -> Floats:
         """Return each row plus the earlier ones of its group."""
         sums = np.empty(table.shape)
@@ -51,6 +58,27 @@ class Groups:
         """Return each group's means, which are NaN where it has no value."""
         counts = self.counts(table)
         return self.reduce(np.add, np.nan_to_num(table)) / np.where(counts, counts, np.nan)
+
+    def quantiles(self, table: Floats, level: float) -> Floats:
+        """Return each group's lower quantile in each column, which is NaN where it has no value."""
+        ranks = (level * np.maximum(self.counts(table) - 1, 0)).astype(int)
+        places = (self.sizes.cumsum() - self.sizes)[:, None] + ranks
+        ordered = np.column_stack([x[np.lexsort((x, self.places))] for x in table.T])
+        return np.take_along_axis(ordered, places, 0)
+
+    def tabulate(self, figures: Floats) -> Floats:
+        """Return `figures` of shape (..., groups, columns) with a row for each label from 0."""
+        is_named = self.labels >= 0
+        count = max(int(self.labels.max()) + 1, 0)
+        table = np.full((*figures.shape[:-2], count, figures.shape[-1]), np.nan)
+        table[..., self.labels[is_named], :] = figures[..., is_named, :]
+        return table
+
+    @staticmethod
+    def look_up(table: Floats, labels: Integers) -> Floats:
+        """Return the rows of such a `table` for some labels, with NaN for those that it lacks."""
+        blank = np.full((*table.shape[:-2], 1, table.shape[-1]), np.nan)
+        return np.append(table, blank, axis=-2)[..., np.clip(labels, -1, table.shape[-2]), :]
 
     def shared(self, table: Floats) -> Floats:
         """Return the one value that each group has in each column, or NaN for none or several."""

@@ -10,13 +10,26 @@ from .limits import GapLimits
 
 
 class TimeOrder(NamedTuple):
-    """Each row's whole step in time and its series' label, as the two columns of `keys`.
+    """Each row's time and then the codes that name its series, as the columns of `keys`.
 
-    If time runs `across` some numeric columns instead, that gives their steps, and `keys` is empty.
+    If time runs `across` some numeric columns instead, that gives their times, and `keys` has none.
     """
 
-    keys: Integers
-    across: dict[int, int]
+    keys: Floats
+    across: dict[int, float]
+
+    @classmethod
+    def down(cls, times: Floats, codes: Integers) -> "TimeOrder":
+        """Take each row's time. One that has none becomes a series of its own."""
+        strays = np.cumsum(np.isnan(times)) * np.isnan(times)
+        return cls(
+            np.column_stack([np.nan_to_num(times), codes, *[strays] * bool(strays.any())]), {}
+        )
+
+    @classmethod
+    def along(cls, columns: Integers, times: Floats, codes: Integers) -> "TimeOrder":
+        """Take the `times` of some `columns`."""
+        return cls(1.0 * codes, dict(zip(columns.tolist(), times.tolist(), strict=True)))
 
 
 class PlainTable(NamedTuple):
@@ -52,7 +65,7 @@ class PlainTable(NamedTuple):
         """Return its own or other `numbers`, the codes and ids with NaN for gaps, and any times."""
         numbers = self.numbers if numbers is None else numbers
         rest = [np.where(x >= 0, x, np.nan) for x in (self.codes, self.ids) if x.shape[1]]
-        rest += [self.order.keys * 1.0] if self.order else []
+        rest += [self.order.keys] if self.order else []
         return np.hstack([numbers, *rest]) if rest else numbers
 
     @property
@@ -72,8 +85,9 @@ class PlainTable(NamedTuple):
     def time_settings(self) -> dict[str, Any]:
         """These are the `time` and the `group` of an imputer in time order for the array."""
         assert self.order is not None
-        time, group = self._key_columns or (self.order.across, None)
-        return {"time": time, "group": group}
+        keys = list(self._key_columns)
+        time = self.order.across or keys.pop(0)
+        return {"time": time, "group": keys or None}
 
     @property
     def _key_columns(self) -> range:

@@ -9,6 +9,7 @@ from spectrank.imputing.columns import ColumnSummary
 from spectrank.imputing.screening.inquiry import has_error_scale
 from spectrank.imputing.screening.screen import Screen
 from spectrank.selection.suspects import plausible_range
+from spectrank.tables.cells import Cells
 
 
 def rough_table(seed, rows):
@@ -23,7 +24,9 @@ def rough_table(seed, rows):
 @given(st.integers(0, 10**6), st.integers(1, 120))
 def test_the_plausible_ranges(seed, rows):
     table, columns = rough_table(seed, rows)
-    assert np.array_equal(Screen.of_tails(table).ranges.T, list(map(plausible_range, columns)))
+    assert np.array_equal(
+        Screen.of_tails(Cells.of(table)).ranges.T, list(map(plausible_range, columns))
+    )
 
 
 @given(st.integers(0, 10**6), st.integers(1, 120))

@@ -28,7 +28,7 @@ from ..table_summary import note_roles
 from .clusters import list_repeating, read_ids, set_aside
 from .detection_limits import gap_limits
 from .roles import table_roles
-from .time_order import order_labels, sheet_order
+from .time_order import list_series, order_labels, sheet_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +62,13 @@ class WideTable:
         if order is None and request.allows_clusters:
             ids = sheet.positions(*request.time.group or ()) or list_repeating(sheet, roles)
             roles = set_aside(roles, ids)
+        elif (
+            order
+            and order.groups
+            and order.times
+            and roles.modelled.keys() - {*order.times, *order.groups}
+        ):
+            roles = set_aside(roles, [*order.times, *order.groups])
         note_roles(job, sheet, roles, request.categories)
         bounds = [_within(own.get(at, spans.get("", OPEN)), sheet, at) for at in roles.modelled]
         numbers = (parsed.values for parsed in roles.modelled.values())
@@ -78,7 +85,7 @@ class WideTable:
             [levels.kind for levels in roles.categories.values()],
             read_ids(sheet, ids),
             bool(ids and request.time.group) or None,
-            order.timeline.order if order else None,
+            order.to_plain(sheet) if order else None,
         )
         table = cls(sheet, roles, plain, order, ids)
         job.labels = sheet.row_numbers.tolist(), [sheet.names[at] for at in table.positions]
@@ -113,16 +120,18 @@ class WideTable:
     def naming(self, imputer: TableImputer) -> Naming:
         """Return the sheet's own words for the columns, the levels and the group of a fit."""
         positions = [*self.positions, *self.ids]
-        categories = [positions[k] for k in imputer.fitted_.intake.positions]
+        categories = [positions[k] for k in imputer.fitted_.categories]
         names = [self.sheet.names[at] for at in [*self.columns, *categories]]
         levels = [self.roles.categories[at].kind.levels for at in categories]
-        return Naming(names, levels, " and ".join(self.group_names(imputer)))
+        words = [list_series(self.sheet, at) for at in (self.order.groups if self.order else ())]
+        return Naming(names, levels, " and ".join(self.group_names(imputer)), words)
 
     def group_names(self, imputer: TableImputer) -> list[str]:
         """Return the names of the columns that a fit took for its clusters or its series."""
         positions = [*self.positions, *self.ids]
-        groups = self.order.groups if self.order else [positions[k] for k in imputer.group_]
-        return [self.sheet.names[at] for at in groups]
+        if self.order:  # The array has the codes of its keys last, after any time.
+            positions += [*[-1] * (self.order.timeline.columns is None), *self.order.groups]
+        return [self.sheet.names[positions[k]] for k in imputer.group_ if k < len(positions)]
 
     def cells(
         self, weights: Floats | None = None, fitted: TableImputer | None = None
@@ -134,7 +143,7 @@ class WideTable:
         if fitted is not None:
             words = (kind.words for kind in self.kinds(fitted))
             parts += [fitted.outliers_, list(zip(names, words, strict=True))]
-            parts.append(fitted.fitted_.model.describe_rules(self.naming(fitted)))
+            parts.append(fitted.fitted_.describe_rules(self.naming(fitted)))
         if self.order is None:
             return TableCells(*parts)
         cells = SeriesCells(self.order.timeline, *parts)

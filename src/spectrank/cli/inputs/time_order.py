@@ -10,8 +10,10 @@ from ...errors import warn
 from ...files.categories import SheetRoles
 from ...files.sheet import Sheet
 from ...report.stretches import SeriesLabels
+from ...tables.groups import Groups
 from ...tables.text.arrow import as_text
-from ...tables.time.order import RowOrder, find_order, series_keys
+from ...tables.time.noticing import series_labels
+from ...tables.time.order import RowOrder, find_order
 from ...tables.time.stamps import TimeReading
 from ...wording import counted
 from ..job import Job
@@ -47,6 +49,12 @@ def warn_of_doubtful_dates(reading: TimeReading) -> None:
         warn(f"{problem}; took the {taken} first (see --{other}-first)", UserWarning)
 
 
+def list_series(sheet: Sheet, key: int) -> list[str]:
+    """Return the word for each code that the items of a key are given."""
+    firsts = Groups(series_labels(sheet, [key])).firsts
+    return [text.strip() for text in as_text(sheet.columns[key]).take(firsts).to_pylist()]
+
+
 def order_labels(sheet: Sheet, roles: SheetRoles, order: RowOrder) -> SeriesLabels:
     """Return the words by which a report names the columns, the times and the series."""
 
@@ -55,6 +63,5 @@ def order_labels(sheet: Sheet, roles: SheetRoles, order: RowOrder) -> SeriesLabe
         rows = [f"row {number}" for number in sheet.row_numbers.tolist()]
         return list(map(" ".join, zip(*texts, strict=True))) or rows
 
-    named = order.groups if order.timeline.columns is None else series_keys(sheet, roles)[:1]
     names = [sheet.names[at] for at in roles.modelled]
-    return SeriesLabels(names, joined(order.times), joined(named))
+    return SeriesLabels(names, joined(order.times), joined(order.groups))

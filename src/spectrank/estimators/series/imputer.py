@@ -1,24 +1,28 @@
 """Filling the gaps in a table whose rows are in time order."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ... import checks
-from ...checks import Floats, Integers, Mask
+from ...checks import Floats, Mask
 from ...imputing.fitting import FitSettings, ScreenedFit
 from ...imputing.in_order import fit_in_order
-from ...imputing.intake import TableReading
+from ...imputing.intake import Submission, TableReading
 from ...models.time.in_time import InTime
 from ...storage.records import stored_estimator
 from ...storage.shapes import expect
 from ...tables.cells import Cells, Chronology
 from ...tables.frames import Table, moments
-from ...tables.kinds import GAP, Kind
-from ...tables.time.planning import plan_schedule, reserved_kinds
+from ...tables.kinds import GAP
+from ...tables.panels.arrangement import Arrangement
+from ...tables.panels.layout import PanelLayout
+from ...tables.time.planning import notice_row_keys, plan_schedule
 from ...tables.time.runs import RunLengths
+from ...tables.time.schedule import SeriesRows
+from ...tables.time.timeline import Timeline
 from ..base import MATRIX_FIT
 from ..table.base import TableImputer
 
@@ -85,9 +89,9 @@ class TimeSeriesImputer(TableImputer):
         assert self.schedule_.clock is not None
         return self.schedule_.clock.words
 
-    def _reserved(self, source: Any) -> dict[int, Kind]:
+    def _reserved(self, source: Any) -> list[Any]:
         self.schedule_ = plan_schedule(source, self.time, self.group)
-        return reserved_kinds(source, self.schedule_)
+        return [*self.schedule_.time, *self.schedule_.keys]
 
     def _check_runs(self) -> tuple[int | None, bool]:
         max_gap = None if self.max_gap is None else checks.whole("max_gap", self.max_gap, 1)
@@ -104,29 +108,66 @@ class TimeSeriesImputer(TableImputer):
         allowed = runs.mark_allowed(max_gap, extrapolate)
         return allowed if wanted is None else allowed & wanted
 
-    def _find_group(self, table: Table) -> tuple[Table, list[Any]]:
-        """Take several series for clusters too, unless a fill must not read later rows."""
-        if checks.flag("causal", self.causal) or len(self.schedule_.labels(table)[1]) < 2:
-            return table, []
-        return table, list(self.schedule_.keys)
-
-    def label_groups(self, table: Table, group: list[Any]) -> Integers | None:
-        return self.schedule_.labels(table)[0] if group else None
-
-    def _order(self, table: Table, known: Floats | None) -> Chronology | None:
+    def _place(self, submission: Submission, is_fitting: bool) -> Submission:
+        """Make a panel wide. Its units are clusters too, unless a fill must not read later rows."""
+        table = submission.table
         causal = checks.flag("causal", self.causal)
-        earlier: Floats
-        if known is not None:
+        layout = self._find_layout(table) if is_fitting else self.fitted_.layout
+        schedule = self.schedule_
+        rows = None
+        if layout is not None:
+            arrangement = Arrangement.of(table, layout, schedule)
+            submission = submission.arrange(arrangement)
+            rows = arrangement.rows
+        elif not schedule.across and (is_fitting or submission.keys or self._reads_time):
+            rows = schedule.read_rows(table)
+        if rows is not None and is_fitting and len(rows.groups) > 1 and not causal:
+            pivots = layout.pivots if layout else []
+            keys = [key for at, key in enumerate(schedule.keys) if at not in pivots]
+            submission = submission._replace(keys=keys)
+        if rows is not None and submission.keys:
+            submission = submission._replace(groups=rows.labels)
+        if is_fitting or (len(table.numbers) and self._reads_time):
+            submission = submission._replace(order=self._order(submission, rows, is_fitting))
+        return submission
+
+    @property
+    def _reads_time(self) -> bool:
+        """This says whether any of the fit's answers depend on the rows' times."""
+        return self.fitted_.model.needs_order or self.fitted_.intake.screen is not None
+
+    def _find_layout(self, table: Table) -> PanelLayout | None:
+        """Where time runs across, any keys that name the rows are kept only if they are needed."""
+        schedule = self.schedule_
+        if schedule.across and not schedule.keys:
+            schedule = replace(schedule, keys=notice_row_keys(table.source))
+        if layout := PanelLayout.find(table, schedule):
+            self.schedule_ = schedule
+        return layout
+
+    def _order(
+        self, submission: Submission, rows: SeriesRows | None, is_fitting: bool
+    ) -> Chronology:
+        """Return where the cells lie in time. There are no `rows` if that runs across them."""
+        table = submission.table
+        schedule = self.schedule_
+        if is_fitting:
+            known = submission.to_cells().values
             varies = moments(known, np.isnan(known))[1] > 0
-            continued, self.schedule_ = self.schedule_.timeline(table, table.positions[varies])
-            earlier = np.empty((0, int(varies.sum())))
-        elif len(table.numbers) and (self.fitted_.model.needs_order or self.fitted_.intake.screen):
-            modelled = self.columns_[self.fitted_.model.numbers.columns.varies]
-            continued, earlier = self.schedule_.continued(table, modelled)
         else:
-            return None
-        timeline = self.schedule_.timeline(table, table.positions)[0]
-        return Chronology(timeline, causal, continued, earlier)
+            varies = self.fitted_.model.numbers.columns.varies
+        earlier: Floats = np.empty((0, int(varies.sum())))
+        if rows is None:
+            continued, clock = schedule.timeline(table, table.positions[varies])
+            timeline = replace(schedule, clock=clock).timeline(table, table.positions)[0]
+        else:
+            timeline, clock = Timeline.of(rows.stamps, rows.labels, schedule.clock)
+            continued = timeline
+            if schedule.recent is not None:
+                continued, earlier = schedule.continue_from(schedule.recent, rows)
+        if is_fitting:
+            self.schedule_ = replace(schedule, clock=clock, groups=rows.groups if rows else [])
+        return Chronology(timeline, bool(self.causal), continued, earlier, bool(schedule.keys))
 
     def _fit_numbers(self, cells: Cells, settings: FitSettings) -> ScreenedFit:
         return fit_in_order(cells, settings)
@@ -135,12 +176,12 @@ class TimeSeriesImputer(TableImputer):
         """Fit, and keep the last rows of each series, from which a later stretch goes on."""
         self._check_runs()
         reading, filled = super()._fit(X, cell_weight, limits)
-        if self.dynamics_ and (order := reading.cells.order):
+        if self.dynamics_ and self.schedule_.time and (order := reading.cells.order):
             values = self.fitted_.model.numbers.standardise(reading.cells).precise_values
-            reach = self.dynamics_.reach
-            self.schedule_ = self.schedule_.remembering(
-                reading.table, values, order.continued, reach
-            )
+            schedule = self.schedule_
+            arrangement = reading.arrangement
+            rows = arrangement.rows if arrangement else schedule.read_rows(reading.table)
+            self.schedule_ = schedule.remember(rows, values, order.continued, self.dynamics_.reach)
         return reading, filled
 
     def check_shapes(self) -> None:

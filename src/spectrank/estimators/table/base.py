@@ -12,29 +12,27 @@ from sklearn.utils.validation import check_is_fitted
 
 from ... import checks
 from ...checks import Floats, Integers, Mask
-from ...imputing.description import describe_model, list_members
 from ...imputing.drawing.imputations import draw_tables
-from ...imputing.fitting import FitSettings, FittedTable, ScreenedFit, fit_screened, fit_table
+from ...imputing.fitting import FitSettings, ScreenedFit, fit_screened, fit_table
 from ...imputing.intake import Submission, TableReading
 from ...imputing.learned import fit_learned
-from ...losses import SQUARED, Loss
-from ...rules.rule import Naming, find_skipped
-from ...selection.likelihoods import loss_in_words, named_loss
-from ...selection.suspects import ListsSuspects, Suspects
+from ...losses import SQUARED
+from ...rules.rule import find_skipped
+from ...selection.likelihoods import named_loss
 from ...storage.shapes import expect_positions
 from ...tables.bounds import column_bounds
-from ...tables.cells import Cells, Chronology
+from ...tables.cells import Cells
 from ...tables.frames import Roles, Table
-from ...tables.kinds import Angle, Kind
 from ...tables.limits import GapLimits
 from ...tables.markers import warn_of_markers
 from ...wording import listing
-from ..base import LEARNED, SpectralEstimator, all_or_nothing
+from ..base import LEARNED, all_or_nothing
 from ..penalised.measured import Measured
+from .attributes import TableAttributes
 from .penalised import Solution, fit_penalised
 
 
-class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, SpectralEstimator):
+class TableImputer(OneToOneFeatureMixin, TransformerMixin, TableAttributes):
     """The base of `LowRankImputer` and `TimeSeriesImputer`, which give it its settings.
 
     It checks the arguments, and hands the work to the package `imputing`.
@@ -47,7 +45,6 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
     fill_categories: bool
     rules: bool
     kinds: Mapping[Any, Any] | None
-    fitted_: FittedTable
 
     def fit(self, X: Any, y: Any = None, *, cell_weight: Any = None, limits: Any = None) -> Self:
         """Learn from the observed cells of `X`. `y` is ignored.
@@ -134,8 +131,8 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         if self.fitted_.model.needs_levels:  # What skips a question may itself be a gap.
             values, codes = self._fill(cells)
             cells = replace(cells, chosen=codes)
-        skipped = find_skipped(self.fitted_.model.rules, values, cells)
-        skipped[:, : cells.width] &= ~reading.untouched
+        skipped = reading.restore_marks(find_skipped(self.fitted_.model.rules, values, cells))
+        skipped[:, : len(self.columns_)] &= ~reading.untouched
         return reading.table.rebuild_mask(~skipped)
 
     def transform_proba(
@@ -150,7 +147,7 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
             column: The category's name, or else its position.
         """
         reading = self._read(X, cell_weight, limits, warns=False)
-        positions = self.fitted_.intake.positions.tolist()
+        positions = list(self.fitted_.categories)
         names = reading.table.all_names
         position = names.index(column) if column in names else column
         if position not in positions:
@@ -159,13 +156,13 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
                 f"column {column!r} is not a category; the fit has {others} (see kinds)"
             )
         model = self.fitted_.model
-        if model.levels is None:
+        if model.levels is None and (reading.cells.categories or not self.fill_categories):
             raise ValueError("transform_proba needs a fit with fill_categories=True")
-        category = positions.index(position)
-        probabilities = model.answer_levels(reading.cells).probabilities(category)
-        return reading.table.by_level(
-            probabilities, list(reading.cells.categories[category].levels)
+        odds = reading.tabulate_odds(
+            positions.index(position),
+            lambda at: model.answer_levels(reading.cells).probabilities(at),
         )
+        return reading.table.by_level(odds, list(self.fitted_.categories[position].levels))
 
     def sample(
         self,
@@ -215,95 +212,18 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         model = self.fitted_.model
         wanted = self._choose(reading, where)
         with_levels = self._fills_levels
-        shifts = reading.table.read_amounts(shift, "shift")
+        shifts = reading.arrange_amounts(reading.table.read_amounts(shift, "shift"))
 
         def rebuild(values: Floats, codes: Integers) -> Any:
             chosen = wanted
             if where is None and model.rules:
-                applies = ~find_skipped(model.rules, values, replace(reading.cells, chosen=codes))
+                skipped = find_skipped(model.rules, values, replace(reading.cells, chosen=codes))
+                applies = ~reading.restore_marks(skipped)
                 chosen = applies if wanted is None else applies & wanted
             return reading.rebuild(values, codes if with_levels else None, chosen)
 
         tables = draw_tables(model, reading.cells, with_levels, shifts, seed)
         return starmap(rebuild, islice(tables, n))
-
-    @property
-    def kinds_(self) -> dict[Any, str]:
-        return {
-            name: kind.name for name, kind in zip(self._labels, self.column_kinds(), strict=True)
-        }
-
-    @property
-    def levels_(self) -> dict[Any, list[Any]]:
-        categories = self.fitted_.intake.categories_by_position
-        return {self._labels[at]: list(kind.levels) for at, kind in categories.items()}
-
-    @property
-    def relations_(self) -> list[str]:
-        sums = self.fitted_.model.sums
-        return sums.describe(self._naming) if sums else []
-
-    @property
-    def rules_(self) -> list[str]:
-        return self.fitted_.model.describe_rules(self._naming)
-
-    @property
-    def group_(self) -> list[Any]:
-        return list(self.fitted_.intake.group)
-
-    @property
-    def _naming(self) -> Naming:
-        intake = self.fitted_.intake
-        labels = [self._labels[at] for at in [*self.columns_, *intake.positions]]
-        words = [x if isinstance(x, str) else f"x{x}" for x in [*labels, *self.group_]]
-        levels = [kind.levels for kind in intake.categories]
-        return Naming(words[: len(labels)], levels, " and ".join(words[len(labels) :]))
-
-    @property
-    def mean_(self) -> Floats:
-        means = self.fitted_.model.numbers.columns.means
-        circles = self.fitted_.intake.circles
-        return circles.inverse(means) if circles else means
-
-    @property
-    def scale_(self) -> Floats:
-        return self.fitted_.model.numbers.columns.scales
-
-    @property
-    def model_(self) -> str:
-        """This is a sentence on what was fitted, as for a paper's methods."""
-        circumstances = loss_in_words(self.loss_, len(self.outlier_values_))
-        if self.penalty_ != LEARNED:
-            fit = f"a fit of rank {self.rank_} by {super().model_}"
-            return f"Gaps were filled from {fit}{circumstances}."
-        model = describe_model(self.fitted_.model.numbers.model)
-        return f"Gaps were filled from {model}, as chosen on held-out cells{circumstances}."
-
-    def member_weights(self) -> dict[str, float]:
-        """Return the weight of each model that the fills are an average of, by its name."""
-        return list_members(self.fitted_.model.numbers.model)
-
-    @property
-    def loss_(self) -> Loss:
-        return self.fitted_.model.numbers.loss
-
-    @property
-    def outliers_(self) -> Integers:
-        rows, cols = self._suspects.cells.T
-        return np.column_stack([rows, self.columns_[cols]])
-
-    @property
-    def _suspects(self) -> Suspects:
-        return self.fitted_.suspects
-
-    @property
-    def _names(self) -> list[Any]:
-        return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
-
-    @property
-    def _labels(self) -> list[Any]:
-        """These are the names by which the settings know the columns, even if those are numbers."""
-        return getattr(self, "column_labels_", None) or self._names
 
     @property
     def _fills_levels(self) -> bool:
@@ -314,15 +234,6 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
             raise ValueError("fill_categories was not set in the fit; fit again")
         return True
 
-    def column_kinds(self) -> list[Kind]:
-        """Return the kind of each column."""
-        kinds: dict[int, Kind] = dict(self.fitted_.intake.categories_by_position)
-        kinds |= zip(self.columns_.tolist(), self.fitted_.model.numbers.kinds, strict=True)
-        if circles := self.fitted_.intake.circles:
-            angles = map(Angle, circles.periods[circles.is_angle].tolist())
-            kinds |= zip(self.columns_[circles.is_angle].tolist(), angles, strict=True)
-        return [kinds.get(at, Kind()) for at in range(self.n_features_in_)]
-
     def numeric_bounds(self) -> Floats:
         """Return the numeric columns' lower and upper bounds, of shape (2, columns)."""
         return np.array(column_bounds(self.bounds, self._labels))[:, self.columns_]
@@ -330,46 +241,38 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
     def read_table(self, X: Any) -> Table:
         """Return the columns of `X` in the roles that they had in the fit."""
         check_is_fitted(self)
-        return Table.read(self, X, Roles(self.columns_, self.fitted_.intake.categories_by_position))
+        return Table.read(self, X, Roles(self.columns_, self.fitted_.categories))
 
     def _choose(self, reading: TableReading, where: Any) -> Mask | None:
         """Mark the numbers and then the levels whose gaps are to be filled, unless all are."""
         return None if where is None else reading.table.read_mask(where)
 
-    def _reserved(self, source: Any) -> dict[int, Kind]:
-        """Return the kinds that the settings give some columns of a new frame or array."""
-        return {}
-
-    def _order(self, table: Table, known: Floats | None) -> Chronology | None:
-        """Return where the rows lie in time, if that matters. A fit gives its `known` values."""
-        return None
+    def _reserved(self, source: Any) -> list[Any]:
+        """Return the keys of a new frame or array that the settings keep out of the model."""
+        raise NotImplementedError
 
     def _find_group(self, table: Table) -> tuple[Table, list[Any]]:
-        """Return a new table as the fit is to take it, and the keys that name its rows' groups."""
+        """Return a new table as the fit is to take it, and any keys that name its clusters."""
+        return table, []
+
+    def _place(self, submission: Submission, is_fitting: bool) -> Submission:
+        """Add what the rows have to do with each other: their groups, and any order in time."""
         raise NotImplementedError
 
-    def label_groups(self, table: Table, group: list[Any]) -> Integers | None:
-        """Label each row by its items in the `group`, if those rows inform each other."""
-        raise NotImplementedError
-
-    def _submit(
-        self, table: Table, group: list[Any], cell_weight: Any, limits: Any, is_fitting: bool
-    ) -> Submission:
+    def _check(self, table: Table, keys: list[Any], cell_weight: Any, limits: Any) -> Submission:
         """Check what the caller says of a table's cells."""
         weights = table.weights(cell_weight)
         limits = None if limits is None else GapLimits.read(limits, table, weights)
-        submission = Submission(table, table.fit_to_types(self.numeric_bounds()), weights, limits)
-        known = submission.to_cells().values if is_fitting else None
-        return submission._replace(
-            order=self._order(table, known), groups=self.label_groups(table, group)
-        )
+        bounds = table.fit_to_types(self.numeric_bounds())[:, None]
+        return Submission(table, bounds, weights, limits, keys=keys)
+
+    def submit(self, X: Any, cell_weight: Any, limits: Any) -> Submission:
+        """Return `X`, with all that is said of its cells, as the fitted model takes it."""
+        return self._place(self._check(self.read_table(X), self.group_, cell_weight, limits), False)
 
     def _read(self, X: Any, cell_weight: Any, limits: Any, warns: bool = True) -> TableReading:
         """Return the cells of `X` that the fitted model may use, and warn of any fallbacks."""
-        table = self.read_table(X)
-        return self._admit(
-            self._submit(table, self.group_, cell_weight, limits, is_fitting=False), warns
-        )
+        return self._admit(self.submit(X, cell_weight, limits), warns)
 
     def _admit(self, submission: Submission, warns: bool = True) -> TableReading:
         """Screen a table, and refuse values that the model cannot take."""
@@ -377,15 +280,17 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
         reading = self.fitted_.read(submission)
         cells = reading.cells
         numbers = self.fitted_.model.numbers
-        numbers.columns.check_range(cells.values, table.names)
-        if numbers.is_discrete.any():
-            discrete = np.where(numbers.is_discrete, cells.values, np.nan)
-            discrete = self._within_support(numbers.loss, discrete)
-            table.check_support(numbers.loss, discrete)
-            cells = cells.with_values(np.where(numbers.is_discrete, discrete, cells.values))
         if warns:
-            warn_of_markers(table.numbers, reading.markers, table.names)
-            self.fitted_.model.warn_of_fallbacks(cells, table.names)
+            warn_of_markers(reading.table.numbers, reading.markers, reading.table.names)
+        with submission.locate_faults():
+            numbers.columns.check_range(cells.values, table.names)
+            if numbers.is_discrete.any():
+                discrete = np.where(numbers.is_discrete, cells.values, np.nan)
+                discrete = self._within_support(numbers.loss, discrete)
+                table.check_support(numbers.loss, discrete)
+                cells = cells.with_values(np.where(numbers.is_discrete, discrete, cells.values))
+            if warns:
+                self.fitted_.model.warn_of_fallbacks(cells, table.names)
         return reading._replace(cells=cells)
 
     def _fill(self, cells: Cells, values: Floats | None = None) -> tuple[Floats, Integers | None]:
@@ -406,9 +311,11 @@ class TableImputer(ListsSuspects, OneToOneFeatureMixin, TransformerMixin, Spectr
             table, group = self._find_group(Table.read(self, X, reserved=self._reserved))
             settings = self._settings(table)
             self.columns_ = table.positions
-            submission = self._submit(table, group, cell_weight, limits, is_fitting=True)
+            submission = self._check(table, group, cell_weight, limits)
             table.check_support(settings.loss or SQUARED, submission.to_cells().values)
-            self.fitted_, fit = fit_table(submission, group, settings, self._fit_numbers)
+            submission = self._place(submission, True)
+            with submission.locate_faults():
+                self.fitted_, fit = fit_table(submission, settings, self._fit_numbers)
             self.result_ = fit.result
             if learns or not table.numbers.size:
                 self._record(LEARNED, self.max_rank, fit.result, fit.rmse)

@@ -1,17 +1,18 @@
 """Filling the gaps in a table, from each row's other cells and from those of its cluster."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from ...checks import Integers
-from ...imputing.grouping import label_clusters, list_keys, notice_clusters
+from ...imputing.grouping import label_clusters, notice_clusters
+from ...imputing.intake import Submission
 from ...losses import Loss
 from ...spectra import MirrorMap, Penalty
 from ...storage.records import stored_estimator
 from ...tables.frames import Table
 from ...tables.kinds import Kind, declared_kinds
-from ...tables.native.index import has_key, position_of
+from ...tables.native.index import has_key, list_keys, position_of
 from ..base import MATRIX_FIT
 from .base import TableImputer
 
@@ -97,9 +98,11 @@ class LowRankImputer(TableImputer):
     max_iter: int | None = None
     device: str = "cpu"
 
-    def _reserved(self, source: Any) -> dict[int, Kind]:
-        positions = (position_of(source, key) for key in list_keys(self.group))
-        return {at: Kind() for at in positions if at is not None}
+    def _reserved(self, source: Any) -> list[Any]:
+        return list_keys(self.group)
+
+    def _place(self, submission: Submission, is_fitting: bool) -> Submission:
+        return submission._replace(groups=self.label_groups(submission.table, submission.keys))
 
     def _find_group(self, table: Table) -> tuple[Table, list[Any]]:
         is_low_rank = self._family() != "auto" or self.max_rank is not None
@@ -118,7 +121,8 @@ class LowRankImputer(TableImputer):
             for key, at in zip(keys, positions, strict=True)
         ]
 
-    def label_groups(self, table: Table, group: list[Any]) -> Integers | None:
+    def label_groups(self, table: Table, group: Sequence[Any]) -> Integers | None:
+        """Label each row by its items in the `group`, if there is one."""
         # A later frame must have the fit's columns, but may lack an index that was only noticed.
         if self.group is None and not all(has_key(table.source, key) for key in group):
             return None

@@ -39,7 +39,7 @@ def draw_tables(
 ) -> Iterator[tuple[Floats, Integers]]:
     """Yield the values and the codes of imputed tables without end, each under its own parameters.
 
-    Unless `with_levels`, the categories keep their gaps. Each column's draws move by its `shifts`.
+    Unless `with_levels`, the categories keep their gaps. Each cell's draws move by its `shifts`.
     """
     rng = np.random.default_rng(seed)
     is_whole = model.numbers.columns.is_whole
@@ -112,6 +112,7 @@ def _draw_block(
     values = _draw_within_bounds(model, block.predictive, cells, draw, rng)
     for rule in model.rules:
         values = rule.mend(values, block.predictive, given, rng)
+    shifts = shifts[block.rows]
     if not shifts.any():
         return values
     is_shifted = given.gaps & (shifts != 0)

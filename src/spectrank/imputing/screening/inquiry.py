@@ -38,7 +38,7 @@ class Inquiry(NamedTuple):
     @classmethod
     def of_tails(cls, cells: Cells) -> "Inquiry":
         """Begin with each column's own tail."""
-        return cls.of_screen(Screen.of_tails(cells.values), cells)
+        return cls.of_screen(Screen.of_tails(cells), cells)
 
     @classmethod
     def of_screen(cls, screen: Screen, cells: Cells) -> "Inquiry":
@@ -47,7 +47,7 @@ class Inquiry(NamedTuple):
         is_spared: Mask = np.zeros(cells.width, bool)
         if marks.any():
             originals = ~copied_rows(cells.values, cells.codes)  # Copies make no cluster.
-            values = cells.values[originals]
+            values = screen.view(cells).values[originals]
             spared = explained(values, cells.codes[originals], marks[originals])
             is_spared = np.count_nonzero(spared, axis=0) > 0
         if is_spared.any():
@@ -70,9 +70,9 @@ class Inquiry(NamedTuple):
         for _ in range(_MOST_SEARCHES):
             if not judged.any():
                 break
-            kept = cells.hide(self.findings.left_out | is_spared)
+            kept = self.screen.view(cells).hide(self.findings.left_out | is_spared)
             detector = find_detector(kept, judged, options, most_rows)
-            found = self.of_screen(Screen(ranges, detector), cells)
+            found = self.of_screen(replace(self.screen, ranges=ranges, detector=detector), cells)
             if not (found.is_spared & judged).any():
                 is_same = all(map(np.array_equal, found.findings, self.findings))
                 return None if is_same else found

@@ -11,7 +11,9 @@ from ...selection.suspects import in_company, may_have_implausible, plausible_ra
 from ...storage.records import stored
 from ...storage.shapes import expect
 from ...tables.cells import Cells, split_rows
+from .centres import SeriesCentres
 from .detector import Detector
+from .stuck import StuckRuns
 
 
 class Findings(NamedTuple):
@@ -33,7 +35,7 @@ class Findings(NamedTuple):
         return cells.hide(self.left_out)
 
 
-@stored("screen", "ranges detector")
+@stored("screen", "ranges detector centres stuck")
 @dataclass(frozen=True, eq=False)
 class Screen:
     """The rule that marks a row's suspect cells.
@@ -41,21 +43,31 @@ class Screen:
     Attributes:
         ranges: Each column's plausible least and greatest value, of shape (2, columns).
         detector: What judges the rest, if the fitted table had errors that only it could find.
+        centres: In a panel, the units of each series, in which those two see the values.
+        stuck: What finds any sensors that are stuck.
     """
 
     ranges: Floats
     detector: Detector | None = None
+    centres: SeriesCentres | None = None
+    stuck: StuckRuns | None = None
 
     @classmethod
-    def of_tails(cls, values: Floats) -> "Screen":
-        """Return the screen of the values that lie far beyond their own column's tail."""
+    def of_tails(cls, cells: Cells) -> "Screen":
+        """Return the screen of the values that lie far beyond their column's tail, or are stuck."""
+        centres = SeriesCentres.fit(cells)
+        values = _view(cells, centres).values
         ranges = np.tile([[-np.inf], [np.inf]], values.shape[1])
         for some in split_rows(values.T):
             columns = values.T[some]
             for at in np.flatnonzero(may_have_implausible(columns)):
                 column = columns[at]
                 ranges[:, some.start + at] = plausible_range(column[~np.isnan(column)])
-        return cls(ranges)
+        return cls(ranges, None, centres, StuckRuns.find(cells))
+
+    def view(self, cells: Cells) -> Cells:
+        """Return the cells in the units in which it judges them."""
+        return _view(cells, self.centres)
 
     def find_implausible(self, values: Floats) -> Mask:
         """Mark the values outside their columns' ranges."""
@@ -63,6 +75,7 @@ class Screen:
 
     def mark(self, cells: Cells) -> Mask:
         """Mark the observed cells that stand out, unless so many do that their row is unusual."""
+        cells = self.view(cells)
         counts = np.count_nonzero(~cells.gaps, axis=1)
 
         def keep_lone(marks: Mask) -> Mask:
@@ -75,7 +88,15 @@ class Screen:
 
     def examine(self, cells: Cells, marks: Mask | None = None) -> Findings:
         """Sort its `marks`, which it finds if they are not given, by what time says of them."""
-        marks = self.mark(cells) if marks is None else marks
+        found = self._sort(self.view(cells), self.mark(cells) if marks is None else marks)
+        if self.stuck is None:
+            return found
+        is_stuck = self.stuck.mark(cells)
+        return Findings(
+            found.suspects | is_stuck, found.events & ~is_stuck, found.left_out | is_stuck
+        )
+
+    def _sort(self, cells: Cells, marks: Mask) -> Findings:
         if cells.order is None or not marks.any():
             return Findings(marks, np.zeros(marks.shape, bool), marks)
         departures = cells.values.copy()
@@ -96,5 +117,13 @@ class Screen:
 
     def check_shapes(self, columns: int) -> None:
         expect(self, ranges=(2, columns))
-        if self.detector is not None:
-            self.detector.check_shapes(columns)
+        for part in filter(None, [self.detector, self.centres, self.stuck]):
+            part.check_shapes(columns)
+
+
+def _view(cells: Cells, centres: SeriesCentres | None) -> Cells:
+    if centres is None or cells.order is None:
+        return cells
+    return cells.derive(
+        centres, lambda: cells.with_values(centres.measure(cells).forward(cells.values))
+    )

@@ -56,16 +56,14 @@ class SeriesFolds(NamedTuple):
         A fold measures its series without its own cells. Errors are scored in the units of the
         whole series, so that one jump in a quiet series cannot decide everything.
         """
-        usual = columns.means, columns.scales
-        whole = scales.measure(table, timeline, False, usual)
-        of_cells = Standardisation(*(each[self.cols] for each in usual))
-        moments = of_cells.moments(self.by_row.moments)
+        whole = scales.measure(table, timeline, False, columns)
+        moments = columns.take(self.cols).moments(self.by_row.moments)
         actual, ratios = np.empty((2, len(self.rows)))
         grids = []
         for number, hidden in enumerate(plan.folds):
             known = np.where(hidden, np.nan, table)
             own = SeriesScales.fit(known, timeline, scales.gains)
-            units = own.measure(known, timeline, False, usual)
+            units = own.measure(known, timeline, False, columns)
             grids.append(plan.tried.gridded(units.forward(known)))
             at = self.folds == number
             cells = self.rows[at], self.cols[at]

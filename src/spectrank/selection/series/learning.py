@@ -112,7 +112,7 @@ def _try_variants(
     paths = [
         ([variant], starts)
         for recipe, starts in best.values()
-        for variant in vary_for_panel(recipe, tested.grids[0].shape[1], plan.causal)
+        for variant in vary_for_panel(recipe, tested.grids[0], plan)
     ]
     return over_items(lambda pair: _follow(pair[0], tested, plan, pair[1]), paths)
 

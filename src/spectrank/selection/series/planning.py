@@ -32,16 +32,19 @@ class SeriesPlan(NamedTuple):
 
 
 def plan_series(
-    values: Floats, own: Floats, gaps: Mask, timeline: Timeline, causal: bool, seed: int
+    values: Floats, scaled: Floats, gaps: Mask, timeline: Timeline, causal: bool, seed: int
 ) -> SeriesPlan | None:
-    """Plan for standardised columns with these `gaps`, or return None if they ignore their past."""
+    """Plan for standardised columns with these `gaps`, or return None if they ignore their past.
+
+    Seasons are sought in the same values as `scaled` within each series.
+    """
     if not values.size or (timeline.columns is not None and len(timeline.columns) < 3):
         return None
     width = values.shape[1] if timeline.columns is None else 1
     most = int(np.clip(_MOST_CELLS // width, _FEWEST_TIMES, _MOST_TIMES))
     long = timeline.window(most)
     grid = long.gridded(values)
-    periods = seasons(long.gridded(own), long.ages)
+    periods = seasons(long.gridded(scaled), long.ages)
     if not (periods or has_memory(grid, long.ages)):
         return None
     enough = max(_TRIED_CELLS // width, _FEWEST_TIMES, _TRIED_PERIODS * max(periods, default=0))

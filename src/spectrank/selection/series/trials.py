@@ -18,6 +18,7 @@ from ...models.time.dynamics import (
 )
 from ...models.time.series_model import SeriesModel
 from ...solvers.series.autoregression import Autoregression
+from ...solvers.series.comovement import share_shocks
 from ...solvers.series.estimation import Prior, fit_autoregression
 from ...solvers.series.interpolation import interpolated
 from ...tables.frames import moments
@@ -84,17 +85,19 @@ def _suit_panel(recipe: SeriesRecipe) -> SeriesRecipe:
     return recipe._replace(prior=recipe.prior._replace(lags=lags, degrees_of_freedom=_PANEL_DOF))
 
 
-def vary_for_panel(recipe: SeriesRecipe, width: int, causal: bool) -> Iterator[SeriesRecipe]:
+def vary_for_panel(recipe: SeriesRecipe, grid: Floats, plan: SeriesPlan) -> Iterator[SeriesRecipe]:
     """Yield variants of a good recipe: with trends, a shared path, or classes of series."""
     if recipe.family not in ("own", "joint") or recipe.drift:
         return
     trend = recipe._replace(prior=recipe.prior._replace(on_steps=True))
     trends = [] if recipe.prior.is_walk else [trend]
     yield from trends
-    if not causal:  # The others are judged from whole series.
+    if plan.causal:  # The others are judged from whole series.
+        return
+    if share_shocks(grid, plan.tried.ages, plan.tried.ticks):
         yield from (each._replace(shares_path=True) for each in (recipe, *trends))
-        if width == 1:  # It may then hold quite different things.
-            yield recipe._replace(by_roughness=True)
+    if grid.shape[1] == 1:  # It may then hold quite different things.
+        yield recipe._replace(by_roughness=True)
 
 
 def _list_paths(

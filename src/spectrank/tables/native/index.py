@@ -7,6 +7,15 @@ import narwhals as nw
 from ...wording import listing
 
 
+def list_keys(group: Any) -> list[Any]:
+    """Return the columns that a setting names, as a list."""
+    if group is None or group is False:
+        return []
+    if group is True:
+        raise TypeError("group must name columns, or be None to look for one, or False; got True")
+    return list(group) if isinstance(group, list | tuple) else [group]
+
+
 def index_levels(source: Any) -> dict[Any, nw.Series[Any]]:
     """Return the levels of a pandas index as series, by their names."""
     index = nw.maybe_get_index(source) if isinstance(source, nw.DataFrame) else None

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...checks import Floats, Integers
-from ..groups import Groups
+from ..groups import Groups, label_rows
 from ..roles.naming import name_words
 from ..text.arrow import is_text
 from ..text.columns import Columns
@@ -117,6 +117,17 @@ def find_groups(columns: Columns, keys: Sequence[int], stamps: Stamps) -> list[i
         if makes_series(stamps, series_labels(columns, groups)):
             return list(groups)
     return None
+
+
+def find_row_keys(columns: Columns, keys: Sequence[int]) -> list[int]:
+    """Return the fewest `keys` that tell the rows apart, by choice ones whose items repeat."""
+    complete = [at for at in keys[:_MOST_KEYS] if "" not in distinct_texts(columns.cells(at))[0]]
+    labels = {at: series_labels(columns, [at]) for at in complete}
+    repeating = [at for at in complete if 0 < labels[at].max() < len(columns) - 1]
+    for choice in *combinations(repeating, 2), *combinations(repeating, 3), *zip(complete):
+        if label_rows([labels[at] for at in choice]).max() == len(columns) - 1:
+            return list(choice)
+    return []
 
 
 def _may_hold_dates(columns: Columns, at: int) -> bool:

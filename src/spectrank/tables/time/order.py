@@ -6,10 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from ..plain import TimeOrder
 from ..roles.finding import ColumnRoles, Reason
 from ..text.columns import Columns
 from .clock import Clock, Stamps
-from .noticing import dated_columns, find_groups, runs_in_order, series_labels, sorted_columns
+from .noticing import (
+    dated_columns,
+    find_groups,
+    find_row_keys,
+    runs_in_order,
+    series_labels,
+    sorted_columns,
+)
 from .stamps import TimeReading, header_times, read_stamps
 from .timeline import Timeline
 
@@ -33,6 +41,15 @@ class RowOrder:
     ) -> "RowOrder":
         timeline, clock = Timeline.of(reading.stamps, series_labels(columns, groups))
         return cls(timeline, clock, times, groups, reading)
+
+    def to_plain(self, columns: Columns) -> TimeOrder:
+        """Say the same in plain numbers."""
+        labels = (series_labels(columns, [at]) for at in self.groups)
+        codes = np.column_stack([np.empty((len(columns), 0), int), *labels])
+        times = self.clock.readings(self.reading.stamps)
+        if self.timeline.columns is None:
+            return TimeOrder.down(times, codes)
+        return TimeOrder.along(self.timeline.columns, times, codes)
 
 
 def series_keys(columns: Columns, roles: ColumnRoles[Any]) -> list[int]:
@@ -77,12 +94,15 @@ def find_order(
             return RowOrder.of(columns, reading, noticed, found), []
     if groups:
         labels = series_labels(columns, groups)
-        if not runs_in_order([parsed.values for parsed in roles.modelled.values()], labels):
+        if runs_in_order([parsed.values for parsed in roles.modelled.values()], labels):
+            return RowOrder.of(columns, TimeReading(Stamps.of_rows(labels)), [], groups), []
+        if labels.max() < len(labels) - 1:  # They are clusters.
             return None, faults
-        return RowOrder.of(columns, TimeReading(Stamps.of_rows(labels)), [], groups), []
     across = header_times([columns.names[at] for at in roles.modelled], day_first)
     if across is None:
         return None, faults
     positions, reading = across
     timeline, clock = Timeline.of(reading.stamps, np.zeros(len(positions), int))
-    return RowOrder(timeline.across(np.array(positions), len(columns)), clock, [], [], reading), []
+    timeline = timeline.across(np.array(positions), len(columns))
+    groups = groups or find_row_keys(columns, series_keys(columns, roles))
+    return RowOrder(timeline, clock, [], groups, reading), []

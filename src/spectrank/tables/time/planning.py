@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from ...errors import warn
 from ...wording import counted
-from ..kinds import Kind, plain_level
+from ..kinds import plain_level
 from ..native.columns import FrameColumns
-from ..native.index import index_levels, position_of
-from .noticing import dated_columns, is_named_as_time, makes_series, series_labels
+from ..native.index import index_levels, list_keys, position_of
+from ..text.arrow import is_text
+from .noticing import dated_columns, find_row_keys, is_named_as_time, makes_series, series_labels
 from .schedule import Schedule, columns_at
 from .stamps import TimeReading, read_stamps, time_gaps
 
@@ -22,13 +23,9 @@ def plan_schedule(source: Any, time: Any, group: Any) -> Schedule:
 
     `time` and `group` are as in `TimeSeriesImputer`.
     """
-    keys = [] if group is None else list(group) if isinstance(group, list | tuple) else [group]
+    keys = list_keys(group)
     if isinstance(time, Mapping):
-        if keys:
-            raise ValueError(
-                "where time runs across the columns, each row is a series; give no group"
-            )
-        return Schedule([], _times_across(source, time), [], [])
+        return Schedule([], _times_across(source, time), keys, [])
     if time is None:
         times, reading = _notice_time(source, keys)
     else:
@@ -47,10 +44,23 @@ def plan_schedule(source: Any, time: Any, group: Any) -> Schedule:
     return Schedule(list(times), [], keys, [], day_first=reading.day_first)
 
 
-def reserved_kinds(source: Any, schedule: Schedule) -> dict[int, Kind]:
-    """Return, for `Table.read`, the kinds that leave the time and the groups out of the model."""
-    positions = (position_of(source, key) for key in [*schedule.time, *schedule.keys])
-    return {at: Kind() for at in positions if at is not None}
+def notice_row_keys(source: Any) -> list[Any]:
+    """Return any columns of words, or levels of the index, that tell a frame's rows apart."""
+    if not isinstance(source, nw.DataFrame):
+        return []
+    keys, columns = _read_with_index(source)
+    words = [at for at in range(len(keys)) if is_text(columns.cells(at).type)]
+    return [keys[at] for at in find_row_keys(columns, words)]
+
+
+def _read_with_index(source: nw.DataFrame[Any]) -> tuple[list[Any], FrameColumns]:
+    """Return the keys of the index's levels and then of the columns, and those."""
+    levels = {
+        key: level for key, level in index_levels(source).items() if key not in source.columns
+    }
+    keys = [*levels, *source.columns]
+    labels = ["index" if key is None else key for key in keys]
+    return keys, FrameColumns(labels, [*levels.values(), *source.iter_columns()])
 
 
 def _times_across(source: Any, times: Mapping[Any, Any]) -> list[tuple[int, Any]]:
@@ -79,14 +89,10 @@ def _notice_time(source: Any, groups: list[Any]) -> tuple[list[Any], TimeReading
     """
     if not isinstance(source, nw.DataFrame) or not len(source):
         return [], None
-    levels = {
-        key: level for key, level in index_levels(source).items() if key not in source.columns
-    }
-    keys = [*levels, *source.columns]
-    labels = ["index" if key is None else key for key in keys]
-    columns = FrameColumns(labels, [*levels.values(), *source.iter_columns()])
+    keys, columns = _read_with_index(source)
     for at, key in enumerate(keys):
-        if _is_index_of_times(columns, at) if at < len(levels) else _is_whole_dates(columns, at):
+        is_level = at < len(keys) - source.shape[1]
+        if _is_index_of_times(columns, at) if is_level else _is_whole_dates(columns, at):
             return [key], read_stamps(columns, [at], None, allows_gaps=True)
 
     series = np.zeros(len(source), int)

@@ -1,20 +1,30 @@
 """What a fit keeps of its times and groups, and the timeline that it makes of a table."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...checks import Floats, Integers
 from ...storage.records import stored
 from ..frames import Table
+from ..groups import Groups, label_rows
 from ..native.columns import FrameColumns
 from ..native.index import column_of
 from ..native.levels import distinct_items
+from ..plain import TimeOrder
 from ..text.arrow import is_text
 from .clock import Clock, Stamps
 from .stamps import calendar_dates, read_stamps, time_numbers
 from .timeline import Timeline
+
+
+class SeriesRows(NamedTuple):
+    """Each row's time, and the label of its series among the `groups`, or else a negative one."""
+
+    stamps: Stamps
+    labels: Integers
+    groups: list[list[Any]]
 
 
 @stored("schedule", "time across keys groups clock recent day_first")
@@ -26,7 +36,7 @@ class Schedule:
         time: The keys of the columns that give its time, or none if the rows' order is the time.
         across: If the time runs across some columns instead, their positions and their times.
         keys: The columns that name a row's series.
-        groups: The fitted series, each as a list of its items in those.
+        groups: The fitted series, each as a list of its items in those that do not run across.
         recent: The last fitted rows of each series: its label, two readings of the time, and then
             the standardised numbers. A later stretch continues from them.
         day_first: Whether the dates that the fit read as text had the day before the month.
@@ -40,31 +50,49 @@ class Schedule:
     recent: Floats | None = None
     day_first: bool | None = None
 
-    def labels(self, table: Table) -> tuple[Integers, list[list[Any]]]:
-        """Return each row's label and the series, with any that the fit lacked after its own."""
-        columns = [distinct_items(column_of(table.source, key, "group")) for key in self.keys]
-        for key, (_, codes) in zip(self.keys, columns, strict=True):
-            for row in np.flatnonzero(codes < 0)[:1].tolist():
+    def read_keys(self, table: Table) -> tuple[Integers, list[list[Any]]]:
+        """Return each row's codes, of shape (rows, keys), and each key's items in a fixed order."""
+        codes = np.empty((len(table.numbers), len(self.keys)), int)
+        items = []
+        for at, key in enumerate(self.keys):
+            found, places = distinct_items(column_of(table.source, key, "group"))
+            for row in np.flatnonzero(places < 0)[:1].tolist():
                 raise ValueError(
                     f"the group {key!r} is missing at row {row}; drop that row, or give it one"
                 )
-        if not columns:
-            return np.zeros(len(table.numbers), int), [[]]
-        distinct, places = np.unique([codes for _, codes in columns], axis=1, return_inverse=True)
-        found = [
-            tuple(items[k] for (items, _), k in zip(columns, each, strict=True))
-            for each in distinct.T
-        ]
+            order = sorted(range(len(found)), key=lambda k: (repr(type(found[k])), found[k]))
+            codes[:, at] = np.argsort(order)[places]
+            items.append([found[k] for k in order])
+        return codes, items
+
+    def label(self, codes: Integers, items: list[list[Any]]) -> tuple[Integers, list[list[Any]]]:
+        """Return each row's label and the series, with any that the fit lacked after its own.
+
+        A negative one of the `codes` is no part of its series' name.
+        """
+        series = Groups(label_rows([np.zeros(len(codes), int), *(codes.T + 1)]))
         labels = {tuple(group): at for at, group in enumerate(self.groups)}
-        for group in sorted(found, key=repr):  # So that the rows' order changes nothing.
-            labels.setdefault(group, len(labels))
-        return np.array([labels[group] for group in found])[places.ravel()], list(map(list, labels))
+        found = []
+        for row in codes[series.firsts].tolist():
+            name = tuple(own[k] for own, k in zip(items, row, strict=True) if k >= 0)
+            found.append(labels.setdefault(name, len(labels)))
+        return np.array(found, int)[series.places], list(map(list, labels))
+
+    def read_rows(self, table: Table) -> SeriesRows:
+        """Return where the rows lie, if time runs down them."""
+        return SeriesRows(self.stamps(table), *self.label(*self.read_keys(table)))
+
+    def read_header(self, modelled: Integers) -> tuple[Integers, Stamps]:
+        """Return those of the `modelled` positions that time runs across, and their times."""
+        pairs = [(at, time) for at, time in self.across if at in modelled]
+        stamps = self._read(FrameColumns.of_items("time", [time for _, time in pairs] or [0]))
+        return modelled.searchsorted([at for at, _ in pairs]), stamps
 
     def stamps(self, table: Table) -> Stamps:
         """Return each row's time. If that is the rows' order, it counts within each series."""
         if self.time:
             return self._read(columns_at(table.source, self.time, "time"))
-        return Stamps.of_rows(self.labels(table)[0])
+        return Stamps.of_rows(self.label(*self.read_keys(table))[0])
 
     def _read(self, columns: FrameColumns) -> Stamps:
         """Read times as the fit did, where a cell such as 2024 may be a number or a date."""
@@ -78,43 +106,45 @@ class Schedule:
             return Stamps(dates, dates)
         return stamps
 
-    def timeline(self, table: Table, modelled: Integers) -> tuple[Timeline, "Schedule"]:
-        """Return that of the columns at the `modelled` positions, and the fitted schedule."""
+    def timeline(self, table: Table, modelled: Integers) -> tuple[Timeline, Clock]:
+        """Return that of the table as it stands, for the columns at the `modelled` positions."""
         if not self.across:
-            labels, groups = self.labels(table)
-            timeline, clock = Timeline.of(self.stamps(table), labels, self.clock)
-            return timeline, replace(self, clock=clock, groups=groups)
-        pairs = [(at, time) for at, time in self.across if at in modelled]
-        stamps = self._read(FrameColumns.of_items("time", [time for _, time in pairs] or [0]))
+            rows = self.read_rows(table)
+            return Timeline.of(rows.stamps, rows.labels, self.clock)
+        columns, stamps = self.read_header(modelled)
         timeline, clock = Timeline.of(stamps, np.zeros(len(stamps.values), int), self.clock)
-        columns = modelled.searchsorted([at for at, _ in pairs])
-        return timeline.across(columns, len(table.numbers)), replace(self, clock=clock)
+        return timeline.across(columns, len(table.numbers)), clock
 
-    def remembering(
-        self, table: Table, values: Floats, timeline: Timeline, reach: int
+    def order(self, table: Table) -> TimeOrder:
+        """Say in plain numbers where the cells of a fitted table lie."""
+        assert self.clock is not None
+        codes = self.read_keys(table)[0]
+        if not self.across:
+            return TimeOrder.down(self.clock.readings(self.stamps(table)), codes)
+        columns, stamps = self.read_header(table.positions)
+        return TimeOrder.along(columns, self.clock.readings(stamps), codes)
+
+    def remember(
+        self, rows: SeriesRows, values: Floats, timeline: Timeline, reach: int
     ) -> "Schedule":
         """Keep each series' rows within `reach` of its end."""
-        if not self.time:
-            return self
-        stamps, labels = self.stamps(table), timeline.groups[timeline.places]
+        stamps, labels, _ = rows
         is_dated = ~np.isnan(stamps.values)
         ends = np.zeros(len(self.groups), int)
         np.maximum.at(ends, labels[is_dated], timeline.places[is_dated])
-        rows = np.flatnonzero(is_dated & (timeline.places > ends[labels] - reach))
-        rows = rows[np.argsort(timeline.places[rows])]
-        stamps = stamps.take(rows)
+        kept = np.flatnonzero(is_dated & (timeline.places > ends[labels] - reach))
+        kept = kept[np.argsort(timeline.places[kept])]
+        stamps = stamps.take(kept)
         readings = stamps.values, stamps.values if stamps.local is None else stamps.local
-        return replace(self, recent=np.column_stack([labels[rows], *readings, values[rows]]))
+        return replace(self, recent=np.column_stack([labels[kept], *readings, values[kept]]))
 
-    def continued(self, table: Table, modelled: Integers) -> tuple[Timeline, Floats]:
-        """Return a timeline for the table and then any recent rows before it, and those."""
-        if self.recent is None:
-            return self.timeline(table, modelled)[0], np.empty((0, len(modelled)))
-        (labels, groups), stamps = self.labels(table), self.stamps(table)
+    def continue_from(self, recent: Floats, rows: SeriesRows) -> tuple[Timeline, Floats]:
+        """Return a timeline for the rows and then any `recent` ones before them, and those."""
+        stamps, labels, groups = rows
         firsts, ends = np.full((2, len(groups)), [[np.inf], [-np.inf]])
         np.fmin.at(firsts, labels, stamps.values)
-        np.maximum.at(ends, own := self.recent[:, 0].astype(int), self.recent[:, 1])
-        recent = self.recent[(np.isfinite(firsts) & (firsts > ends))[own]]
+        np.maximum.at(ends, own := recent[:, 0].astype(int), recent[:, 1])
+        recent = recent[(np.isfinite(firsts) & (firsts > ends))[own]]
         local = None if stamps.local is None else np.append(stamps.local, recent[:, 2])
         stamps = Stamps(np.append(stamps.values, recent[:, 1]), local)
         labels = np.append(labels, recent[:, 0].astype(int))

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ...checks import Integers, Mask
-from ..plain import TimeOrder
 from .clock import Clock, Stamps
 
 _BLOCKS = 3  # A long series is sampled in so many stretches.
@@ -77,8 +76,8 @@ class Timeline:
 
     @property
     def is_panel(self) -> bool:
-        """This says whether there are several series."""
-        return bool(self.groups.min() < self.groups.max())
+        """This says whether there are several series with more than one time."""
+        return len(np.unique(self.groups[self.ages == 1])) > 1
 
     @property
     def rows(self) -> Mask:
@@ -89,15 +88,6 @@ class Timeline:
     def absent(self) -> int:
         """This is the number of steps within the series that the table lacks."""
         return int(self.spans.sum() - np.count_nonzero(self.places >= 0))
-
-    @property
-    def order(self) -> TimeOrder:
-        """This says the same in plain numbers."""
-        if self.columns is None:
-            series = np.cumsum(self.ages == 0) - 1
-            return TimeOrder(np.column_stack([self.places, series[self.places]]), {})
-        steps = dict(zip(self.columns.tolist(), self.places[0].tolist(), strict=True))
-        return TimeOrder(self.places[:, :0], steps)
 
     def gridded(self, table: Any, absent: Any = np.nan) -> Any:
         """Return a table's cells in the grid, with `absent` at the times that it lacks."""
