@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import facts, invoke, read, refusal, run, write
+from panels import INDICATORS, countries, from_across, from_long, to_across, to_long
 from series import error, framed, sensors
 
 GAPPY, WHOLE = (each.round(3) for each in sensors(90, 1))
@@ -93,7 +94,7 @@ def test_stations_are_noticed_and_every_output_is_written():
 
 @pytest.mark.parametrize("layout", ["%Y", "X%Y", "%Y-%m-%d"])
 def test_times_across_the_header(layout):
-    gappy, whole = (each.T.round(3) for each in sensors(16, 40))
+    gappy, whole = (each.T.round(3) for each in sensors(16, 40, seed=2))
     names = pd.date_range("1990", periods=16, freq="YS").strftime(layout)
     pd.DataFrame(gappy, pd.Index([f"land {k}" for k in range(40)], name="name"), names).to_csv(
         "in.csv"
@@ -174,3 +175,32 @@ def test_stamps_that_are_no_series_change_no_fill_or_draw():
     assert "no row for" not in summary
     run("fill in.csv -o plain.csv --imputations 1 --no-time")
     assert (read("out.csv"), read("out-1.csv")) == (read("plain.csv"), read("plain-1.csv"))
+
+
+def test_a_panel_is_filled_alike_in_every_layout():
+    gappy, whole = countries()
+    layouts = {
+        "wide": (gappy, lambda wide: wide),
+        "long": (to_long(gappy), from_long),
+        "across": (to_across(gappy), from_across),
+    }
+    fills = []
+    for name, (frame, to_wide) in layouts.items():
+        frame.to_csv(f"{name}.csv", index=False)
+        found = facts(f"fill {name}.csv -o out.csv --decimals 3 --interval 0.9 --imputations 1")
+        assert (found["warnings"], found["time"]["helped"]) == ([], True)
+        fills.append(to_wide(pd.read_csv("out.csv"))[INDICATORS])
+    assert np.allclose(fills[0], fills[1], rtol=1e-9)
+    assert np.allclose(fills[0], fills[2], rtol=1e-9)
+    assert (fills[0].people / whole.people - 1).abs().max() < 0.03
+
+
+def test_rounded_fills_of_a_long_file_keep_to_its_sums():
+    gappy, whole = countries()
+    parts = whole.assign(output=whole.output // 1000)
+    parts = parts.assign(rate=parts.people + parts.output).mask(gappy.isna())
+    to_long(parts).astype({"value": "Int64"}).to_csv("in.csv", index=False)
+    found = facts("fill in.csv -o out.csv --report page.html")
+    assert [sorted(x.split()[::2]) for x in found["relations"]] == [sorted(INDICATORS)]
+    filled = from_long(pd.read_csv("out.csv"))
+    assert (filled.people + filled.output == filled.rate).all()

@@ -25,13 +25,14 @@ class SeriesUnits(NamedTuple):
     Attributes:
         levels, spreads: What is subtracted and divided by, after taking any logarithm.
         knees: The logarithm past which that scale turns linear, or NaN if it is not taken.
-        is_empty: Whether the series has no value to go by.
+        is_empty, is_new: Whether the series has no value to go by, and whether the fit lacked it.
     """
 
     levels: Floats
     spreads: Floats
     knees: Floats
     is_empty: Mask
+    is_new: Mask
 
     def forward(self, values: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -67,7 +68,11 @@ class SeriesUnits(NamedTuple):
     def take(self, cells: Any) -> "SeriesUnits":
         """Return the units of some cells."""
         return SeriesUnits(
-            self.levels[cells], self.spreads[cells], self.knees[cells], self.is_empty[cells]
+            self.levels[cells],
+            self.spreads[cells],
+            self.knees[cells],
+            self.is_empty[cells],
+            self.is_new[cells],
         )
 
 
@@ -142,7 +147,7 @@ class SeriesScales:
         scales = cls(gains, priors, np.ones(width), np.empty((3, 0, width)))
         measures = scales._estimate(grid, timeline, series)
         levels, spreads, knees = measures[:, series.places]
-        units = SeriesUnits(levels, spreads, knees, np.isnan(levels))
+        units = SeriesUnits(levels, spreads, knees, np.isnan(levels), np.isnan(levels))
         squares = np.nansum(units.forward(grid) ** 2, axis=0) / np.maximum(plain.counts.sum(0), 1)
         factors = np.sqrt(np.where(squares > 0, squares, 1))
         measures[1] *= factors
@@ -180,7 +185,9 @@ class SeriesScales:
         levels, spreads, knees = (timeline.tabled(x, np.full(table.shape, np.nan)) for x in found)
         is_empty = np.isnan(levels)
         levels = np.where(is_empty, usual.means, levels)
-        return SeriesUnits(levels, np.where(is_empty, usual.scales, spreads), knees, is_empty)
+        spreads = np.where(is_empty, usual.scales, spreads)
+        is_new = timeline.tabled(is_new, np.zeros(table.shape, bool))
+        return SeriesUnits(levels, spreads, knees, is_empty, is_new)
 
     def _estimate(self, grid: Floats, timeline: Timeline, series: Groups) -> Floats:
         """Return each series' level, spread and knee, along a first axis."""

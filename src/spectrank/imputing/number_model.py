@@ -16,6 +16,7 @@ from ..losses import Likelihood, Loss
 from ..models.model import Model
 from ..models.time.in_time import InTime
 from ..rules.floors import Floors
+from ..rules.reach import Reach
 from ..rules.rule import Rule
 from ..selection.calibration import Calibration
 from ..storage.records import stored
@@ -23,6 +24,8 @@ from ..storage.shapes import expect, expect_optional, expect_same
 from ..tables.cells import Cells
 from ..tables.kinds import Number
 from .columns import ColumnSummary
+
+_IGNORANT = 1e100  # A variance at which a member of the stack has no say.
 
 
 def variance_components(variances: Floats, leverages: Floats) -> Floats:
@@ -139,8 +142,23 @@ class NumberModel:
         moments = self.model.predict_rows(columns.standardise(cells))
         by_row = units.match(columns.moments(columns.spread_over_all(moments))[..., columns.varies])
         varying = cells.take_columns(columns.varies)
-        blend = self.model.blend(varying.with_values(units.forward(varying.values)), by_row)
+        trusted = by_row.copy()
+        if units.is_new.any():
+            trusted[1][self._mark_strangers(varying, units)] = _IGNORANT
+        blend = self.model.blend(varying.with_values(units.forward(varying.values)), trusted)
         return np.where(units.is_empty, [*by_row, by_row[1], 0 * by_row[1]], blend)
+
+    def _mark_strangers(self, cells: Cells, units: SeriesUnits) -> Mask:
+        """Mark the cells of new series for which a row alone cannot speak.
+
+        That is so if it is empty, or if the series goes far beyond the fitted columns.
+        """
+        reach = next(rule for rule in self.rules if isinstance(rule, Reach))
+        low, high = reach.fences[:, self.columns.varies]
+        if cells.order and cells.order.timeline.columns is not None:
+            low, high = low.min(), high.max()
+        is_far = (units.inverse(np.array(-0.5)) < low) | (units.inverse(np.array(0.5)) > high)
+        return units.is_new & (is_far | cells.gaps.all(axis=1, keepdims=True))
 
     def _map_to_series(self, predictive: Predictive, units: SeriesUnits) -> Predictive:
         """Take a distribution whose standardised values are in the series' `units`."""

@@ -1,6 +1,7 @@
 """Many sensors that move together, with bursts of noise and levels that drift."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
@@ -59,3 +60,37 @@ def test_a_wide_network_is_modelled_jointly(tmp_path):
     assert 0.85 < np.mean(((low <= whole) & (whole <= high))[np.isnan(gappy)]) < 0.95
     sr.save(imputer, tmp_path / "network.npz")
     assert_allclose(sr.load(tmp_path / "network.npz").transform(gappy), filled)
+
+
+def related_sensors():
+    rng = np.random.default_rng(0)
+    weather = pd.Series(rng.standard_normal(1500)).ewm(alpha=0.1).mean().to_numpy()
+    return 20 + 10 * weather[:, None] + rng.normal(0, 0.3, (1500, 3))
+
+
+@pytest.mark.parametrize("value", [None, 0], ids=["at its last value", "at zero"])
+def test_a_stuck_sensor_is_suspect_and_left_out(value):
+    whole = related_sensors()
+    table = whole.round(1)
+    table[500:836, 1] = table[500, 1] if value is None else value
+    table[[600, 601, 1000], 1] = table[700:710, 0] = np.nan
+    imputer = sr.TimeSeriesImputer()
+    filled = imputer.fit_transform(table)
+    assert np.abs(filled - whole)[np.isnan(table)].max() < 1.2
+    assert filled[700, 1] == table[700, 1]
+    suspects = set(map(tuple, imputer.outliers_.tolist()))
+    assert {(row, 1) for row in range(500, 836) if row not in (600, 601)} <= suspects
+    assert len(suspects) < 340
+
+
+@pytest.mark.parametrize("kind", ["unrelated", "all still", "a total", "down to a floor"])
+def test_a_long_run_may_be_data(kind):
+    table = related_sensors()
+    if kind == "unrelated":
+        table[:, 1] = table[::-1, 1]
+    elif kind == "a total":
+        table = np.maximum(table - 10, 0).cumsum(axis=0)
+    run = table[500:600, :] if kind == "all still" else table[500:600, 1]
+    run[:] = table[:, 1].min() if kind == "down to a floor" else run[0]
+    table[1000, 1] = np.nan
+    assert (550, 1) not in map(tuple, sr.TimeSeriesImputer().fit(table).outliers_.tolist())
