@@ -9,6 +9,8 @@ from commands import facts, invoke, read, refusal, run, write
 from panels import INDICATORS, countries, from_across, from_long, to_across, to_long
 from series import error, framed, sensors
 
+import spectrank as sr
+
 GAPPY, WHOLE = (each.round(3) for each in sensors(90, 1))
 VALUES = ["" if np.isnan(x) else x for x in GAPPY[:, 0]]
 
@@ -204,3 +206,74 @@ def test_rounded_fills_of_a_long_file_keep_to_its_sums():
     assert [sorted(x.split()[::2]) for x in found["relations"]] == [sorted(INDICATORS)]
     filled = from_long(pd.read_csv("out.csv"))
     assert (filled.people + filled.output == filled.rate).all()
+
+
+@pytest.mark.parametrize(
+    ("rows", "step"),
+    [
+        (table("h", "2019-12-30", Year="%Y", DoY="%-j", Hour="%-H"), "1 hour"),
+        (table("6h", "2019-02-20", a="%Y", b="%-j", c="%H%M"), "6 hours"),
+        (table("30min", "2019-02-28", YY="%Y", MM="%m", DD="%d", hh="%H", mm="%M"), "30 minutes"),
+        (table("D", "1999-11-20", TT="%d", MM="%m", JJ="%y"), "1 day"),
+        (table("10min", "2019-03-01", MESS_DATUM="%Y%m%d%H%M"), "10 minutes"),
+        (table("h", "2019-03-01", at="%Y%m%d%H"), "1 hour"),
+    ],
+    ids=lambda given: "-".join(given[0]) if isinstance(given, list) else "",
+)
+def test_the_calendar_is_known_by_how_its_values_run(rows, step):
+    write("in.csv", rows)
+    found = facts("fill in.csv -o out.csv")["time"]
+    assert (found["columns"], found["groups"], found["step"]) == (rows[0][:-1], [], step)
+    assert error(levels("out.csv"), GAPPY, WHOLE) < 0.35
+    imputer = sr.TimeSeriesImputer().fit(frame := pd.read_csv("in.csv"))
+    assert imputer.step_ == step
+    assert imputer.transform(frame[:1].assign(level=np.nan)).level.notna().all()
+
+
+@pytest.mark.parametrize("count", [4, 12])
+def test_a_year_beside_the_number_of_a_firm_is_no_calendar(count):
+    write(
+        "in.csv",
+        [
+            ["year", "firm", "level"],
+            *([1990 + k // count, 1 + k % count, x] for k, x in enumerate(VALUES[:84])),
+        ],
+    )
+    found = facts("fill in.csv -o out.csv")["time"]
+    assert (found["columns"], found["groups"]) == (["year"], ["firm"])
+
+
+@pytest.mark.parametrize("way", [1, -1])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        table("h", "2024-01-13", Date="%d/%m/%Y", Time="%H.%M.%S"),
+        table("MS", period="%B %Y"),
+        table("h", "2019-12-30", Year="%Y", DoY="%-j", Hour="%-H"),
+        table("YS", Year="%Y"),
+    ],
+    ids=lambda rows: "-".join(rows[0]),
+)
+def test_absent_rows_are_reported_and_added_on_request(rows, way):
+    absent = [7, 46, 47, 48, 49, 88]
+    header, *rows = rows
+    whole = [[*row[:-1], "" if k in absent else row[-1]] for k, row in enumerate(rows)]
+    write("whole.csv", [header, *whole[::way]])
+    write("in.csv", [header, *[row for k, row in enumerate(rows) if k not in absent][::way]])
+    assert "found no row for 6 steps in time (see --add-rows)" in run("fill in.csv -o out.csv")
+    assert facts("fill in.csv -o out.csv --add-rows")["added_rows"] == 6
+    run("fill whole.csv -o expected.csv")
+    assert Path("out.csv").read_bytes() == Path("expected.csv").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["in.xlsx", "in.parquet"])
+def test_rows_are_added_to_typed_files(name):
+    frame = framed(GAPPY, freq="6h").reset_index().assign(site="north")
+    shorter = frame.drop([10, 11]).reset_index(drop=True)
+    shorter.to_excel(name, index=False) if name.endswith("x") else shorter.to_parquet(name)
+    run(f"fill {name} -o out.parquet --add-rows")
+    filled = pd.read_parquet("out.parquet")
+    assert (pd.to_datetime(filled.when) == frame.when).all()
+    assert filled.notna().all(axis=None)
+    if name.endswith("x"):
+        assert "cannot move a workbook's rows" in refusal(f"fill {name} -o out.xlsx --add-rows")

@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,12 @@ class Job(Notes):
         self._claimed: list[Path] = []
         self._has_read_standard_input = False
         self.claim(run.json)
+
+    def silenced(self) -> "Job":
+        """Return the same job with a summary of its own, which nobody reads."""
+        twin = copy(self)
+        twin.lines, twin.facts = [], {"seconds": {}}
+        return twin
 
     def claim(self, output: Path | None, keep: Iterable[Path | None] = ()) -> None:
         """Refuse an output now if it cannot be written, or would replace an input to `keep`."""

@@ -162,6 +162,9 @@ class GapOptions(NamedTuple):
     no_extrapolate: Annotated[
         bool, Option("--no-extrapolate", help="In time order, leave the gaps at a series' ends.")
     ] = False
+    add_rows: Annotated[
+        bool, Option("--add-rows", help="In time order, add a row for each step that has none.")
+    ] = False
     no_rules: Annotated[
         bool, Option("--no-rules", help="Look for no sums, orders or other rules in the rows.")
     ] = False

@@ -113,7 +113,8 @@ class Request:
         if self.time.time or self.time.group:
             raise ValueError(f"--time and --group apply to a table, not {what}")
         if any(self.gaps):
-            flags = "--predictor, --fill-skipped, --max-gap, --no-extrapolate and --no-rules"
+            in_time = "--max-gap, --no-extrapolate, --add-rows"
+            flags = f"--predictor, --fill-skipped, {in_time} and --no-rules"
             raise ValueError(f"{flags} apply to a table, not {what}")
         if any(self.roles) or spans.keys() - {""}:
             raise ValueError(

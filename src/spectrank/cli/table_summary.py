@@ -133,7 +133,7 @@ def note_runs(job: Job, order: RowOrder, runs: RunLengths, is_filled: Mask) -> N
     if absent > order.timeline.places.size and not job.facts["time"]["helped"]:
         return  # Such stamps, as of a survey's responses, are no series.
     if absent and order.timeline.columns is None:
-        job.lines.append(f"found no row for {counted(absent, 'step')} in time, and added none")
+        job.lines.append(f"found no row for {counted(absent, 'step')} in time (see --add-rows)")
     if inner:
         job.lines.append(
             f"the longest gap that was filled is {counted(inner, 'step')} (see --max-gap)"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
@@ -140,6 +141,14 @@ def _subtotals(sheet: Sheet, numbers: Floats) -> Iterator[int]:
             yield from (own.stop + np.flatnonzero(is_plain[own.stop :])).tolist()
             return
         start += k + 1
+
+
+def drop_summaries(sheet: Sheet) -> Sheet:
+    """Return the sheet without its `summary_rows`, which it notes as passed over."""
+    if not len(summaries := summary_rows(sheet)):
+        return sheet
+    passed = sheet.passed_over | {"summaries": sheet.row_numbers[summaries].tolist()}
+    return replace(sheet.only(~np.isin(np.arange(len(sheet)), summaries)), passed_over=passed)
 
 
 def summary_rows(sheet: Sheet) -> Integers:

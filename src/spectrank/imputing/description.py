@@ -8,7 +8,6 @@ from ..models.model import Model
 from ..models.stack import Stack, is_on_log_scale
 from ..models.time.in_time import InTime
 from ..models.transformed import WithLevels
-from ..wording import counted
 
 _NEGLIGIBLE = 0.005  # Of the weight.
 
@@ -40,8 +39,8 @@ def describe_model(model: Model) -> str:
     parts = list(model.walk())
     members = list_members(model)
     if isinstance(model, InTime):
-        average = f"a weighted average of {counted(len(members), 'model')} in time"
-        return f"{average}, led by {next(iter(members))}"
+        average = f"a weighted average of {len(members)} models in time, led by "
+        return average * (len(members) > 1) + next(iter(members))
     if list(members) == ["the column means"]:
         return "the column means"
     leaves = [part for part in parts if not part.parts and not isinstance(part, Stack)]

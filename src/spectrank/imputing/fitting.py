@@ -158,12 +158,21 @@ def fit_table(
         expected = circles.inverse(suspects.expected[:, None])[np.arange(len(cols)), cols]
         suspects = replace(suspects, values=given.values[rows, cols], expected=expected)
     if settings.fills_levels and cells.categories:
-        scaled = model.standardise(intake.read(submission, fit.model.columns.scales).cells)
-        model = replace(model, levels=LevelModel.fit(scaled.take(find_originals(scaled)), seed))
+        model = _fit_levels(model, intake.read(submission, fit.model.columns.scales).cells, seed)
     fitted = FittedTable(intake, model, suspects)
-    return (
-        _restore(fitted, fit, submission.arrangement) if submission.arrangement else (fitted, fit)
-    )
+    if submission.arrangement:
+        fitted, fit = _restore(fitted, fit, submission.arrangement)
+    if submission.added:
+        places = fitted.suspects.cells.copy()
+        places[:, 0] = submission.added.rows.sources[places[:, 0]]
+        fitted = replace(fitted, suspects=replace(fitted.suspects, cells=places))
+    return fitted, fit
+
+
+def _fit_levels(model: TableModel, cells: Cells, seed: int) -> TableModel:
+    scaled = model.standardise(cells)
+    model = replace(model, levels=LevelModel.fit(scaled.take(find_originals(scaled)), seed))
+    return replace(model, chains=model.answer_levels(cells).fit_chains()) if cells.order else model
 
 
 def _restore(

@@ -19,10 +19,18 @@ from ..tables.kinds import GAP, Category
 from ..tables.limits import OPEN_ENDS, GapLimits
 from ..tables.markers import Markers
 from ..tables.panels.arrangement import Arrangement
+from ..tables.time.absent import AbsentRows
 from .memory import KeptLimits, WeightScale
 from .screening.screen import Screen
 
 _NO_SOFT_LIMIT = 'limits="low" needs a limit learned from gaps; pass it to a fit that has some'
+
+
+class AddedRows(NamedTuple):
+    """The table as it was `given`, and the `rows` that it lacked."""
+
+    given: Table
+    rows: AbsentRows
 
 
 class Submission(NamedTuple):
@@ -33,6 +41,7 @@ class Submission(NamedTuple):
         weights: Each cell's precision. It is 0 in the gaps, and a 0 elsewhere makes a gap.
         keys, groups: What names each row's cluster or series, and a label for that.
         arrangement: What has made the table of the caller's own, if that was a panel.
+        added: Any rows by which that had first been lengthened.
     """
 
     table: Table
@@ -43,6 +52,18 @@ class Submission(NamedTuple):
     keys: Sequence[Any] = ()
     groups: Integers | None = None
     arrangement: Arrangement | None = None
+    added: AddedRows | None = None
+
+    def lengthen(self, table: Table, rows: AbsentRows) -> "Submission":
+        """Return the same of a longer `table`. Its new rows have only their columns' limits."""
+        limits = self.limits
+        if limits is not None:
+            usual = OPEN_ENDS if limits.by_column is None else limits.by_column[:, None]
+            ends = rows.extend(limits.ends, usual)
+            limits = GapLimits(ends, rows.extend(limits.is_low, False), limits.by_column)
+        weights = None if self.weights is None else rows.extend(self.weights, 0.0)
+        added = AddedRows(self.table, rows)
+        return self._replace(table=table, weights=weights, limits=limits, added=added)
 
     def arrange(self, arrangement: Arrangement) -> "Submission":
         """Return the same of a panel's wide table."""
@@ -75,6 +96,7 @@ class TableReading(NamedTuple):
         markers: Those of them that hold a gap marker.
         circles: What has cut the table's angles, if it has any.
         arrangement: What has made the cells wide, if the table is a panel.
+        added: Any rows by which the table is longer than the caller's.
     """
 
     table: Table
@@ -83,6 +105,14 @@ class TableReading(NamedTuple):
     markers: Mask
     circles: Circles | None = None
     arrangement: Arrangement | None = None
+    added: AddedRows | None = None
+
+    def read_mask(self, where: Any) -> Mask:
+        """Mark what `where` chooses. An added row is chosen in any column that another row is."""
+        if self.added is None:
+            return self.table.read_mask(where)
+        mask = self.added.given.read_mask(where)
+        return np.asarray(self.added.rows.extend(mask, mask.any(axis=0)))
 
     def restore_marks(self, marks: Mask) -> Mask:
         """Return some marks of the cells' variables as those of the table's."""
@@ -187,7 +217,9 @@ class Intake:
             seen = ~np.isnan(table.numbers)
             untouched = arrangement.numbers.restore(untouched, False) & seen
             markers = arrangement.numbers.restore(markers, False) & seen
-        return TableReading(table, cells, untouched, markers, self.circles, arrangement)
+        return TableReading(
+            table, cells, untouched, markers, self.circles, arrangement, submission.added
+        )
 
     def recall_limits(self, submission: Submission) -> GapLimits | None:
         """Return any of the fit's limits that hold in the caller's table."""

@@ -9,18 +9,47 @@ import numpy as np
 from ..checks import Floats, Integers, Mask
 from ..kernels.threads import serial_blas
 from ..models.categories.level_model import LevelModel
+from ..models.time.level_chain import LevelChain, Neighbours
 from ..rules.rule import Rule
-from ..tables.cells import Cells, split_wanted_rows
+from ..tables.cells import Cells, Chronology, split_wanted_rows
 from ..tables.kinds import GAP
+
+_MOST_JUDGED = 20_000  # Rows, on which a chain is fitted.
 
 
 class LevelAnswers(NamedTuple):
-    """A `model` of the categories, some `cells` as it takes them, and as the `rules` take them."""
+    """A `model` of the categories, some `cells` as it takes them, and as the `rules` take them.
+
+    In time order, each category may also have one of the `chains`.
+    """
 
     model: LevelModel
     scaled: Cells
     cells: Cells
     rules: Sequence[Rule] = ()
+    chains: Sequence[LevelChain | None] = ()
+
+    def fit_chains(self) -> list[LevelChain | None]:
+        """Return a chain for each category whose neighbours in time add to its own row."""
+        order = self.cells.order
+        if order is None or order.timeline.columns is not None:
+            return []
+        chains: list[LevelChain | None] = []
+        for at, codes in enumerate(self.cells.codes.T):
+            is_judged = (codes >= 0) & (np.cumsum(codes >= 0) <= _MOST_JUDGED)
+            found = list(self._replace(rules=())._predict(at, is_judged, self.cells.codes))
+            if not found:
+                chains.append(None)
+                continue
+            rows, odds = map(np.concatenate, zip(*found, strict=True))
+            chains.append(
+                LevelChain.fit(codes[rows], Neighbours.find(codes, order).take(rows), odds)
+            )
+        return chains if any(chains) else []
+
+    def _chain(self, category: int) -> tuple[LevelChain, Chronology] | None:
+        chain = self.chains[category] if self.chains else None
+        return (chain, self.cells.order) if chain and self.cells.order else None
 
     def _predict(
         self, category: int, wanted: Mask, chosen: Integers, rng: np.random.Generator | None = None
@@ -31,9 +60,13 @@ class LevelAnswers(NamedTuple):
         scaled = self.scaled if rng is None else replace(self.scaled, codes=chosen)
         cells = replace(self.cells, chosen=chosen)
         seed = None if rng is None else int(rng.integers(1 << 62))
+        in_time = self._chain(category)
+        around = in_time and Neighbours.find(self.cells.codes[:, category], in_time[1])
         with serial_blas():
             for rows in split_wanted_rows(wanted, width, cells.groups):
                 odds = self.model.probabilities(scaled.take(rows), category, seed, rng)
+                if in_time and around:
+                    odds = odds * in_time[0].weigh(around.take(rows))
                 block = cells.take(rows)
                 for rule in self.rules:
                     weighed = rule.weigh(odds, block, category, rng)
@@ -71,7 +104,10 @@ class LevelAnswers(NamedTuple):
         """Draw the gaps' levels in turn, so that those in one row agree with each other."""
         codes = self.cells.codes.copy()
         for at in rng.permutation(codes.shape[1]).tolist():
+            in_time = self._chain(at)
+            lasting = in_time[0].draw_quantiles(in_time[1], rng) if in_time else None
             for rows, probabilities in self._predict(at, codes[:, at] == GAP, codes.copy(), rng):
+                quantiles = rng.random(len(rows)) if lasting is None else lasting[rows]
                 below = probabilities.cumsum(axis=1)[:, :-1]
-                codes[rows, at] = np.sum(below <= rng.random((len(rows), 1)), axis=1)
+                codes[rows, at] = np.sum(below <= quantiles[:, None], axis=1)
         return codes

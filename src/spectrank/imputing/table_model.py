@@ -14,6 +14,7 @@ from ..kernels.threads import serial_blas
 from ..models.categories.level_model import LevelModel
 from ..models.censored import CensoredModel
 from ..models.time.in_time import InTime
+from ..models.time.level_chain import LevelChain
 from ..rules.conditions import Condition
 from ..rules.in_time import RuleInTime
 from ..rules.products import Products
@@ -31,7 +32,7 @@ _ALL_LIMITED = (
 )
 
 
-@stored("whole_model", "numbers censored rules levels")
+@stored("whole_model", "numbers censored rules levels chains")
 @dataclass(frozen=True, eq=False)
 class TableModel:
     """The model of all the gaps in a table. Its methods take cells in the caller's units.
@@ -41,12 +42,14 @@ class TableModel:
         censored: That of the gaps with tight limits, if the fitted table had any.
         rules: What several cells obey together. They apply last.
         levels: That of the categories' gaps, if they are to be filled.
+        chains: If the neighbouring times help with any of those, what they say of each.
     """
 
     numbers: NumberModel
     censored: CensoredModel | None = None
     rules: Sequence[Rule] = ()
     levels: LevelModel | None = None
+    chains: Sequence[LevelChain | None] = ()
 
     @property
     def sums(self) -> Sums | None:
@@ -62,7 +65,7 @@ class TableModel:
     def needs_order(self) -> bool:
         """This says whether the model, or some rule, reads other times of a gap's series."""
         has_rule = any(isinstance(rule, RuleInTime) for rule in self.rules)
-        return has_rule or isinstance(self.numbers.model, InTime)
+        return has_rule or bool(self.chains) or isinstance(self.numbers.model, InTime)
 
     def deduce(self, cells: Cells) -> Cells:
         """Return the cells with the gaps filled that the rules leave no doubt about."""
@@ -73,7 +76,7 @@ class TableModel:
     def answer_levels(self, cells: Cells) -> LevelAnswers:
         """Return what fills the categories' gaps."""
         assert self.levels is not None
-        return LevelAnswers(self.levels, self.standardise(cells), cells, self.rules)
+        return LevelAnswers(self.levels, self.standardise(cells), cells, self.rules, self.chains)
 
     def enforce(
         self,
@@ -191,5 +194,8 @@ class TableModel:
             self.censored.check_shapes(columns, levels)
         for rule in self.rules:
             rule.check_shapes(columns, levels)
+        for chain, count in zip(self.chains, levels, strict=bool(self.chains)):
+            if chain is not None:
+                chain.check_shapes(count)
         if self.levels is not None:
             self.levels.check_shapes(int(self.numbers.columns.varies.sum()), levels)

@@ -1,6 +1,7 @@
 """A caller's model and data, as cells to test and a model to fit to them."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import narwhals as nw
@@ -45,6 +46,8 @@ def cells_of(
             "cells can be hidden only from a LowRankImputer, a TimeSeriesImputer, a "
             f"MatrixCompletion, a Ranker or a TensorImputer, not from a {type(model).__name__}"
         )
+    if isinstance(model, TimeSeriesImputer):  # Only the rows that are there can be tested.
+        model = copy(model).set_params(add_rows=False)
     table, fitted = model.read_table(data), model.fitted_
     index = nw.maybe_get_index(table.source) if isinstance(table.source, nw.DataFrame) else None
     rows = range(len(table.numbers)) if index is None else index

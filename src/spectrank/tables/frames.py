@@ -14,6 +14,7 @@ from ..losses import Loss
 from ..wording import listing
 from .kinds import GAP, Category, Kind, Number, by_position, declared_kinds, is_by_column
 from .native.columns import FrameColumns, check_exact
+from .native.cubes import Cube
 from .native.index import position_of
 from .native.levels import with_levels
 from .native.missing import declared_codes
@@ -35,6 +36,7 @@ class Table:
 
     `numbers` is a float64 copy of those at `positions` in `source`, with NaN for the gaps. `codes`
     has a column for each of the `categories`. `declared` has any given kind of each numeric column.
+    If the caller's table was a `cube` of xarray, the source is a frame of that.
     """
 
     source: Any
@@ -44,6 +46,7 @@ class Table:
     codes: Integers
     categories: dict[int, Category]
     declared: list[Number | None]
+    cube: Cube | None = None
 
     @classmethod
     def read(
@@ -134,6 +137,7 @@ class Table:
 
         A column that the frame lacks is refused, unless there is a `fill` for it.
         """
+        other = self.cube.lay_like(other) if self.cube else other
         frame = nw.from_native(other, eager_only=True, pass_through=True)
         if not (isinstance(frame, nw.DataFrame) and isinstance(self.source, nw.DataFrame)):
             return other
@@ -204,7 +208,8 @@ class Table:
         for name, values in zip(self.names, numbers.T, strict=True):
             floats = values.astype(np.float32 if schema[name] == nw.Float32 else np.float64)
             columns.append(nw.new_series(name, floats, backend=frame.implementation))
-        return frame.with_columns(*columns).to_native()
+        native = frame.with_columns(*columns).to_native()
+        return self.cube.restore(native) if self.cube else native
 
     def rebuild_mask(self, marks: Mask) -> Any:
         """Return a mask like the caller's table, from one of its numbers and then its categories.
@@ -213,10 +218,12 @@ class Table:
         """
         mask = np.ones(self.source.shape, bool)
         mask[:, self.modelled] = marks
-        return self.by_level(mask, self.all_names)
+        native = self.by_level(mask, self.all_names)
+        return self.cube.restore(native) if self.cube else native
 
     def read_mask(self, where: Any) -> Mask:
         """Return the numbers and then the levels that `where` chooses, by columns or by a mask."""
+        where = self.cube.lay_like(where) if self.cube else where
         frame = nw.from_native(where, eager_only=True, pass_through=True)
         names = self.all_names
         chosen = np.zeros(self.source.shape, bool)

@@ -89,6 +89,7 @@ def _take_own_rows(frame: Any, table: Table) -> Any:
 
 def _read_side(side: Any, table: Table) -> Floats:
     """Return one side of the limits, which broadcasts to the table's numeric columns."""
+    side = table.cube.lay_like(side) if table.cube else side
     if is_by_column(side):
         by_name = dict(side.items())
         if by_name.keys() & set(table.all_names):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
 from series import error, framed, sensors
 from sklearn.utils import estimator_checks
 
@@ -185,3 +186,35 @@ def test_the_report_tests_runs_and_shows_the_real_fills(tmp_path):
     page = (tmp_path / "page.html").read_text("utf-8")
     assert "The values and fills of &lt;b&gt;$x^$, a" in page
     assert "from the times around it" in page
+
+
+def test_draws_vary_the_parameters_that_distant_gaps_share():
+    whole = lfilter([1], [1, -0.8], np.random.default_rng(0).standard_normal(100))[:, None]
+    gappy = np.vstack([whole[:60], np.full((200, 1), np.nan), whole[60:]])
+    draws = sr.TimeSeriesImputer().fit(gappy).sample(gappy, 400)[..., 0]
+    # Under known parameters, the two halves of so long a gap would be all but independent.
+    halves = draws[:, 70:140].mean(axis=1), draws[:, 180:250].mean(axis=1)
+    assert 0.2 < np.corrcoef(halves)[0, 1] < 0.8
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_category_follows_its_neighbours_in_time(causal):
+    rng = np.random.default_rng(0)
+    modes = np.array(["idle", "run", "stop"])[np.cumsum(rng.random(300) < 0.05) % 3]
+    shifts = np.array(["early", "late", "night"])[np.arange(300) % 3]
+    whole = framed(WHOLE[:, :1]).assign(mode=modes, shift=shifts, coin=rng.choice([*"HT"], 300))
+    gaps = np.isnan(GAPPY[:, 1])
+    gappy = whole.mask(np.outer(gaps, [False, True, True, True]))
+    imputer = sr.TimeSeriesImputer(causal=causal).fit(gappy)
+    right = (imputer.transform(gappy) == whole)[gaps].mean()
+    assert right["mode"] > 0.85
+    assert right["shift"] == 1
+    assert [bool(chain) for chain in imputer.fitted_.model.chains] == [True, True, False]
+    drawn = imputer.sample(gappy)[0]["mode"].to_numpy()
+    assert np.sum(drawn[1:] != drawn[:-1]) < 1.5 * np.sum(modes[1:] != modes[:-1])
+
+
+def test_a_typo_does_not_hide_that_one_column_follows_its_past():
+    gappy = GAPPY[:, :1].copy()
+    gappy[100] = 9999
+    assert sr.TimeSeriesImputer().fit(gappy).uses_time_

@@ -5,12 +5,14 @@ from functools import partial
 import numpy as np
 
 from ...checks import Floats, Mask
+from ...errors import collected_warnings
 from ...estimators.series.imputer import TimeSeriesImputer
 from ...files.categories import ParsedLevels
 from ...files.formats.arrays import array_bytes, read_array
 from ...files.sheet import Sheet
 from ...files.source import Source
 from ...files.stacked import check_stackable, stacked_bytes
+from ...files.summaries import drop_summaries
 from ...files.writing import Rewrite, Target, packed
 from ...losses import Likelihood
 from ...report.cells import ArrayCells
@@ -18,6 +20,7 @@ from ...tables.text.parsing import Parsed
 from ...tables.time.runs import RunLengths
 from ...wording import counted, listing
 from ..filled_cells import FilledCells
+from ..inputs.absent_rows import add_rows
 from ..inputs.array import tensor_imputer
 from ..inputs.error_bars import array_weights, table_weights
 from ..inputs.table import WideTable
@@ -32,7 +35,12 @@ def fill_table(
 ) -> None:
     """Fit a table's numeric columns, and write it back with their gaps filled."""
     with job.timing("read"):
-        table = WideTable.of(job, Sheet.read(source, job.reading, wide=True), request)
+        sheet = Sheet.read(source, job.reading, wide=True)
+        if request.gaps.add_rows:
+            if errors is not None:
+                raise ValueError("--add-rows does not go with --errors, whose rows must match")
+            sheet = _lengthen(job, sheet, request, outputs)
+        table = WideTable.of(job, sheet, request)
         sheet, weights = table.sheet, None if errors is None else table_weights(job, errors, table)
         rewrite = Rewrite(sheet, outputs.main, {at: p.values for at, p in table.columns.items()})
     if outputs.long:
@@ -83,6 +91,19 @@ def fill_table(
         )
     if outputs.report:
         write_page(job, outputs.report, sheet.name, imputer, table.cells(weights, imputer))
+
+
+def _lengthen(job: Job, sheet: Sheet, request: Request, outputs: FillOutputs) -> Sheet:
+    """Add the rows that are absent. Only the reading of the longer sheet is reported."""
+    with collected_warnings():
+        table = WideTable.of(job.silenced(), sheet, request)
+    modelled = [
+        at for at in table.positions if at not in (table.order.times if table.order else ())
+    ]
+    longer = add_rows(table.sheet, table.order, modelled, outputs.main)
+    job.facts["added_rows"] = count = len(drop_summaries(longer)) - len(table.sheet)
+    job.lines.append(f"added {counted(count, 'row')}; the rows' numbers below are the output's")
+    return longer if count else sheet
 
 
 def _choose_columns(table: WideTable, request: Request, width: int) -> Mask:

@@ -1,6 +1,6 @@
 """A wide table with one column for each variable, and the estimator for it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ...estimators.table.imputer import LowRankImputer
 from ...files.categories import SheetRoles
 from ...files.formats.columnar import type_bounds
 from ...files.sheet import Sheet
-from ...files.summaries import summary_rows
+from ...files.summaries import drop_summaries
 from ...report.series_cells import SeriesCells
 from ...report.stretches import stretches
 from ...report.table_cells import TableCells
@@ -43,11 +43,7 @@ class WideTable:
 
     @classmethod
     def of(cls, job: Job, sheet: Sheet, request: Request) -> "WideTable":
-        if len(summaries := summary_rows(sheet)):
-            passed = sheet.passed_over | {"summaries": sheet.row_numbers[summaries].tolist()}
-            sheet = replace(
-                sheet.only(~np.isin(np.arange(len(sheet)), summaries)), passed_over=passed
-            )
+        sheet = drop_summaries(sheet)
         roles, spans = table_roles(sheet, request.roles, not request.categories), request.spans()
         own = dict[int, Span]()
         for name in filter(None, spans):

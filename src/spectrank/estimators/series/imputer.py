@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from ... import checks
 from ...checks import Floats, Mask
@@ -17,12 +18,14 @@ from ...storage.shapes import expect
 from ...tables.cells import Cells, Chronology
 from ...tables.frames import Table, moments
 from ...tables.kinds import GAP
+from ...tables.native.cubes import Cube, is_xarray
 from ...tables.panels.arrangement import Arrangement
 from ...tables.panels.layout import PanelLayout
-from ...tables.time.planning import notice_row_keys, plan_schedule
+from ...tables.time.planning import find_time_dimension, notice_row_keys, plan_schedule
 from ...tables.time.runs import RunLengths
 from ...tables.time.schedule import SeriesRows
 from ...tables.time.timeline import Timeline
+from ...wording import listing
 from ..base import MATRIX_FIT
 from ..table.base import TableImputer
 
@@ -45,6 +48,8 @@ class TimeSeriesImputer(TableImputer):
             learned from all the rows of the fit.
         max_gap: A longer run of gaps is left whole. It is in steps, and absent rows count.
         extrapolate: Whether to fill the gaps before a series' first value, and after its last.
+        add_rows: Whether the results get a row for each step that a series lacks between its first
+            row and its last.
         bounds, random_state, fill_categories, kinds, missing, rules: As in `LowRankImputer`.
 
     Attributes:
@@ -63,6 +68,7 @@ class TimeSeriesImputer(TableImputer):
     _: KW_ONLY
     max_gap: int | None = None
     extrapolate: bool = True
+    add_rows: bool = False
     bounds: Any = None
     random_state: int | None = 0
     fill_categories: bool = True
@@ -89,9 +95,30 @@ class TimeSeriesImputer(TableImputer):
         assert self.schedule_.clock is not None
         return self.schedule_.clock.words
 
-    def _reserved(self, source: Any) -> list[Any]:
-        self.schedule_ = plan_schedule(source, self.time, self.group)
-        return [*self.schedule_.time, *self.schedule_.keys]
+    def _read_new(self, X: Any) -> Table:
+        """Read a table, or a cube. An array of two dimensions is wide, if it is mostly time."""
+        time, group, cube = self.time, self.group, None
+        if is_xarray(X, "DataArray", "Dataset"):
+            time = find_time_dimension(X) if time is None else time
+            if time is None:
+                raise ValueError(
+                    f"none of the dimensions {listing(list(X.dims))} is a time; name it in time"
+                )
+            cube = Cube.of(X, time, group is None and X.sizes.get(time) == max(X.sizes.values()))
+            X, group = cube.to_frame(), cube.keys
+
+        def reserve(source: Any) -> list[Any]:
+            self.schedule_ = plan_schedule(source, time, group)
+            return [*self.schedule_.time, *self.schedule_.keys]
+
+        return replace(Table.read(self, X, reserved=reserve), cube=cube)
+
+    def read_table(self, X: Any) -> Table:
+        if not is_xarray(X, "DataArray", "Dataset"):
+            return super().read_table(X)
+        check_is_fitted(self)
+        cube = Cube.of(X, next(iter(self.schedule_.time), None), not self.schedule_.keys)
+        return replace(super().read_table(cube.to_frame()), cube=cube)
 
     def _check_runs(self) -> tuple[int | None, bool]:
         max_gap = None if self.max_gap is None else checks.whole("max_gap", self.max_gap, 1)
@@ -111,6 +138,9 @@ class TimeSeriesImputer(TableImputer):
     def _place(self, submission: Submission, is_fitting: bool) -> Submission:
         """Make a panel wide. Its units are clusters too, unless a fill must not read later rows."""
         table = submission.table
+        if checks.flag("add_rows", self.add_rows):
+            table, absent = self.schedule_.add_rows(table)
+            submission = submission.lengthen(table, absent) if absent else submission
         causal = checks.flag("causal", self.causal)
         layout = self._find_layout(table) if is_fitting else self.fitted_.layout
         schedule = self.schedule_

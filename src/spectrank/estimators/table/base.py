@@ -245,10 +245,10 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, TableAttributes):
 
     def _choose(self, reading: TableReading, where: Any) -> Mask | None:
         """Mark the numbers and then the levels whose gaps are to be filled, unless all are."""
-        return None if where is None else reading.table.read_mask(where)
+        return None if where is None else reading.read_mask(where)
 
-    def _reserved(self, source: Any) -> list[Any]:
-        """Return the keys of a new frame or array that the settings keep out of the model."""
+    def _read_new(self, X: Any) -> Table:
+        """Return a table to fit, with the kinds of its columns."""
         raise NotImplementedError
 
     def _find_group(self, table: Table) -> tuple[Table, list[Any]]:
@@ -308,7 +308,7 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, TableAttributes):
                 "hypentropy"
             )
         with all_or_nothing(self):
-            table, group = self._find_group(Table.read(self, X, reserved=self._reserved))
+            table, group = self._find_group(self._read_new(X))
             settings = self._settings(table)
             self.columns_ = table.positions
             submission = self._check(table, group, cell_weight, limits)

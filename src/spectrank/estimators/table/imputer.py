@@ -98,8 +98,8 @@ class LowRankImputer(TableImputer):
     max_iter: int | None = None
     device: str = "cpu"
 
-    def _reserved(self, source: Any) -> list[Any]:
-        return list_keys(self.group)
+    def _read_new(self, X: Any) -> Table:
+        return Table.read(self, X, reserved=lambda _: list_keys(self.group))
 
     def _place(self, submission: Submission, is_fitting: bool) -> Submission:
         return submission._replace(groups=self.label_groups(submission.table, submission.keys))

@@ -16,13 +16,10 @@ from ...errors import FallbackWarning, warn
 from ...operators import Entries
 from ...operators.terms.tensor import check_tensor_size
 from ...selection import slice_counts
+from ...tables.native.cubes import is_xarray
 from ...wording import counted, listing
 
 _FEWEST_SLICES = 3  # For their own scatter to say how far another slice may lie from their mean.
-
-
-def _is_xarray(X: Any, kind: str) -> bool:
-    return "xarray" in sys.modules and isinstance(X, getattr(sys.modules["xarray"], kind))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +33,12 @@ class GappyArray:
 
     @classmethod
     def read(cls, X: Any) -> "GappyArray":
-        if _is_xarray(X, "Dataset"):
+        if is_xarray(X, "Dataset"):
             raise TypeError("X is a Dataset; pass one of its variables, or X.to_dataarray()")
         if issparse(X):
             raise TypeError("X is sparse, which cannot tell a gap from a zero; mark gaps with NaN")
         check_tensor_size(np.shape(X))
-        array = np.ma.asanyarray(X.values if _is_xarray(X, "DataArray") else X)
+        array = np.ma.asanyarray(X.values if is_xarray(X, "DataArray") else X)
         numbers = np.asarray(array.data)
         if not numbers.ndim or not numbers.size:
             raise ValueError(f"X must be an array with cells in it, got shape {numbers.shape}")
@@ -74,7 +71,7 @@ class GappyArray:
 
     def weights(self, cell_weight: Any) -> Floats | None:
         """Return the checked weights, which are 0 in the gaps."""
-        if _is_xarray(cell_weight, "DataArray") and _is_xarray(self.source, "DataArray"):
+        if is_xarray(cell_weight, "DataArray") and is_xarray(self.source, "DataArray"):
             xarray = sys.modules["xarray"]
             _, cell_weight = xarray.broadcast(*xarray.align(self.source, cell_weight, join="left"))
             cell_weight = cell_weight.transpose(*self.source.dims).values
@@ -153,7 +150,7 @@ class GappyArray:
         """Return the caller's kind of array, saying for each cell whether the data bear on it."""
         marks = reduce(np.logical_and.outer, self.occupied)
         marks = marks if self.disconnected is None else marks & ~self.disconnected
-        return self.source.copy(data=marks) if _is_xarray(self.source, "DataArray") else marks
+        return self.source.copy(data=marks) if is_xarray(self.source, "DataArray") else marks
 
     def warn_of_fallbacks(self) -> None:
         """Warn of the gaps that can only be given a mean."""
@@ -171,7 +168,7 @@ class GappyArray:
             if slices.all():
                 continue
             name, labels = f"mode {mode}", np.flatnonzero(~slices).tolist()
-            if _is_xarray(self.source, "DataArray"):
+            if is_xarray(self.source, "DataArray"):
                 name = repr(dimension := self.source.dims[mode])
                 labels = list(self.source.get_index(dimension)[labels].map(str))
             warn(
@@ -183,4 +180,4 @@ class GappyArray:
     def rebuilt(self, fill: Floats) -> Any:
         """Return the caller's kind of array, with `fill` in its gaps. `fill` is overwritten."""
         np.copyto(fill, self.numbers, where=self.seen)
-        return self.source.copy(data=fill) if _is_xarray(self.source, "DataArray") else fill
+        return self.source.copy(data=fill) if is_xarray(self.source, "DataArray") else fill

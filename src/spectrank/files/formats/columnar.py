@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ...checks import Integers
 from ...tables.native.levels import with_items, without_views
 from ...tables.text.arrow import flags, is_text
 from ...tables.text.parsing import as_floats
@@ -43,6 +44,9 @@ class ParquetGrid(Grid):
     def body(self, first: int, width: int, end: int | None = None) -> Body:
         columns = [without_views(column).combine_chunks() for column in self._table.columns]
         return Body(columns, np.arange(self._table.num_rows))
+
+    def repeat_rows(self, body: Body, positions: Integers) -> bytes:
+        return parquet_bytes(self._table.take(body.rows[positions]), self._codec)
 
     def edited(self, body: Body, header: int | None, changes: list[Change]) -> bytes:
         fields = list(self._table.schema)

@@ -14,6 +14,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from ...checks import Integers, Mask
+from ...tables.groups import Groups
 from ...tables.text.arrow import flags
 from ..reading import ALIGNED, Reading
 from ..source import Source
@@ -224,6 +225,21 @@ class DelimitedGrid(Grid):
                 title = pa.array([change.title], pa.large_string())
                 edits.append(_Edit(end, end, np.zeros(1, bool), title, lead))
         return self.dialect.encoded(self._applied(edits) if edits else self._own)
+
+    def repeat_rows(self, body: Body, positions: Integers) -> bytes:
+        """Put each copy before the next row that comes in its own place."""
+        copies = Groups(positions).number_rows() > 0
+        places = np.searchsorted(np.flatnonzero(~copies), np.flatnonzero(copies))
+        starts = self._starts(body.rows)
+        *_, (_, ends, _) = self._spans(body)
+        line_end = re.search(_LINE_END.encode(), self._own)
+        lines = (
+            [self._own[starts[at] : ends[at]] + line_end[0] for at in positions[copies].tolist()]
+            if line_end
+            else []
+        )
+        at = starts[places]
+        return self.dialect.encoded(spliced(self._own, at, at, pa.array(lines, pa.large_binary())))
 
     def _padding(self, cells: Any, column: int) -> tuple[Any, Any]:
         """Return how many bytes at each end of some cells belong to a long separator."""

@@ -83,6 +83,10 @@ class Grid(ABC):
     def edited(self, body: Body, header: int | None, changes: list[Change]) -> bytes:
         """Return the whole file with the changes made. Row `header` takes any new titles."""
 
+    def repeat_rows(self, body: Body, positions: Integers) -> bytes:
+        """Return the whole file with the rows at these `positions`, in which each comes in turn."""
+        raise ValueError(f"rows cannot be added to {self.description}")
+
     def formulas(self, column: int, rows: Integers) -> Mask:
         """Return which of these cells hold formulas."""
         return np.zeros(len(rows), bool)

@@ -1,16 +1,20 @@
 """The posteriors of a table model's parameters, one of which lies behind any set of draws."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
-from ...checks import Floats
+from ...checks import Floats, Integers
 from ...distributions.predictive import Predictive
 from ...distributions.truncated import TruncatedCells
 from ...errors import logger
+from ...models.time.dynamics import Interpolation
 from ...models.time.in_time import InTime
 from ...selection.copies import find_originals
+from ...solvers.series.interpolation import interpolated
 from ...tables.cells import Cells
 from ..columns import ColumnSummary, count_overlap
 from ..number_model import NumberModel
@@ -80,11 +84,52 @@ def _stream_scores(model: NumberModel, cells: Cells, rng: np.random.Generator) -
             copies *= 32
 
 
+class ColumnErrors(NamedTuple):
+    """One draw of the errors in each column's level, slopes and spread, as in a regression.
+
+    They are a part of the calibrated variance, and do not add to it.
+
+    Attributes:
+        levels, slopes: Standard scores, for each column and for each of the `predictors` on it.
+        spreads: Each column's factor, with a mean square of 1.
+        slope_variances: Those of a column's slopes, over that of its noise.
+    """
+
+    levels: Floats
+    slopes: Floats
+    spreads: Floats
+    predictors: Integers
+    slope_variances: Floats
+
+    @classmethod
+    def draw(cls, columns: ColumnSummary, rng: np.random.Generator) -> "ColumnErrors":
+        counts = np.maximum(columns.counts, 1)
+        width = len(counts)
+        # A variance's posterior is an inverse chi-square, here scaled to a mean of 1.
+        dof = counts + _PRIOR_ROWS
+        spreads = np.sqrt((dof - 2) / rng.chisquare(dof))
+        levels = rng.standard_normal(width)
+        predictors = np.arange(columns.varies.sum())[:: 1 + width // _MOST_SLOPES]
+        slopes = rng.standard_normal((len(predictors), width))
+        return cls(
+            levels, slopes, spreads, predictors, 1 / np.maximum(counts, _ROWS_PER_SLOPE * width)
+        )
+
+    def apply(self, scaled: Floats, level_variances: Floats) -> tuple[Floats, Floats]:
+        """Return the shift and the scale of each gap's standard score, given `scaled` rows."""
+        regressors = np.nan_to_num(scaled[:, self.predictors])
+        leverages = (
+            level_variances + np.sum(regressors**2, axis=1, keepdims=True) * self.slope_variances
+        )
+        shifts = self.levels * np.sqrt(level_variances)
+        shifts = shifts + regressors @ (self.slopes * np.sqrt(self.slope_variances))
+        return shifts / np.sqrt(1 + leverages), self.spreads / np.sqrt(1 + leverages)
+
+
 class FittedPosterior(ParameterPosterior):
     """The fitted model, in its own shape and at its intervals' scale, with any `partners` it lacks.
 
-    Each imputation errs in a column's level, slopes and spread as a regression on the fitted cells
-    would. Those errors are a part of the calibrated variance, and do not add to it.
+    Each imputation has its own `ColumnErrors`.
     """
 
     def __init__(self, model: NumberModel, partners: Partners | None) -> None:
@@ -93,24 +138,13 @@ class FittedPosterior(ParameterPosterior):
 
     def draw_parameters(self, rng: np.random.Generator) -> DrawGaps:
         model = self._model
-        counts = np.maximum(model.columns.counts, 1)
-        width = len(counts)
-        # A variance's posterior is an inverse chi-square, here scaled to a mean of 1.
-        dof = counts + _PRIOR_ROWS
-        spreads = np.sqrt((dof - 2) / rng.chisquare(dof))
-        intercepts = rng.standard_normal(width) / np.sqrt(counts)
-        slope_variances = 1 / np.maximum(counts, _ROWS_PER_SLOPE * width)
-        predictors = np.arange(model.columns.varies.sum())[:: 1 + width // _MOST_SLOPES]
-        slopes = rng.standard_normal((len(predictors), width)) * np.sqrt(slope_variances)
+        errors = ColumnErrors.draw(model.columns, rng)
         partners = None if self._partners is None else self._partners.draw(rng)
 
         def draw(cells: Cells) -> Floats:
             predictive = _predict_freely(model, cells)
             scaled = model.columns.standardise(cells).values
-            regressors = np.nan_to_num(scaled[:, predictors])
-            leverages = 1 / counts + np.sum(regressors**2, axis=1, keepdims=True) * slope_variances
-            shifts = (intercepts + regressors @ slopes) / np.sqrt(1 + leverages)
-            scales = spreads / np.sqrt(1 + leverages)
+            shifts, scales = errors.apply(scaled, 1 / np.maximum(model.columns.counts, 1))
             if partners is not None:
                 others, effects = partners
                 explained = effects**2 * ~np.isnan(scaled[:, others])
@@ -132,7 +166,8 @@ class FittedPosterior(ParameterPosterior):
 class PathPosterior(ParameterPosterior):
     """The fitted model in time, whose paths through the gaps are at its intervals' scale.
 
-    A path is bent into the bounds by its quantiles, since drawing a row again would break it.
+    Each imputation has its own `ColumnErrors`, with slopes on the values nearest to a gap. A path
+    is bent into the bounds by its quantiles, since drawing a row again would break it.
     """
 
     def __init__(self, model: NumberModel) -> None:
@@ -140,14 +175,35 @@ class PathPosterior(ParameterPosterior):
 
     def draw_parameters(self, rng: np.random.Generator) -> DrawGaps:
         model = self._model
+        errors = ColumnErrors.draw(model.columns, rng)
 
         def draw(cells: Cells) -> Floats:
             predictive = _predict_freely(model, cells)
             bent = TruncatedCells.match(predictive, cells.gaps, model.is_positive, cells.bounds)
-            scores = _draw_scores(model, cells, rng)
+            shifts, scales = errors.apply(*cells.derive(self, partial(self._regress, cells)))
+            scores = shifts + scales * _draw_scores(model, cells, rng)
             values = cells.reveal(bent.cells, bent.quantiles(ndtr(scores[bent.cells]))).values
             if model.zeros is None:
                 return values
             return np.clip(model.zeros.values_at(values, predictive.mean, scores), *cells.bounds)
 
         return draw
+
+    def _regress(self, cells: Cells) -> tuple[Floats, Floats]:
+        """Return the scaled values nearest to each cell, and the variance of its level's error.
+
+        Far from any value a fill is its column's level, which a persistent series shows poorly.
+        """
+        assert cells.order is not None
+        columns = self._model.columns
+        scaled = self._model.standardise(cells).values
+        counts = np.maximum(columns.counts, 1)
+        if (timeline := cells.order.timeline).columns is not None:
+            return scaled, 1 / counts
+        grid = timeline.gridded(scaled)
+        nearest, steps = interpolated(grid, timeline.ages, cells.order.causal)
+        # In these units a step's variance is 2(1 - r), and a mean's (1 + r) / (1 - r) / count.
+        roughness = np.clip(Interpolation.fit(grid, timeline.ages).step_variances, 1e-3, 2)
+        excess = (4 / roughness - 2) * -np.expm1(-roughness * steps)
+        inflation = 1 + columns.spread_over_all(timeline.tabled(excess, scaled))
+        return timeline.tabled(nearest, scaled), np.minimum(inflation / counts, 1)

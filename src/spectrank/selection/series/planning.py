@@ -8,6 +8,7 @@ from ...checks import Floats, Mask
 from ...solvers.series.seasons import has_memory, seasons
 from ...tables.time.timeline import Timeline
 from ..gap_runs import held_out_runs
+from ..suspects import may_have_implausible, plausible_range
 
 _FEWEST_TIMES, _MOST_TIMES, _MOST_CELLS = 3000, 24_000, 1_500_000  # Of the final fit.
 _TRIED_CELLS, _TRIED_PERIODS = 30_000, 12  # Trials see so many cells, and of the longest season.
@@ -43,8 +44,8 @@ def plan_series(
     width = values.shape[1] if timeline.columns is None else 1
     most = int(np.clip(_MOST_CELLS // width, _FEWEST_TIMES, _MOST_TIMES))
     long = timeline.window(most)
-    grid = long.gridded(values)
-    periods = seasons(long.gridded(scaled), long.ages)
+    grid = _tame(long.gridded(values))
+    periods = seasons(_tame(long.gridded(scaled)) if timeline.is_panel else grid, long.ages)
     if not (periods or has_memory(grid, long.ages)):
         return None
     enough = max(_TRIED_CELLS // width, _FEWEST_TIMES, _TRIED_PERIODS * max(periods, default=0))
@@ -53,3 +54,12 @@ def plan_series(
     if not folds:
         return None
     return SeriesPlan(len(timeline.ages), short, long, periods, folds, causal, seed)
+
+
+def _tame(grid: Floats) -> Floats:
+    """Hide the values far beyond their column's tail, since one typo would drown the rest."""
+    grid = grid.copy()
+    for column in (grid[:, at] for at in np.flatnonzero(may_have_implausible(grid.T))):
+        low, high = plausible_range(column[~np.isnan(column)])
+        column[(column < low) | (column > high)] = np.nan
+    return grid

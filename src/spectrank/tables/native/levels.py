@@ -98,7 +98,8 @@ def _in_pandas(series: Any, rows: Integers, levels: list[Any]) -> Any:
     elif series.dtype.kind in "fiuM" and isinstance(levels[0], str | bool):
         series = series.astype(object)  # A column of gaps alone has no type to go by.
     series = series.copy()
-    series.iloc[rows] = levels
+    is_whole = series.dtype.kind in "iu" and all(isinstance(level, int) for level in levels)
+    series.iloc[rows] = np.array(levels, series.dtype.type) if is_whole else levels
     return series
 
 

@@ -1,6 +1,7 @@
 """Dates and times of day as people type them, read as seconds."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ _CELL = (
     r"(?::(?P<second>\d\d(?:\.\d+)?))?\s*(?P<half>[ap]m)?"
     r"\s*(?:Z|UTC|GMT|(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?\s*$"
 )
+_DIGITS = r"^\s*(19|20)\d{6}([01]\d|2[0-4])([0-5]\d){0,2}\s*$"  # As in 201903010010.
 _QUARTER = re.compile(r"(?i)(\d{4})\W?Q([1-4])|Q([1-4])\W?(\d{4})")
 # In these a space stands for any separator. Those that may be either way round come in pairs.
 _FORMATS = [
@@ -112,7 +114,13 @@ def read_times(cells: Any, is_clock: bool = False) -> Times | None:
         return _read_typed(cells)
     if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
         return None
+    if pa.types.is_floating(cells.type):  # A long number would be shown with an exponent.
+        with suppress(pa.ArrowInvalid):
+            cells = cells.cast(pa.int64())
     text = as_text(cells)
+    if pc.all(pc.match_substring_regex(text, _DIGITS)).as_py():
+        padded = pc.utf8_rpad(pc.utf8_trim_whitespace(text), 14, "0")
+        text = pc.replace_substring_regex(padded, r"(\d{8})(\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4")
     is_iso = pc.all(pc.match_substring_regex(text, r"^\s*\d{4}(-|W|\d{4}T)")).as_py()
     return _read_text(text, is_clock) or (_read_iso(text) if is_iso else None)
 

@@ -1,5 +1,6 @@
 """Noticing the columns that say when each row was recorded, and to which series it belongs."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
@@ -13,13 +14,15 @@ from ..text.arrow import is_text
 from ..text.columns import Columns
 from ..text.spellings import distinct_texts, group_spellings, loose
 from .clock import Stamps
-from .stamps import CALENDAR, calendar_part, first_times, time_numbers
+from .parts import NAMED, calendar_part, identify_parts, may_be_part
+from .stamps import first_times, time_numbers
 
 _TIME_WORDS = {"date", "datetime", "time", "timestamp", "year", "yr", "period", "day", "month"}
 _SORTED = 0.8  # The share of a column's steps that go one way.
 _DISTINCT = 0.8  # In a series, at least this share of the rows have a time of their own.
 _FEWEST_TIMES = 4  # In a series, on average.
 _FEWEST_IN_ORDER, _CLEARLY = 10, 4.0  # Rows in a series with no times, and standard errors.
+_MOST_PARTS = 6  # From the year to the second.
 _MOST_KEYS, _MOST_PAIRED = 12, 4  # Columns to try as the group, alone and in pairs.
 
 
@@ -32,11 +35,13 @@ def dated_columns(
 ) -> Iterator[list[int]]:
     """Yield sets of the `free` columns that give dates or times of day, the likeliest first.
 
-    Those outside `words` are numeric, and count only if their names speak of time.
+    Those outside `words` are numeric, and count only if their names speak of time, or if their
+    values run like a calendar's.
     """
     typed = [at for at in words if _may_hold_dates(columns, at)]
     named = [at for at in free if is_named_as_time(columns.names[at])]
-    firsts = {at: first_times(columns, at) for at in sorted({*typed, *named})}
+    digits = [at for at in free[:_MOST_KEYS] if _is_long_number(columns, at)]
+    firsts = {at: first_times(columns, at) for at in sorted({*typed, *named, *digits})}
     times = {at: each for at, each in firsts.items() if each}
     clocks = [at for at, each in times.items() if not each.dates][:1]
     parts = {calendar_part(columns.names[at]): at for at in reversed(free)}
@@ -46,10 +51,38 @@ def dated_columns(
             yield [at, *time_of_day]
         if each.dates:
             yield [at]
-    calendar = [parts[part] for part in CALENDAR if part in parts]
+    yield from _run_as_parts(columns, free)
+    calendar = [parts[part] for part in NAMED if part in parts]
     if len(calendar) > 1 and parts.keys() & {"year", "month"}:
         yield calendar + clocks
     yield from ([at] for at in sorted([*clocks, *([parts["year"]] if "year" in parts else [])]))
+
+
+def _is_long_number(columns: Columns, at: int) -> bool:
+    """Say whether a column begins with ten digits or more, as a date and an hour would have."""
+    return columns.holds_numbers(at) and bool(
+        re.match(r"\s*(\d{10}|[\d.]+e\+1\d)", columns.cell(0, at))
+    )
+
+
+def _run_as_parts(columns: Columns, free: Sequence[int]) -> Iterator[list[int]]:
+    """Yield the longest run of neighbouring columns whose values are the calendar's parts."""
+    numbers = {}
+    for at in free[:_MOST_KEYS]:
+        if columns.holds_numbers(at) and re.fullmatch(r"\s*\d{1,4}(\.0*)?\s*", columns.cell(0, at)):
+            values = time_numbers(columns, at)
+            if may_be_part(values) and not (values % 1).any():
+                numbers[at] = values
+    for length in range(_MOST_PARTS, 1, -1):
+        for run in (list(range(first, first + length)) for first in numbers):
+            if not numbers.keys() >= set(run):
+                continue
+            parts = identify_parts([columns.names[at] for at in run], [numbers[at] for at in run])
+            ends = ((parts[k], numbers[run[k]]) for k in (0, -1) if parts)
+            # A constant at either end may be anything, such as a station's number.
+            if parts and all(np.ptp(values) or "year" in part for part, values in ends):
+                yield run
+                return
 
 
 def sorted_columns(columns: Columns, free: Sequence[int]) -> Iterator[list[int]]:

@@ -11,6 +11,7 @@ from ...errors import warn
 from ...wording import counted
 from ..kinds import plain_level
 from ..native.columns import FrameColumns
+from ..native.cubes import is_dated
 from ..native.index import index_levels, list_keys, position_of
 from ..text.arrow import is_text
 from .noticing import dated_columns, find_row_keys, is_named_as_time, makes_series, series_labels
@@ -41,7 +42,13 @@ def plan_schedule(source: Any, time: Any, group: Any) -> Schedule:
     if undated := int(np.count_nonzero(np.isnan(reading.stamps.values))):
         problem = f"the time {times[0] or 'index'!r} is missing in {counted(undated, 'row')}"
         warn(f"{problem}, and such a row is filled on its own", UserWarning)
-    return Schedule(list(times), [], keys, [], day_first=reading.day_first)
+    return Schedule(list(times), [], keys, [], day_first=reading.day_first, parts=reading.parts)
+
+
+def find_time_dimension(cube: Any) -> Any:
+    """Return the dimension of an xarray object that holds dates or is named as a time, or None."""
+    dated = [name for name in cube.dims if name in cube.coords and is_dated(cube[name])]
+    return next(iter([*dated, *(x for x in cube.dims if is_named_as_time(str(x)))]), None)
 
 
 def notice_row_keys(source: Any) -> list[Any]:

@@ -9,13 +9,17 @@ from ...checks import Floats, Integers
 from ...storage.records import stored
 from ..frames import Table
 from ..groups import Groups, label_rows
+from ..kinds import GAP
 from ..native.columns import FrameColumns
 from ..native.index import column_of
 from ..native.levels import distinct_items
+from ..native.rows import insert_rows
 from ..plain import TimeOrder
 from ..text.arrow import is_text
+from .absent import AbsentRows, is_constant
 from .clock import Clock, Stamps
-from .stamps import calendar_dates, read_stamps, time_numbers
+from .parts import join_dates
+from .stamps import read_stamps, time_numbers
 from .timeline import Timeline
 
 
@@ -27,7 +31,7 @@ class SeriesRows(NamedTuple):
     groups: list[list[Any]]
 
 
-@stored("schedule", "time across keys groups clock recent day_first")
+@stored("schedule", "time across keys groups clock recent day_first parts")
 @dataclass(frozen=True, eq=False)
 class Schedule:
     """How a table is put in time order.
@@ -40,6 +44,7 @@ class Schedule:
         recent: The last fitted rows of each series: its label, two readings of the time, and then
             the standardised numbers. A later stretch continues from them.
         day_first: Whether the dates that the fit read as text had the day before the month.
+        parts: The calendar's part in each of any several columns of numbers among the `time`.
     """
 
     time: list[Any]
@@ -49,6 +54,7 @@ class Schedule:
     clock: Clock | None = None
     recent: Floats | None = None
     day_first: bool | None = None
+    parts: list[str] | None = None
 
     def read_keys(self, table: Table) -> tuple[Integers, list[list[Any]]]:
         """Return each row's codes, of shape (rows, keys), and each key's items in a fixed order."""
@@ -100,9 +106,9 @@ class Schedule:
         if is_dated is False and np.isfinite(numbers := time_numbers(columns, 0)).all():
             return Stamps(numbers)
         positions = range(len(columns.names))
-        stamps = read_stamps(columns, positions, self.day_first, allows_gaps=True).stamps
+        stamps = read_stamps(columns, positions, self.day_first, True, self.parts).stamps
         if is_dated and not stamps.is_dated and is_text(columns.cells(0).type):
-            dates = calendar_dates({"year": stamps.values}, len(columns))
+            dates = join_dates({"year": stamps.values}, len(columns))
             return Stamps(dates, dates)
         return stamps
 
@@ -123,6 +129,31 @@ class Schedule:
             return TimeOrder.down(self.clock.readings(self.stamps(table)), codes)
         columns, stamps = self.read_header(table.positions)
         return TimeOrder.along(columns, self.clock.readings(stamps), codes)
+
+    def add_rows(self, table: Table) -> tuple[Table, AbsentRows | None]:
+        """Return the table with a row of gaps for each step that its series lack."""
+        if self.across:
+            raise ValueError("add_rows needs the time to run down the rows, not across the columns")
+        stamps, labels, _ = self.read_rows(table)
+        if not self.time or np.isnan(stamps.values).all():
+            return table, None
+        absent = AbsentRows.find(stamps, labels, Timeline.of(stamps, labels, self.clock)[1])
+        if not len(absent.models):
+            return table, None
+        times = columns_at(table.source, self.time, "time")
+        items = {
+            key: absent.spell(times, at, stamps).to_pylist() for at, key in enumerate(self.time)
+        }
+        others = [at for at in range(len(table.all_names)) if at not in table.modelled]
+        columns = FrameColumns(others, [table.source[:, at] for at in others])
+        kept = [at for k, at in enumerate(others) if is_constant(columns, k, labels)]
+        longer = replace(
+            table,
+            source=insert_rows(table.source, absent.sources, absent.is_new, items, kept),
+            numbers=absent.extend(table.numbers, np.nan),
+            codes=absent.extend(table.codes, GAP),
+        )
+        return longer, absent
 
     def remember(
         self, rows: SeriesRows, values: Floats, timeline: Timeline, reach: int

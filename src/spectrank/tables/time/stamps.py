@@ -15,18 +15,8 @@ from ..text.arrow import flags, is_text
 from ..text.columns import Columns
 from ..text.dates import DAY, Times, read_times
 from .clock import Stamps
+from .parts import NAMED, RANGES, calendar_part, identify_parts, join_clock, join_dates
 
-CALENDAR = {
-    "year": (1, 9999),
-    "quarter": (1, 4),
-    "month": (1, 12),
-    "day": (1, 31),
-    "hour": (0, 24),
-    "minute": (0, 59),
-}
-"""These are the parts that numeric columns may hold, each with its least and greatest value."""
-
-_SHORT = {"yr": "year", "qtr": "quarter", "mo": "month", "hr": "hour"}
 _YEAR = re.compile(r"(?i)(?:[a-z_ ]{0,5})(1[5-9]\d\d|2[01]\d\d)(?:\.0| \[.*\])?")
 _SAMPLE = 8  # Cells that are read first, to pass over a column that holds no times.
 _FEWEST_ACROSS = 5
@@ -38,18 +28,13 @@ class TimeReading(NamedTuple):
     Attributes:
         day_first: Whether the day comes before the month, if both come before the year.
         doubt: Where the dates are, in words, if they could have been read the other way.
+        parts: The calendar's part that each of any several columns of numbers holds.
     """
 
     stamps: Stamps
     day_first: bool | None = None
     doubt: str | None = None
-
-
-def calendar_part(name: str) -> str | None:
-    """Return the part of the calendar that a column is named for, if any."""
-    words = " ".join(name_words(name))
-    part = _SHORT.get(words, words)
-    return part if part in CALENDAR else None
+    parts: list[str] | None = None
 
 
 def time_gaps(columns: Columns, at: int) -> Mask:
@@ -76,15 +61,19 @@ def time_numbers(columns: Columns, at: int) -> Floats:
 
 
 def read_stamps(
-    columns: Columns, positions: Sequence[int], day_first: bool | None, allows_gaps: bool = False
+    columns: Columns,
+    positions: Sequence[int],
+    day_first: bool | None,
+    allows_gaps: bool = False,
+    parts: list[str] | None = None,
 ) -> TimeReading:
     """Read one column of numbers or dates, or several: a date, a clock or the calendar's parts.
 
-    Only a date may be absent, and only if it `allows_gaps`.
+    Only a date may be absent, and only if it `allows_gaps`. Any `parts` are an earlier reading's.
     """
     clock, offsets = np.zeros((2, len(columns)))
     dated: tuple[int, Times] | None = None
-    parts: dict[str, Floats] = {}
+    numbers: dict[int, Floats] = {}
     for at in positions:
         if (times := _read_column(columns, at, allows_gaps)) is not None:
             clock = clock + times.clock
@@ -98,16 +87,21 @@ def read_stamps(
         elif len(positions) == 1:
             return TimeReading(Stamps(values))
         else:
-            parts[_checked_part(columns, at, values)] = values
-    clock = clock + 3600 * parts.get("hour", 0) + 60 * parts.get("minute", 0)
+            numbers[at] = values
+    parts = parts if parts and len(parts) == len(numbers) else _settle_parts(columns, numbers)
+    for (at, values), part in zip(numbers.items(), parts, strict=True):
+        _check_part(columns, at, values, part)
+    by_part = dict(zip(parts, numbers.values(), strict=True))
+    clock = clock + join_clock(by_part)
     if dated:
         at, times = dated
         example = columns.cell(int(np.argmax(~np.isnan(times.clock))), at)
         place = f"{columns.names[at]!r}, such as {example!r},"
-        return _settle_dates(times._replace(clock=clock, offsets=offsets), day_first, place)
-    has_calendar = parts.keys() & {"year", "quarter", "month", "day"}
-    dates = calendar_dates(parts, len(columns)) if has_calendar else _days_passed(clock)
-    return TimeReading(Stamps(dates + clock - offsets, dates + clock))
+        reading = _settle_dates(times._replace(clock=clock, offsets=offsets), day_first, place)
+        return reading._replace(parts=parts)
+    has_calendar = by_part.keys() - {"hour", "time of day", "minute", "second"}
+    dates = join_dates(by_part, len(columns)) if has_calendar else _days_passed(clock)
+    return TimeReading(Stamps(dates + clock - offsets, dates + clock), parts=parts)
 
 
 def header_times(names: list[str], day_first: bool | None) -> tuple[list[int], TimeReading] | None:
@@ -127,14 +121,6 @@ def header_times(names: list[str], day_first: bool | None) -> tuple[list[int], T
         times = times._replace(dates=times.dates or [np.zeros(len(found))])
         reading = _settle_dates(times, day_first, "the header")
     return (found, reading) if len(np.unique(reading.stamps.values)) == len(found) else None
-
-
-def calendar_dates(parts: dict[str, Floats], count: int) -> Floats:
-    """Return `count` midnights, in seconds from 1970, from some `parts` of the calendar."""
-    month = parts.get("month", 3 * parts.get("quarter", np.ones(count)) - 2)
-    months = (12 * (parts.get("year", 2000) - 1970) + month - 1).astype(int)
-    firsts: Floats = months.astype("M8[M]").astype("M8[s]").astype(float)
-    return firsts + DAY * (parts.get("day", 1) - 1)
 
 
 def _read_cells(cells: Any, name: str) -> Times | None:
@@ -160,14 +146,21 @@ def _read_column(columns: Columns, at: int, allows_gaps: bool) -> Times | None:
     return Times(dates, spread(times.clock), spread(times.offsets), times.day_first)
 
 
-def _checked_part(columns: Columns, at: int, values: Floats) -> str:
-    if (part := calendar_part(columns.names[at])) is None:
-        problem = f"the time joins {columns.names[at]!r} to another column"
-        raise ValueError(f"{problem}, so it must be named one of {listing(list(CALENDAR), 6)}")
-    low, high = CALENDAR[part]
+def _settle_parts(columns: Columns, numbers: dict[int, Floats]) -> list[str]:
+    """Return the parts that some columns of `numbers` hold, by their values or else their names."""
+    names = [columns.names[at] for at in numbers]
+    if found := identify_parts(names, list(numbers.values())):
+        return found
+    for name in (name for name in names if calendar_part(name) is None):
+        problem = f"the time joins {name!r} to another column, but its values do not say how"
+        raise ValueError(f"{problem}; name it one of {listing(NAMED, 6)}")
+    return [part for name in names if (part := calendar_part(name))]
+
+
+def _check_part(columns: Columns, at: int, values: Floats, part: str) -> None:
+    low, high = RANGES[part]
     for row in np.flatnonzero((values < low) | (values > high))[:1].tolist():
         raise columns.fault(row, at, f"is not a {part} from {low} to {high}")
-    return part
 
 
 def _days_passed(clock: Floats) -> Floats:
