@@ -1,14 +1,17 @@
 """Holding out runs of a series' cells, shaped like its real gaps."""
 
+from typing import Any
+
 import numpy as np
 
-from ..checks import Integers, Mask
+from ..checks import Floats, Integers, Mask
 from ..solvers.series.interpolation import neighbours
 from ..tables.time.timeline import Timeline
 
 _SHARE, _MOST_COPIES = 0.1, 60  # Of the observed cells; and of the real gaps, to reach that.
 _MOST_FOLDS, _FOLDS_IF_TINY, _TINY = 5, 10, 60
 _USUAL_RUN = 6  # With no real gap to copy, a mixture of cells, runs and rows stands in.
+_LONGER = 2.0  # Times the mean length that the runs of scattered gaps would have.
 _PANEL = 8  # With so many columns, a gap at the end of one is copied to others.
 
 
@@ -18,6 +21,28 @@ def held_out_runs(timeline: Timeline, seen: Mask, gaps: Mask, wanted: int, seed:
     grids = packed.gridded(seen, False), packed.gridded(gaps, False)
     folds = series_folds(*grids, packed.ages, wanted, seed)
     return [packed.tabled(fold, np.zeros(seen.shape, bool)) for fold in folds]
+
+
+def panel_folds(table: Floats, wanted: int, seed: int) -> list[Mask]:
+    """Return `series_folds` of a table if its gaps lie in runs of time, and else none.
+
+    Time runs along the side on which neighbours are more alike, if they clearly are.
+    """
+    gaps = np.isnan(table)
+    if not gaps.any() or gaps.all(axis=0).any() or gaps.all(axis=1).any() or min(table.shape) < 3:
+        return []
+    rest = table - np.nanmean(table, axis=0)
+    rest = np.nan_to_num(rest - np.nanmean(rest, axis=1, keepdims=True))
+    rest /= np.abs(rest).max() or 1
+    down, across = (np.mean(np.diff(rest, axis=axis) ** 2) for axis in (0, 1))
+    if not min(down, across) < np.mean(rest**2):  # Unrelated neighbours would give twice that.
+        return []
+    turn: Any = np.asarray if down < across else np.transpose
+    gaps = turn(gaps)
+    runs = np.count_nonzero(np.diff(gaps, axis=0, prepend=False) & gaps)
+    if gaps.sum() * (1 - gaps.mean()) < _LONGER * runs:
+        return []
+    return list(map(turn, series_folds(~gaps, gaps, np.arange(len(gaps)), wanted, seed)))
 
 
 def series_folds(seen: Mask, gaps: Mask, ages: Integers, wanted: int, seed: int) -> list[Mask]:

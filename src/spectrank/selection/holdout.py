@@ -1,5 +1,6 @@
 """Which observed values are held out. Every fit, and the report, takes its folds from here."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -13,6 +14,7 @@ from ..operators.terms.observed import EntryGroup, Observed
 from ..solvers.tensor.learner import GapRuns
 from .donors import on_earlier_rows, on_matched_rows
 from .gap_patterns import find_runs, gap_odds, slice_counts
+from .gap_runs import panel_folds
 from .missingness import Missingness
 
 T = TypeVar("T")
@@ -33,6 +35,7 @@ _TINY = 60  # Observed cells. Half of so few could not tell a pattern from chanc
 _FEWEST_COPIED = 10  # Fewer copies of the gaps would say less than scattered cells do.
 _BARELY = 0.02  # Of a column's cells: a fifth of what a scattered fold would hold out.
 _FEWEST_SERIES, _PANEL_SHAPE = 8, 3  # A panel has columns to spare, and few rows for each.
+_DENSE = 0.5  # Of its cells: those that a log must have, to be a panel.
 _MOST_TENSOR_CELLS = 1 << 20  # Of all the folds together, since each holds whole tensors.
 
 
@@ -160,8 +163,11 @@ def row_folds(count: int, seed: int, groups: Integers | None = None) -> list[Fol
 def entry_folds(entries: Observed, seed: int) -> Iterator[tuple[Observed, Observed]]:
     """Yield each fold of a log, as its training entries and the held-out ones to be scored.
 
-    The split is by a hash of the cell, so the entries stay where they are, even on a cluster.
+    The split is by a hash of the cell, so the entries stay where they are, even on a cluster. But
+    a panel whose gaps lie in runs holds out runs like those.
     """
+    if hidden := _hide_in_panel(entries, seed):
+        return (_split_by_table(entries, each) for each in hidden)
 
     def parts(cells: EntryGroup) -> Integers:
         return hashed_parts(cells.rows, cells.cols, PARTS, seed)
@@ -180,6 +186,22 @@ def entry_folds(entries: Observed, seed: int) -> Iterator[tuple[Observed, Observ
 
     sizes: Numbers = entries.summed(lambda cells: np.bincount(parts(cells), minlength=PARTS))
     return (split(part, _MOST_SCORED / sizes[part]) for part in _parts_to_hold_out(sizes, _WANTED))
+
+
+def _hide_in_panel(entries: Observed, seed: int) -> list[Mask]:
+    """Return each fold's cells, if a log is nearly a whole table with time along one side."""
+    cells = math.prod(entries.shape)
+    if not (entries.size > _TINY and _DENSE * cells <= entries.size <= _MOST_SCORED):
+        return []
+    rows, cols, values = entries.listed(lambda group: np.column_stack(group[:3])).T
+    table = np.full(entries.shape, np.nan)
+    table[rows.astype(int), cols.astype(int)] = values
+    return panel_folds(table, _WANTED, seed)
+
+
+def _split_by_table(entries: Observed, hidden: Mask) -> tuple[Observed, Observed]:
+    train = entries.where(lambda cells: ~hidden[cells.rows, cells.cols])
+    return train, entries.where(lambda cells: hidden[cells.rows, cells.cols])
 
 
 def tensor_folds(seen: Mask, runs: GapRuns, seed: int) -> list[Fold]:

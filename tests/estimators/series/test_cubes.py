@@ -61,3 +61,19 @@ def test_a_dimension_of_time_is_needed():
     with pytest.raises(ValueError, match="none of the dimensions 'step', 'station' is a time"):
         sr.TimeSeriesImputer().fit(plain)
     assert sr.TimeSeriesImputer("step").fit(plain).uses_time_
+
+
+def test_a_tensor_with_a_time_follows_its_series_through_empty_hours():
+    whole = np.stack([1000 + 8 * sensors(200, 3)[1], 0.01 * sensors(200, 3, seed=1)[1]], axis=2)
+    rng = np.random.default_rng(0)
+    gaps = np.repeat(rng.random((50, 3, 2)) < 0.1, 4, axis=0)
+    gaps[[60, 61, 150]] = True
+    cube = xr.DataArray(np.where(gaps, np.nan, whole), dims=["time", "site", "variable"])
+    imputer = sr.TensorImputer()
+    errors = (imputer.fit_transform(cube).values - whole) / whole.std(axis=(0, 1))
+    plain = (cube.interpolate_na("time").values - whole) / whole.std(axis=(0, 1))
+    assert (np.nanstd(errors, (0, 1), where=gaps) < np.nanstd(plain, (0, 1), where=gaps)).all()
+    assert errors[[60, 61, 150]].std() < 1.1 * plain[[60, 61, 150]].std()
+    assert imputer.is_determined(cube).all()
+    low, high = imputer.transform_interval(cube)
+    assert 0.75 < np.mean(((low <= whole) & (whole <= high)).values[gaps]) < 1

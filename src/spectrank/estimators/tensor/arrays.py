@@ -146,13 +146,17 @@ class GappyArray:
         marks = list(self._splits.values())
         return np.broadcast_to(reduce(np.logical_or, marks), self.seen.shape) if marks else None
 
-    def determined(self) -> Any:
+    def _reached(self, time_mode: int | None) -> list[Mask]:
+        """Mark the slices that are occupied, or that lie along any mode modelled in time."""
+        return [slices | (mode == time_mode) for mode, slices in enumerate(self.occupied)]
+
+    def determined(self, time_mode: int | None) -> Any:
         """Return the caller's kind of array, saying for each cell whether the data bear on it."""
-        marks = reduce(np.logical_and.outer, self.occupied)
+        marks = reduce(np.logical_and.outer, self._reached(time_mode))
         marks = marks if self.disconnected is None else marks & ~self.disconnected
         return self.source.copy(data=marks) if is_xarray(self.source, "DataArray") else marks
 
-    def warn_of_fallbacks(self) -> None:
+    def warn_of_fallbacks(self, time_mode: int | None) -> None:
         """Warn of the gaps that can only be given a mean."""
         # With one cell in each slice there are no groups to speak of, and the fit says so itself.
         lone = np.count_nonzero(self.seen) == max(map(np.count_nonzero, self.occupied))
@@ -164,7 +168,7 @@ class GappyArray:
                 "is_determined marks the rest",
                 FallbackWarning,
             )
-        for mode, slices in enumerate(self.occupied):
+        for mode, slices in enumerate(self._reached(time_mode)):
             if slices.all():
                 continue
             name, labels = f"mode {mode}", np.flatnonzero(~slices).tolist()

@@ -19,6 +19,7 @@ from ..base import LEARNED, SpectralEstimator
 from .arrays import GappyArray
 from .filling import TensorFill
 from .fitting import ScaledFill, TensorProblem
+from .in_time import blend_in_time, find_time_mode
 from .log_scale import amounts_of, on_log_scale
 from .penalised import fit_penalised
 from .screening import find_ill_fitted, has_scale, implausible, sparing_slices
@@ -124,7 +125,14 @@ class TensorEstimation(SpectralEstimator):
             fill = replace(
                 fill, suspects=Suspects.of(places, observed[kept], expected[kept], np.ones(1))
             )
-        return fill, fit.held_out.clipped(*self._bounds()).rmse
+        held_out = fit.held_out
+        mode = find_time_mode(array)
+        if mode is not None and self._learns() and fit.loss == SQUARED and len(held_out):
+            cells = array.inner(np.arange(values.size).reshape(values.shape)).take(problem.cells)
+            fill, held_out = blend_in_time(
+                fill, array, weights, mode, cells, held_out, self._seed()
+            )
+        return fill, held_out.clipped(*self._bounds()).rmse
 
     def _inner_weights(self, array: GappyArray) -> Floats:
         weights = checked_weights(self.mode_weights, array.seen.ndim)[array.varying_modes]

@@ -26,7 +26,7 @@ _BEYOND_NOISE = 1.2  # A margin over the edge of the noise's spectrum, since the
 @stored(
     "tensor_fill",
     "values error_scales centre scale limits calibration fingerprint description "
-    "n_iter converged loss dispersion suspects unobserved weights_fingerprint origin",
+    "n_iter converged loss dispersion suspects unobserved weights_fingerprint origin time_mode",
 )
 @dataclass(frozen=True, eq=False)
 class TensorFill:
@@ -41,6 +41,7 @@ class TensorFill:
         unobserved: The flat positions of the values that had a weight of 0, and so are filled.
         weights_fingerprint: A digest of any weights.
         origin: For amounts on a log scale, what the fill's exponential is added to.
+        time_mode: Any mode along which it also follows the series, so that no slice there is lost.
     """
 
     values: Floats
@@ -59,6 +60,7 @@ class TensorFill:
     unobserved: Integers = field(default_factory=lambda: np.empty(0, int))
     weights_fingerprint: str = ""
     origin: float | None = None
+    time_mode: int | None = None
 
     def _scaled(self, values: Floats) -> Floats:
         if self.origin is not None:

@@ -36,7 +36,8 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
 
     A gap is NaN or a masked cell. Observed cells come back untouched. A slice in which nothing is
     observed gets the mean of the other slices along its mode, and a gap between disconnected
-    groups of slices gets the overall mean. Both come with a `FallbackWarning`.
+    groups of slices gets the overall mean. Both come with a `FallbackWarning`. A `DataArray` with a
+    dimension of time is also modelled as series, which fills a time with nothing observed.
 
     Args:
         penalty: "auto", to learn the spectra; a family to tune on held-out cells ("trace",
@@ -117,7 +118,7 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
     def is_determined(self, X: Any) -> Any:
         """Say for each cell of `X` whether it is observed or modelled, and not given a mean."""
         check_is_fitted(self)
-        return GappyArray.read(X).determined()
+        return GappyArray.read(X).determined(self._fill.time_mode)
 
     @property
     def ranks_(self) -> tuple[int, ...]:
@@ -165,7 +166,7 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
         weights, fill = array.weights(cell_weight), self._fill
         has_same_weights = weights is None or _digest(weights) == fill.weights_fingerprint
         if has_same_weights and array.fingerprint() == fill.fingerprint:
-            (array := array.without(fill.unobserved)).warn_of_fallbacks()
+            (array := array.without(fill.unobserved)).warn_of_fallbacks(fill.time_mode)
             return array, fill
         other = clone(self)
         other._fit(array, weights)
@@ -189,7 +190,6 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
         array = given.without(zeros)
         if (loss := self._forced_loss) not in (None, SQUARED):
             loss.check_values(np.where(array.seen, array.numbers, np.nan), "X")
-        array.warn_of_fallbacks()
         with all_or_nothing(self), serial_blas():
             fill, self.validation_rmse_ = self._fit_fill(array, weights)
             digests = given.fingerprint(), _digest(weights)
@@ -204,6 +204,7 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
             # Only the observed cells carry noise into the filled array.
             noise = (self.validation_rmse_ or 0.0) * math.sqrt(array.seen.mean())
             self.tucker_ = principal_tucker(filled, noise)
+        array.warn_of_fallbacks(fill.time_mode)
         self._warn_if_unsettled("steps", "max_iter")
 
     def __sklearn_tags__(self) -> Any:

@@ -1,7 +1,7 @@
 """The calendar's parts in columns of whole numbers, known by their names or by how they run."""
 
 from collections.abc import Iterator, Sequence
-from itertools import permutations
+from itertools import pairwise, permutations
 
 import numpy as np
 
@@ -105,16 +105,21 @@ def identify_parts(names: Sequence[str], columns: Sequence[Floats]) -> list[str]
 
 
 def _list_readings(names: Sequence[str], columns: Sequence[Floats]) -> Iterator[tuple[str, ...]]:
-    """Yield the ways to give each column a part that its name and its range allow."""
+    """Yield the ways to give each column a part that its name and its range allow.
+
+    A larger part may not turn more often than a smaller, and enough must turn to rule out chance.
+    """
     allowed = [_allow_parts(name, column) for name, column in zip(names, columns, strict=True)]
-    varies = [bool(np.ptp(column)) for column in columns]
+    turns = [int(np.count_nonzero(np.diff(column))) for column in columns]
     for chain in (date + clock for date in _DATES for clock in _CLOCKS):
         for parts in permutations(chain) if len(chain) == len(columns) else ():
-            if all(part in own for part, own in zip(parts, allowed, strict=True)):
-                moving = {part for part, moves in zip(parts, varies, strict=True) if moves}
-                has_date = moving >= {"month", "day"} and "two-digit year" in parts
-                if "year" in parts or has_date or len(moving) > 2 or len(parts) > 4:
-                    yield parts
+            if not all(part in own for part, own in zip(parts, allowed, strict=True)):
+                continue
+            moving = {part: count for part in chain if (count := turns[parts.index(part)])}
+            is_nested = all(slow <= fast for slow, fast in pairwise(moving.values()))
+            has_date = moving.keys() >= {"month", "day"} and "two-digit year" in parts
+            if is_nested and ("year" in parts or has_date or len(moving) > 2 or len(parts) > 4):
+                yield parts
 
 
 def _allow_parts(name: str, column: Floats) -> set[str]:
