@@ -24,7 +24,7 @@ plugins:
             show_source: false
 nav:
   - Start: [index.md, choosing.md, migrating.md]
-  - Tables: [guide.md, kinds.md, rules.md, losses.md, series.md, imputation.md, report.md, default.md]
+  - Tables: [guide.md, kinds.md, rules.md, losses.md, series.md, panels.md, imputation.md, report.md, default.md]
   - Logs: [ratings.md, ranking.md]
   - Tensors and measurements: [tensors.md, sensing.md, solver.md, mirror.md, extending.md]
   - Command line: [commands.md, files.md]

@@ -112,8 +112,8 @@ def _at_ends(
     """Return about `room` cells at the series' ends, in runs like those in `is_end`."""
     hidden, edges = np.zeros(seen.shape, bool), np.append(np.flatnonzero(ages == 0), len(ages))
     times, cols = np.nonzero(is_end)
-    most = max(_MOST_COPIES, (len(edges) - 1) * seen.shape[1])
-    for at in rng.integers(max(len(times), 1), size=min(len(times), most)).tolist():
+    most = len(times) if len(edges) > _PANEL else min(len(times), _MOST_COPIES)
+    for at in rng.integers(max(len(times), 1), size=most).tolist():
         series = edges.searchsorted(times[at], "right") - 1
         own = slice(edges[series], edges[series + 1])
         is_late = seen[edges[series] : times[at], cols[at]].any()

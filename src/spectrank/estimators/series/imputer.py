@@ -41,9 +41,10 @@ class TimeSeriesImputer(TableImputer):
     Args:
         time: The column or level of the index that holds numbers, dates or ISO 8601 text. By
             default it is an index of times, else a column of dates, else the rows' order. If time
-            runs across the columns, it is a mapping from those to their times.
-        group: The column or level, or a list of them, that names each row's series. The series
-            share one model.
+            runs across the columns, it is a mapping from those to their times. In xarray it is
+            a dimension, and the others name the series.
+        group: The column or level, or a list of them, that names each row's series. Each series
+            has its own scale, and those that move together inform each other.
         causal: Whether a fill may use only its own row and earlier ones. The model is still
             learned from all the rows of the fit.
         max_gap: A longer run of gaps is left whole. It is in steps, and absent rows count.

@@ -23,7 +23,8 @@ class SeriesModel:
 
     Attributes:
         means: Each column's level.
-        offsets: Each fitted group's own level beyond that, of shape (groups, columns).
+        offsets: Each fitted group's own level beyond that, of shape (groups, columns). Only
+            format version 2 has several, since `SeriesScales` now takes those levels out.
         shares_path: Whether a series' level follows the path of the others that come with it.
     """
 

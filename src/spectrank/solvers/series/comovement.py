@@ -64,7 +64,7 @@ def find_partner(values: Floats, ages: Integers, column: int) -> int | None:
 def share_shocks(values: Floats, ages: Integers, ticks: Integers) -> bool:
     """Say whether some column's series clearly step the same way at the same `ticks`.
 
-    This is the test of cross-sectional dependence of Pesaran (2021).
+    This is the test of cross-sectional dependence of Pesaran (2004).
     """
     times = np.unique(ticks, return_inverse=True)[1]
     for scores in np.nan_to_num(score_steps(values, ages)).T:
