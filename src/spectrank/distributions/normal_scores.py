@@ -15,6 +15,9 @@ _KNOTS = 33  # Even in the normal score, so the tails get as many as the middle.
 STRENGTH = 0.5  # Full normal scores would bend the linear relations between columns too far.
 _NODES = np.array([-(3**0.5), 0, 3**0.5])  # Three-point Gauss-Hermite quadrature.
 _NODE_WEIGHTS = np.array([1, 4, 1]) / 6
+_CLOSEST = (
+    1e-9  # Of a column's range. Nearer knots would fall together in the sums that place them.
+)
 
 
 class _ColumnMaps:
@@ -105,7 +108,8 @@ def _fit_column(column: Floats, strength: float, count: int) -> tuple[Floats, Fl
         return np.array([0.0, 1.0]), np.array([0.0, 1.0])
     lowest = ndtri(0.5 / len(values))
     places = ndtr(np.linspace(lowest, -lowest, count)) * len(values)
-    knots = np.unique(values[places.astype(int)])
+    knots = values[places.astype(int)]
+    knots = knots[np.diff(knots, prepend=-np.inf) > _CLOSEST * (values[-1] - values[0])]
     ranks = values.searchsorted(knots) + values.searchsorted(knots, "right")
     images = (1 - strength) * knots + strength * ndtri(ranks / (2 * len(values)))
     mapped = np.interp(values, knots, images)

@@ -259,3 +259,18 @@ def test_a_series_units_are_reversible_and_follow_any_change_of_unit(seed, power
 
     assert_allclose(np.mean(scale(table) ** 2, axis=0), 1)
     assert_allclose(scale(table * 10**power), scale(table), atol=1e-6)
+
+
+@pytest.mark.parametrize("times", [5, 40])
+def test_rows_across_the_header_may_be_in_any_units(times):
+    rng = np.random.default_rng(0)
+    whole = 10.0 ** np.linspace(-3, 13, 8)[:, None] * (20 + rng.normal(size=(8, times)).cumsum(1))
+    gappy = np.where(np.eye(8, times, 1) > 0, np.nan, whole)
+    filled = sr.TimeSeriesImputer(dict(enumerate(range(times)))).fit_transform(gappy)
+    assert_allclose(filled, whole, rtol=0.25)
+
+
+def test_series_that_never_move_give_the_screen_nothing_to_judge():
+    table = stack(np.random.default_rng(0).lognormal(0, 3, (30, 1)) * np.ones(4))
+    gappy = table.assign(value=table.value.mask(table.index % 7 == 0))
+    assert_allclose(sr.TimeSeriesImputer("time", "id").fit_transform(gappy), table)

@@ -57,7 +57,8 @@ class Inquiry(NamedTuple):
 
     def find_judged_columns(self, cells: Cells) -> Mask:
         """Mark the columns that a detector may judge."""
-        return has_error_scale(cells.hide(self.findings.left_out).values) & ~self.is_spared
+        judged = self.screen.view(cells).hide(self.findings.left_out)
+        return has_error_scale(judged.values) & ~self.is_spared
 
     def search(self, cells: Cells, options: FitOptions, most_rows: int) -> "Inquiry | None":
         """Look for errors that only a cell's row shows, and return None if there are none.
