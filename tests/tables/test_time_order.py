@@ -1,5 +1,6 @@
 """The time is noticed in whatever form a frame holds it."""
 
+from dataclasses import replace
 from datetime import timedelta, timezone
 
 import narwhals as nw
@@ -48,7 +49,9 @@ def table_of(frame):
 def planned(frame, time=None, group=None):
     """The timeline of a frame, and its fitted schedule."""
     table = table_of(frame)
-    return plan_schedule(nw.from_native(frame), time, group).timeline(table, table.positions)
+    schedule = plan_schedule(nw.from_native(frame), time, group)
+    timeline, clock = schedule.timeline(table, table.positions)
+    return timeline, replace(schedule, clock=clock)
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -76,7 +76,7 @@ class SeriesUnits(NamedTuple):
         )
 
 
-class _Tally(NamedTuple):
+class _StepSums(NamedTuple):
     """The `counts` of some series' values and their `totals`, and so for their squared steps."""
 
     counts: Floats
@@ -85,7 +85,7 @@ class _Tally(NamedTuple):
     squares: Floats
 
     @classmethod
-    def of_cells(cls, grid: Floats, timeline: Timeline) -> "_Tally":
+    def of_cells(cls, grid: Floats, timeline: Timeline) -> "_StepSums":
         """Return each cell's terms. A step over a gap is shared among the times that it spans."""
         times = np.arange(len(grid))[:, None]
         seen = ~np.isnan(grid)
@@ -96,11 +96,11 @@ class _Tally(NamedTuple):
         squares = np.where(is_step, changes**2 / (times - before), 0)
         return cls(1.0 * seen, np.nan_to_num(grid), 1.0 * is_step, squares)
 
-    def by_series(self, series: Groups) -> "_Tally":
-        return _Tally(*(series.reduce(np.add, each) for each in self))
+    def by_series(self, series: Groups) -> "_StepSums":
+        return _StepSums(*(series.reduce(np.add, each) for each in self))
 
-    def so_far(self, series: Groups) -> "_Tally":
-        return _Tally(*map(series.accumulate, self))
+    def so_far(self, series: Groups) -> "_StepSums":
+        return _StepSums(*map(series.accumulate, self))
 
     @property
     def means(self) -> Floats:
@@ -176,7 +176,7 @@ class SeriesScales:
             grid = timeline.gridded(table)
             series = Groups(labels)
             if causal:
-                sums = _Tally.of_cells(grid, timeline).so_far(series)
+                sums = _StepSums.of_cells(grid, timeline).so_far(series)
                 spreads = self._shrink(sums, _log_sizes(sums), self.priors[0])
                 own = np.array([sums.means, spreads, np.full(grid.shape, np.nan)])
             else:
@@ -199,7 +199,7 @@ class SeriesScales:
         knees = np.log(np.where(is_log, series.reduce(np.fmax, grid), np.nan)) + KNEE
         return np.array([levels, np.where(is_log, spreads[1], spreads[0]), knees])
 
-    def _shrink(self, sums: _Tally, sizes: Floats, prior: Floats) -> Floats:
+    def _shrink(self, sums: _StepSums, sizes: Floats, prior: Floats) -> Floats:
         """Return the spreads. A series that has never moved is taken to move less and less."""
         usual = prior[0] + prior[1] * sizes
         own = np.where(sums.squares > 0, sums.log_steps, usual - np.log1p(sums.steps))
@@ -211,25 +211,27 @@ class SeriesScales:
         expect(self, gains=each, priors=(2, 3, columns), factors=each, fitted=(3, None, columns))
 
 
-def _summarise(grid: Floats, timeline: Timeline, series: Groups) -> tuple[_Tally, _Tally, Floats]:
+def _summarise(
+    grid: Floats, timeline: Timeline, series: Groups
+) -> tuple[_StepSums, _StepSums, Floats]:
     """Return the series' sums on both scales, and the nats by which logarithms fit their steps.
 
     That is the likelihood of Box and Cox (1964). It is NaN for a series that is not positive.
     """
     is_positive = series.reduce(np.fmin, grid) > 0
     logs = np.log(np.where(is_positive[series.places], grid, np.nan))
-    plain, logged = (_Tally.of_cells(x, timeline).by_series(series) for x in (grid, logs))
+    plain, logged = (_StepSums.of_cells(x, timeline).by_series(series) for x in (grid, logs))
     gains = plain.steps * np.nan_to_num(plain.log_steps - logged.log_steps - logged.means)
     return plain, logged, np.where(is_positive, gains, np.nan)
 
 
-def _log_sizes(plain: _Tally) -> Floats:
+def _log_sizes(plain: _StepSums) -> Floats:
     """Return the log of how large each series is, or 0 if it is nothing but zeros."""
     sizes = np.fmax(np.abs(plain.means), np.exp(plain.log_steps))
     return np.log(np.where(sizes > _TINY, sizes, 1))
 
 
-def _fit_prior(sums: _Tally, sizes: Floats) -> Floats:
+def _fit_prior(sums: _StepSums, sizes: Floats) -> Floats:
     """Regress the log steps of each column's series on their log `sizes`."""
     prior = np.tile([[0.0], [0.0], [1.0]], sizes.shape[1])
     for at, steps in enumerate(sums.log_steps.T):

@@ -184,9 +184,16 @@ class SpectralEstimator(Estimator):
             warn_unconverged(f"{stop}; raise {remedy}")
 
     def _fit_penalised(
-        self, data: Measured, options: FitOptions, choice: Choice | None = None
+        self,
+        data: Measured,
+        options: FitOptions,
+        choice: Choice | None = None,
+        tuned_on: Measured | None = None,
     ) -> tuple[LowRank, HeldOut]:
-        """Tune, unless given a `choice`, and fit. The estimate is that before any refit."""
+        """Tune, unless given a `choice`, and fit. The estimate is that before any refit.
+
+        `tuned_on` is the same data with other folds, where those of `data` only measure the error.
+        """
         family = self._family()
         mirror = sized_map(family, *data.arrays, self.device) if family in MAPS else self.penalty
         if isinstance(mirror, MirrorMap):
@@ -195,6 +202,8 @@ class SpectralEstimator(Estimator):
             return result.estimate, held_out
         if isinstance(self.penalty, Penalty):
             choice = Choice(self.penalty, self.max_rank)
+        if choice is None and tuned_on is not None:
+            choice = choose(str(family), tuned_on, options)._replace(held_out=None)
         chosen = choice or choose(str(family), data, options)
         final = SolveOptions(chosen.penalty, self.tol, chosen.max_rank, self.refit)
 

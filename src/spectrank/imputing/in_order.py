@@ -55,7 +55,12 @@ def _plan(cells: Cells, seed: int) -> tuple[SeriesPlan | None, Mask]:
         units = SeriesScales.fit(table, timeline).measure(table, timeline, False, scale)
         scaled = units.forward(table)
     gaps = cells.gaps[:, varies]
-    return plan_series(values, scaled, gaps, timeline, cells.order.causal, seed), varies
+    plan = plan_series(values, scaled, gaps, timeline, cells.order.causal, seed)
+    if plan is None and timeline.columns is not None:
+        # One huge row sets every time's scale, and hides that the others keep their levels.
+        pooled = table / np.nanmax(np.abs(table))
+        plan = plan_series(pooled, scaled, gaps, timeline, cells.order.causal, seed)
+    return plan, varies
 
 
 def _find_rules(cells: Cells) -> list[Rule]:

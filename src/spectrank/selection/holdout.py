@@ -160,13 +160,15 @@ def row_folds(count: int, seed: int, groups: Integers | None = None) -> list[Fol
     return [Fold(parts != part, np.flatnonzero(parts == part)) for part in chosen]
 
 
-def entry_folds(entries: Observed, seed: int) -> Iterator[tuple[Observed, Observed]]:
+def entry_folds(
+    entries: Observed, seed: int, scattered: bool = False
+) -> Iterator[tuple[Observed, Observed]]:
     """Yield each fold of a log, as its training entries and the held-out ones to be scored.
 
     The split is by a hash of the cell, so the entries stay where they are, even on a cluster. But
-    a panel whose gaps lie in runs holds out runs like those.
+    a panel whose gaps lie in runs holds out runs like those, unless asked for `scattered` cells.
     """
-    if hidden := _hide_in_panel(entries, seed):
+    if not scattered and (hidden := hide_in_panel(entries, seed)):
         return (_split_by_table(entries, each) for each in hidden)
 
     def parts(cells: EntryGroup) -> Integers:
@@ -188,7 +190,7 @@ def entry_folds(entries: Observed, seed: int) -> Iterator[tuple[Observed, Observ
     return (split(part, _MOST_SCORED / sizes[part]) for part in _parts_to_hold_out(sizes, _WANTED))
 
 
-def _hide_in_panel(entries: Observed, seed: int) -> list[Mask]:
+def hide_in_panel(entries: Observed, seed: int) -> list[Mask]:
     """Return each fold's cells, if a log is nearly a whole table with time along one side."""
     cells = math.prod(entries.shape)
     if not (entries.size > _TINY and _DENSE * cells <= entries.size <= _MOST_SCORED):

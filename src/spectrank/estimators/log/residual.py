@@ -31,6 +31,7 @@ class BiasResiduals:
     entries: Observed
     biases: Biases
     seed: int
+    scattered: bool = False
 
     @cached_property
     def _residuals(self) -> Observed:
@@ -59,7 +60,7 @@ class BiasResiduals:
         return MatrixPath(self._residuals.term(device), self.entries.shape, seed, "auto")
 
     def splits(self) -> Iterator[tuple[Measured, Measured]]:
-        for train, rest in entry_folds(self.entries, self.seed):
+        for train, rest in entry_folds(self.entries, self.seed, self.scattered):
             biases = self.biases.refitted(train)
             yield BiasResiduals(train, biases, self.seed), BiasResiduals(rest, biases, self.seed)
 
@@ -86,9 +87,11 @@ class EntriesUnderLoss:
         biases: Biases | None,
         options: FitOptions,
         training: "EntriesUnderLoss | None" = None,
+        scattered: bool = False,
     ) -> None:
         self.entries, self.size, self._loss, self._biases = entries, entries.size, loss, biases
         self._options, self._training = options, training
+        self._scattered = scattered
 
     @property
     def arrays(self) -> tuple[Operator, Numbers]:
@@ -135,7 +138,7 @@ class EntriesUnderLoss:
         return MatrixPath(self._term, self.entries.shape, seed, "auto")
 
     def splits(self) -> Iterator[tuple[Measured, Measured]]:
-        for train, rest in entry_folds(self.entries, self._options.seed):
+        for train, rest in entry_folds(self.entries, self._options.seed, self._scattered):
             biases = self._biases and self._biases.refitted(train, self._loss)
             training = EntriesUnderLoss(train, self._loss, biases, self._options)
             yield training, EntriesUnderLoss(rest, self._loss, biases, self._options, training)

@@ -14,6 +14,7 @@ from ....lowrank import LowRank, at_cells
 from ....models.row_ridge import RowRidge
 from ....operators.terms.observed import Observed
 from ....selection import Calibration
+from ....selection.holdout import hide_in_panel
 from ....selection.likelihoods import dispersion_under
 from ....selection.outliers import fit_without_outliers
 from ....selection.suspects import POINT_MASS
@@ -164,7 +165,11 @@ class CompletionEstimation(SpectralEstimator):
     ) -> Estimates:
         """Fit under a penalty, with fixed `biases` or, for None, joint ones."""
         data = _measured(entries, loss, biases, options)
-        shrunk, held_out = self._fit_penalised(data, options, choice)
+        tuned_on = None
+        if hide_in_panel(entries, options.seed):
+            # Held-out runs favour ever weaker penalties, whose solves are slow to converge.
+            tuned_on = _measured(entries, loss, biases, options, scattered=True)
+        shrunk, held_out = self._fit_penalised(data, options, choice, tuned_on)
         ridge = RowRidge.of(
             shrunk, self.result_, self.penalty_, lambda: data.arrays[1], self.validation_rmse_
         )
@@ -221,8 +226,12 @@ class CompletionEstimation(SpectralEstimator):
 
 
 def _measured(
-    entries: Observed, loss: Loss, biases: Biases | None, options: FitOptions
+    entries: Observed,
+    loss: Loss,
+    biases: Biases | None,
+    options: FitOptions,
+    scattered: bool = False,
 ) -> BiasResiduals | EntriesUnderLoss:
     if loss == SQUARED and biases is not None:
-        return BiasResiduals(entries, biases, options.seed)
-    return EntriesUnderLoss(entries, loss, biases, options)
+        return BiasResiduals(entries, biases, options.seed, scattered)
+    return EntriesUnderLoss(entries, loss, biases, options, scattered=scattered)
