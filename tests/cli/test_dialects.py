@@ -80,6 +80,22 @@ SAVED = {
     "tall title": lambda t: '"Towns\nby size"\n' + t,
     "group names": lambda t: ",,body,,money,\n" + t,
     "row of units": after_line(0, ",,cm,%,EUR,\n"),
+    "two rows of units": after_line(0, ",,cm,%,EUR,\n,,Avg,Avg,Tot,Smp\n"),
+    "row of formats": after_line(0, "5n,15s,14n,14n,8n,8n\n"),
+    "row of codes": after_line(0, "Transform:,,5,2,5,1\n"),
+    "questions": after_line(
+        0, "No.,Where?,How tall?,Up?,Cost?,How many?\n" + '"{""id"":1}",' * 5 + "{}\n"
+    ),
+    "long preamble": lambda t: '# gauge 7, of 12,"cold\n#\n' * 150 + t,
+    "comments over tabs": lambda t: "# a note 1 2\n" * 40 + t.replace(",", "\t"),
+    "comments as wide as the table": lambda t: "% a, b, c, d, e, f\n" * 3 + t,
+    "prose with more commas": lambda t: "We weigh, count, price, rank, sort, list, and map\n" + t,
+    "details in two rows": lambda t: "Source,Site,Lat,Zone,Unit,Kind\nA,7,40.5,-7,EUR,raw\n" + t,
+    "wide details and no header": lambda t: (
+        "DESIGN" + ",1" * 9 + "\nDATA,1\n" + t.split("\n", 1)[1]
+    ),
+    "commented header": lambda t: "# towns\n# by size\n#" + t,
+    "legend": lambda t: t + ",,,,,\nSpecial value,,,,,\n:,not available,,,,\n",
     "empty rows": after_line(4, "\n  \n,,,,,\n"),
     "no header": lambda t: t.split("\n", 1)[1],
     "title and no header": lambda t: "Towns\n" + t.split("\n", 1)[1],
@@ -339,3 +355,54 @@ def test_another_table_past_the_last_row_is_left_alone(clean):
     Path("in.csv").write_text(before, "utf-8")
     run("fill in.csv -o out.csv --last-row 31 --penalty trace")
     assert Path("out.csv").read_text("utf-8") == after
+
+
+def test_a_header_among_comments_keeps_its_names(clean):
+    Path("in.csv").write_text("# towns\n#" + after_line(0, "#,,cm,%,EUR,n\n")(clean[0]), "utf-8")
+    summary = facts("fill in.csv -o out.csv --penalty trace")
+    assert (summary["modelled"], summary["input"]["header_row"]) == (NAMES[2:], 2)
+
+
+def test_padding_leaves_the_comments_alone(clean):
+    comments = "# a,b,c,d,e,f,g,h\n# a,b,c,d,e,f\n# a\n# b\n"
+    Path("in.csv").write_text(comments + clean[0].replace(",\n", "\n"), "utf-8")
+    run("fill in.csv -o out.csv --pad --penalty trace")
+    assert Path("out.csv").read_text("utf-8") == comments + clean[1]
+
+
+def test_rows_that_all_open_with_a_hash_are_no_comments(clean):
+    before, after = (re.sub(r"(?m)^(?=.)", "#c", text) for text in clean)
+    Path("in.csv").write_text(before, "utf-8")
+    run("fill in.csv -o out.csv --penalty trace")
+    assert Path("out.csv").read_text("utf-8") == after
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=12)
+@given(
+    comments=st.lists(st.text(',;\t|" a1.', max_size=20), min_size=2, max_size=300),
+    notes=st.lists(
+        st.sampled_from([",,cm,%,EUR,", "Step:,,1,2,1,5", "5n,9s,8n,8n,8n,8n"]), max_size=3
+    ),
+    legend=st.sampled_from(["", "\nFlags\np,provisional\n", ",,,,,\ne,estimated,,,,\n"]),
+)
+def test_what_surrounds_a_table_changes_nothing(clean, comments, notes, legend):
+    above = "".join(f"# {line}\n" for line in comments)
+    below_header = after_line(0, "".join(f"{line}\n" for line in notes))
+    before, after = ((above + below_header(text) + legend).encode() for text in clean)
+    Path("in.csv").write_bytes(before)
+    run("fill in.csv -o out.csv --penalty trace")
+    assert Path("out.csv").read_bytes() == after
+
+
+@pytest.mark.parametrize(("first", "rows"), [(1, 30), (2, 30), (5, 27)])
+def test_the_first_row_may_be_the_header_or_lie_below_it(clean, first, rows):
+    Path("in.csv").write_text(clean[0], "utf-8")
+    summary = facts(f"fill in.csv -o out.csv --penalty trace --first-row {first}")
+    assert (summary["modelled"], summary["input"]["rows"]) == (NAMES[2:], rows)
+
+
+def test_a_cell_that_holds_a_value_is_never_offered_as_a_gap():
+    Path("in.csv").write_text("a,b\n1,2\n3,4.5?!\n5,6\n7,8\n")
+    message = refusal("fill in.csv -o out.csv")
+    assert "'4.5?!' is not a number" in message
+    assert "--missing" not in message

@@ -14,7 +14,7 @@ from ..tables.text.arrow import as_text, flags, is_text
 from .formats.grid import Body, Grid
 from .layout import MOST_NOTES, Layout, ragged_row
 from .reading import Reading
-from .rows import CONTEXT, MOST_COLUMNS, JudgedRow, heads_a_table, judged_row
+from .rows import CONTEXT, MOST_COLUMNS, JudgedRow, heads_a_table, judged_row, with_limit_cells
 
 TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum(me|a)?|gesamt|average|mean|median|合计|合計):?")
 _MOST_BREAKS = 200  # Empty rows that are examined. A file with more is only spaced out.
@@ -129,13 +129,13 @@ def trimmed(body: Body, grid: Grid, layout: Layout, name: str, reading: Reading)
 
 
 def _footers(body: Body, positions: Integers, grid: Grid, reading: Reading) -> list[int]:
-    """Return those of the last `positions` that are rows of totals or lone remarks."""
+    """Return those of the last `positions` that are rows of totals, lone remarks or a legend."""
     tail = positions[1:][-MOST_NOTES:]
     rows = judged_rows(body, tail, reading)
     counts = Counter(column for row in rows for column in row.numbers)
     formulas = {column: grid.formulas(column, body.rows[tail]) for column in counts}
-    count = 0
-    for k, row in reversed(list(enumerate(rows))):
+    count = _count_legend(rows, body.rows[tail])
+    for k, row in reversed(list(enumerate(rows[: len(rows) - count]))):
         label = row.cells[min(row.words)] if row.words else ""
         remark = row.used == 1 and row.words == {0} and len(row.cells) > 1
         if remark and counts[0] < len(rows) / 2:  # It may be an id whose cells are all gaps.
@@ -150,3 +150,13 @@ def _footers(body: Body, positions: Integers, grid: Grid, reading: Reading) -> l
             break
         count += 1
     return tail[len(tail) - count :].tolist()
+
+
+def _count_legend(rows: list[JudgedRow], places: Integers) -> int:
+    """Return how many last `rows`, below an empty one, hold only words where numbers belong."""
+    start = max((k + 1 for k, row in enumerate(rows) if with_limit_cells(row).numbers), default=0)
+    if not 0 < start < len(rows) or places[start] == places[start - 1] + 1:
+        return 0
+    counts = Counter(column for row in rows[:start] for column in row.numbers)
+    numeric = {column for column, count in counts.items() if 2 * count > start}
+    return (len(rows) - start) * any(row.words & numeric for row in rows[start:])

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
-from itertools import pairwise
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import pairwise, takewhile
 from statistics import fmean
 
 from ..wording import counted
@@ -13,6 +14,7 @@ from .rows import CONTEXT, JudgedRow, heads_a_table, judged_row, with_limit_cell
 
 MOST_NOTES = 30  # Titles and notes are looked for in about a page of rows at each end.
 _DASHES = re.compile("[-\N{EN DASH}\N{EM DASH}]+")
+_FORMAT = re.compile(r"\d+[a-z]")  # A width and a type, as in 14n.
 _YEARS = range(1800, 2200)  # Whole numbers in a header that may be taken for years.
 
 
@@ -30,16 +32,33 @@ class Layout:
 
 
 def find_layout(grid: Grid, name: str, reading: Reading) -> Layout:
-    """Find the header and the start of the data among a grid's first rows."""
+    """Find the header and the start of the data among a grid's first rows.
+
+    A `first_row` among the data keeps the names of the header above it.
+    """
+    layout = _find_from_first_row(grid, name, reading)
+    if reading.first_row and reading.header is None and layout.header is None:
+        with suppress(ValueError):  # The rows above may be what the option was meant to avoid.
+            whole = _find_from_first_row(grid, name, replace(reading, first_row=None))
+            is_above = whole.header is not None and whole.header < layout.first
+            if is_above and len(whole.names) == len(layout.names) and whole.end == layout.end:
+                return replace(whole, first=layout.first)
+    return layout
+
+
+def _find_from_first_row(grid: Grid, name: str, reading: Reading) -> Layout:
     skipped = (reading.first_row or 1) - 1
     head = list(enumerate(grid.head))[skipped : reading.last_row]
     rows = [judged_row(at, cells, reading.gaps) for at, cells in head if "".join(cells).strip()]
+    comments = [row for row in rows if row.at < grid.comments]
+    rows = rows[len(comments) :]
     end = _end_of_first_table(rows) if reading.last_row is None else None
     rows = [row for row in rows if end is None or row.at < end]
     if not rows:
         raise ValueError(f"{name} has no table" + f" from row {skipped + 1} on" * bool(skipped))
     widths = Counter(len(row.cells) for row in rows)
     width = max(widths, key=lambda width: (widths[width], width))
+    rows = [*_keep_headings(comments, width), *rows]
     # The first row that could be a header may name bands of a scale, such as <5.
     top = next((row.at for row in rows if 2 * row.used > width), 0)
     rows = [with_limit_cells(row) if row.at > top or row.numbers else row for row in rows]
@@ -55,6 +74,12 @@ def find_layout(grid: Grid, name: str, reading: Reading) -> Layout:
         raise ragged_row(name, first, full[0].cells, len(titles))
     names = [(titles[k] if k < len(titles) else "") or str(k + 1) for k in range(width)]
     return Layout(header.at if header else None, first, names, end)
+
+
+def _keep_headings(comments: list[JudgedRow], width: int) -> list[JudgedRow]:
+    """Return the last of the comments, as far up as they split as the table does."""
+    spoken = [row for row in comments if any(map(str.isalnum, "".join(row.cells)))]
+    return list(takewhile(lambda row: len(row.cells) == width, spoken[::-1]))[::-1]
 
 
 def _end_of_first_table(rows: list[JudgedRow]) -> int | None:
@@ -77,25 +102,34 @@ def _header(
     votes = Counter(column for row in full[1:] or full for column in row.numbers)
     votes.subtract(column for row in full[1:] for column in row.words)
     numeric = {column for column, lead in votes.items() if lead > 0}
-    used = len({column for row in full for column in (*row.numbers, *row.words)})
 
     def is_data(row: JudgedRow) -> bool:
         least = max(min(2, len(numeric)), len(row.words & numeric), 1)
         return len(row.cells) == len(full[0].cells) and len(numeric & row.numbers.keys()) >= least
 
     start = next((k for k, row in enumerate(rows) if is_data(row)), len(rows))
+    highest = 0
     for k, row in enumerate(rows[:MOST_NOTES]):
         # Details of an export, above a clear header, may hold a few numbers too.
         clear = len(numeric) > 1 and numeric - {0} <= row.words and len(row.words & numeric) > 1
         if clear and k > start and all(2 * above.used <= row.used for above in rows[:k]):
             start = k + 1
-    top = rows[:start]
+        elif clear and 1 < k <= start + 1 and _are_details(rows[k - 2], rows[k - 1], numeric):
+            highest, start = k, max(start, k + 1)
+    table = [row for row in full if row.at >= rows[highest].at]
+    used = len({column for row in table for column in (*row.numbers, *row.words)})
+    top = _keep_candidates(rows[highest:start], len(full[0].cells))
     named = [row for row in top if 2 * row.used > used and (row.words & numeric or not numeric)]
     if named and reading.header is not False:
         # With no numbers to go by, a later row that happens to be fuller is still data.
-        header = max(named, key=lambda row: row.used) if numeric else named[0]
-        below = [row for row in top if row.at > header.at][:1]
-        return header, (below[0] if below and _are_units(below[0], numeric) else header).at + 1
+        header = max(named, key=_rank_as_header) if numeric else named[0]
+        below = [row for row in rows if row.at > header.at]
+        notes = takewhile(lambda row: _describes_columns(row, below, numeric), below[:-1])
+        return header, [header, *notes][-1].at + 1
+    # Rows of other widths above a title are notes too, however much they hold.
+    lead = [row for row in rows if row.at < full[0].at]
+    if lead and _is_title(lead[-1], full[0], numeric) and all(row.words for row in lead):
+        rows = rows[len(lead) :]
     first = next((row for row in rows if not _is_title(row, full[0], numeric)), rows[0])
     if reading.header or (reading.header is None and _are_labels(first, full, numeric)):
         return first, first.at + 1
@@ -111,6 +145,42 @@ def _is_title(row: JudgedRow, full: JudgedRow, numeric: set[int]) -> bool:
     if len(row.cells) != len(full.cells):
         return bool(row.words) and len(row.cells) < len(full.cells) - 1
     return row.used == 1 and row.words == {0} and 0 in numeric and len(row.cells) > 1
+
+
+def _are_details(names: JudgedRow, values: JudgedRow, numeric: set[int]) -> bool:
+    """Say whether two rows hold the `names` and the `values` of an export's details."""
+    is_mixed = len(values.numbers) > 1 and len(values.words & numeric) > 1
+    return is_mixed and len(names.words) >= values.used
+
+
+def _keep_candidates(rows: list[JudgedRow], width: int) -> list[JudgedRow]:
+    """Return those `rows` above the data that split as it does, or that stand right above it."""
+    nearest = takewhile(lambda row: len(row.cells) == len(rows[-1].cells), rows[::-1])
+    near = {row.at for row in nearest}
+    return [
+        row
+        for row in rows
+        if row.at in near or (len(row.cells) >= width - 1 and not any(row.cells[width:]))
+    ]
+
+
+def _rank_as_header(row: JudgedRow) -> tuple[int, bool]:
+    """Put the fullest row first, and among equals one that is not written as a comment."""
+    return row.used, not row.cells[0].startswith(("# ", "% "))
+
+
+def _describes_columns(row: JudgedRow, rows: list[JudgedRow], numeric: set[int]) -> bool:
+    """Say whether one of the first `rows` under a header holds units, questions or codes."""
+
+    def is_labelled(row: JudgedRow) -> bool:
+        return row.cells[0].endswith(":") and 0 in row.words and len(row.cells[0]) > 1
+
+    def has_formats(row: JudgedRow) -> bool:
+        return len(row.cells) > 1 and all(map(_FORMAT.fullmatch, row.cells))
+
+    return _are_units(row, numeric) or any(
+        trait(row) and 2 * sum(map(trait, rows)) < len(rows) for trait in (is_labelled, has_formats)
+    )
 
 
 def _are_units(row: JudgedRow, numeric: set[int]) -> bool:

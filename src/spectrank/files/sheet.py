@@ -228,7 +228,11 @@ class Sheet(Columns):
             count, word = np.count_nonzero(parsed.words), self.cell(at, column).strip()
             others = f" (nor are {count - 1:,} more cells)" if count > 1 else ""
             problem = f"is not a number like the rest of its column{others}"
-            advice = f"correct it, pass --missing {word!r} if it marks a gap, or {remedy}"
+            # A cell with digits holds a value, which --missing would overwrite.
+            as_gap = (
+                "" if re.search(r"\d", word) else f" pass --missing {word!r} if it marks a gap,"
+            )
+            advice = f"correct it,{as_gap} or {remedy}"
             raise self.fault(at, column, f"{problem}; {advice}")
         for at in np.flatnonzero(np.isinf(parsed.values))[:1].tolist():
             word = self.cell(at, column).strip()

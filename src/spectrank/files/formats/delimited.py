@@ -3,7 +3,6 @@
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from ...tables.groups import Groups
 from ...tables.text.arrow import flags
 from ..reading import ALIGNED, Reading
 from ..source import Source
-from .dialect import SEPARATORS, decoded, find_separator, head_records, records
+from .dialect import SEPARATORS, find_dialect, head_records, records
 from .grid import Body, Change, Grid, spliced
 
 _QUOTE, _CR, _LF = b'"\r\n'
@@ -45,12 +44,13 @@ class DelimitedGrid(Grid):
     def __init__(self, source: Source, reading: Reading) -> None:
         self._name, self._limits = source.name, reading.limits
         self._end = reading.last_row or np.inf
-        self._own, dialect = decoded(source, reading.encoding)
-        separator, spaced = find_separator(self._own, source, reading)
-        self.dialect = replace(dialect, separator=separator, spaced=spaced)
+        self._own, dialect = find_dialect(source, reading)
+        self.dialect = dialect
+        self.comments = dialect.comments
+        separator = dialect.separator
         self._data = self.dialect.masked(self._own)
         head = head_records(self._own, self.dialect, reading)
-        width = max((len(cells) for cells, _ in head), default=0)
+        width = max((len(cells) for cells, _ in head[self.comments :]), default=0)
         marks = self._data.count(self.dialect.delimiter.encode()) + max(
             map(self._data.count, (b"\n", b"\r"))
         )
@@ -76,9 +76,9 @@ class DelimitedGrid(Grid):
         parts, started = [], False
         separator = self.dialect.written + "NA" * (self.dialect.separator == ALIGNED)
         added, own = 0, io.StringIO(self._own.decode(), newline="")
-        for cells, masked in records(self._data.decode(), self.dialect):
+        for row, (cells, masked) in enumerate(records(self._data.decode(), self.dialect)):
             text = own.read(len(masked))
-            started = started or len(cells) == width
+            started = started or (len(cells) == width and row >= self.comments - 1)
             lacking = max(width - len(cells), 0) if started and text.strip() else 0
             self._limits.check(self._name, cells=(added := added + lacking))
             end = len(text.rstrip("\r\n"))

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from ...tables.text.notation import read_either_way
@@ -21,17 +21,23 @@ SEPARATORS[ALIGNED] = "runs of spaces"
 _STAND_IN = "\x1f"  # The parsers take one character, so this marks where a longer separator begins.
 _FIRST_SPACE = rb"(?<=\S)[ \t](?=[ \t]*+\S)"
 _HINT = re.compile(r'"?sep=(.)"?[\r\n]', re.IGNORECASE)
+_COMMENTS = re.compile(rb"(?:[ \t]*+(?:[#%](?!N/A|NULL!)[^\r\n]*+)?(?:\r\n?|\n))*+")
 _LEAST_HEAD_BYTES = 1 << 22  # The separator is judged from the first 4 MiB or more, not all.
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """The conventions of a text file. `spaced` says that a space follows each separator."""
+    """The conventions of a text file.
+
+    `spaced` says that a space follows each separator, and `comments` how many lines of them open
+    the file.
+    """
 
     separator: str = ","
     spaced: bool = False
     encoding: str = "utf-8"
     byte_order_mark: bytes = b""
+    comments: int = 0
 
     @property
     def delimiter(self) -> str:
@@ -45,6 +51,10 @@ class Dialect:
 
     def masked(self, data: bytes) -> bytes:
         """Return content of the same length, with each separator as a `delimiter` and spaces."""
+        if self.comments:  # A stray quote there would swallow the rows up to the next one.
+            lines = _find_comments(data)
+            closed = (x.replace(b'"', b"'") if x.count(b'"') % 2 else x for x in lines)
+            data = b"".join([*closed, data[sum(map(len, lines)) :]])
         if len(self.separator) == 1:
             return data
         is_aligned = self.separator == ALIGNED
@@ -61,7 +71,7 @@ class Dialect:
         return self.byte_order_mark + (utf8 if same else utf8.decode().encode(self.encoding))
 
 
-def decoded(source: Source, encoding: str | None) -> tuple[bytes, Dialect]:
+def _decode(source: Source, encoding: str | None) -> tuple[bytes, Dialect]:
     """Return the content as UTF-8 with no byte-order mark, and what it takes to write it back."""
     data, found = source.data, json.detect_encoding(source.data).removesuffix("-sig")
     if found in ("utf-16", "utf-32"):  # Naming the byte order keeps the mark, to be written back.
@@ -85,6 +95,18 @@ def decoded(source: Source, encoding: str | None) -> tuple[bytes, Dialect]:
     )
 
 
+def _find_comments(data: bytes) -> list[bytes]:
+    """Return the lines that open a file with # or %, and the empty ones among them.
+
+    There are none if nothing follows, or if there is just one, which may be a header.
+    """
+    block = _COMMENTS.match(data)
+    assert block is not None
+    lines = block[0].splitlines(keepends=True)
+    is_several = sum(bool(line.strip()) for line in lines) > 1
+    return lines if is_several and data[block.end() : block.end() + 1] not in b"#%" else []
+
+
 def records(text: str, dialect: Dialect) -> Generator[tuple[list[str], str]]:
     """Yield each row of masked text as its cells, and its own text with the line end."""
     lines: list[str] = []
@@ -106,7 +128,7 @@ def records(text: str, dialect: Dialect) -> Generator[tuple[list[str], str]]:
 
 def head_records(data: bytes, dialect: Dialect, reading: Reading) -> list[tuple[list[str], str]]:
     """Return the first `records`, without a last one that may have been cut short."""
-    limits, count = reading.limits, HEAD_ROWS + (reading.first_row or 0)
+    limits, count = reading.limits, HEAD_ROWS + max(reading.first_row or 0, dialect.comments)
     size = max(_LEAST_HEAD_BYTES, 80 * limits.columns, 8 * limits.field, 1000 * count)
     with closing(records(dialect.masked(data[:size]).decode(errors="ignore"), dialect)) as rows:
         head = list(islice(rows, count + 1))
@@ -114,7 +136,15 @@ def head_records(data: bytes, dialect: Dialect, reading: Reading) -> list[tuple[
     return head[:-1] if cut_short and len(head) > 1 else head
 
 
-def find_separator(data: bytes, source: Source, reading: Reading) -> tuple[str, bool]:
+def find_dialect(source: Source, reading: Reading) -> tuple[bytes, Dialect]:
+    """Return the content as UTF-8, and its conventions, in which comments have no say."""
+    data, dialect = _decode(source, reading.encoding)
+    comments = _find_comments(data)
+    separator, spaced = _find_separator(data[sum(map(len, comments)) :], source, reading)
+    return data, replace(dialect, separator=separator, spaced=spaced, comments=len(comments))
+
+
+def _find_separator(data: bytes, source: Source, reading: Reading) -> tuple[str, bool]:
     """Return the separator that splits the most rows alike, and whether a space follows it."""
     hint = _HINT.match(data[:9].decode("ascii", "ignore"))
     stated = reading.separator or (hint and hint[1])

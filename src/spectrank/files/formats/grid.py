@@ -66,6 +66,8 @@ class Grid(ABC):
     kind: str
     head: Sequence[list[str]] = ()
     names: Sequence[str] = ()
+    comments = 0
+    """So many of the first rows are comments, though the last of them may be a header."""
     facts: dict[str, Any]
     """These say how it was read, for the JSON summary."""
     description: str
