@@ -37,6 +37,7 @@ class Job(Notes):
         self.labels: tuple[list[int], list[str]] | None = None
         """These are the sheet's row numbers and column names for the table being modelled."""
         self.reading, self._drafts, self._json = reading, drafts, run.json
+        self.writes_json = run.json is not None
         self._claimed: list[Path] = []
         self._has_read_standard_input = False
         self.claim(run.json)

@@ -77,6 +77,10 @@ def fill(
         Path | None,
         Option(metavar="FILE", help="Write the imputations to one file instead, for R's mice."),
     ] = None,
+    flags: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also mark each cell as observed, filled, suspect or left."),
+    ] = None,
     decimals: Annotated[
         int | None, Option(min=0, max=15, help="For fills. By default, as in each column.")
     ] = None,
@@ -98,7 +102,7 @@ def fill(
         from .request import FillOutputs, Request
 
         outputs = FillOutputs(
-            job, table, output, report, interval, imputations, long, decimals, errors
+            job, table, output, report, interval, imputations, long, decimals, errors, flags
         )
         request = Request(
             penalty,

@@ -142,6 +142,7 @@ class FillOutputs:
         long: Path | None,
         decimals: int | None,
         errors: Path | None,
+        flags: Path | None,
     ) -> None:
         check_interval(level)
         if long and not imputations:
@@ -149,9 +150,10 @@ class FillOutputs:
         self.imputations, self.long = imputations, None if long is None else Target(long)
         self.main, self.report = job.claim_main(output, keep=[errors]), report
         self.level, self.decimals = level, decimals
+        self.flags = None if flags is None else Target(flags)
         self.ends = [self._beside(tag) for tag in ("low", "high") if level]
         self.draws = [self._beside(str(number + 1)) for number in range(0 if long else imputations)]
-        for path in report, long, *self.ends, *self.draws:
+        for path in report, long, flags, *self.ends, *self.draws:
             job.claim(path, keep=[source, errors])
 
     def _beside(self, tag: str) -> Path:

@@ -9,11 +9,10 @@ import pyarrow.compute as pc
 
 from ..checks import Floats
 from ..errors import warn
-from ..tables.roles.gap_words import GapHabits
 from ..tables.text.arrow import flags, is_text
-from ..tables.text.spellings import distinct_texts
 from ..wording import listing
 from .formats.grid import with_nulls
+from .gaps import with_empty_gaps
 from .sheet import Sheet
 from .writing import Target
 
@@ -52,7 +51,7 @@ def stacked_bytes(
         cells[at] = examples.take(cells[at].cast(pa.int64()))
     numeric = [at for at in columns if at not in levels]
     others = sorted(set(range(len(sheet.names))) - set(columns))
-    for at, column in _with_empty_gaps(sheet, others, numeric).items():
+    for at, column in with_empty_gaps(sheet, others, numeric).items():
         cells[at] = column.take(rows)
     is_filled = np.isnan(numbers[: len(sheet)]) & ~np.isnan(numbers[-len(sheet) :])
     filled = {at: np.flatnonzero(is_filled[:, k]) for k, at in enumerate(columns)}
@@ -63,18 +62,6 @@ def stacked_bytes(
         _warn_of_na(target, {sheet.names[at]: column for at, column in cells.items()})
     keys = [pa.array(imputation), pa.array(rows + 1)]
     return target.new_table([*_KEYS, *sheet.names], [*keys, *map(cells.get, sorted(cells))])
-
-
-def _with_empty_gaps(sheet: Sheet, columns: list[int], numeric: list[int]) -> dict[int, Any]:
-    """Return some `columns` with a null for each gap, as the `numeric` ones show gaps to be."""
-    cells = {at: sheet.columns[at] for at in columns}
-    texts = [at for at in columns if is_text(cells[at].type)]
-    if texts:
-        parsed = {at: sheet.plain_columns.get(at) or sheet.parsed(at) for at in numeric}
-        habits = GapHabits(sheet, parsed)
-        for at in texts:
-            cells[at] = with_nulls(cells[at], habits.find_gaps(at, *distinct_texts(cells[at])))
-    return cells
 
 
 def _warn_of_na(target: Target, columns: dict[str, Any]) -> None:

@@ -19,6 +19,7 @@ from ...report.cells import ArrayCells
 from ...tables.text.parsing import Parsed
 from ...tables.time.runs import RunLengths
 from ...wording import counted, listing
+from ..cell_flags import CellFlags, check_flags_fit
 from ..filled_cells import FilledCells
 from ..inputs.absent_rows import add_rows
 from ..inputs.array import tensor_imputer
@@ -45,6 +46,8 @@ def fill_table(
         rewrite = Rewrite(sheet, outputs.main, {at: p.values for at, p in table.columns.items()})
     if outputs.long:
         check_stackable(outputs.long, sheet, outputs.imputations)
+    if outputs.flags:
+        check_flags_fit(outputs.flags, sheet)
     imputer, data, limits = table.imputer(request), table.plain.array(), table.plain.limits
     is_wanted = _choose_columns(table, request, data.shape[1])
     runs = _measure_runs(table, request, np.isnan(data))
@@ -81,6 +84,12 @@ def fill_table(
     draw = partial(imputer.iter_samples, data, limits=limits, where=where)
     intervals = partial(imputer.transform_interval, data, limits=limits, where=applies)
     outputs.write(job, filled, content, intervals, draw)
+    if outputs.flags or job.writes_json:
+        flags = CellFlags.of(table, data, cells.changes(filled, 0), imputer.outliers_)
+        job.facts["cells"] = flags.count()
+        if outputs.flags:
+            job.write(outputs.flags.path, flags.content(outputs.flags))
+            job.lines.append(f"wrote a flag for each cell to {outputs.flags.path}")
     if long := outputs.long:
         draws = draw(outputs.imputations)
         levels = {at: own.cells for at, own in table.roles.categories.items()}
@@ -177,8 +186,8 @@ def fill_tensor(
     target, imputer = Target(outputs.main, "npy"), tensor_imputer(request)
     if target.kind != "npy":
         raise ValueError(f"an array is written as .npy, but the output is named {target.path.name}")
-    if outputs.imputations or outputs.decimals is not None:
-        raise ValueError("--imputations and --decimals apply to a table, not a .npy array")
+    if outputs.imputations or outputs.flags or outputs.decimals is not None:
+        raise ValueError("--flags, --imputations and --decimals apply to a table, not a .npy array")
     array = read_array(source)
     weights = None if errors is None else array_weights(job, errors, array)
     with job.timing("fit"):
