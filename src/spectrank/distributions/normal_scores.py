@@ -15,9 +15,7 @@ _KNOTS = 33  # Even in the normal score, so the tails get as many as the middle.
 STRENGTH = 0.5  # Full normal scores would bend the linear relations between columns too far.
 _NODES = np.array([-(3**0.5), 0, 3**0.5])  # Three-point Gauss-Hermite quadrature.
 _NODE_WEIGHTS = np.array([1, 4, 1]) / 6
-_CLOSEST = (
-    1e-9  # Of a column's range. Nearer knots would fall together in the sums that place them.
-)
+_CLOSEST = 1e-9  # Of a column's range. Nearer knots would fall together by rounding.
 
 
 class _ColumnMaps:

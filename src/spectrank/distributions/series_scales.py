@@ -231,13 +231,19 @@ def _log_sizes(plain: _StepSums) -> Floats:
     return np.log(np.where(sizes > _TINY, sizes, 1))
 
 
+def fit_power(log_sizes: Floats, log_spreads: Floats) -> float:
+    """Return the power of its size to which a series' spread grows, shrunk if the sizes are few."""
+    centred = log_sizes - log_sizes.mean()
+    return float(np.clip(centred @ log_spreads / (centred @ centred + 1), -1, 1))
+
+
 def _fit_prior(sums: _StepSums, sizes: Floats) -> Floats:
     """Regress the log steps of each column's series on their log `sizes`."""
     prior = np.tile([[0.0], [0.0], [1.0]], sizes.shape[1])
     for at, steps in enumerate(sums.log_steps.T):
         if (moves := ~np.isnan(steps)).any():
             x, y = sizes[moves, at], steps[moves]
-            slope = np.clip(np.mean((x - x.mean()) * y) / (x.var() + 1 / len(x)), -1, 1)
+            slope = fit_power(x, y)
             rest = y - slope * x
             chance = np.mean(_SAMPLING / 4 / sums.steps[moves, at])
             prior[:, at] = rest.mean(), slope, max(rest.var() - chance, 1 / len(x))

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...checks import Floats
 from ...distributions.marginal import Standardisation
+from ...distributions.series_scales import fit_power
 from ...storage.records import stored
 from ...storage.shapes import expect
 from ...tables.cells import Cells
@@ -38,7 +39,7 @@ class SeriesCentres:
         for at, (sizes, own) in enumerate(zip(_log_sizes(medians).T, widths.T, strict=True)):
             if (varies := own > 0).any():
                 x, y = sizes[varies], np.log(own[varies])
-                slope = np.clip(np.mean((x - x.mean()) * y) / (x.var() + 1 / len(x)), 0, 1)
+                slope = max(fit_power(x, y), 0)
                 usual[:, at] = np.median(y - slope * x), slope
         return cls(usual, series.tabulate(np.array([medians, widths])))
 
