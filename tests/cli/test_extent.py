@@ -72,8 +72,7 @@ def test_an_empty_column_within_a_table_is_no_edge():
     ("width", "length", "head"), [(4, 3, 200), (3, 40, 200), (6, 3, 9), (2, 3, 9)]
 )
 def test_a_second_table(width, length, head, suffix, monkeypatch):
-    for module in "dialect", "workbook":
-        monkeypatch.setattr(f"spectrank.files.formats.{module}.HEAD_ROWS", head)
+    monkeypatch.setattr("spectrank.files.runs.HEAD_ROWS", head)
     second = [["site", *"pqrst"], *([f"t{k}", k + 0.5, "", 7, 8, 9] for k in range(length))]
     summary = only_the_gap_is_filled([HEADER, *GAPPY, [], *(row[:width] for row in second)], suffix)
     assert "has another table from row 27, which is left alone" in summary

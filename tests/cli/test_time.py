@@ -276,4 +276,6 @@ def test_rows_are_added_to_typed_files(name):
     assert (pd.to_datetime(filled.when) == frame.when).all()
     assert filled.notna().all(axis=None)
     if name.endswith("x"):
-        assert "cannot move a workbook's rows" in refusal(f"fill {name} -o out.xlsx --add-rows")
+        assert "cannot move the rows of such a file" in refusal(
+            f"fill {name} -o out.xlsx --add-rows"
+        )

@@ -18,7 +18,7 @@ from .terminal import one_line_errors, say
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 _Model = Annotated[Path, Argument(help="A model saved by fit.")]
-_FORMATS = "CSV, TSV, Excel, Parquet or a sparse matrix; - is standard input."
+_FORMATS = "CSV, TSV, Excel, Parquet, Stata, SPSS, SAS or a sparse matrix; - is standard input."
 
 
 def _command(function: Callable[..., None]) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ _MOST_SUSPECTS, _MOST_FACTS = 10, 100_000  # In the terminal, and in the JSON su
 _INDENT = "  "
 
 
-def note_reading(job: Notes, sheet: Sheet, numbers: Iterable[Parsed] = ()) -> None:
+def note_reading(job: Notes, sheet: Sheet, numbers: Collection[Parsed] = ()) -> None:
     header, passed = sheet.layout.header, sheet.passed_over
     commas = any(parsed.notation.decimal == "," for parsed in numbers)
     parts = [sheet.grid.description, *["decimal commas"] * commas]
@@ -49,6 +49,13 @@ def note_reading(job: Notes, sheet: Sheet, numbers: Iterable[Parsed] = ()) -> No
         warn(f"{problem}; --first-row {passed['second_table']} takes that one", UserWarning)
     if skipped:
         job.lines.append(f"passed over {'; '.join(skipped)}")
+    if sheet.gap_word:
+        job.lines.append(
+            f"took {sheet.gap_word!r} for a gap, as the only word among the numbers "
+            "(see --no-usual-missing)"
+        )
+    if flagged := sum(parsed.flagged for parsed in numbers):
+        job.lines.append(f"read {counted(flagged, 'number')} with a status flag, which stays")
     job.facts["input"] = {
         "name": sheet.name,
         **sheet.grid.facts,

@@ -1,8 +1,7 @@
 """Where a table ends: above any notes, totals or second table, and short of any box beside it."""
 
 import re
-from collections import Counter
-from dataclasses import replace
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,21 +11,26 @@ import pyarrow.compute as pc
 from ..checks import Integers, Mask
 from ..tables.text.arrow import as_text, flags, is_text
 from .formats.grid import Body, Grid
-from .layout import MOST_NOTES, Layout, ragged_row
+from .layout import Layout, ragged_row
 from .reading import Reading
-from .rows import CONTEXT, MOST_COLUMNS, JudgedRow, heads_a_table, judged_row, with_limit_cells
+from .rows import MOST_COLUMNS, WORD, JudgedRow, Pattern, judge_row
 
 TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum(me|a)?|gesamt|average|mean|median|合计|合計):?")
 _MOST_BREAKS = 200  # Empty rows that are examined. A file with more is only spaced out.
+_FOOT = 30  # Rows that are examined for notes at a time.
 _ALIKE = 0.9  # A block with values in this share of the table's rows is part of it.
 
 
 class Trimmed(NamedTuple):
-    """A table's body, the rows that were `passed_over` by the reason, and the columns `aside`."""
+    """A table's body, the rows that were `passed_over` by the reason, and the columns `aside`.
+
+    `short` has the cells of any of its rows that are to be padded.
+    """
 
     body: Body
     passed_over: dict[str, Any]
     aside: frozenset[int]
+    short: dict[int, list[str]]
 
 
 def _is_empty(cells: Any) -> Mask:
@@ -44,10 +48,10 @@ def _blank(columns: list[Any], among: Integers) -> Integers:
     return among
 
 
-def judged_rows(body: Body, positions: Integers, reading: Reading) -> list[JudgedRow]:
+def judge_rows(body: Body, positions: Integers, reading: Reading) -> list[JudgedRow]:
     texts = [as_text(column.take(positions)).to_pylist() for column in body.columns[:MOST_COLUMNS]]
     return [
-        judged_row(at, cells, reading.gaps)
+        judge_row(at, cells, reading.gaps)
         for at, *cells in zip(positions.tolist(), *texts, strict=True)
     ]
 
@@ -78,85 +82,101 @@ def _aside(body: Body, layout: Layout, inside: Integers) -> frozenset[int]:
     return frozenset(at for own, rows in used.items() if is_apart(rows) for at in own)
 
 
-def _second_table(body: Body, used: Integers, reading: Reading) -> int | None:
-    """Return the row at which another table begins, below an empty row."""
-    rows = (
-        np.union1d(body.rows[used], [*body.ragged]).astype(int) if body.ragged else body.rows[used]
-    )
+def trimmed(grid: Grid, layout: Layout, name: str, reading: Reading) -> Trimmed:
+    """Read the body, and drop its empty rows, any second table, and the totals and notes below."""
+    assert grid.data is not None
+    pattern, width = grid.data.pattern, len(layout.names)
+    body = grid.body(layout.first, width)
+    ragged = {at: judge_row(at, cells, reading.gaps) for at, cells in body.ragged.items()}
+    remarked = [at for at, row in ragged.items() if _has_remark(row, pattern, width)]
+    body = body.insert({at: body.ragged[at][:width] for at in remarked})
+    ragged = {at: ragged[at] for at in ragged.keys() - set(remarked)}
+    inside = np.flatnonzero(body.rows < (reading.last_row or np.inf))
+    aside = _aside(body, layout, inside)
+    blank = _blank([c for at, c in enumerate(body.columns) if at not in aside], inside)
+    rows = np.delete(body.rows[inside], blank)
+    rows = np.union1d(rows, [*ragged]).astype(int) if ragged else rows
 
-    def judged(some: Integers) -> list[JudgedRow]:
-        even = [row for row in some.tolist() if row not in body.ragged]
+    def judge(some: Integers) -> list[JudgedRow]:
+        even = [at for at in some.tolist() if at not in ragged]
         found = dict(
-            zip(even, judged_rows(body, body.rows.searchsorted(even), reading), strict=True)
+            zip(even, judge_rows(body, body.rows.searchsorted(even), reading), strict=True)
         )
-        return [found.get(k) or judged_row(k, body.ragged[k], reading.gaps) for k in some.tolist()]
+        return [ragged.get(at) or found[at]._replace(at=at) for at in some.tolist()]
 
+    end = None if reading.last_row else _find_second_table(rows, judge, pattern)
+    rows = rows[: rows.searchsorted(end or np.inf)]
+    count = len(rows)
+    while reading.last_row is None and count > 1:
+        foot = judge(rows[max(count - _FOOT, 0) : count])
+        if not (notes := _count_notes(foot, pattern, width) or _is_total(foot, grid)):
+            break
+        count -= notes
+    rows, below = np.split(rows, [count])
+    short = (
+        {at: ragged[at].cells for at in np.intersect1d(rows, [*ragged]).astype(int).tolist()}
+        if ragged
+        else {}
+    )
+    for at in short:
+        if not reading.pad or len(short[at]) > width:
+            raise ragged_row(name, ragged[at], width, grid.data)
+    passed = {
+        "below": (below + 1).tolist(),
+        "empty": int(np.count_nonzero(body.rows[blank] < rows.max(initial=-1))),
+        "second_table": end and end + 1,
+    }
+    if len(rows) < len(body.rows):
+        body = body.only(np.isin(body.rows, rows))
+    return Trimmed(grid.retype(body) if end or len(below) else body, passed, aside, short)
+
+
+def _has_remark(row: JudgedRow, pattern: Pattern, width: int) -> bool:
+    """Say whether a long row is data with words after it. A slip would have put a figure there."""
+    is_ended = width - 1 in pattern.figures and row.kinds.get(width) == WORD
+    return is_ended and pattern.is_data(row)
+
+
+def _find_second_table(
+    rows: Integers, judge: Callable[[Integers], list[JudgedRow]], pattern: Pattern
+) -> int | None:
+    """Return the one of the `rows` at which another table begins, below an empty one."""
     breaks = np.flatnonzero(np.diff(rows) > 1) + 1
-    for k in breaks.tolist() if len(breaks) <= _MOST_BREAKS else ():
-        if (below := judged(rows[k : k + 4]))[0].words and heads_a_table(
-            judged(rows[max(k - CONTEXT, 0) : k]), below
-        ):
-            return int(rows[k])
+    for k in breaks[breaks > 1].tolist() if len(breaks) <= _MOST_BREAKS else ():
+        for row, following in pairwise(judge(rows[k : k + 4])):
+            if pattern.count_fits(row):
+                break
+            if pattern.is_header(row) and following.numbers:
+                return int(rows[k])
     return None
 
 
-def trimmed(body: Body, grid: Grid, layout: Layout, name: str, reading: Reading) -> Trimmed:
-    """Drop the empty rows, any second table, and the totals and notes at the end."""
-    end, width = layout.end, len(body.columns)
-    inside = np.flatnonzero(body.rows < (end or reading.last_row or np.inf))
-    aside, kept = _aside(body, layout, inside), np.zeros(len(body.rows), bool)
-    own = replace(body, columns=[c for at, c in enumerate(body.columns) if at not in aside])
-    kept[inside], kept[blank := _blank(own.columns, inside)] = True, False
-    if not (end or reading.last_row) and (
-        end := _second_table(body, np.flatnonzero(kept), reading)
-    ):
-        kept &= body.rows < end
-    last, ragged = body.rows[kept].max(initial=-1), [k for k in body.ragged if k < (end or np.inf)]
-    for row in ragged:
-        said = judged_row(row, cells := body.ragged[row], reading.gaps)
-        if last < 0 or row < last or said.numbers or len(cells) > 2:
-            raise ragged_row(name, row, cells, width)
-    footers = (
-        _footers(body, np.flatnonzero(kept), grid, reading) if reading.last_row is None else []
-    )
-    kept[footers] = False
-    passed = {
-        "below": [row + 1 for row in sorted([*body.rows[footers].tolist(), *ragged])],
-        "empty": int(np.count_nonzero(body.rows[blank] < body.rows[kept].max(initial=-1))),
-        "second_table": end and end + 1,
-    }
-    return Trimmed(body.only(kept), passed, aside)
-
-
-def _footers(body: Body, positions: Integers, grid: Grid, reading: Reading) -> list[int]:
-    """Return those of the last `positions` that are rows of totals, lone remarks or a legend."""
-    tail = positions[1:][-MOST_NOTES:]
-    rows = judged_rows(body, tail, reading)
-    counts = Counter(column for row in rows for column in row.numbers)
-    formulas = {column: grid.formulas(column, body.rows[tail]) for column in counts}
-    count = _count_legend(rows, body.rows[tail])
-    for k, row in reversed(list(enumerate(rows[: len(rows) - count]))):
-        label = row.cells[min(row.words)] if row.words else ""
-        remark = row.used == 1 and row.words == {0} and len(row.cells) > 1
-        if remark and counts[0] < len(rows) / 2:  # It may be an id whose cells are all gaps.
-            above = rows[: k + 1]
-            while len(above) > 1 and above[-2].used == 1:
-                above.pop()
-            remark = body.rows[above[-1].at] - body.rows[above[-2].at] > 1 if above[1:] else False
-        own = {column for column, computed in formulas.items() if computed[k]}
-        computed = row.numbers.keys() <= own and any(formulas[c].mean() < 0.5 for c in own)
-        total = TOTAL.fullmatch(label) and sum(label in other.cells for other in rows) == 1
-        if not (remark or computed or total):
+def _count_notes(rows: list[JudgedRow], pattern: Pattern, width: int) -> int:
+    """Return how many of the last `rows`, but for the first, are remarks or a legend."""
+    count = 0
+    has_misfits = False
+    for k in range(len(rows) - 1, 0, -1):
+        row = rows[k]
+        is_apart = row.at > rows[k - 1].at + 1
+        is_ragged = len(row.cells) != min(width, MOST_COLUMNS) and len(row.cells) != width
+        fits, misfits = pattern.count_fits(row), len(pattern.find_misfits(row))
+        if fits > misfits or (fits and not (is_apart or is_ragged or rows[k - 1].used < 2)):
             break
-        count += 1
-    return tail[len(tail) - count :].tolist()
+        if not pattern.figures and row.used > 1 + is_ragged:
+            break
+        has_misfits |= misfits > 0
+        # A lone word right under the data may be an id whose cells are all gaps.
+        is_lone = row.used == 1 < width and (is_apart or misfits > 0)
+        if is_ragged or is_lone or (is_apart and has_misfits):
+            count = len(rows) - k
+    return count
 
 
-def _count_legend(rows: list[JudgedRow], places: Integers) -> int:
-    """Return how many last `rows`, below an empty one, hold only words where numbers belong."""
-    start = max((k + 1 for k, row in enumerate(rows) if with_limit_cells(row).numbers), default=0)
-    if not 0 < start < len(rows) or places[start] == places[start - 1] + 1:
-        return 0
-    counts = Counter(column for row in rows[:start] for column in row.numbers)
-    numeric = {column for column, count in counts.items() if 2 * count > start}
-    return (len(rows) - start) * any(row.words & numeric for row in rows[start:])
+def _is_total(rows: list[JudgedRow], grid: Grid) -> bool:
+    """Say whether the last of some `rows` is named as a total, or is computed as no other is."""
+    last = rows[-1]
+    label = last.cells[min(last.words)] if last.words else ""
+    if TOTAL.fullmatch(label) and sum(label in row.cells for row in rows) == 1:
+        return True
+    formulas = [grid.formulas(k, np.array([row.at for row in rows])) for k in last.numbers]
+    return all(x[-1] for x in formulas) and any(x.mean() < 0.5 for x in formulas)

@@ -1,192 +1,162 @@
-"""The start of a table in a file: under any title and header."""
+"""The start of a table, found by working upwards from its data."""
 
 import re
-from collections import Counter
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import pairwise, takewhile
+from dataclasses import dataclass
+from itertools import pairwise
 from statistics import fmean
 
 from ..wording import counted
-from .formats.grid import Grid
 from .reading import Reading
-from .rows import CONTEXT, JudgedRow, heads_a_table, judged_row, with_limit_cells
+from .rows import NUMBER, JudgedRow, Pattern
+from .runs import Run
 
-MOST_NOTES = 30  # Titles and notes are looked for in about a page of rows at each end.
-_DASHES = re.compile("[-\N{EN DASH}\N{EM DASH}]+")
-_FORMAT = re.compile(r"\d+[a-z]")  # A width and a type, as in 14n.
+_RULE = re.compile("[-\N{EN DASH}\N{EM DASH}]+ [- \N{EN DASH}\N{EM DASH}]+")
 _YEARS = range(1800, 2200)  # Whole numbers in a header that may be taken for years.
+_MOST_ODD = 2  # Rows of another width, such as one of units, that may part a table from its top.
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The header's row, the `first` row of data, and the columns' names. Rows count from 0.
-
-    If another table was seen below, it begins at row `end`.
-    """
+    """The header's row, the `first` row of data, and the columns' names. Rows count from 0."""
 
     header: int | None
     first: int
     names: list[str]
-    end: int | None = None
 
 
-def find_layout(grid: Grid, name: str, reading: Reading) -> Layout:
-    """Find the header and the start of the data among a grid's first rows.
-
-    A `first_row` among the data keeps the names of the header above it.
-    """
-    layout = _find_from_first_row(grid, name, reading)
-    if reading.first_row and reading.header is None and layout.header is None:
-        with suppress(ValueError):  # The rows above may be what the option was meant to avoid.
-            whole = _find_from_first_row(grid, name, replace(reading, first_row=None))
-            is_above = whole.header is not None and whole.header < layout.first
-            if is_above and len(whole.names) == len(layout.names) and whole.end == layout.end:
-                return replace(whole, first=layout.first)
-    return layout
-
-
-def _find_from_first_row(grid: Grid, name: str, reading: Reading) -> Layout:
+def find_layout(data: Run, comments: int, name: str, reading: Reading) -> Layout:
+    """Find the header above some `data`. A `first_row` among the data keeps its names."""
     skipped = (reading.first_row or 1) - 1
-    head = list(enumerate(grid.head))[skipped : reading.last_row]
-    rows = [judged_row(at, cells, reading.gaps) for at, cells in head if "".join(cells).strip()]
-    comments = [row for row in rows if row.at < grid.comments]
-    rows = rows[len(comments) :]
-    end = _end_of_first_table(rows) if reading.last_row is None else None
-    rows = [row for row in rows if end is None or row.at < end]
-    if not rows:
-        raise ValueError(f"{name} has no table" + f" from row {skipped + 1} on" * bool(skipped))
-    widths = Counter(len(row.cells) for row in rows)
-    width = max(widths, key=lambda width: (widths[width], width))
-    rows = [*_keep_headings(comments, width), *rows]
-    # The first row that could be a header may name bands of a scale, such as <5.
-    top = next((row.at for row in rows if 2 * row.used > width), 0)
-    rows = [with_limit_cells(row) if row.at > top or row.numbers else row for row in rows]
-    full = [row for row in rows if len(row.cells) == width]
-    header, first = _header(rows, full, reading)
-    dashed = [row for row in rows if row.at >= first and any(map(_DASHES.fullmatch, row.cells))]
-    if header and [row.at for row in dashed] == [first] and _is_rule(dashed[0]):
-        first += 1  # A row of units with none to give, since no other gap is a dash.
+    every = data.head[: data.stop]
+    rows = [row for row in every if row.at >= skipped]
+    if reading.first_row and reading.header is not None:
+        header, first = rows[0] if reading.header else None, rows[0].at + reading.header
+    else:
+        header, first = _find_top(rows, data, comments, reading.header)
+        if header is None and reading.header is None and skipped:
+            header = _find_top(every, data, comments, None)[0]
+
+    width = data.pattern.width
     titles = header.cells if header else []
-    if header and len(titles) == width - 1 and any(row.cells[-1] for row in full):
+    if reading.pad:
+        below = (row for row in rows if row.at >= first)
+        width = max([len(titles), *(len(row.cells) for row in below)])
+    if header and len(titles) == width - 1 and any(row.cells[-1] for row in data.rows):
         titles = ["", *titles]  # R leaves out the name of its row labels.
     elif header and (any(titles[width:]) or len(titles) < width - 1):
-        raise ragged_row(name, first, full[0].cells, len(titles))
+        raise ragged_row(name, data.rows[0], len(titles), data)
     names = [(titles[k] if k < len(titles) else "") or str(k + 1) for k in range(width)]
-    return Layout(header.at if header else None, first, names, end)
+    return Layout(header.at if header else None, first, names)
 
 
-def _keep_headings(comments: list[JudgedRow], width: int) -> list[JudgedRow]:
-    """Return the last of the comments, as far up as they split as the table does."""
-    spoken = [row for row in comments if any(map(str.isalnum, "".join(row.cells)))]
-    return list(takewhile(lambda row: len(row.cells) == width, spoken[::-1]))[::-1]
-
-
-def _end_of_first_table(rows: list[JudgedRow]) -> int | None:
-    for k in (k for k in range(1, len(rows)) if rows[k].at > rows[k - 1].at + 1):
-        above, below = rows[max(k - CONTEXT, 0) : k], rows[k : k + CONTEXT]
-        widths = [max(row.used for row in each) for each in (above, below)]
-        # Details of an export, as names and values above a wider table, are not one.
-        is_table = widths[0] >= widths[1] or (widths[0] > 2 and 2 * widths[0] > widths[1])
-        if is_table and heads_a_table(above, below):
-            return rows[k].at
-    return None
-
-
-def _header(
-    rows: list[JudgedRow], full: list[JudgedRow], reading: Reading
+def _find_top(
+    rows: list[JudgedRow], data: Run, comments: int, has_header: bool | None
 ) -> tuple[JudgedRow | None, int]:
     """Return the row of names, if any, and the number of the first row of data."""
-    if reading.first_row and reading.header is not None:
-        return (rows[0], rows[0].at + 1) if reading.header else (None, rows[0].at)
-    votes = Counter(column for row in full[1:] or full for column in row.numbers)
-    votes.subtract(column for row in full[1:] for column in row.words)
-    numeric = {column for column, lead in votes.items() if lead > 0}
-
-    def is_data(row: JudgedRow) -> bool:
-        least = max(min(2, len(numeric)), len(row.words & numeric), 1)
-        return len(row.cells) == len(full[0].cells) and len(numeric & row.numbers.keys()) >= least
-
-    start = next((k for k, row in enumerate(rows) if is_data(row)), len(rows))
-    highest = 0
-    for k, row in enumerate(rows[:MOST_NOTES]):
-        # Details of an export, above a clear header, may hold a few numbers too.
-        clear = len(numeric) > 1 and numeric - {0} <= row.words and len(row.words & numeric) > 1
-        if clear and k > start and all(2 * above.used <= row.used for above in rows[:k]):
-            start = k + 1
-        elif clear and 1 < k <= start + 1 and _are_details(rows[k - 2], rows[k - 1], numeric):
-            highest, start = k, max(start, k + 1)
-    table = [row for row in full if row.at >= rows[highest].at]
-    used = len({column for row in table for column in (*row.numbers, *row.words)})
-    top = _keep_candidates(rows[highest:start], len(full[0].cells))
-    named = [row for row in top if 2 * row.used > used and (row.words & numeric or not numeric)]
-    if named and reading.header is not False:
-        # With no numbers to go by, a later row that happens to be fuller is still data.
-        header = max(named, key=_rank_as_header) if numeric else named[0]
-        below = [row for row in rows if row.at > header.at]
-        notes = takewhile(lambda row: _describes_columns(row, below, numeric), below[:-1])
+    pattern = data.pattern
+    start = _find_start(rows, pattern, comments)
+    header = None if has_header is False else _find_names(rows[:start], data, comments)
+    if header:
+        between = [row for row in rows[: min(start, len(rows) - 1)] if row.at > header.at]
+        notes = (row for k, row in enumerate(between) if _describes(row, pattern, k > 0))
         return header, [header, *notes][-1].at + 1
-    # Rows of other widths above a title are notes too, however much they hold.
-    lead = [row for row in rows if row.at < full[0].at]
-    if lead and _is_title(lead[-1], full[0], numeric) and all(row.words for row in lead):
-        rows = rows[len(lead) :]
-    first = next((row for row in rows if not _is_title(row, full[0], numeric)), rows[0])
-    if reading.header or (reading.header is None and _are_labels(first, full, numeric)):
+    if not pattern.figures:
+        start -= 1
+    while start and rows[start - 1].at >= comments and not _is_title(rows[start - 1], pattern):
+        start -= 1
+    first = rows[start]
+    numeric = {k for k, kind in pattern.figures.items() if kind == NUMBER}
+    if has_header or (has_header is None and _are_labels(first, data.rows, numeric)):
         return first, first.at + 1
     return None, first.at
 
 
-def _is_rule(row: JudgedRow) -> bool:
-    cells = list(filter(None, row.cells))
-    return len(cells) > 1 and all(map(_DASHES.fullmatch, cells))
+def _find_start(rows: list[JudgedRow], pattern: Pattern, comments: int) -> int:
+    """Return the position of the highest of the `rows` that is clearly data.
+
+    If the table has no figures to go by, that is the one after its first full row.
+    """
+    start = len(rows) - 1
+    odd = 0
+    for k in range(len(rows) - 1, -1, -1):
+        row = rows[k]
+        odd = odd + 1 if len(row.cells) != pattern.width and not pattern.is_data(row) else 0
+        if row.at < comments or odd > _MOST_ODD or _begins_table(rows, k, pattern):
+            break
+        if pattern.is_data(row):
+            start = k
+        elif not pattern.figures and not odd and _is_full(row, pattern):
+            start = k + 1
+    return max(start, not pattern.figures)
 
 
-def _is_title(row: JudgedRow, full: JudgedRow, numeric: set[int]) -> bool:
-    if len(row.cells) != len(full.cells):
-        return bool(row.words) and len(row.cells) < len(full.cells) - 1
-    return row.used == 1 and row.words == {0} and 0 in numeric and len(row.cells) > 1
+def _begins_table(rows: list[JudgedRow], k: int, pattern: Pattern) -> bool:
+    """Say whether a row is so clearly a header that figures above it are an export's details."""
+    if not k or not pattern.is_header(rows[k]):
+        return False
+    above = rows[k - 1]
+    if above.at < rows[k].at - 1:
+        return True
+    is_below_data = pattern.is_data(above) and not pattern.find_misfits(above)
+    return len(pattern.find_misfits(rows[k])) > 1 and not is_below_data
 
 
-def _are_details(names: JudgedRow, values: JudgedRow, numeric: set[int]) -> bool:
-    """Say whether two rows hold the `names` and the `values` of an export's details."""
-    is_mixed = len(values.numbers) > 1 and len(values.words & numeric) > 1
-    return is_mixed and len(names.words) >= values.used
+def _is_full(row: JudgedRow, pattern: Pattern) -> bool:
+    return 2 * row.used > len(pattern.common)
 
 
-def _keep_candidates(rows: list[JudgedRow], width: int) -> list[JudgedRow]:
-    """Return those `rows` above the data that split as it does, or that stand right above it."""
-    nearest = takewhile(lambda row: len(row.cells) == len(rows[-1].cells), rows[::-1])
-    near = {row.at for row in nearest}
-    return [
-        row
-        for row in rows
-        if row.at in near or (len(row.cells) >= width - 1 and not any(row.cells[width:]))
-    ]
+def _find_names(above: list[JudgedRow], data: Run, comments: int) -> JudgedRow | None:
+    """Return the fullest row of names in the block `above` the data, and of equals the highest."""
+    pattern, width = data.pattern, data.pattern.width
+    spacing = min((b.at - a.at for a, b in pairwise(data.rows)), default=1)
+    found = list[JudgedRow]()
+    odd = 0
+    for row in (row for row in above[::-1] if any(map(str.isalnum, "".join(row.cells)))):
+        splits = len(row.cells) >= width - 1 and not any(row.cells[width:])
+        is_comment = row.at < comments
+        if pattern.is_labelled(row):
+            continue
+        if found and (pattern.count_fits(row) > 1 or (found[-1].at - row.at > spacing + 2)):
+            break
+        names = {k for k in row.words if pattern.figures.get(k) not in (None, row.kinds.get(k))}
+        is_named = _is_full(row, pattern) and (bool(names) or not pattern.figures)
+        if is_named and (len(row.cells) == width or (splits and not is_comment)):
+            found.append(row)
+        elif not splits:
+            odd += 1
+            if found or is_comment or odd > _MOST_ODD:
+                break
+    if not found and above and above[-1].at >= comments and pattern.is_header(above[-1]):
+        # It may have more names than the data has cells, or fewer.
+        return above[-1] if _is_full(above[-1], pattern) and not above[-1].numbers else None
+
+    def rank(row: JudgedRow) -> tuple[int, bool]:
+        return len(row.words & pattern.common), not row.cells[0].startswith(("# ", "% "))
+
+    return max(found[::-1], key=rank, default=None)
 
 
-def _rank_as_header(row: JudgedRow) -> tuple[int, bool]:
-    """Put the fullest row first, and among equals one that is not written as a comment."""
-    return row.used, not row.cells[0].startswith(("# ", "% "))
+def _describes(row: JudgedRow, pattern: Pattern, is_among_notes: bool) -> bool:
+    """Say whether a row under the header gives units, questions or codes.
 
-
-def _describes_columns(row: JudgedRow, rows: list[JudgedRow], numeric: set[int]) -> bool:
-    """Say whether one of the first `rows` under a header holds units, questions or codes."""
-
-    def is_labelled(row: JudgedRow) -> bool:
-        return row.cells[0].endswith(":") and 0 in row.words and len(row.cells[0]) > 1
-
-    def has_formats(row: JudgedRow) -> bool:
-        return len(row.cells) > 1 and all(map(_FORMAT.fullmatch, row.cells))
-
-    return _are_units(row, numeric) or any(
-        trait(row) and 2 * sum(map(trait, rows)) < len(rows) for trait in (is_labelled, has_formats)
+    A lone stray word in the first row of data does not.
+    """
+    misfits = pattern.find_misfits(row)
+    is_lone = is_among_notes or len(pattern.figures) < pattern.width or pattern.width > 2
+    is_rule = "-" not in pattern.habits and _RULE.fullmatch(" ".join(row.cells).strip())
+    if pattern.is_labelled(row) or is_rule:
+        return True
+    return not pattern.count_fits(row) and (
+        len(misfits) > 1 or (is_lone and misfits == row.words != set())
     )
 
 
-def _are_units(row: JudgedRow, numeric: set[int]) -> bool:
-    """Return whether a row gives units. A lone stray word in the first row of data does not."""
-    count, unlabelled = len(row.words & numeric), row.words <= numeric != set(range(len(row.cells)))
-    return not row.numbers and (count > 1 or (count == 1 and unlabelled))
+def _is_title(row: JudgedRow, pattern: Pattern) -> bool:
+    if len(row.cells) != pattern.width:
+        return bool(row.words)
+    return pattern.is_labelled(row) or (
+        row.used == 1 < pattern.width and pattern.find_misfits(row) == {0}
+    )
 
 
 def _are_labels(row: JudgedRow, full: list[JudgedRow], numeric: set[int]) -> bool:
@@ -229,12 +199,15 @@ def _stands_out(row: JudgedRow, others: list[JudgedRow], column: int) -> bool:
     return not 2 * low - high <= own <= 2 * high - low or (own.is_integer() and fractions > 0.8)
 
 
-def ragged_row(name: str, row: int, cells: list[str], width: int) -> ValueError:
+def ragged_row(name: str, row: JudgedRow, width: int, data: Run) -> ValueError:
     """Return the error for a row that does not have `width` cells."""
-    remedy = (
-        "pass --pad if the rest are gaps"
-        if len(cells) < width
-        else "quote any cell that holds the separator, or check --separator and --first-row"
-    )
-    count = counted(len(cells), "cell")
-    return ValueError(f"{name}, row {row + 1}: it has {count}, not {width:,}; {remedy}")
+    if len(row.cells) > width:
+        remedy = "quote any cell that holds the separator"
+    elif data.pattern.find_misfits(row):
+        remedy = f"if it is no data, remove it or pass --last-row {row.at}"
+    elif data.is_aligned:
+        remedy = "write NA in each gap, since spaces do not show which cells are empty"
+    else:
+        remedy = "pass --pad if the rest are gaps"
+    count = counted(len(row.cells), "cell")
+    return ValueError(f"{name}, row {row.at + 1}: it has {count}, not {width:,}; {remedy}")

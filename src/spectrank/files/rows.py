@@ -1,25 +1,33 @@
-"""A row of a file, judged cell by cell, and the signs that one begins another table."""
+"""A row of a file, judged cell by cell, and the pattern that a table's rows have in common."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 
 from ..tables.text.detection import is_limit
 from ..tables.text.notation import read_either_way
 
 MOST_COLUMNS = 200  # Cells are judged one by one in Python, so only the first columns are.
-CONTEXT = 12  # Rows on either side of an empty one that show whether a table ends there.
+NUMBER, DATE, WORD, LIMIT, MARK = "number", "date", "word", "limit", "mark"
+_DATE = re.compile(r"\d{1,8}[-/.:]\d[-+/.:\dTZ APM]*")
+_FORMAT = re.compile(r"\d+[a-z]")  # A width and a type, as in 14n.
+_COMMON = 0.25  # Of the rows: those that use a column, if it is no box or remark beside them.
 
 
 class JudgedRow(NamedTuple):
-    """One row's cells, with its `numbers` by column and the columns that hold `words`."""
+    """One row's cells, its `numbers` by column, and the columns that hold any other `words`.
+
+    `kinds` has the columns that surely hold a number, a date or a word. A limit such as <0.5, or a
+    mark such as : beside numbers, may stand for any of those.
+    """
 
     at: int
     cells: list[str]
     numbers: dict[int, float]
     words: set[int]
+    kinds: dict[int, str]
 
     @property
     def used(self) -> int:
@@ -27,34 +35,83 @@ class JudgedRow(NamedTuple):
 
 
 @lru_cache(1 << 16)
-def _number(cell: str) -> float | None:
-    number = read_either_way(cell)
-    return number and number.value
+def _judge_cell(cell: str) -> tuple[str, float]:
+    if number := read_either_way(cell.rstrip("*#")):
+        return NUMBER, number.value
+    if is_limit(cell):
+        return LIMIT, 0
+    return DATE if _DATE.fullmatch(cell) else WORD if any(map(str.isalnum, cell)) else MARK, 0
 
 
-def judged_row(at: int, cells: list[str], gaps: frozenset[str]) -> JudgedRow:
+def judge_row(at: int, cells: list[str], gaps: frozenset[str]) -> JudgedRow:
+    """Judge the `cells` of row `at`, among which the `gaps` count for nothing."""
     cells = [cell.strip() for cell in cells]
-    found = {k: _number(c) for k, c in enumerate(cells[:MOST_COLUMNS]) if c.lower() not in gaps}
-    numbers = {column: value for column, value in found.items() if value is not None}
-    return JudgedRow(at, cells, numbers, found.keys() - numbers.keys())
+    found = {k: _judge_cell(x) for k, x in enumerate(cells[:MOST_COLUMNS]) if x.lower() not in gaps}
+    if len(cells) > 1 and all(map(_FORMAT.fullmatch, cells)):
+        found = dict.fromkeys(found, (WORD, 0))
+    numbers = {k: value for k, (kind, value) in found.items() if kind == NUMBER}
+    unsure = (LIMIT, MARK) if numbers else (LIMIT,)
+    kinds = {k: WORD if x == MARK else x for k, (x, _) in found.items() if x not in unsure}
+    return JudgedRow(at, cells, numbers, found.keys() - numbers.keys(), kinds)
 
 
-def with_limit_cells(row: JudgedRow) -> JudgedRow:
-    """Count cells such as <0.5 among a row's numbers."""
-    limits = {column for column in row.words if is_limit(row.cells[column])}
-    return row._replace(numbers=row.numbers | dict.fromkeys(limits, 0.0), words=row.words - limits)
+class Pattern(NamedTuple):
+    """What a table's rows are like.
 
+    Attributes:
+        figures: The kind of each column that mostly holds numbers, or dates.
+        common: The columns that many rows use.
+        habits: The words that recur among the figures, as one for a gap does.
+        has_colons: Whether the rows' first cells end in a colon, as otherwise only a note's does.
+    """
 
-def heads_a_table(above: Sequence[JudgedRow], below: Sequence[JudgedRow]) -> bool:
-    """Say whether the rows `below` an empty one have a header where those `above` had numbers."""
-    above = [row for row in above if row.numbers]
-    counts = Counter(column for row in above for column in row.numbers)
-    numeric = {column for column, count in counts.items() if 2 * count > len(above) > 1}
-    for row, following in pairwise(map(with_limit_cells, below[:4])):
-        if row.numbers.keys() & numeric:
+    width: int
+    figures: dict[int, str]
+    common: set[int]
+    habits: set[str]
+    has_colons: bool
+
+    @classmethod
+    def of(cls, rows: Sequence[JudgedRow]) -> "Pattern":
+        """Take some rows of one width."""
+        votes = Counter(pair for row in rows for pair in row.kinds.items())
+        kinds = dict(
+            pair for pair, _ in sorted(votes.items(), key=lambda x: (x[1], x[0][1] < WORD))
+        )
+        figures = {k: kind for k, kind in kinds.items() if kind != WORD}
+        uses = Counter(k for row in rows for k in (*row.numbers, *row.words))
+        words = Counter(row.cells[k] for row in rows for k in row.words if kinds.get(k) == NUMBER)
+        return cls(
+            len(rows[0].cells),
+            figures,
+            {k for k, count in uses.items() if count > _COMMON * len(rows)},
+            {word for word, count in words.items() if count > 1},
+            rows[-1].cells[0].endswith(":"),
+        )
+
+    def count_fits(self, row: JudgedRow) -> int:
+        """Return how many of a row's cells hold the figures that their columns do."""
+        return len(row.kinds.items() & self.figures.items())
+
+    def find_misfits(self, row: JudgedRow) -> set[int]:
+        """Return the columns of figures in which a row holds something else."""
+        others = (k for k, kind in row.kinds.items() if self.figures.get(k, kind) != kind)
+        return {k for k in others if row.cells[k] not in self.habits}
+
+    def is_labelled(self, row: JudgedRow) -> bool:
+        """Say whether a row opens as a note does, as in "Transform:"."""
+        return row.cells[0].endswith(":") and len(row.cells[0]) > 1 and not self.has_colons
+
+    def is_data(self, row: JudgedRow) -> bool:
+        """Say whether a row is clearly one of the table's, though it may have a fault."""
+        misfits = len(self.find_misfits(row))
+        if self.is_labelled(row) or (misfits and len(row.cells) != self.width):
             return False
-        words, own = row.words & numeric, numeric & set(range(max(row.words, default=0) + 1))
-        are_names = row.used > 1 and len({row.cells[k] for k in row.words}) == len(row.words)
-        if are_names and words and 2 * len(words) >= len(own) and following.numbers:
-            return True
-    return False
+        return self.count_fits(row) >= max(misfits, min(2, len(self.figures)), 1)
+
+    def is_header(self, row: JudgedRow) -> bool:
+        """Say whether a row has names over half of those figures that it reaches."""
+        misfits = self.find_misfits(row)
+        reached = sum(k < max(row.words, default=0) + 1 for k in self.figures)
+        are_names = len({row.cells[k] for k in row.words}) > 1 and not self.count_fits(row)
+        return are_names and bool(misfits) and 2 * len(misfits) >= reached

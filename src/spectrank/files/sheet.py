@@ -14,13 +14,15 @@ from ..checks import Integers, Mask
 from ..errors import warn
 from ..tables.text.arrow import as_text
 from ..tables.text.columns import Columns
-from ..tables.text.parsing import Parsed, decimal_evidence, parse, parse_plain
+from ..tables.text.marks import find_gap_word, parse_flagged
+from ..tables.text.parsing import Parsed, decimal_evidence, parse_plain
 from ..tables.text.spellings import loose
 from ..wording import listing
 from .extent import trimmed
 from .formats.columnar import ParquetGrid
 from .formats.delimited import DelimitedGrid
 from .formats.grid import Body, Grid
+from .formats.labelled import PROGRAMS, LabelledGrid
 from .formats.sparse import SparseGrid
 from .layout import Layout, find_layout
 from .reading import Reading
@@ -42,6 +44,8 @@ def open_grid(source: Source, reading: Reading, wide: bool = False) -> Grid:
         from .formats.workbook import WorkbookGrid
 
         return WorkbookGrid(source, reading)
+    if source.kind in PROGRAMS:
+        return LabelledGrid(source)
     if source.kind in ("mtx", "npz"):
         return SparseGrid(source, wide)
     return ParquetGrid(source) if source.kind == "parquet" else DelimitedGrid(source, reading)
@@ -52,7 +56,7 @@ class Sheet(Columns):
     """A table found in a file.
 
     A column with no name has its number, from 1. `passed_over` says which rows were left out, and
-    `aside` which columns are of a box beside the table.
+    `aside` which columns are of a box beside the table. Any `gap_word` is its own for a gap.
     """
 
     source: Source
@@ -62,6 +66,7 @@ class Sheet(Columns):
     body: Body
     passed_over: dict[str, Any]
     aside: frozenset[int] = frozenset()
+    gap_word: str | None = None
 
     @classmethod
     def read(cls, source: Source, reading: Reading, wide: bool = False) -> "Sheet":
@@ -72,11 +77,15 @@ class Sheet(Columns):
         if grid.names:
             layout = Layout(None, 0, list(grid.names))
             return cls(source, reading, grid, layout, grid.body(0, len(grid.names)), {})
-        layout = find_layout(grid, source.name, reading)
-        whole = grid.body(layout.first, len(layout.names), layout.end)
-        body, passed, aside = trimmed(whole, grid, layout, source.name, reading)
-        texts = enumerate(grid.head[: layout.first])
-        above = [row + 1 for row, cells in texts if row != layout.header and "".join(cells).strip()]
+        if grid.data is None:
+            start = f" from row {reading.first_row} on" * bool(reading.first_row)
+            raise ValueError(f"{source.name} has no table{start}")
+        layout = find_layout(grid.data, grid.comments, source.name, reading)
+        body, passed, aside, short = trimmed(grid, layout, source.name, reading)
+        if short:
+            padded = replace(source, data=grid.pad_rows(short, len(layout.names)))
+            return cls.read(padded, replace(reading, pad=False))
+        above = [x.at + 1 for x in grid.data.head if layout.header != x.at < layout.first]
         passed = {why: rows for why, rows in {"above": above, **passed}.items() if rows}
         return cls(source, reading, grid, layout, body, passed, aside)
 
@@ -178,7 +187,12 @@ class Sheet(Columns):
 
     def gaps(self, column: int) -> frozenset[str]:
         """Return every spelling of a gap in a column, in lower case."""
-        return self.reading.gaps_with(self.markers(column))
+        return self.reading.gaps_with([*self.markers(column), self.gap_word or ""])
+
+    def with_gap_word(self) -> "Sheet":
+        """Return the same sheet, in which any word that clearly marks its gaps does so."""
+        word = find_gap_word(self) if self.reading.usual_missing and len(self) else None
+        return replace(self, gap_word=word) if word else self
 
     def fault(self, position: int, column: int, problem: str) -> ValueError:
         """Return an error that quotes a cell and names its place."""
@@ -203,7 +217,7 @@ class Sheet(Columns):
         if not self.holds_numbers(column):
             kind = self.columns[column].type
             raise ValueError(f"{self.name}, column {self.names[column]!r}: {kind} is not a number")
-        return parse(self.columns[column], self._decimal(column), self.gaps(column))
+        return parse_flagged(self.columns[column], self._decimal(column), self.gaps(column))
 
     @cached_property
     def plain_columns(self) -> dict[int, Parsed]:

@@ -21,11 +21,15 @@ STANDARD_STREAM = Path("-")
 # A stream is checked against the limit after each MiB, and spills to disk beyond 128 MiB.
 _CHUNK, _IN_MEMORY = 1 << 20, 1 << 27
 _SIGNATURES = {
-    b"PAR1": "parquet",
-    b"\x93NUMPY": "npy",
-    b"%%MatrixMarket": "mtx",
-    b"PK\x03\x04": "zip",
-    b"\xd0\xcf\x11\xe0": "xls",
+    rb"PAR1(?![^\x00-\x08\x15]*?[\r\n])": "parquet",  # Not a header that starts so.
+    rb"\x93NUMPY": "npy",
+    rb"%%MatrixMarket": "mtx",
+    rb"PK\x03\x04": "zip",
+    rb"\xd0\xcf\x11\xe0": "xls",
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00": "dta",
+    rb"\$FL[23]@": "sav",
+    rb"\x00{12}\xc2\xea\x81\x60": "sas7bdat",
+    rb"HEADER RECORD\*{7}LIB": "xport",
 }
 
 
@@ -58,9 +62,7 @@ class Source:
     @cached_property
     def kind(self) -> str:
         """Return the format, judged by content, since a pipe has no name and names can mislead."""
-        if re.match(rb"PAR1[^\x00-\x08\x15]*?[\r\n]", self.data):  # A header that starts so.
-            return "text"
-        kinds = (kind for start, kind in _SIGNATURES.items() if self.data.startswith(start))
+        kinds = (kind for start, kind in _SIGNATURES.items() if re.match(start, self.data))
         if (kind := next(kinds, "text")) != "zip":
             return kind
         with self.archive() as archive:

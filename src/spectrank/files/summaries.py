@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ..checks import Floats, Integers, Mask
 from ..tables.text.arrow import as_text, flags, is_text
 from ..tables.text.notation import read_either_way
-from .extent import TOTAL, judged_rows
+from .extent import TOTAL, judge_rows
 from .sheet import Sheet
 
 _MOST_ROWS, _MOST_COLUMNS = 20_000, 40  # Nobody types into a longer table; and enough to tell.
@@ -79,7 +79,7 @@ def _as_summary(row: Floats, data: Floats) -> tuple[float, int] | None:
 
 def _at_foot(sheet: Sheet, numbers: Floats) -> range:
     count, most = len(numbers), min(_MOST_AT_FOOT, len(numbers) - 4)
-    rows = judged_rows(sheet.body, np.arange(count - max(most, 0), count), sheet.reading)
+    rows = judge_rows(sheet.body, np.arange(count - max(most, 0), count), sheet.reading)
     for k, row in enumerate(rows):
         data, rest = numbers[: row.at], rows[k:]
         labels = [own.cells[min(own.words)] if own.words else "" for own in rest]

@@ -22,13 +22,25 @@ from ..tables.text.parsing import as_floats, is_numeric
 from .formats.arrays import array_bytes
 from .formats.columnar import changed, parquet_bytes
 from .formats.grid import Change, with_nulls
+from .formats.labelled import PROGRAMS
 from .formats.new_workbook import new_workbook
 from .sheet import Sheet
 from .source import format_suffix
 
 _KINDS = {".csv": "text", ".tsv": "text", ".txt": "text", ".parquet": "parquet", ".pq": "parquet"}
-_KINDS |= {".xlsx": "xlsx", ".xlsm": "xlsx", ".npy": "npy"}
-_UNWRITTEN = (".xls", ".xlsb", ".ods", ".mtx", ".npz", ".json", ".html", ".zip", ".feather")
+_KINDS |= {".xlsx": "xlsx", ".xlsm": "xlsx", ".npy": "npy", ".dta": "dta", ".sav": "sav"}
+_UNWRITTEN: tuple[str, ...] = (
+    ".xls",
+    ".xlsb",
+    ".ods",
+    ".mtx",
+    ".npz",
+    ".json",
+    ".html",
+    ".zip",
+    ".feather",
+)
+_UNWRITTEN += (".sas7bdat", ".xpt", ".zsav")
 _BLOCK_CELLS = 1 << 18  # Cells turned into Python objects at a time, to bound their memory.
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_TEXT = 1 << 20, 1 << 14, 32_767  # The last is characters.
 
@@ -63,6 +75,10 @@ class Target:
         problem = None
         if self.kind == "xlsx" and (rows >= _EXCEL_ROWS or len(names) > _EXCEL_COLUMNS):
             problem = f"a sheet holds {_EXCEL_ROWS:,} rows and {_EXCEL_COLUMNS:,} columns"
+        elif self.kind in PROGRAMS:
+            problem = (
+                f"only a {PROGRAMS[self.kind]} file's own table is written as one; name it .csv"
+            )
         elif self.suffix == ".xlsm":
             problem = "a new workbook has no macros, so name it .xlsx"
         for name, column in zip(names, columns, strict=False) if self.kind != "parquet" else ():
@@ -116,7 +132,7 @@ class Rewrite:
 
     def __init__(self, sheet: Sheet, path: Path, numbers: dict[int, Floats]) -> None:
         grid, self._sheet = sheet.grid, sheet
-        self.target = target = Target(path, "text" if grid.kind == "sparse" else grid.kind)
+        self.target = target = Target(path, grid.kind if grid.kind in _KINDS.values() else "text")
         tabs = grid.facts.get("separator") == "\t"
         tsv_to_csv = (sheet.source.suffix, target.suffix) == (".tsv", ".csv")
         renamed = tsv_to_csv if tabs else target.suffix == ".tsv"

@@ -43,7 +43,8 @@ def fill_table(
             sheet = _lengthen(job, sheet, request, outputs)
         table = WideTable.of(job, sheet, request)
         sheet, weights = table.sheet, None if errors is None else table_weights(job, errors, table)
-        rewrite = Rewrite(sheet, outputs.main, {at: p.values for at, p in table.columns.items()})
+        unflagged = {at: x.values for at, x in table.columns.items() if not x.flagged}
+        rewrite = Rewrite(sheet, outputs.main, unflagged)
     if outputs.long:
         check_stackable(outputs.long, sheet, outputs.imputations)
     if outputs.flags:

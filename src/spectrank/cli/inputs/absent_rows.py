@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...files.formats.grid import Change
+from ...files.formats.labelled import PROGRAMS
 from ...files.precision import Precision
 from ...files.reading import ALIGNED
 from ...files.sheet import Sheet
@@ -35,7 +36,7 @@ def add_rows(sheet: Sheet, order: RowOrder | None, modelled: list[int], output: 
             at in modelled or not is_constant(sheet, at, labels)
         ):
             cells[at] = pa.array([gap] * len(positions), column.type)
-    if sheet.grid.kind == "xlsx":
+    if sheet.grid.kind == "xlsx" or sheet.grid.kind in PROGRAMS:
         sheet = _as_text_file(sheet, output)
     longer = _read_again(sheet, sheet.grid.repeat_rows(sheet.body, absent.sources), len(positions))
     unused = 0.0 * positions, Precision(Notation())
@@ -51,9 +52,9 @@ def _read_again(sheet: Sheet, data: bytes, added: int) -> Sheet:
 
 
 def _as_text_file(sheet: Sheet, output: Path) -> Sheet:
-    if Target(output, "xlsx").kind == "xlsx":
+    if Target(output, sheet.grid.kind).kind in ("xlsx", "dta", "sav"):
         raise ValueError(
-            "--add-rows cannot move a workbook's rows; name the output .csv or .parquet"
+            "--add-rows cannot move the rows of such a file; name the output .csv or .parquet"
         )
     data = Target(Path(".csv")).new_table(sheet.names, sheet.columns, sheet.has_header)
     reading = replace(

@@ -1,7 +1,5 @@
 """The columns of a sheet that name its rows' clusters, or that may."""
 
-from dataclasses import replace
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,14 +16,7 @@ from ...tables.time.noticing import series_labels
 def set_aside(roles: SheetRoles, groups: list[int]) -> SheetRoles:
     """Return the roles with the columns in `groups` as ids, so that they are not modelled."""
     moved = [at for at in groups if at in roles.modelled or at in roles.categories]
-    if not moved:
-        return roles
-    return replace(
-        roles,
-        modelled={at: each for at, each in roles.modelled.items() if at not in moved},
-        categories={at: each for at, each in roles.categories.items() if at not in moved},
-        left=roles.left | {Reason.IDS: sorted([*roles.left.get(Reason.IDS, ()), *moved])},
-    )
+    return roles.leave(moved, Reason.IDS)
 
 
 def list_repeating(sheet: Sheet, roles: SheetRoles) -> list[int]:

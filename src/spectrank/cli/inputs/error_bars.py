@@ -65,7 +65,8 @@ def _check_order(table: WideTable, errors: Sheet) -> None:
 
 def table_weights(job: Job, source: Source, table: WideTable) -> Floats:
     """Return the weights of a table's modelled cells. A column with no errors has equal ones."""
-    errors, weights = Sheet.read(source, job.reading, wide=True), np.ones(table.plain.numbers.shape)
+    errors = Sheet.read(source, job.reading, wide=True).with_gap_word()
+    weights = np.ones(table.plain.numbers.shape)
     if len(errors) > len(table.sheet):
         summaries = table.sheet.passed_over.get("summaries", [])
         errors = errors.only(~np.isin(errors.row_numbers, summaries))

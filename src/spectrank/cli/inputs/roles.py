@@ -14,6 +14,7 @@ from ...files.sheet import Sheet
 from ...tables.kinds import Kind, named_kind
 from ...tables.markers import isolated_values
 from ...tables.roles.finding import Reason, find_roles
+from ...tables.roles.remarks import read_remarks
 from ...wording import listing
 from ..options import ColumnOptions
 
@@ -31,6 +32,7 @@ def table_roles(sheet: Sheet, options: ColumnOptions, needs_numbers: bool = True
         others = set(range(len(sheet.names))) - set(sheet.positions(*options.only))
         stated |= dict.fromkeys(others, Reason.UNSELECTED)
     roles = find_roles(sheet, partial(read_levels, sheet), declared, stated, used)
+    roles = read_remarks(sheet, roles)
     for at, parsed in roles.modelled.items():
         name = sheet.names[at]
         sheet.checked(at, parsed, f"leave the column alone with --ignore {name!r}")

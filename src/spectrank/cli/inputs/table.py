@@ -43,7 +43,7 @@ class WideTable:
 
     @classmethod
     def of(cls, job: Job, sheet: Sheet, request: Request) -> "WideTable":
-        sheet = drop_summaries(sheet)
+        sheet = drop_summaries(sheet.with_gap_word())
         roles, spans = table_roles(sheet, request.roles, not request.categories), request.spans()
         own = dict[int, Span]()
         for name in filter(None, spans):

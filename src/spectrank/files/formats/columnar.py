@@ -41,7 +41,7 @@ class ParquetGrid(Grid):
             raise ValueError(f"{source.name} has no columns")
         self.index = {name for name in index if isinstance(name, str)}
 
-    def body(self, first: int, width: int, end: int | None = None) -> Body:
+    def body(self, first: int, width: int) -> Body:
         columns = [without_views(column).combine_chunks() for column in self._table.columns]
         return Body(columns, np.arange(self._table.num_rows))
 

@@ -1,8 +1,7 @@
 """CSV and TSV. Cells are read as text, and changes are spliced into the file's own bytes."""
 
-import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,12 +16,12 @@ from ...tables.groups import Groups
 from ...tables.text.arrow import flags
 from ..reading import ALIGNED, Reading
 from ..source import Source
-from .dialect import SEPARATORS, find_dialect, head_records, records
+from .dialect import SEPARATORS, read_text, records
 from .grid import Body, Change, Grid, spliced
 
 _QUOTE, _CR, _LF = b'"\r\n'
 _LINE_END = r"\r\n|\r|\n"
-_MOST_RAGGED = 100  # More rows of the wrong width cannot be mere notes, so parsing stops.
+_MOST_RAGGED = 20_000  # More rows of the wrong width are no mere notes, so parsing stops.
 _MOST_BLOCK_BYTES = 1 << 30  # Arrow's block sizes and string offsets are 32-bit integers.
 
 
@@ -44,12 +43,12 @@ class DelimitedGrid(Grid):
     def __init__(self, source: Source, reading: Reading) -> None:
         self._name, self._limits = source.name, reading.limits
         self._end = reading.last_row or np.inf
-        self._own, dialect = find_dialect(source, reading)
+        self._most_ragged = np.inf if reading.pad else _MOST_RAGGED
+        self._own, dialect, head, self.data = read_text(source, reading)
         self.dialect = dialect
         self.comments = dialect.comments
         separator = dialect.separator
         self._data = self.dialect.masked(self._own)
-        head = head_records(self._own, self.dialect, reading)
         width = max((len(cells) for cells, _ in head[self.comments :]), default=0)
         marks = self._data.count(self.dialect.delimiter.encode()) + max(
             map(self._data.count, (b"\n", b"\r"))
@@ -57,11 +56,6 @@ class DelimitedGrid(Grid):
         self._limits.check(self._name, columns=width, cells=marks)
         for row, (cells, _) in enumerate(head):
             self._check_length(max(map(len, cells), default=0), row)
-        if reading.pad:
-            self._own = self._padded(width)
-            self._data = self.dialect.masked(self._own)
-            head = head_records(self._own, self.dialect, reading)
-        self.head = [cells for cells, _ in head]
         self._head_texts = [text.encode() for _, text in head]
         self._extra_lines: dict[int, int] = {}
         self.facts = {"format": "text", "encoding": dialect.encoding, "separator": separator}
@@ -71,19 +65,13 @@ class DelimitedGrid(Grid):
     def _check_length(self, length: int, row: int) -> None:
         self._limits.check(f"{self._name}, row {row + 1},", field=length)
 
-    def _padded(self, width: int) -> bytes:
-        """Return the bytes with separators added to each short row that follows a full one."""
-        parts, started = [], False
-        separator = self.dialect.written + "NA" * (self.dialect.separator == ALIGNED)
-        added, own = 0, io.StringIO(self._own.decode(), newline="")
-        for row, (cells, masked) in enumerate(records(self._data.decode(), self.dialect)):
-            text = own.read(len(masked))
-            started = started or (len(cells) == width and row >= self.comments - 1)
-            lacking = max(width - len(cells), 0) if started and text.strip() else 0
-            self._limits.check(self._name, cells=(added := added + lacking))
-            end = len(text.rstrip("\r\n"))
-            parts.append(text[:end] + separator * lacking + text[end:])
-        return "".join(parts).encode()
+    def pad_rows(self, rows: Mapping[int, list[str]], width: int) -> bytes:
+        self._limits.check(self._name, cells=len(rows) * width)
+        gap = self.dialect.written + "NA" * (self.dialect.separator == ALIGNED)
+        ends = self._starts(np.array(list(rows)) + 1) - 1
+        ends -= (self._bytes[ends] == _LF) & (self._bytes[ends - 1] == _CR)
+        pieces = pa.array([gap * (width - len(cells)) for cells in rows.values()])
+        return self.dialect.encoded(spliced(self._own, ends, ends, pieces))
 
     @cached_property
     def _bytes(self) -> NDArray[np.uint8]:
@@ -95,19 +83,16 @@ class DelimitedGrid(Grid):
             data = re.sub(opening, lambda _: separator + b'" ', data)
         return np.frombuffer(data, np.uint8)
 
-    def body(self, first: int, width: int, end: int | None = None) -> Body:
+    def body(self, first: int, width: int) -> Body:
         offset = sum(map(len, self._head_texts[:first]))
         skipped: dict[int, str] = {}
         ragged: dict[int, list[str]] = {}
 
         def set_aside(row: Any) -> str:
             skipped[at := first + row.number - 1] = row.text
-            if (
-                at < min(self._end, end or np.inf)
-                and row.text.replace(self.dialect.delimiter, "").strip()
-            ):
+            if at < self._end and row.text.replace(self.dialect.delimiter, "").strip():
                 ragged[at] = next(records(row.text, self.dialect))[0]
-            return "skip" if len(ragged) <= _MOST_RAGGED else "error"
+            return "skip" if len(ragged) <= self._most_ragged else "error"
 
         try:
             columns = self._parsed(self._bytes[offset:], width, set_aside)

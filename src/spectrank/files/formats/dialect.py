@@ -4,16 +4,15 @@ import csv
 import io
 import json
 import re
-from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, product
+from typing import NamedTuple
 
-from ...tables.text.notation import read_either_way
 from ..reading import ALIGNED, Reading
+from ..runs import Run, find_data, list_runs
 from ..source import Source
-from .grid import HEAD_ROWS
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", "::": "double colons"}
 SEPARATORS[ALIGNED] = "runs of spaces"
@@ -126,9 +125,11 @@ def records(text: str, dialect: Dialect) -> Generator[tuple[list[str], str]]:
         csv.field_size_limit(before)
 
 
-def head_records(data: bytes, dialect: Dialect, reading: Reading) -> list[tuple[list[str], str]]:
-    """Return the first `records`, without a last one that may have been cut short."""
-    limits, count = reading.limits, HEAD_ROWS + max(reading.first_row or 0, dialect.comments)
+def _head_records(
+    data: bytes, dialect: Dialect, reading: Reading, depth: int
+) -> list[tuple[list[str], str]]:
+    """Return the `records` to some `depth` past the comments, but not one that was cut short."""
+    limits, count = reading.limits, depth + max(reading.first_row or 0, dialect.comments)
     size = max(_LEAST_HEAD_BYTES, 80 * limits.columns, 8 * limits.field, 1000 * count)
     with closing(records(dialect.masked(data[:size]).decode(errors="ignore"), dialect)) as rows:
         head = list(islice(rows, count + 1))
@@ -136,45 +137,57 @@ def head_records(data: bytes, dialect: Dialect, reading: Reading) -> list[tuple[
     return head[:-1] if cut_short and len(head) > 1 else head
 
 
-def find_dialect(source: Source, reading: Reading) -> tuple[bytes, Dialect]:
-    """Return the content as UTF-8, and its conventions, in which comments have no say."""
-    data, dialect = _decode(source, reading.encoding)
-    comments = _find_comments(data)
-    separator, spaced = _find_separator(data[sum(map(len, comments)) :], source, reading)
-    return data, replace(dialect, separator=separator, spaced=spaced, comments=len(comments))
+class Text(NamedTuple):
+    """A file's `content` in UTF-8, its `dialect`, its first records and any run of its `data`."""
+
+    content: bytes
+    dialect: Dialect
+    head: list[tuple[list[str], str]]
+    data: Run | None
 
 
-def _find_separator(data: bytes, source: Source, reading: Reading) -> tuple[str, bool]:
-    """Return the separator that splits the most rows alike, and whether a space follows it."""
-    hint = _HINT.match(data[:9].decode("ascii", "ignore"))
+def read_text(source: Source, reading: Reading) -> Text:
+    """Decode a file, and let its data alone decide the separator."""
+    content, plain = _decode(source, reading.encoding)
+    comments = _find_comments(content)
+    hint = _HINT.match(content[:9].decode("ascii", "ignore"))
     stated = reading.separator or (hint and hint[1])
-    fallback = "\t" if source.suffix == ".tsv" else ","
-    best, best_score = (stated or fallback, False), (0, 0.0)
-    for separator in [stated] if stated else SEPARATORS:
-        for spaced in (True, False) if separator != " " and len(separator) == 1 else (False,):
-            if data.find(Dialect(separator, spaced).written.encode(), 0, _LEAST_HEAD_BYTES) < 0:
-                continue
-            head = head_records(data, Dialect(separator, spaced), reading)
-            rows = [(cells, text) for cells, text in head if "".join(cells).strip()]
-            widths = Counter(len(cells) for cells, _ in rows)
-            width = max(widths, key=lambda width: (widths[width], width), default=1)
-            full = [(cells, text) for cells, text in rows if len(cells) == width]
-            if width == 1 or (spaced and not _is_spaced(full, separator)):
-                continue
-            # Decimal commas split every row alike too, but they leave fewer whole numbers.
-            cells = [cell.strip() for cell in full[-1][0][:50]]
-            numbers = sum(bool(read_either_way(cell)) for cell in cells)
-            score = len(full), numbers / len(cells)
-            if separator == ALIGNED and not stated:  # Names, dates and thousands have spaces too.
-                is_one = all(read_either_way(" ".join(cells).strip()) for cells, _ in full)
-                if is_one or numbers < 2 or score[1] <= best_score[1] or 2 * len(full) < len(rows):
-                    continue
-            if score > best_score:
-                best, best_score = (separator, spaced), score
-    return best
+    usual = stated or ("\t" if source.suffix == ".tsv" else ",")
+    plain = replace(plain, separator=usual, comments=len(comments))
+    start = sum(map(len, comments))
+    options = product([stated] if stated else SEPARATORS, [True, False])
+    dialects = [replace(plain, separator=x, spaced=spaced) for x, spaced in options]
+    dialects = [
+        dialect
+        for dialect in dialects
+        if not (dialect.spaced and (dialect.separator == " " or len(dialect.separator) > 1))
+        and (
+            dialect == plain
+            or content.find(dialect.written.encode(), start, start + _LEAST_HEAD_BYTES) >= 0
+        )
+    ]
+    heads = {}
+
+    def read_runs(depth: int) -> list[Run]:
+        runs = list[Run]()
+        for dialect in dialects:
+            head = heads[dialect] = _head_records(content, dialect, reading, depth)
+            is_aligned = dialect.separator == ALIGNED
+            found = list_runs((x for x, _ in head), reading, len(comments), dialect, is_aligned)
+            runs += [x for x in found if dialect == plain or _is_split_by(dialect, x, head)]
+        return runs
+
+    data = find_data(read_runs)
+    dialect = data.dialect if data else plain
+    return Text(content, dialect, heads[dialect], data)
 
 
-def _is_spaced(rows: list[tuple[list[str], str]], separator: str) -> bool:
-    counts = [(text.count(separator + " "), len(cells)) for cells, text in rows]
-    first_is_spaced = all(count >= width - 1 for count, width in counts[:1])
-    return first_is_spaced and all(count >= width - 2 for count, width in counts)
+def _is_split_by(dialect: Dialect, run: Run, head: list[tuple[list[str], str]]) -> bool:
+    """Say whether a run could show a dialect other than the usual one."""
+    width = run.pattern.width
+    if run.is_aligned:  # Names, dates and thousands have spaces too.
+        return len(run.pattern.figures) > 1 or (run.is_heading and width > 1)
+    if not dialect.spaced:
+        return width > 1
+    spaces = [head[row.at][1].count(dialect.written) for row in run.rows]
+    return min(spaces) >= width - 2 and max(spaces) >= width - 1 > 0

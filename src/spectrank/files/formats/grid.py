@@ -13,8 +13,7 @@ from ...checks import Floats, Integers, Mask
 from ...tables.kinds import Category
 from ...tables.text.arrow import as_text
 from ..precision import Precision
-
-HEAD_ROWS = 200  # Rows examined to find the layout: room for titles, and a sample of the data.
+from ..runs import Run
 
 
 class Change(NamedTuple):
@@ -56,15 +55,25 @@ class Body:
         mask = pa.array(kept)
         return Body([column.filter(mask) for column in self.columns], self.rows[kept])
 
+    def insert(self, cells: Mapping[int, list[str]]) -> "Body":
+        """Return a body of text with the `cells` of some more rows, each in its place."""
+        if not cells:
+            return self
+        rows = np.append(self.rows, list(cells))
+        order = np.argsort(rows)
+        added = zip(self.columns, zip(*cells.values(), strict=True), strict=True)
+        columns = [pa.concat_arrays([old, pa.array(new, old.type)]) for old, new in added]
+        return Body([column.take(order) for column in columns], rows[order])
+
 
 class Grid(ABC):
     """A file's cells, before the table among them is found.
 
-    `head` holds the first rows as text, or is empty if the format gives the `names` itself.
+    `data` is a run of the table's rows, unless there are none or the format gives the `names`.
     """
 
     kind: str
-    head: Sequence[list[str]] = ()
+    data: Run | None = None
     names: Sequence[str] = ()
     comments = 0
     """So many of the first rows are comments, though the last of them may be a header."""
@@ -78,8 +87,16 @@ class Grid(ABC):
     has_macros = False
 
     @abstractmethod
-    def body(self, first: int, width: int, end: int | None = None) -> Body:
-        """Return the rows from `first` on. Any from row `end` on need not be a table."""
+    def body(self, first: int, width: int) -> Body:
+        """Return the rows from `first` on."""
+
+    def retype(self, body: Body) -> Body:
+        """Return a body in the types that its columns have without the rows that were dropped."""
+        return body
+
+    def pad_rows(self, rows: Mapping[int, list[str]], width: int) -> bytes:
+        """Return the whole file with gaps added to some short `rows`, which have these cells."""
+        raise NotImplementedError
 
     @abstractmethod
     def edited(self, body: Body, header: int | None, changes: list[Change]) -> bytes:

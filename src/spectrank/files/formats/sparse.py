@@ -43,7 +43,7 @@ class SparseGrid(Grid):
             self.names = ["row", "column", "value"]
             self.description += ", whose ids are the positions from 0"
 
-    def body(self, first: int, width: int, end: int | None = None) -> Body:
+    def body(self, first: int, width: int) -> Body:
         return Body(list(map(pa.array, self._columns)), np.arange(len(self._columns[0])))
 
     def edited(self, body: Body, header: int | None, changes: list[Change]) -> bytes:

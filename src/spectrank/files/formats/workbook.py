@@ -23,14 +23,14 @@ from python_calamine import CalamineError, CalamineWorkbook
 from ...checks import EXACT_INTEGERS, Integers, Mask
 from ...errors import warn
 from ...tables.text.arrow import is_text
-from ...tables.text.detection import is_limit
-from ...tables.text.notation import Notation, read_number
+from ...tables.text.notation import Notation
 from ...tables.text.parsing import SAMPLE, decimal_evidence
 from ...wording import listing
 from ..reading import Reading
+from ..runs import Run, find_data, list_runs
 from ..source import Source, damaged
 from .formulas import Area, Formula, find_outdated
-from .grid import HEAD_ROWS, Body, Change, Grid
+from .grid import Body, Change, Grid
 from .worksheet import CopyOf, Worksheet
 
 _BOOK, _LINKS, _STRINGS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/sharedStrings.xml"
@@ -73,14 +73,9 @@ class WorkbookGrid(Grid):
         fullest, most = None, -1
         for name in sheets if reading.sheet is None else [reading.sheet]:
             self._load(archive, name, sheets[name], reading)
-            cells = [[cell for cell in row[:HEAD_ROWS] if cell] for row in self.head]
-            counts = [
-                (len(row), sum(bool(read_number(c, ".")) or is_limit(c) for c in row))
-                for row in cells
-            ]
-            if sum(numbers > 1 or (numbers and used > 2) for used, numbers in counts) > 2:
+            if self.data and self.data.has_measurements:
                 return name
-            if (size := sum(used for used, _ in counts)) > most:
+            if (size := sum(row.used for row in self.data.head) if self.data else 0) > most:
                 fullest, most = name, size
         if fullest is None:
             raise ValueError(f"{self._source.name} has no visible worksheet")
@@ -102,17 +97,28 @@ class WorkbookGrid(Grid):
             if row < len(self._rows) and column < len(self._rows[row]):
                 computed = self._cells.formulas(column, np.array([row]))[0]
                 self._rows[row][column] = "" if computed else error
-        count = HEAD_ROWS + (reading.first_row or 0)
-        self.head = [list(map(_text, row)) for row in self._rows[:count]]
 
-    def body(self, first: int, width: int, end: int | None = None) -> Body:
-        rows = self._rows[first:end]
-        columns = [[row[column] for row in rows] for column in range(width)]
-        arrays = [_typed(cells, self._decimal) for cells in columns]
+        def read_runs(depth: int) -> list[Run]:
+            rows = self._rows[: depth + (reading.first_row or 0)]
+            return list_runs((list(map(_text, row)) for row in rows), reading)
+
+        self.data = find_data(read_runs)
+
+    def body(self, first: int, width: int) -> Body:
+        rows = np.arange(first, len(self._rows))
+        arrays = [self._read_column(rows, column) for column in range(width)]
         for texts in (array for array in arrays if is_text(array.type)):
             longest = pc.max(pc.utf8_length(texts)).as_py() or 0
             self._source.limits.check(self._source.name, field=longest)
-        return Body(arrays, first + np.arange(len(rows)))
+        return Body(arrays, rows)
+
+    def retype(self, body: Body) -> Body:
+        columns = enumerate(body.columns)
+        arrays = [self._read_column(body.rows, k) if is_text(x.type) else x for k, x in columns]
+        return Body(arrays, body.rows)
+
+    def _read_column(self, rows: Integers, column: int) -> Any:
+        return _typed([self._rows[row][column] for row in rows.tolist()], self._decimal)
 
     def formulas(self, column: int, rows: Integers) -> Mask:
         return self._cells.formulas(column, rows)

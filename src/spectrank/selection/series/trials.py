@@ -105,20 +105,22 @@ def _list_paths(
 ) -> Iterator[list[SeriesRecipe]]:
     ages, periods, times = plan.tried.ages, plan.periods, plan.times
     yield [SeriesRecipe("interpolation")]
-    width, share = grid.shape[1], float(np.isnan(grid).mean()) + 0.08
+    width = grid.shape[1]
+    shares = np.isnan(grid).mean(axis=0) + 0.08
     count = int(np.count_nonzero(~np.isnan(grid).all(axis=1)))
     if np.count_nonzero(ages) < _FEWEST_TIMES:
         return
 
+    most = _MOST_WORK / len(grid) * min(1, (30 * len(grid) / times) ** 0.5)
+    own_periods = [p for p in periods if np.sum(shares**3) * p**2 < most]
+
     def affordable(columns: int) -> list[int]:
-        most = max(_MOST_WORK / len(grid), 0) * min(1, (30 * len(grid) / times) ** 0.5)
-        return [
-            p for p in periods if p * columns < _MOST_BAND and (share * columns) ** 3 * p**2 < most
-        ]
+        gaps = shares.mean() * columns
+        return [p for p in periods if p * columns < _MOST_BAND and gaps**3 * p**2 < most]
 
     for logs in [None] if np.isnan(origins).all() else [None, origins]:
         if width == 1 or logs is None:
-            yield [SeriesRecipe("own", Prior(_lags(ages, count, _OWN_LAGS, periods)), logs)]
+            yield [SeriesRecipe("own", Prior(_lags(ages, count, _OWN_LAGS, own_periods)), logs)]
             if len(grid) < _SHORT:
                 yield [SeriesRecipe("own", Prior([[1]]), logs)]
         if 1 < width <= MOST_JOINT:

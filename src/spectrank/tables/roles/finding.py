@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Generic, NamedTuple
+from typing import Generic, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +40,7 @@ class Reason(StrEnum):
     SCARCE = "too few values"
     BESIDE = "beside the table"
     FORMULAS = "formulas"
+    REMARKS = "remarks on numbers"
 
 
 DOUBTFUL = {Reason.BESIDE, Reason.CODES, Reason.SCARCE}
@@ -83,6 +84,17 @@ class ColumnRoles(Generic[L]):
     detections: dict[int, Detections]
     declared: dict[int, Kind]
     numerals: list[int]
+
+    def leave(self, columns: Collection[int], reason: Reason) -> Self:
+        """Return the roles with some more `columns` left alone."""
+        left = {why: [at for at in own if at not in columns] for why, own in self.left.items()}
+        left[reason] = sorted([*left.get(reason, ()), *columns])
+        return replace(
+            self,
+            modelled={at: each for at, each in self.modelled.items() if at not in columns},
+            categories={at: each for at, each in self.categories.items() if at not in columns},
+            left={why: own for why, own in left.items() if own},
+        )
 
 
 def find_roles(

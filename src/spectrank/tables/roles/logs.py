@@ -1,11 +1,14 @@
 """Whether a table is a log, and which of its columns are the two ids and the value."""
 
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...checks import Integers
 from ..text.arrow import as_text
 from ..text.columns import Columns
 from ..text.dates import read_times
@@ -16,8 +19,11 @@ from .naming import is_named_as_id, name_words
 _VALUE_WORDS = {"rating", "ratings", "value", "score", "stars"}
 _ROW_WORDS = {"user", "userid", "customer", "row", "person", "subject"}
 _TIME_WORDS = {"time", "timestamp", "date", "datetime", "ts"}
+_GAP_OR_FRACTION = r"^\s*(-?\d*[.,]\d+)?$"
 _MOST_COLUMNS = 5  # Two ids, a value, and perhaps a time and an index. More make a table.
 _SAMPLE, _FIRST_SECOND, _LAST_SECOND = 2000, 5e8, 3e9  # Cells; and the years 1985 and 2065.
+_FIRST_DAY, _LAST_DAY = 30_000, 55_000  # A spreadsheet's serial numbers for 1982 and 2050.
+_FEWEST_REPEATS = 10  # Of an id, for it to show that it fixes another.
 
 
 def leading_columns(table: Columns, needed: int) -> list[int]:
@@ -32,8 +38,10 @@ def leading_columns(table: Columns, needed: int) -> list[int]:
 def log_columns(table: Columns) -> list[int] | None:
     """Return the positions of the row id, the column id and the value, or None if unclear.
 
-    They are the first three, unless their names say that they are not.
+    They are the first three, unless their names say that they are not, or they are order lines.
     """
+    if find_order_lines(table):
+        return None
     columns = leading_columns(table, 3)
     words = {at: set(name_words(table.names[at])) for at in columns}
     hinted = [at for at in columns if words[at] & _VALUE_WORDS]
@@ -66,9 +74,57 @@ def holds_timestamps(table: Columns, at: int) -> bool:
         return bool(times and times.dates)
     seconds = values / 1000.0 ** np.clip((np.log10(max(values.max(), 1)) - 7) // 3, 0, 3)
     if is_named:
-        return bool(times and times.dates) or bool(seconds.min() > _FIRST_SECOND / 5)
+        is_serial = values.min() > _FIRST_DAY and values.max() < _LAST_DAY
+        return bool((times and times.dates) or is_serial or seconds.min() > _FIRST_SECOND / 5)
     is_recent = seconds.min() > _FIRST_SECOND and seconds.max() < _LAST_SECOND
     return bool(is_recent and not (values % 1).any())
+
+
+def find_order_lines(table: Columns) -> list[int] | None:
+    """Return the customer's column and the product's, if the table also numbers orders or lines.
+
+    Such a number fixes its customer, so the two make no log of choices.
+    """
+    if len(table.names) < 3 or any(set(name_words(x)) & _VALUE_WORDS for x in table.names[:3]):
+        return None
+    free = (at for at in leading_columns(table, 3) if not holds_timestamps(table, at))
+    if len(ids := list(islice(filter(partial(_may_be_id, table), free), 3))) < 3:
+        return None
+    first, second, third = ids
+    fewest = 0 if _is_no_value(table, third) else _FEWEST_REPEATS
+    for key, other in (first, second), (second, first):
+        if _fixes(table, key, other, fewest):
+            return [other, third]
+    # One id often fixes another, as a user does a country, so further on only a name can tell.
+    people = [at for at, name in enumerate(table.names) if _ROW_WORDS & set(name_words(name))]
+    is_later = people and people[0] > second and _may_be_id(table, people[0])
+    return (
+        [people[0], second]
+        if is_later and _fixes(table, first, people[0], _FEWEST_REPEATS)
+        else None
+    )
+
+
+def _may_be_id(table: Columns, at: int) -> bool:
+    cells = table.cells(at).slice(0, _SAMPLE)
+    return not (
+        pa.types.is_nested(cells.type)
+        or pc.any(pc.match_substring_regex(as_text(cells), _GAP_OR_FRACTION)).as_py()
+    )
+
+
+def _fixes(table: Columns, key: int, other: int, fewest: int) -> bool:
+    """Say whether each item of a `key` with `fewest` repeats or more has one of the `other`."""
+    for count in _SAMPLE, 100 * _SAMPLE, len(table):
+        keys, others = (_code_items(table.cells(at).slice(0, count)) for at in (key, other))
+        distinct = keys.max(initial=0) + 1
+        if len(np.unique(keys * count + others)) > distinct:
+            return False
+    return bool(len(table) - distinct >= fewest and 1 < others.max(initial=0) + 1 < distinct)
+
+
+def _code_items(cells: Any) -> Integers:
+    return np.asarray(pc.dictionary_encode(as_text(cells)).indices.to_numpy(), int)
 
 
 def choice_columns(table: Columns, must: bool) -> tuple[list[int], str] | None:
@@ -88,6 +144,10 @@ def choice_columns(table: Columns, must: bool) -> tuple[list[int], str] | None:
         return None if words[columns[1]] & _VALUE_WORDS else (columns, "it has two columns")
     if any(words[at] & _VALUE_WORDS and not is_named_as_id(table.names[at]) for at in columns):
         return None
+    if ids := find_order_lines(table):
+        rest = (at for at in columns if at > max(ids) and not holds_timestamps(table, at))
+        has_values = not all(_is_no_value(table, at) for at in rest)
+        return (ids, "its rows are lines of orders") if must or not has_values else None
     for at in columns[2::-1] if len(columns) == 3 else columns[2:3]:
         if (at == columns[2] or words[at] & _TIME_WORDS) and holds_timestamps(table, at):
             if at != columns[2] and not _is_no_value(table, columns[2]):
@@ -107,11 +167,10 @@ def _is_no_value(table: Columns, at: int) -> bool:
     return is_all_words(table, at) or is_named_as_id(table.names[at])
 
 
-def _are_named_as_ids(table: Columns, columns: list[int]) -> bool:
-    """Say whether some columns all hold words, or one has the name of an id or of a person."""
+def _has_named_id(table: Columns, columns: list[int]) -> bool:
+    """Say whether one of some columns has the name of an id or of a person."""
     names = [table.names[at] for at in columns]
-    is_named = any(is_named_as_id(name) or _ROW_WORDS & set(name_words(name)) for name in names)
-    return is_named or all(is_all_words(table, at) for at in columns)
+    return any(is_named_as_id(name) or _ROW_WORDS & set(name_words(name)) for name in names)
 
 
 def looks_like_log(table: Columns) -> bool:
@@ -119,17 +178,21 @@ def looks_like_log(table: Columns) -> bool:
     if not 2 <= len(table.names) <= _MOST_COLUMNS:
         return False
     try:
-        if choices := choice_columns(table, False):
-            positions = choices[0] if _are_named_as_ids(table, choices[0]) else None
+        if choices := find_order_lines(table):
+            are_ids = all(_is_no_value(table, at) for at in choices)
+            positions = choices if are_ids and _has_named_id(table, choices) else None
+        elif found := choice_columns(table, False):
+            choices = found[0]
+            are_words = all(is_all_words(table, at) for at in choices)
+            positions = choices if are_words or _has_named_id(table, choices) else None
         else:
             positions = log_columns(table) if len(table.names) > 2 else None
         ids = [as_text(table.cells(at)) for at in (positions or [])[:2]]
     except (ValueError, pa.ArrowException):
         return False
-    gap_or_fraction = r"^\s*(-?\d*[.,]\d+)?$"
-    if not ids or any(pc.any(pc.match_substring_regex(x, gap_or_fraction)).as_py() for x in ids):
+    if not ids or any(pc.any(pc.match_substring_regex(x, _GAP_OR_FRACTION)).as_py() for x in ids):
         return False
-    rows, cols = (pc.dictionary_encode(cells).indices.to_numpy().astype(int) for cells in ids)
+    rows, cols = map(_code_items, ids)
     pairs = len(np.unique(rows * len(table) + cols))  # The same choice may be made again.
     most = max(rows.max(initial=0), cols.max(initial=0))
     return bool(2 * most < pairs if choices else 2 * most < len(table) < 1.2 * pairs)

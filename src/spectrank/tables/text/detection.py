@@ -25,6 +25,18 @@ class Detections(NamedTuple):
     ends: Floats
     is_unstated: Mask
 
+    @classmethod
+    def none(cls, count: int) -> "Detections":
+        """Return those of so many cells that have no limit."""
+        return cls(np.tile([[-np.inf], [np.inf]], count), np.zeros(count, bool))
+
+    @staticmethod
+    def ends_of(sign: str, numbers: Floats) -> Floats:
+        """Return the ends that a `sign` gives some `numbers`. A strict one lies just inside."""
+        far = np.full(numbers.shape, -np.inf if sign[0] == "<" else np.inf)
+        near = numbers if sign.endswith("=") else np.nextafter(numbers, far)
+        return np.sort([far, near], axis=0)
+
     @property
     def cells(self) -> Mask:
         return self.is_unstated | np.isfinite(self.ends).any(axis=0)
@@ -37,7 +49,7 @@ def is_limit(text: str) -> bool:
 
 
 def with_limits(cells: Any, parsed: Parsed) -> tuple[Parsed, Detections | None]:
-    """Take the limits out of a parsed column's words. A strict one lies just inside its number."""
+    """Take the limits out of a parsed column's words."""
     if not len(rows := np.flatnonzero(parsed.words)):
         return parsed, None
     coded = pc.dictionary_encode(pc.utf8_trim_whitespace(cells.take(rows)))
@@ -48,9 +60,7 @@ def with_limits(cells: Any, parsed: Parsed) -> tuple[Parsed, Detections | None]:
         sign, rest = without_comparison(text)
         number = read_number(rest, notation.decimal) if sign else None
         if number and tuple(map(str.strip, number.unit)) in units:
-            is_high = sign[0] == "<"
-            inside = np.nextafter(number.value, entry[1 - is_high])
-            entry[int(is_high)] = number.value if sign.endswith("=") else inside
+            entry[:2] = Detections.ends_of(sign, np.array(number.value))
         entry[2] = bool(_UNDETECTED.fullmatch(text))
     found = np.tile([[-np.inf], [np.inf], [0]], len(parsed.words))
     found[:, rows] = table[coded.indices.to_numpy()].T

@@ -33,6 +33,8 @@ class Parsed:
     notation: Notation
     plain: bool = False
     """This says that each number is short, with no leading zero, exponent, grouping or unit."""
+    flagged: int = 0
+    """So many of the numbers carry a status flag."""
 
 
 def is_numeric(kind: Any) -> bool:

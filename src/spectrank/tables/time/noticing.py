@@ -59,9 +59,9 @@ def dated_columns(
 
 
 def _is_long_number(columns: Columns, at: int) -> bool:
-    """Say whether a column begins with ten digits or more, as a date and an hour would have."""
+    """Say whether a column begins with eight digits or more, as a date would have."""
     return columns.holds_numbers(at) and bool(
-        re.match(r"\s*(\d{10}|[\d.]+e\+1\d)", columns.cell(0, at))
+        re.match(r"\s*(\d{8}|[\d.]+e\+1\d)", columns.cell(0, at))
     )
 
 
