@@ -377,18 +377,39 @@ def test_rows_that_all_open_with_a_hash_are_no_comments(clean):
     assert Path("out.csv").read_text("utf-8") == after
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=12)
+PROSE = st.sampled_from(
+    [
+        "Line {} of 900",
+        "Gauge {}, north bank, of the river",
+        "Latitude:\t4{}.5",
+        "Depth,{}",
+        "Source: a survey; wave {}",
+        "RH = humidity (in %), to 0.{} | see above",
+        "",
+    ]
+)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
 @given(
-    comments=st.lists(st.text(',;\t|" a1.', max_size=20), min_size=2, max_size=300),
+    comments=st.lists(st.text(',;\t|" a1.', max_size=20), max_size=300).filter(
+        lambda x: len(x) != 1
+    ),
+    prose=st.lists(st.tuples(PROSE, st.sampled_from([1, 2, 5, 70, 400])), max_size=3),
     notes=st.lists(
         st.sampled_from([",,cm,%,EUR,", "Step:,,1,2,1,5", "5n,9s,8n,8n,8n,8n"]), max_size=3
     ),
-    legend=st.sampled_from(["", "\nFlags\np,provisional\n", ",,,,,\ne,estimated,,,,\n"]),
+    legend=st.lists(
+        st.sampled_from(["Flags", "p,provisional", ":,not available,,,,", "See A, B, C"])
+    ),
+    separator=st.sampled_from(",\t|"),
 )
-def test_what_surrounds_a_table_changes_nothing(clean, comments, notes, legend):
-    above = "".join(f"# {line}\n" for line in comments)
+def test_what_surrounds_a_table_changes_nothing(clean, comments, prose, notes, legend, separator):
+    above = [f"# {line}" for line in comments]
+    above += [line.format(k) for line, count in prose for k in range(count)]
     below_header = after_line(0, "".join(f"{line}\n" for line in notes))
-    before, after = ((above + below_header(text) + legend).encode() for text in clean)
+    tables = (below_header(text) + "\n".join(["", *legend]) for text in clean)
+    before, after = ("\n".join([*above, x.replace(",", separator)]).encode() for x in tables)
     Path("in.csv").write_bytes(before)
     run("fill in.csv -o out.csv --penalty trace")
     assert Path("out.csv").read_bytes() == after

@@ -9,7 +9,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..checks import Floats, Integers
-from ..files.formats.grid import Change
 from ..files.gaps import with_empty_gaps
 from ..files.sheet import Sheet
 from ..files.writing import Target
@@ -29,9 +28,9 @@ class CellFlags:
 
     @classmethod
     def of(
-        cls, table: WideTable, array: Floats, changes: Sequence[Change], suspects: Integers
+        cls, table: WideTable, array: Floats, written: Sequence[Integers], suspects: Integers
     ) -> "CellFlags":
-        """Take the model's `array`, the `changes` that were written, and its suspect cells."""
+        """Take the model's `array`, the rows `written` in each column, and its suspect cells."""
         sheet, positions = table.sheet, np.array(table.positions, int)
         codes = np.full((len(sheet.names), len(sheet)), _OBSERVED, np.int8)
         codes[positions] = np.where(np.isnan(array[:, : len(positions)].T), _LEFT, _OBSERVED)
@@ -39,8 +38,8 @@ class CellFlags:
         for at, cells in with_empty_gaps(sheet, others, list(table.columns)).items():
             codes[at, flags(cells.is_null(nan_is_null=True))] = _LEFT
         codes[positions[suspects[:, 1]], suspects[:, 0]] = _SUSPECT
-        for change in changes:
-            codes[change.column, change.positions] = _FILLED
+        for at, rows in zip(positions, written, strict=True):
+            codes[at, rows] = _FILLED
         return cls(sheet, codes)
 
     def count(self) -> list[dict[str, Any]]:

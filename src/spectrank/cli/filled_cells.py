@@ -3,11 +3,10 @@
 import numpy as np
 
 from ..checks import Floats, Integers, Mask
-from ..estimators.table.base import TableImputer
 from ..files.formats.grid import Change
 from ..files.precision import Precision
-from ..imputing.rounding import RuleKeeper
 from ..tables.text.notation import Notation
+from .filler import Filler
 from .inputs.table import WideTable
 
 
@@ -25,20 +24,17 @@ class FilledCells:
     def __init__(
         self,
         table: WideTable,
-        imputer: TableImputer,
-        array: Floats,
+        filler: Filler,
         filled: Floats,
         is_wanted: Mask,
         decimals: int | None,
     ) -> None:
-        """Take the model's `array`, the same with every gap `filled`, and the wanted cells."""
-        plain, sheet = table.plain, table.sheet
+        """Take the `filler`'s array with every gap `filled`, and the wanted cells."""
+        sheet, array = table.sheet, filler.array
         self._table = table
         self._filled = filled[:, : len(table.columns)]
         self._is_exact = decimals is not None
-        self._rules = RuleKeeper.of(
-            imputer.fitted_.model, imputer.submit(array, None, plain.limits)
-        )
+        self._rules = filler.keep_rules()
         self._bounds = self._rules.bounds
         self._stays = np.isnan(array) & ~is_wanted
         self.gaps = list[Integers]()
@@ -47,15 +43,18 @@ class FilledCells:
         for k, at in enumerate(table.positions):
             rows = np.flatnonzero(np.isnan(array[:, k]))
             if len(rows) and (parsed := table.columns.get(at)):
-                self._precisions[k] = Precision.of(parsed.values, parsed.notation, decimals)
+                given = table.precisions.get(at) if decimals is None else None
+                self._precisions[k] = given or Precision.of(
+                    parsed.values, parsed.notation, decimals
+                )
             rows = rows[is_wanted[rows, k]]
             is_locked = sheet.grid.locked(at, sheet.body.rows[rows]) if len(rows) else rows < 0
             self.gaps.append(rows[~is_locked])
             self.locked += int(is_locked.sum())
 
-    def count(self, values: Floats) -> int:
-        """Return how many cells these values change."""
-        return sum(int(np.sum(~np.isnan(values[rows, k]))) for k, rows in enumerate(self.gaps))
+    def list_written(self, values: Floats) -> list[Integers]:
+        """Return, for each column, the rows that these values change."""
+        return [rows[~np.isnan(values[rows, k])] for k, rows in enumerate(self.gaps)]
 
     def rounded(self, values: Floats, way: int = 0) -> Floats:
         """Return the values with their numbers' fills rounded, so that the rules still hold."""
@@ -88,8 +87,9 @@ class FilledCells:
 
     def changes(self, values: Floats, way: int) -> list[Change]:
         changes, values = [], self.rounded(values, way)
-        for k, (at, rows) in enumerate(zip(self._table.positions, self.gaps, strict=False)):
-            if not len(rows := rows[~np.isnan(values[rows, k])]):
+        written = zip(self._table.positions, self.list_written(values), strict=True)
+        for k, (at, rows) in enumerate(written):
+            if not len(rows):
                 continue
             if levels := self._table.roles.categories.get(at):
                 codes = values[rows, k]

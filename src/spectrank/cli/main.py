@@ -81,6 +81,12 @@ def fill(
         Path | None,
         Option(metavar="FILE", help="Also mark each cell as observed, filled, suspect or left."),
     ] = None,
+    save_model: Annotated[
+        Path | None, Option(metavar="FILE", help="Also save the imputer, for --model.")
+    ] = None,
+    model: Annotated[
+        Path | None, Option(metavar="FILE", help="Fill by this saved imputer, with no refit.")
+    ] = None,
     decimals: Annotated[
         int | None, Option(min=0, max=15, help="For fills. By default, as in each column.")
     ] = None,
@@ -102,7 +108,18 @@ def fill(
         from .request import FillOutputs, Request
 
         outputs = FillOutputs(
-            job, table, output, report, interval, imputations, long, decimals, errors, flags
+            job,
+            table,
+            output,
+            report,
+            interval,
+            imputations,
+            long,
+            decimals,
+            errors,
+            flags,
+            save_model,
+            model,
         )
         request = Request(
             penalty,
@@ -118,7 +135,7 @@ def fill(
         )
         source, error_bars = job.read(table), None if errors is None else job.read(errors)
         fill_either = fill_tensor if source.kind == "npy" else fill_table
-        fill_either(job, source, error_bars, request, outputs)
+        fill_either(job, source, error_bars, job.read(model) if model else None, request, outputs)
 
 
 @_command

@@ -74,6 +74,20 @@ class Request:
         """This says whether the options leave room for clusters, which no low rank knows of."""
         return self.penalty.lower() == "auto" and self.max_rank is None and not self.time.no_group
 
+    def refuse_settings(self) -> None:
+        """Refuse any option that only a fit could follow."""
+        given = {
+            "--penalty, --loss or --max-rank": not self._is_default,
+            "--bounds": self.bounds,
+            "--kind, --use, --only or --ignore": any(
+                self.roles._replace(limit=None, gaps_are_low=False)
+            ),
+            "--time, --group, --no-time or --no-group": any(self.time._replace(day_first=None)),
+            "--no-rules": self.gaps.no_rules,
+        }
+        for options in (options for options, is_given in given.items() if is_given):
+            raise ValueError(f"--model is already fitted, so it does not go with {options}")
+
     def note_cpu_only(self, job: Job, model: str) -> None:
         """Say, if a GPU was asked for, that a `model` has no use for one."""
         if self.device != "cpu":
@@ -143,18 +157,23 @@ class FillOutputs:
         decimals: int | None,
         errors: Path | None,
         flags: Path | None,
+        saved: Path | None,
+        model: Path | None,
     ) -> None:
+        if model and (saved or report):
+            raise ValueError("--save-model and --report need a fit, and --model makes none")
         check_interval(level)
         if long and not imputations:
             raise ValueError("--long holds the imputations; say how many with --imputations")
         self.imputations, self.long = imputations, None if long is None else Target(long)
-        self.main, self.report = job.claim_main(output, keep=[errors]), report
+        self.main, self.report = job.claim_main(output, keep=[errors, model]), report
         self.level, self.decimals = level, decimals
         self.flags = None if flags is None else Target(flags)
+        self.model = saved
         self.ends = [self._beside(tag) for tag in ("low", "high") if level]
         self.draws = [self._beside(str(number + 1)) for number in range(0 if long else imputations)]
-        for path in report, long, flags, *self.ends, *self.draws:
-            job.claim(path, keep=[source, errors])
+        for path in report, long, flags, saved, *self.ends, *self.draws:
+            job.claim(path, keep=[source, errors, model])
 
     def _beside(self, tag: str) -> Path:
         if self.main == STANDARD_STREAM:

@@ -1,7 +1,7 @@
 """A column's cells as the levels of a category, however people have typed them."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..tables.roles.finding import ColumnRoles
 from ..tables.roles.gap_words import GapHabits
 from ..tables.text.arrow import as_text
 from ..tables.text.spellings import distinct_texts, exact_key, group_spellings, loose_key, tidy
+from ..wording import listing
 from .sheet import Sheet
 
 
@@ -75,6 +76,48 @@ def read_levels(
         [level for level in kind.levels if level.lower() in usual],
         [spellings for spellings in typed if len(spellings) > 1],
     )
+
+
+def read_known_levels(sheet: Sheet, column: int, known: Category) -> ParsedLevels:
+    """Read a column by the levels that a fit has `known`, after which come any new ones."""
+    cells = sheet.columns[column]
+    texts, indices = distinct_texts(cells)
+    places = {loose_key(level): at for at, level in enumerate(known.levels)}
+    exact = {exact_key(tidy(level)): at for at, level in enumerate(known.levels)}
+    gaps = sheet.gaps(column) | {word.strip().lower() for word in known.gap_words}
+    levels = list(known.levels)
+    spellings = list(levels)
+    gap_spellings = Counter[str]()
+    codes = np.full(len(texts), GAP)
+    counts = np.bincount(indices)
+    for at in np.argsort(counts).tolist():  # The commonest spelling comes last, and stays.
+        text = texts[at]
+        code = exact.get(exact_key(text))
+        if code is None and text.lower() in gaps:
+            gap_spellings[text] += int(counts[at])
+            continue
+        codes[at] = places.setdefault(loose_key(text), len(levels)) if code is None else code
+        if codes[at] == len(levels):
+            levels.append(text)
+            spellings.append(text)
+        spellings[codes[at]] = text
+    examples = _as_cells(sheet, column, spellings)
+    return ParsedLevels(
+        replace(known, levels=levels), codes[indices], gap_spellings, examples, [], []
+    )
+
+
+def _as_cells(sheet: Sheet, column: int, texts: list[str]) -> Any:
+    """Return some texts in a column's type. A column of gaps alone may take another."""
+    cells = sheet.columns[column]
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    try:
+        return pa.array(texts).cast(kind)
+    except pa.ArrowException:
+        if pc.all(cells.is_null(nan_is_null=True)).as_py():
+            return pa.array(texts)
+    place = f"{sheet.name}, column {sheet.names[column]!r}"
+    raise ValueError(f"{place}: {kind} cannot hold the model's levels {listing(texts)}")
 
 
 def _stored_order(sheet: Sheet, column: int) -> Ordered | None:

@@ -1,8 +1,10 @@
 """Model files: a NumPy .npz archive with a JSON header, and no pickle. See docs/models.md."""
 
+import io
 import os
+from collections.abc import Mapping, Sequence
 from importlib import import_module
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,10 +15,30 @@ from ..storage.atomic import whole_file
 from ..storage.migrations import VERSION, NewerFormatError, check_version, migrated
 from ..storage.records import DAMAGE, ESTIMATORS, Archive, Record, Stored
 from ..storage.state import SCHEMA, fitted_attributes, fitted_record, stored_name
+from .formats.arrays import check_arrays
+from .source import Source
 
 FORMAT = "spectrank model"
 
 _OPTIONAL = {"feature_names", "column_labels"}  # Only a fit to a frame has them.
+
+
+class FileReading(NamedTuple):
+    """How the command read the table of a fit, beyond what the imputer itself keeps.
+
+    Attributes:
+        precisions: The decimal places and the significant digits of the numeric columns, by name.
+        decimals: Any decimal mark, by the separator that it went with.
+        usual_missing, limits, gaps_are_low, predictors, fills_skipped: The options so named.
+    """
+
+    precisions: Mapping[str, tuple[int | None, int | None]] = {}
+    decimals: Mapping[str, str | None] = {}
+    usual_missing: bool = True
+    limits: Sequence[str] = ()
+    gaps_are_low: bool = False
+    predictors: Sequence[str] = ()
+    fills_skipped: bool = False
 
 
 def save(model: Estimator, path: str | os.PathLike[str]) -> None:
@@ -25,7 +47,7 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
         write_model(model, stream)
 
 
-def write_model(model: Estimator, stream: BinaryIO) -> None:
+def write_model(model: Estimator, stream: BinaryIO, reading: FileReading | None = None) -> None:
     """Write a fitted estimator to an open stream."""
     kind = stored_name(model)
     if kind is None or ESTIMATORS[kind].cls is not type(model):
@@ -41,7 +63,7 @@ def write_model(model: Estimator, stream: BinaryIO) -> None:
         "settings": {name: archive.encode(SCHEMA.to_records(settings[name])) for name in settings},
         "fitted": {name: archive.encode(value) for name, value in fitted.items()},
     }
-    archive.write(stream, header)
+    archive.write(stream, header | ({"reading": reading._asdict()} if reading else {}))
 
 
 def load(path: str | os.PathLike[str], device: str = "cpu") -> Any:
@@ -50,22 +72,32 @@ def load(path: str | os.PathLike[str], device: str = "cpu") -> Any:
     It is set to work on `device`, whichever it was fitted on.
     """
     with open(path, "rb") as stream:
-        return read_model(stream, path, device)
+        return _read_stream(stream, path, device)[0]
 
 
-def read_model(stream: BinaryIO, name: object, device: str) -> Estimator:
-    """Read an estimator from an open stream, which messages call `name`."""
+def read_source(source: Source, device: str) -> tuple[Estimator, FileReading]:
+    """Read an estimator and its reading from an input, within that input's limits."""
+    if source.kind == "npz":
+        check_arrays(source)
+    return _read_stream(io.BytesIO(source.data), source.name, device)
+
+
+def _read_stream(stream: BinaryIO, name: object, device: str) -> tuple[Estimator, FileReading]:
+    """Read an estimator and its reading from an open stream, which messages call `name`."""
     device_namespace(device)
     try:
         with Archive.opened(stream) as (archive, header):
             model = _restore(header, archive, name)
+            reading = FileReading(**header.get("reading", {}))
     except NewerFormatError:
         raise
     except DAMAGE as error:
         raise ValueError(
             f"{name} is not a spectrank model, or is damaged or truncated ({error})"
         ) from error
-    return model.set_params(device=device) if "device" in model.get_params(deep=False) else model
+    if "device" in model.get_params(deep=False):
+        model.set_params(device=device)
+    return model, reading
 
 
 def _restore(header: dict[str, Any], archive: Archive, name: object) -> Estimator:

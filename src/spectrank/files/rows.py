@@ -11,7 +11,7 @@ from ..tables.text.notation import read_either_way
 
 MOST_COLUMNS = 200  # Cells are judged one by one in Python, so only the first columns are.
 NUMBER, DATE, WORD, LIMIT, MARK = "number", "date", "word", "limit", "mark"
-_DATE = re.compile(r"\d{1,8}[-/.:]\d[-+/.:\dTZ APM]*")
+_DATE = re.compile(r"\d{1,8}([-/:]|\.\d\d?\.)\d[-+/.:\dTZ APM]*")
 _FORMAT = re.compile(r"\d+[a-z]")  # A width and a type, as in 14n.
 _COMMON = 0.25  # Of the rows: those that use a column, if it is no box or remark beside them.
 

@@ -77,7 +77,7 @@ class Run:
 
     @property
     def is_heading(self) -> bool:
-        """This says whether it is one row above numbers that split alike, and so shows the split."""
+        """This says whether it is one row above numbers that split alike, as a header is."""
         below = self.head[self.stop : self.stop + 1]
         return len(self) == 1 and any(x.numbers and len(x.cells) == self.split[1] for x in below)
 

@@ -1,6 +1,7 @@
 """A table as it was found in a file of any format."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -15,6 +16,7 @@ from ..errors import warn
 from ..tables.text.arrow import as_text
 from ..tables.text.columns import Columns
 from ..tables.text.marks import find_gap_word, parse_flagged
+from ..tables.text.notation import read_either_way
 from ..tables.text.parsing import Parsed, decimal_evidence, parse_plain
 from ..tables.text.spellings import loose
 from ..wording import listing
@@ -214,8 +216,8 @@ class Sheet(Columns):
         return "."
 
     def parsed(self, column: int) -> Parsed:
-        if not self.holds_numbers(column):
-            kind = self.columns[column].type
+        kind = self.columns[column].type
+        if not (self.holds_numbers(column) or pa.types.is_null(kind)):
             raise ValueError(f"{self.name}, column {self.names[column]!r}: {kind} is not a number")
         return parse_flagged(self.columns[column], self._decimal(column), self.gaps(column))
 
@@ -242,16 +244,29 @@ class Sheet(Columns):
             count, word = np.count_nonzero(parsed.words), self.cell(at, column).strip()
             others = f" (nor are {count - 1:,} more cells)" if count > 1 else ""
             problem = f"is not a number like the rest of its column{others}"
-            # A cell with digits holds a value, which --missing would overwrite.
-            as_gap = (
-                "" if re.search(r"\d", word) else f" pass --missing {word!r} if it marks a gap,"
-            )
-            advice = f"correct it,{as_gap} or {remedy}"
-            raise self.fault(at, column, f"{problem}; {advice}")
+            remedies = ", ".join(["correct it", *self._advise(parsed, word)])
+            raise self.fault(at, column, f"{problem}; {remedies}, or {remedy}")
         for at in np.flatnonzero(np.isinf(parsed.values))[:1].tolist():
             word = self.cell(at, column).strip()
             raise self.fault(at, column, f"is infinite; correct it, or pass --missing {word!r}")
         return parsed
+
+    def _advise(self, parsed: Parsed, word: str) -> Iterator[str]:
+        """Yield the options that would mend a column's words, by where those stand."""
+        rows = self.row_numbers[parsed.words]
+        numbered = self.row_numbers[~np.isnan(parsed.values)]
+        if not re.search(r"\d", word):  # A cell with digits holds a value, which would be lost.
+            yield f"pass --missing {word!r} if it marks a gap"
+        if self.grid.names or not len(numbered):
+            return
+        if rows[-1] < numbered[0]:
+            yield f"pass --first-row {rows[-1] + 1} if the data start there"
+        elif rows[0] > numbered[-1]:
+            yield f"pass --last-row {rows[0] - 1} if the data end there"
+        elif len(rows) == 1 and np.mean(numbered < rows[0]) < 0.5:
+            others = (self.cell(int(parsed.words.argmax()), at) for at in range(len(self.names)))
+            if not any(map(read_either_way, others)):
+                yield f"pass --first-row {rows[0]} if it is the header"
 
     def ids(self, column: int, typed: bool) -> tuple[list[Any], Integers]:
         """Return the distinct cells, as text or in their own type, and each row's index in them."""

@@ -93,7 +93,7 @@ class TableReading(NamedTuple):
 
     Attributes:
         untouched: Its numbers that come back as they are: those used, suspects and gap markers.
-        markers: Those of them that hold a gap marker.
+        markers, suspects: Those of them that hold a gap marker, and all those that are not used.
         circles: What has cut the table's angles, if it has any.
         arrangement: What has made the cells wide, if the table is a panel.
         added: Any rows by which the table is longer than the caller's.
@@ -103,6 +103,7 @@ class TableReading(NamedTuple):
     cells: Cells
     untouched: Mask
     markers: Mask
+    suspects: Mask
     circles: Circles | None = None
     arrangement: Arrangement | None = None
     added: AddedRows | None = None
@@ -208,17 +209,21 @@ class Intake:
         if submission.weights is not None:
             scale = self.weights or WeightScale.fit(submission.weights, scales)
             cells = replace(cells, weights=scale(submission.weights))
+        suspects = markers
         if self.screen is not None:
             with serial_blas():
-                cells = self.screen.examine(cells).apply(cells)
+                findings = self.screen.examine(cells)
+            cells = findings.apply(cells)
+            suspects = markers | findings.suspects
         table = submission.table
         if arrangement := submission.arrangement:
             table = arrangement.table
             seen = ~np.isnan(table.numbers)
-            untouched = arrangement.numbers.restore(untouched, False) & seen
-            markers = arrangement.numbers.restore(markers, False) & seen
+            untouched, markers, suspects = (
+                arrangement.numbers.restore(x, False) & seen for x in (untouched, markers, suspects)
+            )
         return TableReading(
-            table, cells, untouched, markers, self.circles, arrangement, submission.added
+            table, cells, untouched, markers, suspects, self.circles, arrangement, submission.added
         )
 
     def recall_limits(self, submission: Submission) -> GapLimits | None:

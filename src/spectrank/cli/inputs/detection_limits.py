@@ -1,5 +1,7 @@
 """The limits of a table's gaps, from its own cells and from the options."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...errors import warn
@@ -13,10 +15,15 @@ from ..job import Job
 from ..options import ColumnOptions
 
 
-def _stated(sheet: Sheet, roles: SheetRoles, texts: list[str]) -> dict[int | None, float]:
-    """Return the values of --limit by column, with one for every column under None."""
+def _stated(
+    sheet: Sheet, roles: SheetRoles, texts: list[str], fitted: Sequence[str]
+) -> dict[int | None, float]:
+    """Return the values of --limit by column, with one for every column under None.
+
+    They prevail over those that were `fitted` with.
+    """
     stated: dict[int | None, float] = {}
-    for text in texts:
+    for text in [*fitted, *texts]:
         name, _, value = text.rpartition("=")
         marks = ".," if sheet.reading.decimal != "," else ",."
         numbers = [number for mark in marks if (number := read_number(value.strip(), mark))]
@@ -30,7 +37,7 @@ def _stated(sheet: Sheet, roles: SheetRoles, texts: list[str]) -> dict[int | Non
             )
         stated |= dict.fromkeys(columns if named else [None], numbers[0].value)
         own = [roles.detections.get(at) for at in named] or roles.detections.values()
-        if not any(each and each.is_unstated.any() for each in own):
+        if text in texts and not any(each and each.is_unstated.any() for each in own):
             warn(
                 f"--limit {text} applies to cells such as ND, <LOD and BDL, but there are none",
                 UserWarning,
@@ -48,10 +55,10 @@ def _unstated(sheet: Sheet, row: int, column: int) -> ValueError:
 
 
 def gap_limits(
-    job: Job, sheet: Sheet, roles: SheetRoles, options: ColumnOptions
+    job: Job, sheet: Sheet, roles: SheetRoles, options: ColumnOptions, fitted: Sequence[str]
 ) -> GapLimits | None:
     """Return the limits of the numeric columns' gaps, if any have one, and note them."""
-    stated = _stated(sheet, roles, options.limit or [])
+    stated = _stated(sheet, roles, options.limit or [], fitted)
     gaps = np.zeros((len(sheet), len(roles.modelled)), bool)
     markers = dict.fromkeys(word for at in roles.modelled for word in sheet.markers(at))
     for word in filter(is_limit, markers) if not options.gaps_are_low else ():

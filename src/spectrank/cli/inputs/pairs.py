@@ -1,6 +1,5 @@
 """A saved log, and a sheet's ids in the form in which that model knows them."""
 
-import io
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,8 +11,7 @@ from ...checks import Array
 from ...estimators.log.base import UNSEEN
 from ...estimators.log.completion import MatrixCompletion
 from ...estimators.ranking.ranker import Ranker
-from ...files.formats.arrays import check_arrays
-from ...files.models import read_model
+from ...files.models import read_source
 from ...files.sheet import Sheet
 from ...files.source import Source
 from ...tables.ids import Vocabulary
@@ -24,9 +22,7 @@ LogModel = MatrixCompletion | Ranker
 
 
 def load_log(source: Source, unseen: str | None, device: str = "cpu") -> LogModel:
-    if source.kind == "npz":
-        check_arrays(source)
-    model = read_model(io.BytesIO(source.data), source.name, device)
+    model = read_source(source, device)[0]
     if not isinstance(model, LogModel):
         raise ValueError(
             f"{source.name} holds a {type(model).__name__}; this needs a MatrixCompletion or a "

@@ -33,21 +33,25 @@ def table_roles(sheet: Sheet, options: ColumnOptions, needs_numbers: bool = True
         stated |= dict.fromkeys(others, Reason.UNSELECTED)
     roles = find_roles(sheet, partial(read_levels, sheet), declared, stated, used)
     roles = read_remarks(sheet, roles)
-    for at, parsed in roles.modelled.items():
-        name = sheet.names[at]
-        sheet.checked(at, parsed, f"leave the column alone with --ignore {name!r}")
-        if np.isnan(parsed.values).all():
-            raise ValueError(f"{sheet.name}, column {name!r}: it has no number to go by")
+    check_numbers(sheet, roles, "leave the column alone with --ignore {name!r}")
+    for at in (at for at, parsed in roles.modelled.items() if np.isnan(parsed.values).all()):
+        raise ValueError(f"{sheet.name}, column {sheet.names[at]!r}: it has no number to go by")
     if not roles.modelled and (needs_numbers or not roles.categories):
         remedy = "leave out --no-categories" if roles.categories else "model an id with --use"
         raise ValueError(
             f"{sheet.name}, read as {sheet.grid.description}, has no numeric column among "
             f"{listing(sheet.names)}; check --separator, or {remedy}"
         )
-    warn_of_markers({sheet.names[at]: parsed.values for at, parsed in roles.modelled.items()})
     if roles.modelled:
         _warn_of_totals(sheet, [parsed.values for parsed in roles.modelled.values()])
     return roles
+
+
+def check_numbers(sheet: Sheet, roles: SheetRoles, remedy: str) -> None:
+    """Refuse a word among numbers, with a `remedy` for its column's name, and warn of markers."""
+    for at, parsed in roles.modelled.items():
+        sheet.checked(at, parsed, remedy.format(name=sheet.names[at]))
+    warn_of_markers({sheet.names[at]: parsed.values for at, parsed in roles.modelled.items()})
 
 
 def _declared(sheet: Sheet, options: ColumnOptions) -> dict[int, Kind]:

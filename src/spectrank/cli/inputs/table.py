@@ -1,6 +1,7 @@
 """A wide table with one column for each variable, and the estimator for it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ...estimators.table.base import TableImputer
 from ...estimators.table.imputer import LowRankImputer
 from ...files.categories import SheetRoles
 from ...files.formats.columnar import type_bounds
+from ...files.precision import Precision
 from ...files.sheet import Sheet
 from ...files.summaries import drop_summaries
 from ...report.series_cells import SeriesCells
@@ -33,13 +35,22 @@ from .time_order import list_series, order_labels, sheet_order
 
 @dataclass(frozen=True, eq=False)
 class WideTable:
-    """A sheet's columns in their `roles`, and as a model takes them with any columns of `ids`."""
+    """A sheet's columns in their `roles`, and as a model takes them with any columns of `ids`.
+
+    Attributes:
+        inputs: The sheet's position, if any, of each column that the model takes.
+        saved: Any imputer that is already fitted, and the frame that it takes.
+        precisions: Any that such an imputer gives to numeric columns, by position.
+    """
 
     sheet: Sheet
     roles: SheetRoles
     plain: PlainTable
     order: RowOrder | None
     ids: list[int]
+    inputs: list[int | None]
+    saved: tuple[TableImputer, Any] | None = None
+    precisions: dict[int, Precision] = field(default_factory=dict)
 
     @classmethod
     def of(cls, job: Job, sheet: Sheet, request: Request) -> "WideTable":
@@ -67,25 +78,23 @@ class WideTable:
             roles = set_aside(roles, [*order.times, *order.groups])
         note_roles(job, sheet, roles, request.categories)
         bounds = [_within(own.get(at, spans.get("", OPEN)), sheet, at) for at in roles.modelled]
-        numbers = (parsed.values for parsed in roles.modelled.values())
-        codes = (levels.codes for levels in roles.categories.values())
-        plain = PlainTable(
-            np.column_stack([np.empty((len(sheet), 0)), *numbers]),
-            [
-                kind if isinstance(kind := roles.declared.get(at), Number) else None
-                for at in roles.modelled
-            ],
-            np.reshape(bounds, (-1, 2)).T,
-            gap_limits(job, sheet, roles, request.roles),
-            np.column_stack([np.empty((len(sheet), 0), int), *codes]),
-            [levels.kind for levels in roles.categories.values()],
-            read_ids(sheet, ids),
-            bool(ids and request.time.group) or None,
-            order.to_plain(sheet) if order else None,
+        plain = to_plain(job, sheet, roles, request)._replace(
+            bounds=np.reshape(bounds, (-1, 2)).T,
+            ids=read_ids(sheet, ids),
+            has_clusters=bool(ids and request.time.group) or None,
+            order=order.to_plain(sheet) if order else None,
         )
-        table = cls(sheet, roles, plain, order, ids)
-        job.labels = sheet.row_numbers.tolist(), [sheet.names[at] for at in table.positions]
+        inputs: list[int | None] = [*roles.modelled, *roles.categories, *ids]
+        if order:  # The array has the codes of its keys last, after any time.
+            inputs += [*[None] * (order.timeline.columns is None), *order.groups]
+        table = cls(sheet, roles, plain, order, ids, inputs)
+        table.label(job)
         return table
+
+    def label(self, job: Job) -> None:
+        """Have the job's messages name cells by the sheet's rows and columns."""
+        names = [self.sheet.names[at] for at in self.positions]
+        job.labels = self.sheet.row_numbers.tolist(), names
 
     @property
     def columns(self) -> dict[int, Parsed]:
@@ -109,25 +118,24 @@ class WideTable:
 
     def kinds(self, imputer: TableImputer) -> list[Kind]:
         """Return the kind of each of the sheet's columns, as a fit found them."""
-        kinds = dict(zip(self.positions, imputer.column_kinds(), strict=False))
+        kinds = dict(zip(self.inputs, imputer.column_kinds(), strict=False))
+        kinds = {at: kind for at, kind in kinds.items() if at in self.columns}
         kinds |= {at: levels.kind for at, levels in self.roles.categories.items()}
         return [kinds.get(at, Kind()) for at in range(len(self.sheet.names))]
 
     def naming(self, imputer: TableImputer) -> Naming:
         """Return the sheet's own words for the columns, the levels and the group of a fit."""
-        positions = [*self.positions, *self.ids]
-        categories = [positions[k] for k in imputer.fitted_.categories]
+        categories = [at for k in imputer.fitted_.categories if (at := self.inputs[k]) is not None]
         names = [self.sheet.names[at] for at in [*self.columns, *categories]]
         levels = [self.roles.categories[at].kind.levels for at in categories]
-        words = [list_series(self.sheet, at) for at in (self.order.groups if self.order else ())]
+        coded = self.order.groups if self.order and not self.saved else ()
+        words = [list_series(self.sheet, at) for at in coded]
         return Naming(names, levels, " and ".join(self.group_names(imputer)), words)
 
     def group_names(self, imputer: TableImputer) -> list[str]:
         """Return the names of the columns that a fit took for its clusters or its series."""
-        positions = [*self.positions, *self.ids]
-        if self.order:  # The array has the codes of its keys last, after any time.
-            positions += [*[-1] * (self.order.timeline.columns is None), *self.order.groups]
-        return [self.sheet.names[positions[k]] for k in imputer.group_ if k < len(positions)]
+        positions = (self.inputs[k] for k in imputer.group_ if k < len(self.inputs))
+        return [self.sheet.names[at] for at in positions if at is not None]
 
     def cells(
         self, weights: Floats | None = None, fitted: TableImputer | None = None
@@ -150,6 +158,25 @@ class WideTable:
             named = order_labels(self.sheet, self.roles, self.order)
             cells.stretches = stretches(self.order.timeline, shown[..., : len(self.columns)], named)
         return cells
+
+
+def to_plain(
+    job: Job, sheet: Sheet, roles: SheetRoles, request: Request, limits: Sequence[str] = ()
+) -> PlainTable:
+    """Return the numbers and the categories alone. `limits` are any earlier values of --limit."""
+    numbers = (parsed.values for parsed in roles.modelled.values())
+    codes = (levels.codes for levels in roles.categories.values())
+    none = np.empty((len(sheet), 0), int)
+    return PlainTable(
+        np.column_stack([1.0 * none, *numbers]),
+        [x if isinstance(x := roles.declared.get(at), Number) else None for at in roles.modelled],
+        np.tile(OPEN, (len(roles.modelled), 1)).T,
+        gap_limits(job, sheet, roles, request.roles, limits),
+        np.column_stack([none, *codes]),
+        [levels.kind for levels in roles.categories.values()],
+        none,
+        None,
+    )
 
 
 def _within(span: Span, sheet: Sheet, column: int) -> Span:

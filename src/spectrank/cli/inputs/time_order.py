@@ -29,8 +29,13 @@ def sheet_order(job: Job, sheet: Sheet, roles: SheetRoles, request: Request) -> 
         return None
     order, faults = find_order(sheet, roles, times, groups, options.day_first)
     job.lines += [f"did not use time order: {fault}" for fault in faults[:1]]
-    if order is None:
-        return None
+    if order is not None:
+        check_series(sheet, order, groups)
+    return order
+
+
+def check_series(sheet: Sheet, order: RowOrder, groups: list[int]) -> None:
+    """Refuse a row that lacks one of the `groups`, and warn of doubtful or missing times."""
     for at in groups:
         is_blank = pc.equal(pc.utf8_trim_whitespace(as_text(sheet.columns[at])), "")
         for row in np.flatnonzero(is_blank)[:1].tolist():
@@ -39,7 +44,6 @@ def sheet_order(job: Job, sheet: Sheet, roles: SheetRoles, request: Request) -> 
     if undated := int(np.count_nonzero(np.isnan(order.reading.stamps.values))):
         problem = f"{sheet.names[order.times[0]]!r} is missing in {counted(undated, 'row')}"
         warn(f"the time {problem}, and such a row is filled on its own", UserWarning)
-    return order
 
 
 def warn_of_doubtful_dates(reading: TimeReading) -> None:

@@ -24,13 +24,14 @@ class TableAttributes(ListsSuspects, SpectralEstimator):
     @property
     def kinds_(self) -> dict[Any, str]:
         return {
-            name: kind.name for name, kind in zip(self._labels, self.column_kinds(), strict=True)
+            name: kind.name
+            for name, kind in zip(self.column_labels, self.column_kinds(), strict=True)
         }
 
     @property
     def levels_(self) -> dict[Any, list[Any]]:
         categories = self.fitted_.categories
-        return {self._labels[at]: list(kind.levels) for at, kind in categories.items()}
+        return {self.column_labels[at]: list(kind.levels) for at, kind in categories.items()}
 
     @property
     def relations_(self) -> list[str]:
@@ -47,7 +48,7 @@ class TableAttributes(ListsSuspects, SpectralEstimator):
     @property
     def _naming(self) -> Naming:
         categories = self.fitted_.categories
-        labels = [self._labels[at] for at in [*self.columns_, *categories]]
+        labels = [self.column_labels[at] for at in [*self.columns_, *categories]]
         words = [x if isinstance(x, str) else f"x{x}" for x in [*labels, *self.group_]]
         levels = [kind.levels for kind in categories.values()]
         return Naming(words[: len(labels)], levels, " and ".join(words[len(labels) :]))
@@ -92,7 +93,7 @@ class TableAttributes(ListsSuspects, SpectralEstimator):
         return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
 
     @property
-    def _labels(self) -> list[Any]:
+    def column_labels(self) -> list[Any]:
         """These are the names by which the settings know the columns, even if those are numbers."""
         return getattr(self, "column_labels_", None) or self._names
 

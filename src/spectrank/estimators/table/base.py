@@ -236,7 +236,7 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, TableAttributes):
 
     def numeric_bounds(self) -> Floats:
         """Return the numeric columns' lower and upper bounds, of shape (2, columns)."""
-        return np.array(column_bounds(self.bounds, self._labels))[:, self.columns_]
+        return np.array(column_bounds(self.bounds, self.column_labels))[:, self.columns_]
 
     def read_table(self, X: Any) -> Table:
         """Return the columns of `X` in the roles that they had in the fit."""

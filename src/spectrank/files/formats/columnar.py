@@ -142,6 +142,7 @@ def changed(cells: Any, change: Change) -> Any:
     """Return the changed column, in its own type unless that cannot hold the new values."""
     if change.levels is not None:
         return with_items(cells, change.positions, change.levels)
+    cells = cells.cast(pa.float64()) if pa.types.is_null(cells.type) else cells
     kind, where = cells.type, np.zeros(len(cells), bool)
     where[change.positions] = True
     if is_text(kind):

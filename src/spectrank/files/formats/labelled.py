@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...tables.kinds import Category
+from ...tables.text.spellings import NUMERAL
 from ..source import Source, damaged
 from .grid import Body, Change, Grid
 
@@ -92,13 +93,18 @@ class LabelledGrid(Grid):
 
     def _store(self, change: Change) -> list[Any]:
         """Return a change's cells as the file holds them."""
-        codes = self._codes[name := self.names[change.column]]
+        name = self.names[change.column]
         kind = self._about.readstat_variable_types[name]
-        if codes and change.levels is not None:
-            return [codes[label] for label in change.levels.to_pylist()]
+        labels = self._about.variable_value_labels.get(name, {})
+        codes = {label: code for code, label in labels.items()} | self._codes[name]
         if kind == "string":
-            return change.texts().to_pylist()
-        numbers = change.values if change.levels is None else change.levels.to_numpy()
+            return [codes.get(text, text) for text in change.texts().to_pylist()]
+        numbers = change.values
+        if change.levels is not None:
+            levels = [codes.get(level, level) for level in change.levels.to_pylist()]
+            for level in (x for x in levels if isinstance(x, str) and not NUMERAL.fullmatch(x)):
+                raise ValueError(f"{self._source.name}, column {name!r}: {level!r} has no code")
+            numbers = np.array(levels, float)
         return (
             numbers.astype(int) if "int" in kind and not (numbers % 1).any() else numbers
         ).tolist()

@@ -178,14 +178,17 @@ class WorkbookGrid(Grid):
     def _level_contents(self, body: Body, change: Change) -> list[Any]:
         """Return each level as a copy of a cell that holds it, so that every reader finds it equal.
 
-        A formula is not copied, but only its result.
+        A formula is not copied, but only its result. A level that no cell holds is written anew.
         """
         column = change.column
-        rows = body.rows[pc.index_in(change.levels, body.columns[column]).to_numpy()]
-        is_computed = self.formulas(column, rows)
+        found = pc.index_in(change.levels, body.columns[column]).fill_null(-1).to_numpy()
+        rows = body.rows[found]
+        is_copied = (found >= 0) & ~self.formulas(column, rows)
         return [
-            _plain(self._rows[row][column]) if computed else CopyOf(row)
-            for row, computed in zip(rows.tolist(), is_computed, strict=True)
+            CopyOf(row) if copied else level if at < 0 else _plain(self._rows[row][column])
+            for at, row, level, copied in zip(
+                found, rows.tolist(), change.levels.to_pylist(), is_copied, strict=True
+            )
         ]
 
     def edited(self, body: Body, header: int | None, changes: list[Change]) -> bytes:

@@ -81,7 +81,7 @@ class Arrangement(NamedTuple):
             nearest = np.abs(sizes[:, None] - layout.sizes).argmin(axis=1)
             lanes = np.where(lanes == _NONE, nearest, lanes)
         units, groups = schedule.label(keys, records.items)
-        if not records.items:
+        if schedule.across and not records.items:
             units = -1 - records.series
         rows = Groups(label_rows([np.abs(units), records.moments]))
         places = rows.places, lanes[own.places]

@@ -41,7 +41,7 @@ class Records(NamedTuple):
         rows = np.arange(count)
         numbers = np.arange(table.numbers.size).reshape(count, width)
         fields = np.arange(width)
-        series = label_rows(list(keys.T)) if items else rows
+        series = rows if schedule.across and not items else label_rows([0 * rows, *keys.T])
         if schedule.across:
             timed, stamps = schedule.read_header(table.positions)
             others = np.delete(fields, timed)

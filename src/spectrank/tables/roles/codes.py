@@ -60,7 +60,7 @@ def look_like_dates(values: Floats) -> bool:
 
 
 def look_like_codes(name: str, values: Floats, others: list[Floats]) -> bool:
-    """Judge by the spread of whole numbers. An amount is round, or goes with `others`."""
+    """Judge by the spread of whole numbers. An amount is round, or mostly goes with `others`."""
     if (known := _whole_numbers(values)) is None:
         return False
     distinct, width = np.unique(known), _width(known.max())
@@ -74,6 +74,8 @@ def look_like_codes(name: str, values: Floats, others: list[Floats]) -> bool:
     is_scattered = np.ptp(distinct) > 3 * len(distinct) * spacing and np.mean(known % 5 == 0) < 0.5
     has_levels = 2 < len(distinct) <= len(known) / 3
     is_flat = np.mean((known - known.mean()) ** 4) < _FLAT * known.var() ** 2
+    if is_scattered and has_levels and width > 3 and has_few_levels(known):
+        return True  # Like postcodes, they may well go with the rest of their rows.
     has_shape = width > 7 or (width > 1 and has_levels) or (width > 3 and is_flat)
     return bool(is_scattered and has_shape) and _is_unrelated(values, others)
 

@@ -31,6 +31,7 @@ class Reason(StrEnum):
 
     IGNORED = "ignored"
     UNSELECTED = "not in --only"
+    UNFITTED = "not in the model"
     TEXT = "text"
     ONE_WORD = "one word, whose absence may mean its opposite"
     DATES = "dates"
