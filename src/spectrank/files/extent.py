@@ -160,7 +160,8 @@ def _count_notes(rows: list[JudgedRow], pattern: Pattern, width: int) -> int:
         is_apart = row.at > rows[k - 1].at + 1
         is_ragged = len(row.cells) != min(width, MOST_COLUMNS) and len(row.cells) != width
         fits, misfits = pattern.count_fits(row), len(pattern.find_misfits(row))
-        if fits > misfits or (fits and not (is_apart or is_ragged or rows[k - 1].used < 2)):
+        goes_on = not is_apart and pattern.is_data(rows[k - 1]) and not (is_ragged and misfits)
+        if (fits and goes_on) or (fits > misfits and pattern.is_data(row)):
             break
         if not pattern.figures and row.used > 1 + is_ragged:
             break

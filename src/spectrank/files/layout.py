@@ -95,7 +95,7 @@ def _begins_table(rows: list[JudgedRow], k: int, pattern: Pattern) -> bool:
     if not k or not pattern.is_header(rows[k]):
         return False
     above = rows[k - 1]
-    if above.at < rows[k].at - 1:
+    if above.at < rows[k].at - 1 or len(above.cells) != pattern.width:
         return True
     is_below_data = pattern.is_data(above) and not pattern.find_misfits(above)
     return len(pattern.find_misfits(rows[k])) > 1 and not is_below_data
@@ -111,18 +111,21 @@ def _find_names(above: list[JudgedRow], data: Run, comments: int) -> JudgedRow |
     spacing = min((b.at - a.at for a, b in pairwise(data.rows)), default=1)
     found = list[JudgedRow]()
     odd = 0
-    for row in (row for row in above[::-1] if any(map(str.isalnum, "".join(row.cells)))):
+    spoken = [row for row in above[::-1] if any(map(str.isalnum, "".join(row.cells)))]
+    for below, row in pairwise([*spoken[:1], *spoken]):
         splits = len(row.cells) >= width - 1 and not any(row.cells[width:])
         is_comment = row.at < comments
+        if found and below.at - row.at > spacing:
+            break
         if pattern.is_labelled(row):
             continue
-        if found and (pattern.count_fits(row) > 1 or (found[-1].at - row.at > spacing + 2)):
+        if found and pattern.count_fits(row) > 1:
             break
         names = {k for k in row.words if pattern.figures.get(k) not in (None, row.kinds.get(k))}
         is_named = _is_full(row, pattern) and (bool(names) or not pattern.figures)
         if is_named and (len(row.cells) == width or (splits and not is_comment)):
             found.append(row)
-        elif not splits:
+        elif len(row.cells) != width:
             odd += 1
             if found or is_comment or odd > _MOST_ODD:
                 break

@@ -81,12 +81,17 @@ class Run:
         below = self.head[self.stop : self.stop + 1]
         return len(self) == 1 and any(x.numbers and len(x.cells) == self.split[1] for x in below)
 
+    @property
+    def is_headed(self) -> bool:
+        above = self.head[: self.start][-1:]
+        return any(len(row.cells) == self.split[1] and self.pattern.is_header(row) for row in above)
+
     def precedes(self, other: "Run") -> bool:
         return self.head[self.stop - 1].at < other.head[other.start].at
 
     def introduces(self, later: "Run") -> bool:
         """Say whether it is prose or details, above a run that is more like data."""
-        enough = min(len(self), _MANY if self.likeness == Likeness.PAIRS else _FEW)
+        enough = min(len(self), _MANY if self.is_headed else _FEW)
         if later.likeness <= self.likeness or len(later) < enough or not self.precedes(later):
             return False
         is_alike = (self.split, self.pattern.common) == (later.split, later.pattern.common)
@@ -98,9 +103,8 @@ class Run:
             return False
         between = [x.at for x in self.head[self.stop - 1 :] if x.at <= later.rows[0].at]
         is_apart = self.likeness > later.likeness or any(b > a + 1 for a, b in pairwise(between))
-        is_headed = self.start > 0 and self.pattern.is_header(self.head[self.start - 1])
         is_wide = len(self.pattern.common) > 2
-        return is_apart and (len(self) >= _MANY or (len(self) > 1 and is_headed and is_wide))
+        return is_apart and (len(self) >= _MANY or (len(self) > 1 and self.is_headed and is_wide))
 
 
 def list_runs(
@@ -130,15 +134,17 @@ def list_runs(
     return [Run(head, *ends, dialect, is_aligned) for ends in pairwise([*starts, len(head)])]
 
 
-def find_data(read_runs: Callable[[int], list[Run]]) -> Run | None:
+def find_data(read_runs: Callable[[int], tuple[list[Run], bool]]) -> Run | None:
     """Return the run that shows what the table is like, if there are any rows.
 
-    `read_runs` gives those among so many rows, under each dialect in order of preference.
+    `read_runs` gives those among so many rows, under each dialect in order of preference, and
+    whether the table may lie deeper.
     """
-    runs = read_runs(HEAD_ROWS)
-    if not any(len(run) >= 2 * _MANY and run.likeness == Likeness.TABLE for run in runs):
+    runs, may_be_deeper = read_runs(HEAD_ROWS)
+    is_found = any(len(run) >= 2 * _MANY and run.likeness == Likeness.TABLE for run in runs)
+    if may_be_deeper and not is_found:
         width = min(max((run.split[1] for run in runs), default=1), MOST_COLUMNS)
-        runs = read_runs(min(_DEEPEST, _MOST_JUDGED // width))
+        runs = read_runs(min(_DEEPEST, _MOST_JUDGED // width))[0]
     lasts = {(x.likeness, min(len(x), _MANY)): x for x in sorted(runs, key=lambda x: x.rows[0].at)}
     runs = [run for run in runs if not any(map(run.introduces, lasts.values()))]
     if any(run.likeness and len(run) > 1 for run in runs):

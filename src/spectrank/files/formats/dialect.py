@@ -168,18 +168,29 @@ def read_text(source: Source, reading: Reading) -> Text:
     ]
     heads = {}
 
-    def read_runs(depth: int) -> list[Run]:
+    def read_runs(depth: int) -> tuple[list[Run], bool]:
         runs = list[Run]()
         for dialect in dialects:
             head = heads[dialect] = _head_records(content, dialect, reading, depth)
             is_aligned = dialect.separator == ALIGNED
             found = list_runs((x for x, _ in head), reading, len(comments), dialect, is_aligned)
             runs += [x for x in found if dialect == plain or _is_split_by(dialect, x, head)]
-        return runs
+        is_reached = any(_reaches_table(content, x, head) for x, head in heads.items())
+        return runs, len(heads[plain]) >= depth and not is_reached
 
     data = find_data(read_runs)
     dialect = data.dialect if data else plain
     return Text(content, dialect, heads[dialect], data)
+
+
+def _reaches_table(content: bytes, dialect: Dialect, head: list[tuple[list[str], str]]) -> bool:
+    """Say whether the `head` of a large file already ends in a line like one at its middle."""
+    if len(content) < _LEAST_HEAD_BYTES or len(dialect.separator) > 1:
+        return False
+    middle = content[(half := len(content) // 2) : half + 8 * len(head[-1][1])].splitlines()[1:2]
+    return any(
+        0 < line.count(dialect.separator.encode()) == len(head[-1][0]) - 1 for line in middle
+    )
 
 
 def _is_split_by(dialect: Dialect, run: Run, head: list[tuple[list[str], str]]) -> bool:

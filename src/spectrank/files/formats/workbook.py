@@ -98,9 +98,9 @@ class WorkbookGrid(Grid):
                 computed = self._cells.formulas(column, np.array([row]))[0]
                 self._rows[row][column] = "" if computed else error
 
-        def read_runs(depth: int) -> list[Run]:
+        def read_runs(depth: int) -> tuple[list[Run], bool]:
             rows = self._rows[: depth + (reading.first_row or 0)]
-            return list_runs((list(map(_text, row)) for row in rows), reading)
+            return list_runs((list(map(_text, row)) for row in rows), reading), len(rows) >= depth
 
         self.data = find_data(read_runs)
 

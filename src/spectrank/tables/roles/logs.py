@@ -23,6 +23,7 @@ _GAP_OR_FRACTION = r"^\s*(-?\d*[.,]\d+)?$"
 _MOST_COLUMNS = 5  # Two ids, a value, and perhaps a time and an index. More make a table.
 _SAMPLE, _FIRST_SECOND, _LAST_SECOND = 2000, 5e8, 3e9  # Cells; and the years 1985 and 2065.
 _FIRST_DAY, _LAST_DAY = 30_000, 55_000  # A spreadsheet's serial numbers for 1982 and 2050.
+_FEW = 20  # Cells that tell an id from a time.
 _FEWEST_REPEATS = 10  # Of an id, for it to show that it fixes another.
 
 
@@ -62,9 +63,9 @@ def log_columns(table: Columns) -> list[int] | None:
     return None
 
 
-def holds_timestamps(table: Columns, at: int) -> bool:
-    """Say whether a column has dates, or whole numbers that count from 1970 and are no amounts."""
-    cells, words = table.cells(at).slice(0, _SAMPLE), set(name_words(table.names[at]))
+def holds_timestamps(table: Columns, at: int, count: int = _SAMPLE) -> bool:
+    """Say whether a column's first cells are dates, or count from some epoch and are no amounts."""
+    cells, words = table.cells(at).slice(0, count), set(name_words(table.names[at]))
     cells = cells.filter(pc.not_equal(as_text(cells), ""))
     if not len(cells) or words & _VALUE_WORDS:
         return False
@@ -87,7 +88,7 @@ def find_order_lines(table: Columns) -> list[int] | None:
     """
     if len(table.names) < 3 or any(set(name_words(x)) & _VALUE_WORDS for x in table.names[:3]):
         return None
-    free = (at for at in leading_columns(table, 3) if not holds_timestamps(table, at))
+    free = (at for at in leading_columns(table, 3) if not holds_timestamps(table, at, _FEW))
     if len(ids := list(islice(filter(partial(_may_be_id, table), free), 3))) < 3:
         return None
     first, second, third = ids

@@ -60,7 +60,9 @@ def _find_owner(
     ]
     near = [k for k in near if measure_fit(k) > 0]
     # An instrument has few limits, so those repeat.
-    return min(near, key=lambda k: (len(np.unique(numbers[k][is_signed])), -measure_fit(k)), default=None)
+    return min(
+        near, key=lambda k: (len(np.unique(numbers[k][is_signed])), -measure_fit(k)), default=None
+    )
 
 
 def _limit_numbers(roles: ColumnRoles[L], own: int, signs: NDArray[np.str_]) -> ColumnRoles[L]:
