@@ -10,7 +10,7 @@ from .reading import Reading
 from .rows import NUMBER, JudgedRow, Pattern
 from .runs import Run
 
-_RULE = re.compile("[-\N{EN DASH}\N{EM DASH}]+ [- \N{EN DASH}\N{EM DASH}]+")
+_DASHES = re.compile("[-\N{EN DASH}\N{EM DASH}]+")
 _YEARS = range(1800, 2200)  # Whole numbers in a header that may be taken for years.
 _MOST_ODD = 2  # Rows of another width, such as one of units, that may part a table from its top.
 
@@ -58,7 +58,7 @@ def _find_top(
     header = None if has_header is False else _find_names(rows[:start], data, comments)
     if header:
         between = [row for row in rows[: min(start, len(rows) - 1)] if row.at > header.at]
-        notes = (row for k, row in enumerate(between) if _describes(row, pattern, k > 0))
+        notes = (row for k, row in enumerate(between) if _describes(row, data, k > 0))
         return header, [header, *notes][-1].at + 1
     if not pattern.figures:
         start -= 1
@@ -139,19 +139,27 @@ def _find_names(above: list[JudgedRow], data: Run, comments: int) -> JudgedRow |
     return max(found[::-1], key=rank, default=None)
 
 
-def _describes(row: JudgedRow, pattern: Pattern, is_among_notes: bool) -> bool:
+def _describes(row: JudgedRow, data: Run, is_among_notes: bool) -> bool:
     """Say whether a row under the header gives units, questions or codes.
 
-    A lone stray word in the first row of data does not.
+    A lone stray word in the first row of data does not, and nor do dashes if they mark other gaps.
     """
+    pattern = data.pattern
     misfits = pattern.find_misfits(row)
     is_lone = is_among_notes or len(pattern.figures) < pattern.width or pattern.width > 2
-    is_rule = "-" not in pattern.habits and _RULE.fullmatch(" ".join(row.cells).strip())
-    if pattern.is_labelled(row) or is_rule:
+    if pattern.is_labelled(row) or (_is_rule(row) and not any(map(_has_dash, data.rows[1:]))):
         return True
     return not pattern.count_fits(row) and (
         len(misfits) > 1 or (is_lone and misfits == row.words != set())
     )
+
+
+def _has_dash(row: JudgedRow) -> bool:
+    return any(map(_DASHES.fullmatch, row.cells))
+
+
+def _is_rule(row: JudgedRow) -> bool:
+    return len(row.cells) > 1 and bool(_DASHES.fullmatch("".join(row.cells)))
 
 
 def _is_title(row: JudgedRow, pattern: Pattern) -> bool:

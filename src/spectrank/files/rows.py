@@ -47,7 +47,7 @@ def judge_row(at: int, cells: list[str], gaps: frozenset[str]) -> JudgedRow:
     """Judge the `cells` of row `at`, among which the `gaps` count for nothing."""
     cells = [cell.strip() for cell in cells]
     found = {k: _judge_cell(x) for k, x in enumerate(cells[:MOST_COLUMNS]) if x.lower() not in gaps}
-    if len(cells) > 1 and all(map(_FORMAT.fullmatch, cells)):
+    if 2 * sum(bool(_FORMAT.fullmatch(cells[k])) for k in found) > max(len(found), 2):
         found = dict.fromkeys(found, (WORD, 0))
     numbers = {k: value for k, (kind, value) in found.items() if kind == NUMBER}
     unsure = (LIMIT, MARK) if numbers else (LIMIT,)

@@ -80,7 +80,9 @@ def find_gap_word(columns: Columns) -> str | None:
 
 def _find_only_word(columns: Columns, at: int) -> str | None:
     cells = columns.cells(at)
-    texts = pc.unique(cells.filter(pc.invert(pc.match_substring_regex(cells, r"\d"))))
+    texts = pc.unique(
+        cells.filter(pc.invert(pc.match_substring_regex(cells, r"(?i)\p{Nd}|^\W*inf")))
+    )
     words = {re.sub(r"(?<=^:) ?[a-z]+$", "", x.strip()) for x in texts[:100].to_pylist()}
     words = {word for word in words if word.lower() not in columns.gaps(at) and not is_limit(word)}
     return words.pop() if len(words) == 1 else None
