@@ -202,6 +202,7 @@ ADVISED = {
     "--first-row 2": ([["Latitude", 40.5], *NAMED], (5, 1)),
     "--last-row 61": ([*NAMED, ["Source", "a survey"]], (4, 1)),
     "--last-row 30": ([*table()[:30], ["Second site"], *table()[30:]], (4, 1)),
+    "--last-row 12": ([*table()[:12], *[["Logger restarted"]] * 3, *table()[12:]], (4, 1)),
     "--pad": (
         [*(row[:1] + row[2:] + row[1:2] * bool(row[1]) for row in table()), [], ["End"]],
         (4, 2),

@@ -41,22 +41,18 @@ def model_bytes(imputer: TableImputer, table: WideTable, request: Request) -> by
     if isinstance(named, TimeSeriesImputer):
         named.set_params(max_gap=request.gaps.max_gap, extrapolate=not request.gaps.no_extrapolate)
     precisions = {at: Precision.of(x.values, x.notation) for at, x in table.columns.items()}
-    ids = [at for k in imputer.fitted_.categories if (at := table.inputs[k]) in table.ids]
+    # The ids of clusters may have become a category, but are never filled.
+    ids = [at for at in table.ids if table.inputs.index(at) in imputer.fitted_.categories]
+    predictors = [*sheet.positions(*request.gaps.predictor or ()), *ids]
+    decimal = sheet.reading.decimal or min(sheet.decimal_marks, default=None)
     reading = FileReading(
-        {sheet.names[at]: (x.places, x.digits) for at, x in precisions.items()},
-        {
-            sheet.grid.facts.get("separator", ""): sheet.reading.decimal
-            or min(sheet.decimal_marks, default=None)
-        },
-        sheet.reading.usual_missing,
-        request.roles.limit or [],
-        request.roles.gaps_are_low,
-        [
-            sheet.names[at]
-            for at in [*sheet.positions(*request.gaps.predictor or ()), *ids]
-            if at is not None
-        ],
-        request.gaps.fill_skipped,
+        precisions={sheet.names[at]: (x.places, x.digits) for at, x in precisions.items()},
+        decimals={sheet.grid.facts.get("separator", ""): decimal},
+        usual_missing=sheet.reading.usual_missing,
+        limits=request.roles.limit or [],
+        gaps_are_low=request.roles.gaps_are_low,
+        predictors=[sheet.names[at] for at in predictors],
+        fills_skipped=request.gaps.fill_skipped,
     )
     write_model(named, stream := io.BytesIO(), reading)
     return stream.getvalue()

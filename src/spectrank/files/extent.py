@@ -1,7 +1,6 @@
 """Where a table ends: above any notes, totals or second table, and short of any box beside it."""
 
 import re
-from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -24,13 +23,13 @@ _ALIKE = 0.9  # A block with values in this share of the table's rows is part of
 class Trimmed(NamedTuple):
     """A table's body, the rows that were `passed_over` by the reason, and the columns `aside`.
 
-    `short` has the cells of any of its rows that are to be padded.
+    Any `short` rows are to be padded.
     """
 
     body: Body
     passed_over: dict[str, Any]
     aside: frozenset[int]
-    short: dict[int, list[str]]
+    short: list[JudgedRow]
 
 
 def _is_empty(cells: Any) -> Mask:
@@ -82,52 +81,61 @@ def _aside(body: Body, layout: Layout, inside: Integers) -> frozenset[int]:
     return frozenset(at for own, rows in used.items() if is_apart(rows) for at in own)
 
 
-def trimmed(grid: Grid, layout: Layout, name: str, reading: Reading) -> Trimmed:
+class _Rows(NamedTuple):
+    """A file's rows below its header: those of the `body`, and the `ragged` ones by their place."""
+
+    body: Body
+    ragged: dict[int, JudgedRow]
+    reading: Reading
+
+    @classmethod
+    def read(cls, grid: Grid, layout: Layout, pattern: Pattern, reading: Reading) -> "_Rows":
+        """Read them, and put in the body any that are only longer by a remark."""
+        width = len(layout.names)
+        body = grid.body(layout.first, width)
+        rows = [judge_row(at, cells, reading.gaps) for at, cells in body.ragged.items()]
+        cut = {x.at: body.ragged[x.at][:width] for x in rows if _has_remark(x, pattern, width)}
+        return cls(body.insert(cut), {row.at: row for row in rows if row.at not in cut}, reading)
+
+    def judge(self, places: Integers) -> list[JudgedRow]:
+        even = [at for at in places.tolist() if at not in self.ragged]
+        rows = judge_rows(self.body, self.body.rows.searchsorted(even), self.reading)
+        found = {at: row._replace(at=at) for at, row in zip(even, rows, strict=True)}
+        return [self.ragged.get(at) or found[at] for at in places.tolist()]
+
+
+def trim_table(grid: Grid, layout: Layout, name: str, reading: Reading) -> Trimmed:
     """Read the body, and drop its empty rows, any second table, and the totals and notes below."""
     assert grid.data is not None
     pattern, width = grid.data.pattern, len(layout.names)
-    body = grid.body(layout.first, width)
-    ragged = {at: judge_row(at, cells, reading.gaps) for at, cells in body.ragged.items()}
-    remarked = [at for at, row in ragged.items() if _has_remark(row, pattern, width)]
-    body = body.insert({at: body.ragged[at][:width] for at in remarked})
-    ragged = {at: ragged[at] for at in ragged.keys() - set(remarked)}
+    rows = _Rows.read(grid, layout, pattern, reading)
+    body = rows.body
     inside = np.flatnonzero(body.rows < (reading.last_row or np.inf))
     aside = _aside(body, layout, inside)
     blank = _blank([c for at, c in enumerate(body.columns) if at not in aside], inside)
-    rows = np.delete(body.rows[inside], blank)
-    rows = np.union1d(rows, [*ragged]).astype(int) if ragged else rows
-
-    def judge(some: Integers) -> list[JudgedRow]:
-        even = [at for at in some.tolist() if at not in ragged]
-        found = dict(
-            zip(even, judge_rows(body, body.rows.searchsorted(even), reading), strict=True)
-        )
-        return [ragged.get(at) or found[at]._replace(at=at) for at in some.tolist()]
-
-    end = None if reading.last_row else _find_second_table(rows, judge, pattern)
-    rows = rows[: rows.searchsorted(end or np.inf)]
-    count = len(rows)
+    places = np.delete(body.rows[inside], blank)
+    places = np.insert(places, places.searchsorted([*rows.ragged]), [*rows.ragged])
+    end = None if reading.last_row else _find_second_table(rows, places, pattern)
+    places = places[: places.searchsorted(end or np.inf)]
+    count = len(places)
     while reading.last_row is None and count > 1:
-        foot = judge(rows[max(count - _FOOT, 0) : count])
+        foot = rows.judge(places[max(count - _FOOT, 0) : count])
         if not (notes := _count_notes(foot, pattern, width) or _is_total(foot, grid)):
             break
         count -= notes
-    rows, below = np.split(rows, [count])
-    short = (
-        {at: ragged[at].cells for at in np.intersect1d(rows, [*ragged]).astype(int).tolist()}
-        if ragged
-        else {}
-    )
-    for at in short:
-        if not reading.pad or len(short[at]) > width:
-            raise ragged_row(name, ragged[at], width, grid.data)
+    places, below = np.split(places, [count])
+    last = places.max(initial=-1)
+    short = [row for row in rows.ragged.values() if row.at <= last]
+    for row in (row for row in short if not reading.pad or len(row.cells) > width):
+        raise ragged_row(name, row, width, grid.data)
     passed = {
         "below": (below + 1).tolist(),
-        "empty": int(np.count_nonzero(body.rows[blank] < rows.max(initial=-1))),
+        "empty": int(np.count_nonzero(body.rows[blank] < last)),
         "second_table": end and end + 1,
     }
-    if len(rows) < len(body.rows):
-        body = body.only(np.isin(body.rows, rows))
+    is_kept = body.rows <= last
+    is_kept[blank] = False
+    body = body.only(is_kept)
     return Trimmed(grid.retype(body) if end or len(below) else body, passed, aside, short)
 
 
@@ -137,17 +145,15 @@ def _has_remark(row: JudgedRow, pattern: Pattern, width: int) -> bool:
     return is_ended and pattern.is_data(row)
 
 
-def _find_second_table(
-    rows: Integers, judge: Callable[[Integers], list[JudgedRow]], pattern: Pattern
-) -> int | None:
-    """Return the one of the `rows` at which another table begins, below an empty one."""
-    breaks = np.flatnonzero(np.diff(rows) > 1) + 1
+def _find_second_table(rows: _Rows, places: Integers, pattern: Pattern) -> int | None:
+    """Return the one of the `places` at which another table begins, below an empty row."""
+    breaks = np.flatnonzero(np.diff(places) > 1) + 1
     for k in breaks[breaks > 1].tolist() if len(breaks) <= _MOST_BREAKS else ():
-        for row, following in pairwise(judge(rows[k : k + 4])):
+        for row, following in pairwise(rows.judge(places[k : k + 4])):
             if pattern.count_fits(row):
                 break
             if pattern.is_header(row) and following.numbers:
-                return int(rows[k])
+                return int(places[k])
     return None
 
 
@@ -158,7 +164,7 @@ def _count_notes(rows: list[JudgedRow], pattern: Pattern, width: int) -> int:
     for k in range(len(rows) - 1, 0, -1):
         row = rows[k]
         is_apart = row.at > rows[k - 1].at + 1
-        is_ragged = len(row.cells) != min(width, MOST_COLUMNS) and len(row.cells) != width
+        is_ragged = len(row.cells) not in (width, min(width, MOST_COLUMNS))
         fits, misfits = pattern.count_fits(row), len(pattern.find_misfits(row))
         goes_on = not is_apart and pattern.is_data(rows[k - 1]) and not (is_ragged and misfits)
         if (fits and goes_on) or (fits > misfits and pattern.is_data(row)):

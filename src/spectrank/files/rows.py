@@ -75,9 +75,8 @@ class Pattern(NamedTuple):
     def of(cls, rows: Sequence[JudgedRow]) -> "Pattern":
         """Take some rows of one width."""
         votes = Counter(pair for row in rows for pair in row.kinds.items())
-        kinds = dict(
-            pair for pair, _ in sorted(votes.items(), key=lambda x: (x[1], x[0][1] < WORD))
-        )
+        ranked = sorted(votes, key=lambda pair: (votes[pair], pair[1] != WORD))
+        kinds = dict(ranked)  # Each column's commonest comes last, and stays.
         figures = {k: kind for k, kind in kinds.items() if kind != WORD}
         uses = Counter(k for row in rows for k in (*row.numbers, *row.words))
         words = Counter(row.cells[k] for row in rows for k in row.words if kinds.get(k) == NUMBER)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise, takewhile
 from typing import Any
 
 from .reading import Reading
@@ -45,6 +45,10 @@ class Run:
     def rows(self) -> list[JudgedRow]:
         return self.head[self.start : self.stop]
 
+    @property
+    def first(self) -> JudgedRow:
+        return self.head[self.start]
+
     @cached_property
     def pattern(self) -> Pattern:
         return Pattern.of(self.rows)
@@ -68,7 +72,7 @@ class Run:
     @property
     def split(self) -> tuple[Hashable, int]:
         """This is its dialect and its width."""
-        return self.dialect, len(self.head[self.start].cells)
+        return self.dialect, len(self.first.cells)
 
     @property
     def is_unsplit(self) -> bool:
@@ -83,11 +87,12 @@ class Run:
 
     @property
     def is_headed(self) -> bool:
-        above = self.head[: self.start][-1:]
+        """This says whether a header stands right above it."""
+        above = self.head[max(self.start - 1, 0) : self.start]
         return any(len(row.cells) == self.split[1] and self.pattern.is_header(row) for row in above)
 
     def precedes(self, other: "Run") -> bool:
-        return self.head[self.stop - 1].at < other.head[other.start].at
+        return self.head[self.stop - 1].at < other.first.at
 
     def introduces(self, later: "Run") -> bool:
         """Say whether it is prose or details, above a run that is more like data."""
@@ -101,10 +106,12 @@ class Run:
         """Say whether it is a table in its own right, above a run that is longer."""
         if self.likeness < max(later.likeness, Likeness.PAIRS) or not self.precedes(later):
             return False
-        between = [x.at for x in self.head[self.stop - 1 :] if x.at <= later.rows[0].at]
-        is_apart = self.likeness > later.likeness or any(b > a + 1 for a, b in pairwise(between))
         is_wide = len(self.pattern.common) > 2
-        return is_apart and (len(self) >= _MANY or (len(self) > 1 and self.is_headed and is_wide))
+        if len(self) < _MANY and not (len(self) > 1 and self.is_headed and is_wide):
+            return False
+        between = takewhile(lambda row: row.at <= later.first.at, self.head[self.stop - 1 :])
+        breaks = (b.at > a.at + 1 or len(a.cells) != len(b.cells) for a, b in pairwise(between))
+        return self.likeness > later.likeness or any(breaks)
 
 
 def list_runs(
@@ -118,7 +125,7 @@ def list_runs(
     first, gaps = max((reading.first_row or 1) - 1, comments), reading.gaps
     head = [
         judge_row(at, cells, gaps)
-        for at, cells in zip(range(reading.last_row or 1 << 62), texts, strict=False)
+        for at, cells in enumerate(islice(texts, reading.last_row))
         if "".join(cells).strip() and not _DEEPEST <= at < first - HEAD_ROWS
     ]
     starts = list[int]()
@@ -145,7 +152,8 @@ def find_data(read_runs: Callable[[int], tuple[list[Run], bool]]) -> Run | None:
     if may_be_deeper and not is_found:
         width = min(max((run.split[1] for run in runs), default=1), MOST_COLUMNS)
         runs = read_runs(min(_DEEPEST, _MOST_JUDGED // width))[0]
-    lasts = {(x.likeness, min(len(x), _MANY)): x for x in sorted(runs, key=lambda x: x.rows[0].at)}
+    # If any run of some likeness and length lies below another, the lowest such one does.
+    lasts = {(x.likeness, min(len(x), _MANY)): x for x in sorted(runs, key=lambda x: x.first.at)}
     runs = [run for run in runs if not any(map(run.introduces, lasts.values()))]
     if any(run.likeness and len(run) > 1 for run in runs):
         runs = [run for run in runs if not run.is_unsplit]

@@ -20,7 +20,7 @@ from ..tables.text.notation import read_either_way
 from ..tables.text.parsing import Parsed, decimal_evidence, parse_plain
 from ..tables.text.spellings import loose
 from ..wording import listing
-from .extent import trimmed
+from .extent import trim_table
 from .formats.columnar import ParquetGrid
 from .formats.delimited import DelimitedGrid
 from .formats.grid import Body, Grid
@@ -83,7 +83,7 @@ class Sheet(Columns):
             start = f" from row {reading.first_row} on" * bool(reading.first_row)
             raise ValueError(f"{source.name} has no table{start}")
         layout = find_layout(grid.data, grid.comments, source.name, reading)
-        body, passed, aside, short = trimmed(grid, layout, source.name, reading)
+        body, passed, aside, short = trim_table(grid, layout, source.name, reading)
         if short:
             padded = replace(source, data=grid.pad_rows(short, len(layout.names)))
             return cls.read(padded, replace(reading, pad=False))

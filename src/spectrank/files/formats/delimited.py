@@ -1,7 +1,7 @@
 """CSV and TSV. Cells are read as text, and changes are spliced into the file's own bytes."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from ...checks import Integers, Mask
 from ...tables.groups import Groups
 from ...tables.text.arrow import flags
 from ..reading import ALIGNED, Reading
+from ..rows import JudgedRow
 from ..source import Source
 from .dialect import SEPARATORS, read_text, records
 from .grid import Body, Change, Grid, spliced
@@ -65,12 +66,12 @@ class DelimitedGrid(Grid):
     def _check_length(self, length: int, row: int) -> None:
         self._limits.check(f"{self._name}, row {row + 1},", field=length)
 
-    def pad_rows(self, rows: Mapping[int, list[str]], width: int) -> bytes:
+    def pad_rows(self, rows: Sequence[JudgedRow], width: int) -> bytes:
         self._limits.check(self._name, cells=len(rows) * width)
         gap = self.dialect.written + "NA" * (self.dialect.separator == ALIGNED)
-        ends = self._starts(np.array(list(rows)) + 1) - 1
+        ends = self._starts(np.array([row.at + 1 for row in rows])) - 1
         ends -= (self._bytes[ends] == _LF) & (self._bytes[ends - 1] == _CR)
-        pieces = pa.array([gap * (width - len(cells)) for cells in rows.values()])
+        pieces = pa.array([gap * (width - len(row.cells)) for row in rows])
         return self.dialect.encoded(spliced(self._own, ends, ends, pieces))
 
     @cached_property

@@ -7,7 +7,7 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import islice, product
+from itertools import islice
 from typing import NamedTuple
 
 from ..reading import ALIGNED, Reading
@@ -154,18 +154,7 @@ def read_text(source: Source, reading: Reading) -> Text:
     stated = reading.separator or (hint and hint[1])
     usual = stated or ("\t" if source.suffix == ".tsv" else ",")
     plain = replace(plain, separator=usual, comments=len(comments))
-    start = sum(map(len, comments))
-    options = product([stated] if stated else SEPARATORS, [True, False])
-    dialects = [replace(plain, separator=x, spaced=spaced) for x, spaced in options]
-    dialects = [
-        dialect
-        for dialect in dialects
-        if not (dialect.spaced and (dialect.separator == " " or len(dialect.separator) > 1))
-        and (
-            dialect == plain
-            or content.find(dialect.written.encode(), start, start + _LEAST_HEAD_BYTES) >= 0
-        )
-    ]
+    dialects = _list_dialects(content, sum(map(len, comments)), plain, bool(stated))
     heads = {}
 
     def read_runs(depth: int) -> tuple[list[Run], bool]:
@@ -181,6 +170,17 @@ def read_text(source: Source, reading: Reading) -> Text:
     data = find_data(read_runs)
     dialect = data.dialect if data else plain
     return Text(content, dialect, heads[dialect], data)
+
+
+def _list_dialects(content: bytes, start: int, plain: Dialect, is_stated: bool) -> list[Dialect]:
+    """Return the `plain` dialect among those whose separators occur past the `start`."""
+    found = []
+    for separator in [plain.separator] if is_stated else SEPARATORS:
+        for spaced in (True, False) if separator != " " and len(separator) == 1 else (False,):
+            dialect = replace(plain, separator=separator, spaced=spaced)
+            place = content.find(dialect.written.encode(), start, start + _LEAST_HEAD_BYTES)
+            found += [dialect] * (place >= 0 or dialect == plain)
+    return found
 
 
 def _reaches_table(content: bytes, dialect: Dialect, head: list[tuple[list[str], str]]) -> bool:

@@ -13,6 +13,7 @@ from ...checks import Floats, Integers, Mask
 from ...tables.kinds import Category
 from ...tables.text.arrow import as_text
 from ..precision import Precision
+from ..rows import JudgedRow
 from ..runs import Run
 
 
@@ -94,8 +95,8 @@ class Grid(ABC):
         """Return a body in the types that its columns have without the rows that were dropped."""
         return body
 
-    def pad_rows(self, rows: Mapping[int, list[str]], width: int) -> bytes:
-        """Return the whole file with gaps added to some short `rows`, which have these cells."""
+    def pad_rows(self, rows: Sequence[JudgedRow], width: int) -> bytes:
+        """Return the whole file with gaps added to some short `rows`."""
         raise NotImplementedError
 
     @abstractmethod
