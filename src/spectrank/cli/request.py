@@ -11,6 +11,7 @@ from ..files.source import STANDARD_STREAM, format_suffix
 from ..files.writing import Target
 from ..kernels.devices import device_namespace
 from ..selection.likelihoods import LOSS_NAMES
+from ..wording import counted
 from .job import Job
 from .options import ColumnOptions, GapOptions, RankOptions, TimeOptions
 
@@ -213,5 +214,5 @@ class FillOutputs:
         if self.draws and draw:
             for path, drawn in zip(self.draws, draw(len(self.draws)), strict=True):
                 save(path, drawn)
-            count, first = len(self.draws), self.draws[0]
-            job.lines.append(f"wrote {count:,} random imputations, from {first} on")
+            count = counted(len(self.draws), "random imputation")
+            job.lines.append(f"wrote {count}, from {self.draws[0]} on")
