@@ -99,7 +99,7 @@ def test_progress_is_shown_on_long_work(monkeypatch):
         ),
         ("fill in.csv -o out", "a,b\n1,-inf\n3,4\n", "row 2, column 'b': '-inf' is infinite"),
         ("fill in.csv -o out", "a,b\n1,2\n3\n", "row 3: it has 1 cell, not 2"),
-        ("fill in.csv -o out", "a b\n1 x\ny z\n", "no numeric column"),
+        ("fill in.csv -o out", "a b\nw x\ny z\n", "no numeric column"),
         ("fill in.csv -o out", "", "in.csv is empty"),
         ("fill in.csv -o out", "a,b\n", "no rows under its header"),
         ("fill in.csv -o out --ignore c", "a,b\n1,2\n", "no column 'c'"),
