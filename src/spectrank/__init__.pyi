@@ -8,6 +8,7 @@ from .errors import FallbackWarning as FallbackWarning
 from .errors import MarkerWarning as MarkerWarning
 from .estimators.base import ConvergenceWarning as ConvergenceWarning
 from .estimators.log.completion import MatrixCompletion as MatrixCompletion
+from .estimators.penalised.plus_sparse import robust_solve as robust_solve
 from .estimators.ranking.ranker import Ranker as Ranker
 from .estimators.regression.multitask import MultiTaskRegressor as MultiTaskRegressor
 from .estimators.regression.trace_regression import TraceRegressor as TraceRegressor

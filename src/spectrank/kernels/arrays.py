@@ -90,3 +90,10 @@ def summed_at(positions: Integers, values: Numbers, size: int) -> Numbers:
     sums = xp.zeros((size, *values.shape[1:]), values.dtype)
     xp.add.at(sums, positions, values)
     return sums
+
+
+def soft_threshold(values: Numbers, level: float) -> Numbers:
+    """Return `values` with `level` taken off each modulus, down to zero."""
+    if not np.iscomplexobj(values):
+        return values - np.clip(values, -level, level)
+    return values * (1 - level / np.maximum(np.abs(values), level))

@@ -20,6 +20,8 @@ class Loss(ABC):
 
     support: ClassVar[tuple[float, float]] = -math.inf, math.inf
     """These are the least and the greatest value that y may take."""
+    takes_complex: ClassVar[bool] = False
+    """This says whether z and y may be complex, each as a point in the plane."""
 
     @property
     def is_strictly_convex(self) -> bool:
@@ -67,6 +69,11 @@ class Loss(ABC):
         low, high = self.support
         wanted = f"of at least {low:g}" if math.isinf(high) else f"from {low:g} to {high:g}"
         return f"{self} needs values {wanted}"
+
+    def check_complex(self, cause: str) -> None:
+        """Refuse complex measurements, which `cause` names, unless this loss takes them."""
+        if not self.takes_complex:
+            raise ValueError(f"{self} needs real measurements, but {cause}")
 
     def check_values(self, y: Floats, place: str | Callable[[tuple[int, ...]], str]) -> None:
         """Refuse a value outside the `support`. `place` is y's name, or names a cell by index."""

@@ -14,17 +14,19 @@ from .loss import Loss
 class Squared(Loss):
     """Half the squared error, (z - y)^2 / 2, which suits Gaussian noise."""
 
+    takes_complex = True
+
     def value(self, z: Floats, y: Floats) -> Floats:
-        return np.square(z - y) / 2
+        return np.square(np.abs(z - y)) / 2
 
     def gradient(self, z: Floats, y: Floats) -> Floats:
         return z - y
 
     def conjugate(self, a: Floats, y: Floats) -> Floats:
-        return a * (a / 2 + y)
+        return (a.conj() * (a / 2 + y)).real
 
     def curvature(self, z: Floats, y: Floats) -> Floats:
-        return np.ones_like(z)
+        return np.ones_like(z.real)
 
     def rescaled(self, unit: float) -> Loss:
         return self

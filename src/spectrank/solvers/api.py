@@ -57,8 +57,8 @@ def solve(
             a NumPy generator to draw one from, or None for a fresh one.
         device: "cpu", or "cuda" for an NVIDIA GPU. Arguments and results are NumPy arrays on both.
         mode_weights: What each unfolding's penalty is multiplied by. By default, 1.
-        loss: A `Loss` such as `Huber(1.0)`, for real measurements. The estimate is on the scale of
-            its link, so the mean of a measurement is `loss.mean(op.apply(estimate))`.
+        loss: A `Loss` such as `Huber(1.0)`. The estimate is on the scale of its link, so the mean
+            of a measurement is `loss.mean(op.apply(estimate))`.
         weights: The precision of each measurement, such as 1 / sd**2. Zero means unobserved.
 
     Warns:

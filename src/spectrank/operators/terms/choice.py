@@ -28,10 +28,11 @@ def observed_part(
 ) -> tuple[Operator, Numbers, Floats | None]:
     """Return the checked measurements and weights, without those whose weight is zero."""
     y = checked(op, tensors=True).per_measurement("y", y)
-    if type(checked_loss(loss)) is not Squared and np.iscomplexobj(y):
-        raise ValueError(f"{loss} needs real measurements, but y is complex")
+    checked_loss(loss)
     weights = None if weights is None else checks.weights(name, weights, y.shape)
-    if not np.iscomplexobj(y):
+    if np.iscomplexobj(y):
+        loss.check_complex("y is complex")
+    else:
         loss.check_values(y if weights is None else np.where(weights > 0, y, np.nan), "y")
     if weights is None or weights.all():
         return op, y, weights

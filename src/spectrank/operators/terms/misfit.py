@@ -52,7 +52,7 @@ def working_unit(loss: Loss, largest: float) -> float:
 class Misfit:
     """The sum of weights * loss(z, y) over some measurements, in working units.
 
-    The values may be complex only under `Squared`.
+    The values may be complex only if the loss `takes_complex`.
     """
 
     loss: Loss
@@ -104,7 +104,7 @@ class Misfit:
 
     def dual_terms(self, residual: Floats, scale: float) -> Floats:
         """Return each measurement's part of the dual objective at `scale` times `residual`."""
-        slopes = np.multiply(residual, -scale, dtype=np.float64)
+        slopes = np.multiply(residual, -scale, dtype=np.result_type(residual.dtype, np.float64))
         slopes = slopes if self.weights is None else slopes / self.weights
         return -self.weighted(self.loss.conjugate(slopes, self.y))
 
@@ -114,10 +114,9 @@ class Misfit:
             errors = residual if self.weights is None else residual / self.weights
             sums = np.vdot(residual, errors), np.vdot(residual, self.y)
             return DualValue(float(sums[0].real), float(sums[1].real))
-        rss, exact = float(residual @ self.squares(z)[0]), partial(self._dual_sum, residual)
-        return DualValue.modelled(self.loss, self.value(z), rss, float(residual @ z))._replace(
-            exact=exact
-        )
+        rss, dot_fit = (float(np.vdot(residual, x).real) for x in (self.squares(z)[0], z))
+        model = DualValue.modelled(self.loss, self.value(z), rss, dot_fit)
+        return model._replace(exact=partial(self._dual_sum, residual))
 
     def _dual_sum(self, residual: Floats, scale: float) -> float:
         return float(self.dual_terms(residual, scale).sum())

@@ -12,6 +12,7 @@ from ...kernels.devices import device_namespace, require_memory
 from ...kernels.linalg import adjoint, eigenvalues, eigh, squared_norm, svd
 from ...kernels.threads import thread_count
 from ...losses import SQUARED, Loss
+from ...losses.paired import Paired
 from ...lowrank import LowRank, factors_to_device
 from ..operator import Operator, checked, on_device, require_square
 from .misfit import Misfit, working_unit
@@ -52,7 +53,7 @@ class SensingTerm(DataTerm):
         if self.hermitian:
             require_square(op.shape, f"domain={self.domain!r}")
         self.shape = max(op.shape), min(op.shape)
-        self.cells, self._transposed = op.shape[0] * op.shape[1], op.shape[0] < op.shape[1]
+        self.cells, self.is_transposed = op.shape[0] * op.shape[1], op.shape[0] < op.shape[1]
         self.size, self.unit = op.size, working_unit(loss, checks.summable("y", y))
 
         imaginary = np.abs(y.imag) > _ROUNDING * self.unit
@@ -74,7 +75,8 @@ class SensingTerm(DataTerm):
         self.misfit = Misfit(loss.rescaled(self.unit), self.y, weights)
         self.is_quadratic = self.misfit.is_quadratic
         if self._paired and not self.is_quadratic:
-            raise ValueError(f"{loss} needs real measurements, but those of {op} are complex")
+            loss.check_complex(f"those of {op} are complex")
+            self.misfit = Misfit(Paired(self.misfit.loss), self.y, weights)
         steps, precisions = self.misfit.squares(np.zeros_like(self.y))
         self.norm = float(np.linalg.norm(steps * np.sqrt(precisions)))
         stored = op.matrices()
@@ -115,14 +117,14 @@ class SensingTerm(DataTerm):
 
     def forward(self, W: Numbers | LowRank) -> Floats:
         """Return A(W) as real numbers, for a working matrix W."""
-        W = W.T if self._transposed else W
+        W = W.T if self.is_transposed else W
         measure = self._map.forward_factored(W) if isinstance(W, LowRank) else self._map.forward(W)
         return self._as_reals(measure)
 
     def backward(self, r: Floats) -> Numbers:
         """Return A*(r) as a working matrix in the domain's span."""
         matrix = self._map.backward(contiguous(r).view(complex) if self._paired else r)
-        return contiguous(self.projected(matrix.T if self._transposed else matrix))
+        return contiguous(self.projected(matrix.T if self.is_transposed else matrix))
 
     def decomposed(self, matrix: Numbers) -> LowRank:
         """Return the thin SVD or, for a Hermitian domain, the signed eigendecomposition."""
@@ -165,7 +167,7 @@ class SensingTerm(DataTerm):
         if stored is None or self._paired:
             picks = (self.xp.eye(1, len(self.y), at)[0] for at in range(len(self.y)))
             return np.stack([self.backward(pick) for pick in picks])
-        return contiguous(self.projected(stored.mT if self._transposed else stored))
+        return contiguous(self.projected(stored.mT if self.is_transposed else stored))
 
     @property
     def product_cost(self) -> float:
@@ -191,8 +193,8 @@ class SensingTerm(DataTerm):
     def to_working(self, estimate: LowRank) -> LowRank:
         scaled = LowRank(estimate.U, estimate.s / self.unit, estimate.Vt)
         working = factors_to_device(scaled, self.xp)
-        return working.T if self._transposed else working
+        return working.T if self.is_transposed else working
 
     def from_working(self, estimate: LowRank) -> LowRank:
         restored = factors_to_device(LowRank(estimate.U, estimate.s * self.unit, estimate.Vt), np)
-        return restored.T if self._transposed else restored
+        return restored.T if self.is_transposed else restored

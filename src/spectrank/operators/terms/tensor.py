@@ -61,8 +61,8 @@ class TensorTerm:
             self.weight_unit = float(weights.mean())
             weights = to_device(self.xp, weights / self.weight_unit)
         self.misfit = Misfit(loss.rescaled(self.unit), self.y, weights)
-        if op.is_complex and not self.misfit.is_quadratic:
-            raise ValueError(f"{loss} needs real measurements, but those of {op} are complex")
+        if op.is_complex:
+            loss.check_complex(f"those of {op} are complex")
         self.objective_unit = self.unit**2 * self.weight_unit
         steps, precisions = self.misfit.squares(np.zeros_like(self.y))
         self.norm = math.sqrt(squared_norm(steps * np.sqrt(precisions)))
@@ -137,7 +137,7 @@ class TensorTerm:
         if self.misfit.is_quadratic:
             return last + move
         image, length = self.op.forward(move), 1.0
-        slope, ridge = float(np.vdot(descent, move)), weight * squared_norm(move)
+        slope, ridge = float(np.vdot(descent, move).real), weight * squared_norm(move)
         # The slope at the far end is known without the cancellation in a difference of losses.
         while length > 1e-9:
             if self.misfit.rise(z, z + length * image) / length + length * ridge <= 1.5 * slope:

@@ -19,7 +19,7 @@ from ...spectra import Penalty
 from ..numerics.factors import with_values
 from ..numerics.shrinker import Shrinker
 from .algorithm import Algorithm, Iteration
-from .certificate import Certificate, Claim, Figures, relative_gap
+from .certificate import Certificate, Claim, Conjugate, Figures, relative_gap
 from .working_penalty import WorkingPenalty
 
 # The step grows by the first factor each iteration: gently, as a refused step wastes a
@@ -66,14 +66,33 @@ class DenseProximal(Algorithm[SensingTerm]):
             self.data.misfit.value(fitted) + penalty.value(s), penalty.threshold(s), dual
         )
 
+    def _conjugate(self, penalty: Penalty, slope: Numbers) -> Conjugate:
+        """Return what gives the conjugate of all the penalties at multiples of `slope`."""
+        return penalty
+
+    def _whole(self) -> tuple[Numbers, Floats]:
+        """Return the iterate as a matrix W, and A(W)."""
+        return self._current.to_dense(), self.data.forward(self._current)
+
+    def _shrink(self, target: Numbers, step: float, working: WorkingPenalty, limit: int) -> None:
+        """Make the prox at `target` the iterate."""
+        prox = partial(working.penalty.prox, step=step * working.boost)
+        self._current = self._shrinker.shrunk(target, prox, limit)
+
+    def _has_overshot(self, move: Numbers, stride: Numbers, objective: float) -> bool:
+        return bool(np.vdot(move, stride).real < 0)
+
+    def _lean(self, momentum: float) -> None:
+        """Carry on by `momentum` in whatever the iterate has beside W."""
+
     def certify(self, penalty: Penalty, tol: float, insist: bool) -> Certificate:
         data, current = self.data, self._current
-        fitted = data.forward(current)
+        fitted = self._whole()[1]
         residual = data.misfit.dual_point(fitted)
         figures = self._figures(penalty, fitted, data.misfit.dual(fitted, residual))
         slope = data.backward(residual)
         sigma = data.dual_spectrum(slope)
-        gap = relative_gap(penalty, figures, sigma + _ROUNDING * sigma[0])
+        gap = relative_gap(self._conjugate(penalty, slope), figures, sigma + _ROUNDING * sigma[0])
         missing = None
         if gap > tol and not insist:
             slope = slope - (slope @ adjoint(current.Vt)) @ current.Vt
@@ -85,8 +104,8 @@ class DenseProximal(Algorithm[SensingTerm]):
 
     def iterate(self, penalty: Penalty, tol: float, rank_limit: int) -> Iterator[Iteration]:
         data, working = self.data, WorkingPenalty(penalty, 0.0)
-        W = ahead = self._current.to_dense().astype(data.dtype)
-        fitted = fitted_ahead = data.forward(W)
+        W, fitted = self._whole()
+        ahead, fitted_ahead = W.astype(data.dtype), fitted
         clock, started = 1.0, False
         while True:
             residual = data.misfit.residual(fitted_ahead)
@@ -100,8 +119,10 @@ class DenseProximal(Algorithm[SensingTerm]):
 
             figures = self._figures(penalty, fitted, dual)
             sigma = svd(slope @ adjoint(self._current.Vt), compute_uv=False)
-            settled = working.has_arrived and not self._shrinker.crowded
-            local_gap = relative_gap(penalty, figures, sigma, proof=False) if settled else math.inf
+            local_gap = math.inf
+            if working.has_arrived and not self._shrinker.crowded:
+                conjugate = self._conjugate(penalty, slope)
+                local_gap = relative_gap(conjugate, figures, sigma, proof=False)
             self._threshold = working.boost * figures.threshold
             yield Iteration(figures.objective, local_gap, rank)
 
@@ -110,10 +131,11 @@ class DenseProximal(Algorithm[SensingTerm]):
             if lag <= _LAG_TO_DESCEND * self._threshold or not self._threshold:
                 working.update(0.0, dual, 1, notches=1)
             stride = W - previous
-            if np.vdot(move, stride).real < 0:
+            if self._has_overshot(move, stride, figures.objective):
                 clock = 1.0
             clock, earlier = (1 + math.sqrt(1 + 4 * clock**2 / _GROWTH)) / 2, clock
             momentum = (earlier - 1) / clock
+            self._lean(momentum)
             ahead = W + momentum * stride
             fitted_ahead = fitted + momentum * (fitted - fitted_before)
 
@@ -123,10 +145,9 @@ class DenseProximal(Algorithm[SensingTerm]):
         """Take the longest step that the curvature allows, and return W, A(W) and the move."""
         step = self._step * _GROWTH
         while True:
-            prox = partial(working.penalty.prox, step=step * working.boost)
-            self._current = self._shrinker.shrunk(ahead + step * slope, prox, limit)
-            W = self._current.to_dense()
-            fitted, move = self.data.forward(self._current), W - ahead
+            self._shrink(ahead + step * slope, step, working, limit)
+            W, fitted = self._whole()
+            move = W - ahead
             length, rise = squared_norm(move), self.data.misfit.rise(before, fitted)
             if not squared_norm(fitted - before) > _ROUNDING**2 * self._size or not length:
                 return W, fitted, move  # Too short a move to measure the curvature by.
