@@ -55,8 +55,11 @@ class Case(NamedTuple):
         image = self.A.conj().reshape(len(self.A), -1) @ cp.vec(W, order="C")
         return W, [W >> 0] if self.op.domain == "psd" else [], image
 
-    def optimum(self, y, penalty):
-        """As `referees.cvxpy_optimum`. The real form of a complex matrix repeats each value."""
+    def optimum(self, y, penalty, loss=None):
+        """As `referees.cvxpy_optimum`. The real form of a complex matrix repeats each value.
+
+        `loss` gives the rest of the objective, from the errors of A(W).
+        """
         W, constraints, image = self.variable()
         x, repeats = cp.Variable(min(W.shape), nonneg=True), 1 + self.is_complex
         expression, more = vector_penalty(penalty, x)
@@ -66,8 +69,8 @@ class Case(NamedTuple):
             cp.lambda_sum_largest(lifted, repeats * k) <= repeats * cp.sum(x[:k])
             for k in range(1, x.size + 1)
         ]
-        loss = cp.sum_squares(as_reals(image - y)) / 2
-        return solved(loss + expression, [*constraints, *more, x[:-1] >= x[1:]])
+        rest = loss(image - y) if loss else cp.sum_squares(as_reals(image - y)) / 2
+        return solved(rest + expression, [*constraints, *more, x[:-1] >= x[1:]])
 
 
 def real_form(W):
@@ -126,6 +129,14 @@ def _cases():
     cells = outer(np.eye(3)[rows], np.eye(3)[cols])
     yield "entries psd", Case(sr.Entries(rows, cols, (3, 3), "psd"), cells)
     yield "entries complex", Case(sr.Entries(rows, cols, (3, 3)), cells.astype(complex))
+    coils = draw(rng, True, 2, 3, 4) / 2
+    seen_by = (coils.conj()[:, None] * waves).reshape(-1, 3, 4)
+    yield "fourier with coils", Case(sr.Fourier(mask, coils=coils), seen_by)
+    mask, coils = rng.random((2, 2, 3)) < 0.4, draw(rng, True, 2, 2, 2) / 2
+    rows, cols, frames = np.nonzero(mask)
+    waves = coils[:, None] * outer(dft(2, "sqrtn")[rows], dft(2, "sqrtn")[cols])
+    film = outer(waves.conj().reshape(-1, 4), np.tile(np.eye(3)[frames], (2, 1)))
+    yield "fourier film with coils", Case(sr.Fourier(mask, coils=coils), film)
 
 
 CASES = dict(_cases())

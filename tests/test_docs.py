@@ -80,7 +80,10 @@ def test_example_recovers_its_matrix(name, most):
     assert runpy.run_path(str(ROOT / f"examples/{name}.py"))["error"] < most
 
 
-def test_the_picture_is_filled_and_drawn(tmp_path, monkeypatch):
-    monkeypatch.setattr("sys.argv", ["colour_image.py", "-o", str(tmp_path / "figure.png")])
-    assert runpy.run_path(str(ROOT / "examples/colour_image.py"))["error"] < 0.05
+@pytest.mark.parametrize(
+    ("name", "most"), [("colour_image", 0.05), ("video_background", 0.005), ("cardiac_scan", 0.1)]
+)
+def test_the_picture_is_recovered_and_drawn(name, most, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", [f"{name}.py", "-o", str(tmp_path / "figure.png")])
+    assert runpy.run_path(str(ROOT / f"examples/{name}.py"), run_name="__main__")["error"] < most
     assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")

@@ -9,6 +9,7 @@ from . import checks
 from .checks import Floats, Integers, Numbers
 from .kernels.arrays import Namespace, as_array, to_device, weighted
 from .kernels.cells import values_at
+from .kernels.linalg import adjoint, eigh, svd
 from .storage.records import stored
 from .storage.shapes import expect
 
@@ -87,6 +88,14 @@ class LowRank:
     def check_shapes(self, rows: int | None, cols: int) -> None:
         """Raise `ValueError` unless the matrix has this shape. None stands for any length."""
         expect(self, U=(rows, None), Vt=(None, cols))
+
+
+def decompose(matrix: Numbers, is_hermitian: bool) -> LowRank:
+    """Return the thin SVD or, for a Hermitian matrix, the signed eigendecomposition."""
+    if not is_hermitian:
+        return LowRank(*svd(matrix))
+    values, vectors = eigh(matrix)
+    return LowRank(vectors, values, adjoint(vectors))
 
 
 def factors_to_device(matrix: LowRank, xp: Namespace) -> LowRank:

@@ -31,6 +31,18 @@ def test_recovers(recover, options):
     assert_allclose(np.load("out.npy"), TRUTH, atol=1e-3)
 
 
+def test_a_film_from_coils_is_split(recover):
+    rng = np.random.default_rng(0)
+    film = np.repeat(rng.random((8, 8, 1)), 12, axis=2)
+    film[3, 4] += np.cos(np.pi * np.arange(12) / 2)
+    mask, coils = rng.random(film.shape) < 0.4, np.exp(6j * rng.random((2, 8, 8)))
+    y = [np.fft.fft2(coil[..., None] * film, axes=(0, 1), norm="ortho")[mask] for coil in coils]
+    assert "plus a sparse part" in recover("-o out.npz --sparse", mask=mask, coils=coils, y=y)
+    with np.load("out.npz") as out:
+        assert_allclose(out["W"].reshape(film.shape), film, atol=0.01)
+        assert_allclose(out["L"] + out["S"], out["W"])
+
+
 def test_other_operators_and_outputs(recover):
     recover("-o out.npz --exact", left=[[1, 0], [0, 1], [1, 1], [1, 1j]], y=[1, 1, 2, 0])
     with np.load("out.npz") as out:
@@ -46,6 +58,8 @@ def test_other_operators_and_outputs(recover):
         ("-o out.npy", {"A": A, "y": Y[1:]}, "y has length 59"),
         ("-o out.npy", {"A": np.array([None]), "y": Y}, "plain arrays"),
         ("-o out.csv", {"A": 1j * A, "y": Y}, "complex"),
+        ("-o out.npy", {"A": A, "y": Y, "coils": A}, "coils, which go only with a mask"),
+        ("-o out.npy --sparse --exact", {"A": A, "y": Y}, "--sparse takes no"),
         ("-o out.xls", {"A": A, "y": Y}, "cannot write"),
         ("-o problem.npz", {"A": A, "y": Y}, "overwrite"),
     ],

@@ -293,6 +293,9 @@ def recover(
     min_rank: Annotated[
         bool, Option("--min-rank", help="Match them at the least rank, which needs fewer.")
     ] = False,
+    sparse: Annotated[
+        bool, Option("--sparse", help="Add a sparse part: gross errors, or what moves in a film.")
+    ] = False,
     max_rank: o.MaxRank = None,
     seed: o.Seed = 0,
     device: o.Device = "cpu",
@@ -303,11 +306,12 @@ def recover(
     """Recover W from y[i] = sum(conj(A[i]) * W), and write it as an array or a table."""
     with started(run, Reading(limits=limits)) as job:
         from ..estimators.regression.trace_regression import TraceRegressor
-        from .commands.recover import recover_matrix
+        from .commands.recover import Route, recover_matrix
 
         output = job.claim_main(output, keep=[problem])
         model = TraceRegressor(penalty, random_state=seed, max_rank=max_rank, device=device)
-        recover_matrix(job, job.read(problem), output, model, domain, real, exact, min_rank)
+        route = Route(exact, min_rank, sparse)
+        recover_matrix(job, job.read(problem), output, model, domain, real, route)
 
 
 def main() -> None:

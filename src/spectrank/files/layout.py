@@ -8,7 +8,7 @@ from statistics import fmean
 from ..wording import counted
 from .reading import Reading
 from .rows import NUMBER, JudgedRow, Pattern
-from .runs import Run
+from .runs import LikeRows
 
 _DASHES = re.compile("[-\N{EN DASH}\N{EM DASH}]+")
 _YEARS = range(1800, 2200)  # Whole numbers in a header that may be taken for years.
@@ -24,7 +24,7 @@ class Layout:
     names: list[str]
 
 
-def find_layout(data: Run, comments: int, name: str, reading: Reading) -> Layout:
+def find_layout(data: LikeRows, comments: int, name: str, reading: Reading) -> Layout:
     """Find the header above some `data`. A `first_row` among the data keeps its names."""
     skipped = (reading.first_row or 1) - 1
     every = data.head[: data.stop]
@@ -50,7 +50,7 @@ def find_layout(data: Run, comments: int, name: str, reading: Reading) -> Layout
 
 
 def _find_top(
-    rows: list[JudgedRow], data: Run, comments: int, has_header: bool | None
+    rows: list[JudgedRow], data: LikeRows, comments: int, has_header: bool | None
 ) -> tuple[JudgedRow | None, int]:
     """Return the row of names, if any, and the number of the first row of data."""
     pattern = data.pattern
@@ -105,7 +105,7 @@ def _is_full(row: JudgedRow, pattern: Pattern) -> bool:
     return 2 * row.used > len(pattern.common)
 
 
-def _find_names(above: list[JudgedRow], data: Run, comments: int) -> JudgedRow | None:
+def _find_names(above: list[JudgedRow], data: LikeRows, comments: int) -> JudgedRow | None:
     """Return the fullest row of names in the block `above` the data, and of equals the highest."""
     pattern, width = data.pattern, data.pattern.width
     spacing = min((b.at - a.at for a, b in pairwise(data.rows)), default=1)
@@ -139,7 +139,7 @@ def _find_names(above: list[JudgedRow], data: Run, comments: int) -> JudgedRow |
     return max(found[::-1], key=rank, default=None)
 
 
-def _describes(row: JudgedRow, data: Run, is_among_notes: bool) -> bool:
+def _describes(row: JudgedRow, data: LikeRows, is_among_notes: bool) -> bool:
     """Say whether a row under the header gives units, questions or codes.
 
     A lone stray word in the first row of data does not, and nor do dashes if they mark other gaps.
@@ -210,7 +210,7 @@ def _stands_out(row: JudgedRow, others: list[JudgedRow], column: int) -> bool:
     return not 2 * low - high <= own <= 2 * high - low or (own.is_integer() and fractions > 0.8)
 
 
-def ragged_row(name: str, row: JudgedRow, width: int, data: Run) -> ValueError:
+def ragged_row(name: str, row: JudgedRow, width: int, data: LikeRows) -> ValueError:
     """Return the error for a row that does not have `width` cells."""
     if len(row.cells) > width:
         remedy = "quote any cell that holds the separator"

@@ -26,7 +26,7 @@ class Likeness(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class LikeRows:
     """Some like rows, from `start` up to `stop` among the rows of a `head` that are not empty.
 
     The `dialect` is whatever has split them, and `is_aligned` says that it goes by spaces.
@@ -91,10 +91,10 @@ class Run:
         above = self.head[max(self.start - 1, 0) : self.start]
         return any(len(row.cells) == self.split[1] and self.pattern.is_header(row) for row in above)
 
-    def precedes(self, other: "Run") -> bool:
+    def precedes(self, other: "LikeRows") -> bool:
         return self.head[self.stop - 1].at < other.first.at
 
-    def introduces(self, later: "Run") -> bool:
+    def introduces(self, later: "LikeRows") -> bool:
         """Say whether it is prose or details, above a run that is more like data."""
         enough = min(len(self), _MANY if self.is_headed else _FEW)
         if later.likeness <= self.likeness or len(later) < enough or not self.precedes(later):
@@ -102,7 +102,7 @@ class Run:
         is_alike = (self.split, self.pattern.common) == (later.split, later.pattern.common)
         return not (is_alike or self.is_heading)
 
-    def stands_before(self, later: "Run") -> bool:
+    def stands_before(self, later: "LikeRows") -> bool:
         """Say whether it is a table in its own right, above a run that is longer."""
         if self.likeness < max(later.likeness, Likeness.PAIRS) or not self.precedes(later):
             return False
@@ -120,7 +120,7 @@ def list_runs(
     comments: int = 0,
     dialect: Any = None,
     is_aligned: bool = False,
-) -> list[Run]:
+) -> list[LikeRows]:
     """Return the runs among a file's first rows. The opening `comments` are in none."""
     first, gaps = max((reading.first_row or 1) - 1, comments), reading.gaps
     head = [
@@ -138,10 +138,10 @@ def list_runs(
         elif row.at >= first:
             starts.append(k)
             kinds = dict(row.kinds)
-    return [Run(head, *ends, dialect, is_aligned) for ends in pairwise([*starts, len(head)])]
+    return [LikeRows(head, *ends, dialect, is_aligned) for ends in pairwise([*starts, len(head)])]
 
 
-def find_data(read_runs: Callable[[int], tuple[list[Run], bool]]) -> Run | None:
+def find_data(read_runs: Callable[[int], tuple[list[LikeRows], bool]]) -> LikeRows | None:
     """Return the run that shows what the table is like, if there are any rows.
 
     `read_runs` gives those among so many rows, under each dialect in order of preference, and
@@ -164,7 +164,7 @@ def find_data(read_runs: Callable[[int], tuple[list[Run], bool]]) -> Run | None:
     return found
 
 
-def _choose_longest(runs: Sequence[Run]) -> Run:
+def _choose_longest(runs: Sequence[LikeRows]) -> LikeRows:
     """Return the longest of those runs that split as most rows do."""
     alike = defaultdict(list)
     counts = defaultdict[Hashable, float](float)

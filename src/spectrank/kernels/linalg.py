@@ -84,7 +84,9 @@ def _row_edges(block: Floats, work_per_row: int) -> list[int]:
 
 
 def inner(left: Floats, right: Floats, widened: bool = False) -> Floats:
-    """Return left.T @ right, summed in float64 and, if `widened`, also multiplied in float64."""
+    """Return adjoint(left) @ right, summed in float64 and, if `widened`, multiplied in it too."""
+    if np.iscomplexobj(left) or np.iscomplexobj(right):
+        return on_host(adjoint(left) @ right)
     length = _WIDENED_ROWS if widened else _SUM_ROWS
     if is_on_gpu(left):
         widened, length = True, _WIDENED_ITEMS // max(left.shape[1], right.shape[1], 1)
@@ -162,6 +164,9 @@ def factor_qr(block: Any, rank: int, widened: bool = False) -> tuple[Floats, Flo
 
 def qr(block: Floats) -> tuple[Floats, Floats]:
     """Return the thin QR decomposition."""
+    if np.iscomplexobj(block):
+        base, upper = _householder(block)
+        return base, on_host(upper)
     rank = block.shape[1]
     base, mixing, upper = factor_qr(block, rank)
     return combine(base, mixing)[:, :rank], upper

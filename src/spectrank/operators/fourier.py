@@ -42,6 +42,7 @@ class Fourier(Operator):
         self._sampled, self._grid = np.flatnonzero(mask), mask.shape
         if not len(self._sampled):
             raise ValueError("there are no measurements: the mask is False everywhere")
+        self.is_film = mask.ndim == 3
         self.shape = math.prod(mask.shape[:-1]), mask.shape[-1]
         self.size, self._coils = len(self._sampled), None
         if coils is not None:
@@ -51,7 +52,7 @@ class Fourier(Operator):
                     f"coils has shape {maps.shape}, but the mask needs "
                     f"(coils, {mask.shape[0]}, {mask.shape[1]})"
                 )
-            self._coils = maps[..., None] if mask.ndim == 3 else maps
+            self._coils = maps[..., None] if self.is_film else maps
             self.size *= len(maps)
             self.device_arrays = "_sampled", "_coils"
         self._restrict(domain, real)

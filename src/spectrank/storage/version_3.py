@@ -147,6 +147,10 @@ def _imputer(old: Record) -> Record:
     return Record(old.kind, _without(old, "model", "dynamics") | {"table": old["model"]})
 
 
+def _multitask(record: Record) -> Record:
+    return Record(record.kind, record.fields | {"tasks": None, "errors": None})
+
+
 _CHANGES: dict[str, Callable[[Record], Record]] = {
     "mixture_model": _mixture_model,
     "designed_model": _designed_model,
@@ -157,6 +161,7 @@ _CHANGES: dict[str, Callable[[Record], Record]] = {
     "table_model": _table_model,
     "LowRankImputer": _imputer,
     "TimeSeriesImputer": _imputer,
+    "MultiTaskRegressor": _multitask,
 }
 
 

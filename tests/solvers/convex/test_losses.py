@@ -187,8 +187,23 @@ def test_bad_weights_and_values_are_named(options, message, mode_weights):
         sr.solve(op, [2, 1, -1], sr.Trace(1), mode_weights=mode_weights, **options)
 
 
-def test_complex_measurements_take_only_squared_error():
+@pytest.mark.parametrize("mode_weights", [None, [1, 0]], ids=["matrix", "tensor"])
+@pytest.mark.parametrize("name", ["dense complex general", "entries complex", "fourier"])
+def test_huber_and_weights_go_by_the_modulus(name, mode_weights):
+    case = CASES[name]
+    y = case.data()
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    best = case.optimum(
+        y, sr.Trace(0.7), lambda errors: weights @ cp.huber(cp.abs(errors), 0.3) / 2
+    )
+    options = {"loss": sr.Huber(0.3), "weights": weights, "mode_weights": mode_weights}
+    for tol in 0.1, 1e-6:
+        result = sr.solve(case.op, y, sr.Trace(0.7), tol, **options)
+        assert -1e-6 <= 1 - best / result.objective <= result.gap + 1e-6 <= tol + 1e-6
+
+
+def test_complex_measurements_take_no_likelihood():
     measured = CASES["dense complex general"]
-    for y in (measured.data(), measured.data().real):
+    for y in (measured.data(), abs(measured.data())):
         with pytest.raises(ValueError, match="needs real measurements"):
-            sr.solve(measured.op, y, sr.Trace(1), loss=sr.Huber(1))
+            sr.solve(measured.op, y, sr.Trace(1), loss=sr.Poisson())

@@ -2,17 +2,17 @@
 
 import io
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from ...estimators.penalised.plus_sparse import RobustResult, robust_solve
 from ...estimators.penalised.stopping import MAPS, sized_map
 from ...estimators.regression.trace_regression import TraceRegressor
 from ...files.formats.arrays import array_bytes, read_arrays
 from ...files.source import Source, format_suffix
 from ...files.writing import Target, packed
-from ...lowrank import LowRank
 from ...operators import Dense, Fourier, Operator, Pauli, RankOne
 from ...result import Result
 from ...solvers.exact.interpolation import min_nuclear_norm
@@ -24,8 +24,16 @@ from ..summary import note_model
 _OPERATORS = {"A": Dense, "left": RankOne, "mask": Fourier, "strings": Pauli}
 
 
+class Route(NamedTuple):
+    """The flags that ask for an exact match, for one at the least rank, or for a sparse part."""
+
+    exact: bool
+    least_rank: bool
+    sparse: bool
+
+
 def _read(source: Source, options: dict[str, Any]) -> tuple[Operator, Any]:
-    arrays, names = read_arrays(source, [*_OPERATORS, "right", "y"])
+    arrays, names = read_arrays(source, [*_OPERATORS, "right", "coils", "y"])
     kinds = [name for name in _OPERATORS if name in arrays]
     if len(kinds) != 1 or "y" not in arrays:
         raise ValueError(
@@ -34,15 +42,23 @@ def _read(source: Source, options: dict[str, Any]) -> tuple[Operator, Any]:
         )
     if kinds == ["left"]:
         options = {**options, "right": arrays.get("right")}
+    if (coils := arrays.get("coils")) is not None:
+        if kinds != ["mask"]:
+            raise ValueError(f"{source.name} has coils, which go only with a mask")
+        options = {**options, "coils": coils}
     op = _OPERATORS[kinds[0]](arrays[kinds[0]], **options)
     y = arrays["y"]
-    return op, op.per_measurement("y", y.ravel() if y.ndim == 2 and 1 in y.shape else y)
+    is_vector = y.ndim == 2 and (1 in y.shape or (coils is not None and len(y) == len(coils)))
+    return op, op.per_measurement("y", y.ravel() if is_vector else y)
 
 
-def _content(estimate: LowRank, path: Path, target: Target | None) -> bytes:
-    matrix = estimate.to_dense()
+def _content(result: Result, path: Path, target: Target | None) -> bytes:
+    matrix, parts = result.estimate.to_dense(), dict(vars(result.estimate))
+    if isinstance(result, RobustResult):
+        parts |= {"L": matrix, "S": result.sparse}
+        matrix = matrix + result.sparse
     if target is None:
-        np.savez(stream := io.BytesIO(), W=matrix, U=estimate.U, s=estimate.s, Vt=estimate.Vt)
+        np.savez(stream := io.BytesIO(), W=matrix, **parts)
         return packed(path, stream.getvalue())
     if target.kind == "npy":
         return packed(path, array_bytes(matrix))
@@ -66,6 +82,14 @@ def _exactly(op: Operator, y: Any, model: TraceRegressor, least_rank: bool) -> R
     return min_nuclear_norm(op, y, random_state=model.random_state or 0, device=model.device)
 
 
+def _with_sparse_part(op: Operator, y: Any, model: TraceRegressor, route: Route) -> RobustResult:
+    if route.exact or route.least_rank or model.max_rank or model.penalty not in ("auto", "trace"):
+        raise ValueError("--sparse takes no --exact, --min-rank or --max-rank, and only trace")
+    transform = "fourier" if isinstance(op, Fourier) and op.is_film else None
+    seed = model.random_state or 0
+    return robust_solve(op, y, transform=transform, random_state=seed, device=model.device)
+
+
 def recover_matrix(
     job: Job,
     source: Source,
@@ -73,23 +97,37 @@ def recover_matrix(
     model: TraceRegressor,
     domain: str | None,
     real: bool,
-    exact: bool,
-    least_rank: bool,
+    route: Route,
 ) -> None:
-    """Fit the measurements, or match them if `exact` or at `least_rank`, and write the matrix."""
+    """Fit or match the measurements, and write the matrix."""
     target = None if format_suffix(output) == ".npz" else Target(output)
     op, y = _read(source, {"real": real} | ({"domain": domain} if domain else {}))
     if target and target.kind != "npy" and not real and (op.is_complex or np.iscomplexobj(y)):
         raise ValueError("a complex matrix cannot be written as a table; use .npy, or pass --real")
-    exact = exact or least_rank
     shape = f"{op.shape[0]:,} x {op.shape[1]:,}"
     job.lines.append(f"recovered a {shape} matrix from {op.size:,} measurements")
     with job.timing("fit"):
-        result = _exactly(op, y, model, least_rank) if exact else model.fit(op, y).result_
-    if exact:
-        rank, residual, converged = result.estimate.rank, result.residual, bool(result.converged)
-        job.lines.append(f"rank {rank}, relative residual {residual:.1e}")
-        job.facts["model"] = {"rank": rank, "residual": residual, "converged": converged}
-    else:
-        note_model(job, model)
-    job.write(output, _content(result.estimate, output, target))
+        result: Result
+        if route.sparse:
+            result = _with_sparse_part(op, y, model, route)
+            _note_parts(job, result)
+        elif route.exact or route.least_rank:
+            result = _exactly(op, y, model, route.least_rank)
+            _note_match(job, result)
+        else:
+            result = model.fit(op, y).result_
+            note_model(job, model)
+    job.write(output, _content(result, output, target))
+
+
+def _note_match(job: Job, result: Result) -> None:
+    rank, residual, converged = result.estimate.rank, result.residual, bool(result.converged)
+    job.lines.append(f"rank {rank}, relative residual {residual:.1e}")
+    job.facts["model"] = {"rank": rank, "residual": residual, "converged": converged}
+
+
+def _note_parts(job: Job, result: RobustResult) -> None:
+    rank, gap, converged = result.estimate.rank, result.gap, bool(result.converged)
+    job.lines.append(f"rank {rank} plus a sparse part, with a duality gap of {gap:.1e}")
+    weights = {"penalty": repr(result.penalty), "sparsity": result.sparsity}
+    job.facts["model"] = {"rank": rank, "gap": gap, "converged": converged} | weights

@@ -1,7 +1,7 @@
 """`robust_solve`, which chooses any weight that it is not given on held-out measurements."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -158,26 +158,44 @@ class _Search:
     def choose(self, penalty: Penalty | None, sparsity: float | None) -> _Weights:
         """Return the best weights that keep whichever of the two is given."""
         if penalty is not None:
-            return self._descend(_Weights(penalty, self._delta * x) for x in _SHARES).weights
+            tau = self._find_threshold(penalty)
+            return self._walk(lambda ratio: self._try_afresh(_Weights(penalty, tau * ratio)))
         if sparsity is not None:
-            return self._descend(_Weights(Trace(self._tau * x), sparsity) for x in _SHARES).weights
-        best = first = self._descend_at(self._ratio)
+            return self._walk(
+                lambda ratio: self._try_afresh(_Weights(Trace(sparsity / ratio), sparsity))
+            )
+        return self._walk(self._descend)
+
+    def _walk(self, try_ratio: Callable[[float], _Trial]) -> _Weights:
+        """Raise or else lower the ratio of the sparsity to the threshold, while that helps."""
+        best = first = try_ratio(self._ratio)
         for stride in _RATIO_STRIDE, 1 / _RATIO_STRIDE:
             ratio = self._ratio * stride
-            while (trial := self._descend_at(ratio)).beats(best):
+            while (trial := try_ratio(ratio)).beats(best):
                 best, ratio = trial, ratio * stride
             if best is not first:
                 break
         return best.weights
 
-    def _descend_at(self, ratio: float) -> _Trial:
-        top = max(self._tau, self._delta / ratio)
-        return self._descend(_Weights(Trace(top * x), top * x * ratio) for x in _SHARES)
+    def _find_threshold(self, penalty: Penalty) -> float:
+        """Return the trace norm's weight that it is like. Some penalties' depends on the fit."""
+        if threshold := penalty.threshold([]):
+            return threshold
+        solvers = self._new_solvers()
+        self._try(_Weights(penalty, self._delta), solvers, _TRIAL_STEPS)
+        return penalty.threshold(solvers[0].claim().witness.s * solvers[0].data.unit) or self._tau
 
-    def _descend(self, path: Iterable[_Weights]) -> _Trial:
+    def _new_solvers(self) -> list[PlusSparse]:
+        return [PlusSparse(basis, np.random.default_rng(self._seed)) for basis, _ in self._folds]
+
+    def _try_afresh(self, weights: _Weights) -> _Trial:
+        return self._try(weights, self._new_solvers(), _TRIAL_STEPS * len(_SHARES))
+
+    def _descend(self, ratio: float) -> _Trial:
         """Solve with ever weaker weights, until they have helped and no longer do."""
-        solvers = [PlusSparse(basis, np.random.default_rng(self._seed)) for basis, _ in self._folds]
-        trials = (self._try(weights, solvers) for weights in path)
+        top, solvers = max(self._tau, self._delta / ratio), self._new_solvers()
+        path = (_Weights(Trace(top * share), top * share * ratio) for share in _SHARES)
+        trials = (self._try(weights, solvers, _TRIAL_STEPS) for weights in path)
         best = first = next(trials)
         for trial in trials:
             if trial.beats(best):
@@ -186,11 +204,11 @@ class _Search:
                 break
         return best
 
-    def _try(self, weights: _Weights, solvers: list[PlusSparse]) -> _Trial:
+    def _try(self, weights: _Weights, solvers: list[PlusSparse], steps: int) -> _Trial:
         options, records = SolveOptions(weights.penalty, _TRIAL_TOL, proof=False), []
         for solver, (_, rest) in zip(solvers, self._folds, strict=True):
             solver.sparsity = weights.sparsity
-            low = drive(solver.states(options), solver.name, _TRIAL_STEPS).estimate
+            low = drive(solver.states(options), solver.name, steps).estimate
             predicted = rest.op.apply(low.to_dense() + solver.sparse)
             errors = np.abs(predicted - rest.y)
             records.append(HeldOut(rest.y, predicted, weights=rest.weights, losses=errors))

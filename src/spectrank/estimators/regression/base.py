@@ -1,6 +1,6 @@
 """What the regressors share: intercepts that the penalty leaves alone."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,10 @@ from ... import checks
 from ...checks import Floats, Integers, Mask, Numbers
 from ...operators import Operator
 from ...operators.centred import Centred
-from ...selection import measurement_folds
+from ...selection import HeldOut, measurement_folds
 from ...selection.exactness import exact_fit, looks_exact
 from ...solvers.options import FitOptions
-from ...spectra import MirrorMap, Penalty
+from ...spectra import ElasticNet, MirrorMap, Penalty
 from ..base import SpectralEstimator
 from ..penalised.measured import Measurements
 from ..penalised.tuning import Choice, choose
@@ -36,10 +36,16 @@ class SensingRegressor(RegressorMixin, SpectralEstimator):
     max_iter: int | None = None
     device: str = "cpu"
 
-    def _fit_groups(
-        self, op: Operator, y: Numbers, groups: Integers, count: int, weights: Floats | None
-    ) -> Numbers:
-        """Fit `result_`, and return one intercept for each of `count` groups of measurements.
+    def _centre(
+        self,
+        op: Operator,
+        y: Numbers,
+        groups: Integers,
+        count: int,
+        weights: Floats | None,
+        seed: int,
+    ) -> Measurements:
+        """Return the measurements with their folds, less an intercept for each of `count` groups.
 
         Any `weights` are positive.
         """
@@ -48,43 +54,49 @@ class SensingRegressor(RegressorMixin, SpectralEstimator):
             centred = Centred(op, groups, count, train if weights is None else train * weights)
             return centred, centred.centred(y)
 
+        masks = [fold.train for fold in measurement_folds(op, seed)]
         if not checks.flag("fit_intercept", self.fit_intercept):
-            self._fit_centred(Measurements(op, y, weights=weights))
+            return Measurements(op, y, masks, weights=weights)
+        return Measurements(*centred_on(np.ones(op.size, bool)), masks, centred_on, weights=weights)
+
+    def _intercepts(self, data: Measurements, y: Numbers, count: int) -> Numbers:
+        """Return those that go with `result_`, given the values `y` before they were centred."""
+        if not isinstance(op := data.op, Centred):
             return np.zeros(count)
-        whole, values = centred_on(np.ones(op.size, bool))
-        self._fit_centred(Measurements(whole, values, centred_on=centred_on, weights=weights))
-        return whole.means(y - op.apply(self.result_.estimate))
+        return op.means(y - op.base.apply(self.result_.estimate))
 
-    def _fit_centred(self, data: Measurements) -> None:
+    def _choose(self, data: Measurements, options: FitOptions) -> Choice | None:
         """Under "auto", a low rank must clearly beat ridge regression, and that must beat zero."""
-        options, choice = self._options(), None
-        folds = measurement_folds(data.op, options.seed)
-        data = replace(data, train_masks=[fold.train for fold in folds])
-        if self._family() == "auto" and not (self.max_rank or self.refit):
-            choice = choose("auto", data, options)
-            if self._matched(data, choice, options):
-                return
-            ridge = ridge_choice(data, self.device)
-            if ridge and ridge.held_out and choice.held_out:
-                wins = choice.held_out.clearly_beats(ridge.held_out)
-                holds = choice.start is None and not ridge.held_out.clearly_beats(choice.held_out)
-                choice = choice if wins or holds else ridge
-        self._fit_penalised(data, options, choice)
+        if self._family() != "auto" or self.max_rank or self.refit:
+            return None
+        choice = choose("auto", data, options)
+        ridge = None if _seems_noiseless(choice) else ridge_choice(data, self.device)
+        if not (ridge and ridge.held_out and choice.held_out):
+            return choice
+        wins = choice.held_out.clearly_beats(ridge.held_out)
+        holds = choice.start is None and not ridge.held_out.clearly_beats(choice.held_out)
+        return choice if wins or holds else ridge
 
-    def _matched(self, data: Measurements, choice: Choice, options: FitOptions) -> bool:
-        """Hand over to `min_rank` if held-out values show no noise, and say if it matched."""
-        if (
-            choice.start is None
-            or choice.held_out is None
-            or not looks_exact(choice.held_out, _PRECISION)
-        ):
-            return False
-        if result := exact_fit(data.op, data.y, choice.start, options):
-            self._record(choice.penalty, None, result, choice.held_out.rmse)
-        return result is not None
+    def _fit_chosen(
+        self, data: Measurements, options: FitOptions, choice: Choice | None
+    ) -> HeldOut:
+        """Fit `result_`, by `min_rank` if the `choice` shows no noise, and return any evidence."""
+        if choice and choice.start and choice.held_out and _seems_noiseless(choice):
+            result = exact_fit(data.op, data.y, choice.start, options)
+            if result is not None:
+                self._record(choice.penalty, None, result, choice.held_out.rmse)
+                return choice.held_out
+        return self._fit_penalised(data, options, choice)[1]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         # A penalty that is given, not tuned, may be too strong for the checks' data.
         tags.regressor_tags.poor_score = not isinstance(self.penalty, str)
         return tags
+
+
+def _seems_noiseless(choice: Choice) -> bool:
+    """Say whether a low rank was chosen, and its held-out values show no noise."""
+    if choice.start is None or choice.held_out is None or isinstance(choice.penalty, ElasticNet):
+        return False
+    return looks_exact(choice.held_out, _PRECISION)

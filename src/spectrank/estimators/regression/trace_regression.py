@@ -56,9 +56,10 @@ class TraceRegressor(SensingRegressor):
         op, values, weights = observed_part(op, y, SQUARED, sample_weight, "sample_weight")
         with all_or_nothing(self):
             self.n_features_in_ = op.shape[0] * op.shape[1]
-            self.intercept_ = self._fit_groups(
-                op, values, np.zeros(op.size, int), 1, weights
-            ).item()
+            options = self._options()
+            data = self._centre(op, values, np.zeros(op.size, int), 1, weights, options.seed)
+            self._fit_chosen(data, options, self._choose(data, options))
+            self.intercept_ = self._intercepts(data, values, 1).item()
             self.coef_ = self.result_.estimate.to_dense()
         return self
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import combinations
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from ... import checks
-from ...checks import Floats, Integers, Mask
+from ...checks import Floats, Integers, Mask, Numbers
 from ...errors import FallbackWarning, warn
 from ...operators import Entries
 from ...operators.terms.tensor import check_tensor_size
@@ -27,12 +27,14 @@ class GappyArray:
     """A caller's array (`source`), its values as floats, and a mask of those that are `seen`."""
 
     source: Any
-    numbers: Floats
+    numbers: Numbers
     """This may be the caller's own memory. What lies under a gap is arbitrary."""
     seen: Mask
+    is_complex: bool = False
+    """If so, the last mode holds the real and imaginary parts of the source's values."""
 
     @classmethod
-    def read(cls, X: Any) -> "GappyArray":
+    def read(cls, X: Any, *, may_be_complex: bool = False) -> "GappyArray":
         if is_xarray(X, "Dataset"):
             raise TypeError("X is a Dataset; pass one of its variables, or X.to_dataarray()")
         if issparse(X):
@@ -42,7 +44,7 @@ class GappyArray:
         numbers = np.asarray(array.data)
         if not numbers.ndim or not numbers.size:
             raise ValueError(f"X must be an array with cells in it, got shape {numbers.shape}")
-        if numbers.dtype.kind not in "biufO":
+        if numbers.dtype.kind not in "biufO" + "c" * may_be_complex:
             raise TypeError(f"X must hold real numbers, got dtype {numbers.dtype}")
         hidden = np.ma.getmaskarray(array)
         if numbers.dtype.kind == "O":
@@ -50,8 +52,9 @@ class GappyArray:
             hidden = hidden | (numbers != numbers)
             known = np.where(hidden, 0, numbers)
             numbers = checks.finite_array("X", known, known.ndim, real=True)
-        single = numbers.dtype.kind == "f" and numbers.itemsize <= 4
-        numbers = numbers.astype(np.float32 if single else np.float64, copy=False)
+        single = numbers.dtype.kind in "fc" and numbers.real.itemsize <= 4
+        kinds = (np.complex64, complex) if np.iscomplexobj(numbers) else (np.float32, float)
+        numbers = numbers.astype(kinds[0] if single else kinds[1], copy=False)
         read = cls(X, numbers, np.ascontiguousarray(~(hidden | np.isnan(numbers))))
         read._check_values()
         return read
@@ -69,6 +72,24 @@ class GappyArray:
             )
         checks.summable("X", known)
 
+    @classmethod
+    def read_parts(cls, X: Any) -> "GappyArray":
+        """Do as `read`, but give complex values a last mode for their real and imaginary parts."""
+        array = cls.read(X, may_be_complex=True)
+        if not np.iscomplexobj(array.numbers):
+            return array
+        parts = np.stack([array.numbers.real, array.numbers.imag], axis=-1)
+        return cls(X, parts, np.stack([array.seen] * 2, axis=-1), is_complex=True)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """This is the source's shape."""
+        return self.seen.shape[:-1] if self.is_complex else self.seen.shape
+
+    def joined(self, cells: Floats) -> Numbers:
+        """Return values for `numbers` in the source's shape, as complex ones if it has those."""
+        return cells[..., 0] + 1j * cells[..., 1] if self.is_complex else cells
+
     def weights(self, cell_weight: Any) -> Floats | None:
         """Return the checked weights, which are 0 in the gaps."""
         if is_xarray(cell_weight, "DataArray") and is_xarray(self.source, "DataArray"):
@@ -77,7 +98,9 @@ class GappyArray:
             cell_weight = cell_weight.transpose(*self.source.dims).values
         if cell_weight is None:
             return None
-        return checks.weights("cell_weight", cell_weight, self.seen.shape, self.seen)
+        seen = self.seen[..., 0] if self.is_complex else self.seen
+        weights = checks.weights("cell_weight", cell_weight, seen.shape, seen)
+        return np.stack([weights] * 2, axis=-1) if self.is_complex else weights
 
     def without(self, cells: Integers) -> "GappyArray":
         """Return the array with gaps at these flat positions too."""
@@ -85,7 +108,7 @@ class GappyArray:
             return self
         seen = self.seen.copy()
         seen.flat[cells] = False
-        return GappyArray(self.source, self.numbers, seen)
+        return replace(self, seen=seen)
 
     def fingerprint(self) -> str:
         """Return a digest of the observed cells alone."""
@@ -154,7 +177,10 @@ class GappyArray:
         """Return the caller's kind of array, saying for each cell whether the data bear on it."""
         marks = reduce(np.logical_and.outer, self._reached(time_mode))
         marks = marks if self.disconnected is None else marks & ~self.disconnected
-        return self.source.copy(data=marks) if is_xarray(self.source, "DataArray") else marks
+        return self._labelled(marks[..., 0] if self.is_complex else marks)
+
+    def _labelled(self, cells: Any) -> Any:
+        return self.source.copy(data=cells) if is_xarray(self.source, "DataArray") else cells
 
     def warn_of_fallbacks(self, time_mode: int | None) -> None:
         """Warn of the gaps that can only be given a mean."""
@@ -184,4 +210,4 @@ class GappyArray:
     def rebuilt(self, fill: Floats) -> Any:
         """Return the caller's kind of array, with `fill` in its gaps. `fill` is overwritten."""
         np.copyto(fill, self.numbers, where=self.seen)
-        return self.source.copy(data=fill) if is_xarray(self.source, "DataArray") else fill
+        return self._labelled(self.joined(fill))

@@ -135,7 +135,8 @@ class TensorEstimation(SpectralEstimator):
         return fill, held_out.clipped(*self._bounds()).rmse
 
     def _inner_weights(self, array: GappyArray) -> Floats:
-        weights = checked_weights(self.mode_weights, array.seen.ndim)[array.varying_modes]
+        given = checked_weights(self.mode_weights, len(array.shape))
+        weights = np.append(given, 0)[array.varying_modes]  # The parts of a complex value get none.
         if not weights.any():
             raise ValueError("mode_weights must be above 0 for a mode that has several slices")
         return weights if len(weights) > 1 else np.append(weights, 0)

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import ndtri
 
-from ...checks import Floats, Integers, Mask
+from ...checks import Floats, Integers, Mask, Numbers
 from ...distributions.discrete import discrete_intervals
+from ...kernels.linalg import squared_norm
 from ...kernels.unfolding import Unfolding
 from ...losses import SQUARED, Likelihood, Loss
 from ...selection import Calibration
@@ -110,17 +111,17 @@ class TensorFill:
             self.suspects.check_shapes(*shape)
 
 
-def principal_tucker(filled: Floats, noise: float) -> Tucker:
+def principal_tucker(filled: Numbers, noise: float) -> Tucker:
     """Return the directions of each mode that stand above noise of this size in every cell.
 
     This is the truncated higher-order SVD (De Lathauwer, De Moor and Vandewalle, 2000).
     """
-    unit = max(float(filled.max()), -float(filled.min())) or 1.0
-    core = filled.astype(float, order="C")
+    core = filled.astype(np.result_type(filled, float), order="C")
+    unit = max(float(core.view(float).max()), -float(core.view(float).min())) or 1.0
     core /= unit
-    mean = float(core.mean())
-    deviation = math.sqrt(max(float(np.vdot(core, core)) / core.size - mean**2, 0))
-    floor = max(_FAINTEST * deviation, _ROUNDING * abs(mean)) * math.sqrt(core.size)
+    mean = float(abs(core.mean()))
+    deviation = math.sqrt(max(squared_norm(core) / core.size - mean**2, 0))
+    floor = max(_FAINTEST * deviation, _ROUNDING * mean) * math.sqrt(core.size)
     factors = []
     for mode, length in enumerate(core.shape):
         edge = _BEYOND_NOISE * noise / unit * (math.sqrt(length) + math.sqrt(core.size / length))

@@ -39,6 +39,9 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
     groups of slices gets the overall mean. Both come with a `FallbackWarning`. A `DataArray` with a
     dimension of time is also modelled as series, which fills a time with nothing observed.
 
+    Complex values are modelled with their real and imaginary parts as one more mode. Intervals,
+    `validation_rmse_` and `outliers_` are then of those parts.
+
     Args:
         penalty: "auto", to learn the spectra; a family to tune on held-out cells ("trace",
             "elastic_net", "berhu" or "ksupport"); or a penalty. A penalty is summed over the
@@ -84,13 +87,13 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
             cell_weight: Each cell's precision, such as 1 / sd**2, in the shape of `X`. Zero makes a
                 cell a gap.
         """
-        array = GappyArray.read(X)
+        array = GappyArray.read_parts(X)
         self._fit(array, array.weights(cell_weight))
         return self
 
     def fit_transform(self, X: Any, y: Any = None, *, cell_weight: Any = None) -> Any:
         """Call `fit`, then `transform` on the same array."""
-        array = GappyArray.read(X)
+        array = GappyArray.read_parts(X)
         self._fit(array, array.weights(cell_weight))
         return self._rebuilt(array.without(self._fill.unobserved), self._fill)
 
@@ -118,7 +121,7 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
     def is_determined(self, X: Any) -> Any:
         """Say for each cell of `X` whether it is observed or modelled, and not given a mean."""
         check_is_fitted(self)
-        return GappyArray.read(X).determined(self._fill.time_mode)
+        return GappyArray.read_parts(X).determined(self._fill.time_mode)
 
     @property
     def ranks_(self) -> tuple[int, ...]:
@@ -157,10 +160,10 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
 
     def _read(self, X: Any, cell_weight: Any) -> tuple[GappyArray, TensorFill]:
         check_is_fitted(self)
-        array = GappyArray.read(X)
-        if array.seen.shape != self.tucker_.shape:
+        array = GappyArray.read_parts(X)
+        if array.shape != self.tucker_.shape:
             raise ValueError(
-                f"X has shape {array.seen.shape}, but the fit was to {self.tucker_.shape}; use "
+                f"X has shape {array.shape}, but the fit was to {self.tucker_.shape}; use "
                 "fit_transform"
             )
         weights, fill = array.weights(cell_weight), self._fill
@@ -172,7 +175,7 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
         other._fit(array, weights)
         return array.without(other._fill.unobserved), other._fill
 
-    def _check_settings(self, modes: int) -> None:
+    def _check_settings(self, array: GappyArray) -> None:
         family = self._family()
         if self._is_mirror:
             raise ValueError(f"{self.penalty} is a mirror map, which applies only to matrices")
@@ -181,11 +184,14 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
                 'mode_weights weigh a penalty, and "auto" has none; name a family, as in '
                 'penalty="trace"'
             )
-        checked_weights(self.mode_weights, modes)
-        self._bounds()
+        checked_weights(self.mode_weights, len(array.shape))
+        if np.isfinite(self._bounds()).any() and array.is_complex:
+            raise ValueError("bounds apply to real values, but X is complex")
+        if array.is_complex and self._forced_loss is not None:
+            self._forced_loss.check_complex("X is complex")
 
     def _fit(self, given: GappyArray, weights: Floats | None) -> None:
-        self._check_settings(given.seen.ndim)
+        self._check_settings(given)
         zeros = np.empty(0, int) if weights is None else np.flatnonzero(given.seen & (weights == 0))
         array = given.without(zeros)
         if (loss := self._forced_loss) not in (None, SQUARED):
@@ -203,7 +209,9 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
             np.copyto(filled, array.numbers, where=trusted)
             # Only the observed cells carry noise into the filled array.
             noise = (self.validation_rmse_ or 0.0) * math.sqrt(array.seen.mean())
-            self.tucker_ = principal_tucker(filled, noise)
+            self.tucker_ = principal_tucker(
+                array.joined(filled), noise * 2 ** (array.is_complex / 2)
+            )
         array.warn_of_fallbacks(fill.time_mode)
         self._warn_if_unsettled("steps", "max_iter")
 
@@ -214,4 +222,4 @@ class TensorImputer(ListsSuspects, TransformerMixin, TensorEstimation, auto_wrap
 
     def check_shapes(self) -> None:
         super().check_shapes()
-        self._fill.check_shapes(self.tucker_.shape)
+        self._fill.check_shapes(self.tucker_.shape + (2,) * np.iscomplexobj(self.tucker_.core))

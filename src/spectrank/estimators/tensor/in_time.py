@@ -21,7 +21,9 @@ _PRIOR_CELLS = 20  # A series' own weight is shrunk to that of all by so many.
 def find_time_mode(array: GappyArray) -> int | None:
     """Return the mode along which a labelled array's series run, if they are worth modelling."""
     source = array.source
-    if not is_xarray(source, "DataArray") or (time := find_time_dimension(source)) is None:
+    if array.is_complex or not is_xarray(source, "DataArray"):
+        return None
+    if (time := find_time_dimension(source)) is None:
         return None
     times = source.sizes[time]
     return source.dims.index(time) if source.size <= _SERIES_PER_TIME * times**2 else None

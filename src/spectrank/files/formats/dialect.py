@@ -11,7 +11,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ..reading import ALIGNED, Reading
-from ..runs import Run, find_data, list_runs
+from ..runs import LikeRows, find_data, list_runs
 from ..source import Source
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", "::": "double colons"}
@@ -143,7 +143,7 @@ class Text(NamedTuple):
     content: bytes
     dialect: Dialect
     head: list[tuple[list[str], str]]
-    data: Run | None
+    data: LikeRows | None
 
 
 def read_text(source: Source, reading: Reading) -> Text:
@@ -157,8 +157,8 @@ def read_text(source: Source, reading: Reading) -> Text:
     dialects = _list_dialects(content, sum(map(len, comments)), plain, bool(stated))
     heads = {}
 
-    def read_runs(depth: int) -> tuple[list[Run], bool]:
-        runs = list[Run]()
+    def read_runs(depth: int) -> tuple[list[LikeRows], bool]:
+        runs = list[LikeRows]()
         for dialect in dialects:
             head = heads[dialect] = _head_records(content, dialect, reading, depth)
             is_aligned = dialect.separator == ALIGNED
@@ -193,7 +193,7 @@ def _reaches_table(content: bytes, dialect: Dialect, head: list[tuple[list[str],
     )
 
 
-def _is_split_by(dialect: Dialect, run: Run, head: list[tuple[list[str], str]]) -> bool:
+def _is_split_by(dialect: Dialect, run: LikeRows, head: list[tuple[list[str], str]]) -> bool:
     """Say whether a run could show a dialect other than the usual one."""
     width = run.pattern.width
     if run.is_aligned:  # Names, dates and thousands have spaces too.

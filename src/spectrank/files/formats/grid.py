@@ -14,7 +14,7 @@ from ...tables.kinds import Category
 from ...tables.text.arrow import as_text
 from ..precision import Precision
 from ..rows import JudgedRow
-from ..runs import Run
+from ..runs import LikeRows
 
 
 class Change(NamedTuple):
@@ -74,7 +74,7 @@ class Grid(ABC):
     """
 
     kind: str
-    data: Run | None = None
+    data: LikeRows | None = None
     names: Sequence[str] = ()
     comments = 0
     """So many of the first rows are comments, though the last of them may be a header."""

@@ -27,7 +27,7 @@ from ...tables.text.notation import Notation
 from ...tables.text.parsing import SAMPLE, decimal_evidence
 from ...wording import listing
 from ..reading import Reading
-from ..runs import Run, find_data, list_runs
+from ..runs import LikeRows, find_data, list_runs
 from ..source import Source, damaged
 from .formulas import Area, Formula, find_outdated
 from .grid import Body, Change, Grid
@@ -98,7 +98,7 @@ class WorkbookGrid(Grid):
                 computed = self._cells.formulas(column, np.array([row]))[0]
                 self._rows[row][column] = "" if computed else error
 
-        def read_runs(depth: int) -> tuple[list[Run], bool]:
+        def read_runs(depth: int) -> tuple[list[LikeRows], bool]:
             rows = self._rows[: depth + (reading.first_row or 0)]
             return list_runs((list(map(_text, row)) for row in rows), reading), len(rows) >= depth
 

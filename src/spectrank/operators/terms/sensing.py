@@ -9,11 +9,11 @@ from ... import checks
 from ...checks import Floats, Numbers
 from ...kernels.arrays import contiguous, on_host, to_device
 from ...kernels.devices import device_namespace, require_memory
-from ...kernels.linalg import adjoint, eigenvalues, eigh, squared_norm, svd
+from ...kernels.linalg import adjoint, eigenvalues, squared_norm, svd
 from ...kernels.threads import thread_count
 from ...losses import SQUARED, Loss
 from ...losses.paired import Paired
-from ...lowrank import LowRank, factors_to_device
+from ...lowrank import LowRank, decompose, factors_to_device
 from ..operator import Operator, checked, on_device, require_square
 from .misfit import Misfit, working_unit
 from .term import DataTerm
@@ -128,10 +128,7 @@ class SensingTerm(DataTerm):
 
     def decomposed(self, matrix: Numbers) -> LowRank:
         """Return the thin SVD or, for a Hermitian domain, the signed eigendecomposition."""
-        if not self.hermitian:
-            return LowRank(*svd(matrix))
-        values, vectors = eigh(matrix)
-        return LowRank(vectors, values, adjoint(vectors))
+        return decompose(matrix, self.hermitian)
 
     def strengths(self, values: Floats) -> Floats:
         """Return the sizes of signed values, with 0 for a negative one if the domain is "psd"."""

@@ -62,7 +62,7 @@ class SparseSensingTerm(SensingTerm):
         stored = op.size * (1 + self.hermitian)
         require_memory(self.xp, 2 * SORTING_BYTES * stored, f"{op.size:,} entries")
         self.blas_threads = 1
-        rows, cols = (op.cols, op.rows) if self._transposed else (op.rows, op.cols)
+        rows, cols = (op.cols, op.rows) if self.is_transposed else (op.rows, op.cols)
         rows, cols = to_device(self.xp, rows), to_device(self.xp, cols)
         if self.hermitian:  # Half of each measurement falls on the opposite cell.
             rows, cols = np.append(rows, cols), np.append(cols, rows)

@@ -48,7 +48,7 @@ class DenseProximal(Algorithm[SensingTerm]):
             start = with_values(parts, np.sign(parts.s) * data.strengths(parts.s), _ROUNDING)
         self._current, self._threshold = start, 0.0
         self._size = data.norm**2 if data.is_quadratic else len(data.y)
-        self._shrinker = Shrinker(data, self.rng, adjoint(start.Vt))
+        self._shrinker = Shrinker(data.domain, self.rng, adjoint(start.Vt))
         slope = data.first_descent()
         slope = slope / (float(np.linalg.norm(slope)) or 1)
         image = data.forward(slope) * np.sqrt(data.misfit.squares(np.zeros_like(data.y))[1])

@@ -43,7 +43,7 @@ class Splitting:
 
     def __init__(self, data: SensingTerm, rng: np.random.Generator, tol: float) -> None:
         self._data, self._tol, self._whitener = data, tol, Whitener(data, rng)
-        self._shrinker = Shrinker(data, rng, data.xp.zeros((data.shape[1], 0), data.dtype))
+        self._shrinker = Shrinker(data.domain, rng, data.xp.zeros((data.shape[1], 0), data.dtype))
 
     def _bound(self, mu: Floats, values: Floats, top: float) -> float:
         """Return a lower bound on the trace norm of any matrix whose measurements are `values`.

@@ -11,8 +11,7 @@ import numpy as np
 from ...checks import Floats, Numbers
 from ...kernels.arrays import to_device_of, weighted
 from ...kernels.linalg import adjoint, eigh, svd
-from ...lowrank import LowRank
-from ...operators import SensingTerm
+from ...lowrank import LowRank, decompose
 
 # Up to this short side, a full decomposition costs little more than a partial one.
 _WHOLE_SIDE = 32
@@ -26,8 +25,8 @@ class Shrinker:
     The subspace step is warm-started (compare Halko, Martinsson and Tropp, 2011).
     """
 
-    def __init__(self, data: SensingTerm, rng: np.random.Generator, directions: Numbers) -> None:
-        self._data, self._rng = data, rng
+    def __init__(self, domain: str, rng: np.random.Generator, directions: Numbers) -> None:
+        self._rng, self._is_psd, self._is_hermitian = rng, domain == "psd", domain != "general"
         self._block, self._width = directions, directions.shape[1] + 2 * _SPARE
         self.crowded = False
         """This says whether the last result may lack directions for want of room."""
@@ -39,10 +38,10 @@ class Shrinker:
 
     def shrunk(self, matrix: Numbers, prox: Callable[[Floats], Floats], rank_limit: int) -> LowRank:
         """Return `matrix` with `prox` applied to its singular values, as a thin SVD."""
-        short, width = matrix.shape[1], min(self._width, rank_limit + _SPARE)
-        whole = short <= _WHOLE_SIDE or (4 if self._data.hermitian else 2) * width > short
-        parts = self._data.decomposed(matrix) if whole else self._leading(matrix, width)
-        allowed = parts.s if self._data.domain == "psd" else np.abs(parts.s)
+        short, width = min(matrix.shape), min(self._width, rank_limit + _SPARE)
+        whole = short <= _WHOLE_SIDE or (4 if self._is_hermitian else 2) * width > short
+        parts = decompose(matrix, self._is_hermitian) if whole else self._leading(matrix, width)
+        allowed = parts.s if self._is_psd else np.abs(parts.s)
         order = np.argsort(-allowed, kind="stable")
         s = prox(np.maximum(allowed[order[:rank_limit]], 0))
         rank = int(np.count_nonzero(s))
@@ -58,7 +57,7 @@ class Shrinker:
         if block.shape[1] < width:
             fresh = self._rng.standard_normal((len(block), width - block.shape[1]))
             block = np.hstack([block, adjoint(matrix) @ (matrix @ to_device_of(matrix, fresh))])
-        if not self._data.hermitian:
+        if not self._is_hermitian:
             columns = np.linalg.qr(matrix @ block)[0]
             right, s, mixing = svd(adjoint(matrix) @ columns)
             return LowRank(columns @ adjoint(mixing), s, adjoint(right))

@@ -1,0 +1,1 @@
+"""A whole matrix as low rank plus sparse, with nothing to tune."""
