@@ -8,7 +8,7 @@ BENCH := $(BIN)/python benchmarks/earlier.py $(COMPARE)
 # uv installs no bytecode, so without a cache each process that a test starts would compile SciPy.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lint test test-oldest docs bench-real bench-studies bench-pipeline bench-files bench-everyday bench-exact bench bench-accuracy bench-sensing bench-error-bars bench-losses bench-mixed bench-series bench-ranking bench-tensors bench-cluster paper-berhu paper-mirror
+.PHONY: demo lint test test-oldest docs bench-real bench-studies bench-pipeline bench-files bench-everyday bench-exact bench bench-accuracy bench-sensing bench-error-bars bench-losses bench-robust bench-tasks bench-mixed bench-series bench-ranking bench-tensors bench-cluster paper-berhu paper-mirror
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -65,7 +65,15 @@ bench-error-bars: .venv/installed-bench
 
 bench-losses: .venv/installed
 	$(BENCH) benchmarks/losses.py $(if $(PANEL),--panel "$(PANEL)")
+
+bench-robust: .venv/installed-dev
 	$(BENCH) benchmarks/robust_pca.py
+	$(BENCH) benchmarks/dynamic_mri.py
+
+# CONJOINT is the path of Lenk's ratings of computers.
+bench-tasks: .venv/installed-dev
+	$(BENCH) benchmarks/multitask.py $(if $(CONJOINT),--lenk "$(CONJOINT)")
+	$(BENCH) benchmarks/knees.py
 
 bench-mixed: .venv/installed-bench
 	$(BENCH) benchmarks/mixed.py

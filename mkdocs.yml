@@ -26,7 +26,7 @@ nav:
   - Start: [index.md, choosing.md, migrating.md]
   - Tables: [guide.md, kinds.md, rules.md, losses.md, series.md, panels.md, imputation.md, report.md, default.md]
   - Logs: [ratings.md, ranking.md]
-  - Tensors and measurements: [tensors.md, sensing.md, solver.md, mirror.md, extending.md]
+  - Tensors and measurements: [tensors.md, sensing.md, robust.md, solver.md, mirror.md, extending.md]
   - Command line: [commands.md, files.md]
   - Deploy: [models.md, running.md, cluster.md, gpu.md]
   - Reference: [api.md, benchmarks.md, mathematics.md, papers.md, bibliography.md, development.md]

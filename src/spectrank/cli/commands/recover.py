@@ -22,6 +22,7 @@ from ..job import Job
 from ..summary import note_model
 
 _OPERATORS = {"A": Dense, "left": RankOne, "mask": Fourier, "strings": Pauli}
+_SPLIT_TOL = 1e-3  # The gap lags far behind the estimate, which has long been still by then.
 
 
 class Route(NamedTuple):
@@ -86,8 +87,10 @@ def _with_sparse_part(op: Operator, y: Any, model: TraceRegressor, route: Route)
     if route.exact or route.least_rank or model.max_rank or model.penalty not in ("auto", "trace"):
         raise ValueError("--sparse takes no --exact, --min-rank or --max-rank, and only trace")
     transform = "fourier" if isinstance(op, Fourier) and op.is_film else None
-    seed = model.random_state or 0
-    return robust_solve(op, y, transform=transform, random_state=seed, device=model.device)
+    seed, device = model.random_state or 0, model.device
+    return robust_solve(
+        op, y, transform=transform, tol=_SPLIT_TOL, random_state=seed, device=device
+    )
 
 
 def recover_matrix(
