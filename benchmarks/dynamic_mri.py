@@ -45,9 +45,11 @@ def main():
     mask, maps, y = EXAMPLE["scan"](film, 8, np.random.default_rng(0))
     op, truth = sr.Fourier(mask, coils=maps), film.reshape(-1, 40)
 
+    def error(W):
+        return f"{np.linalg.norm(W - truth) / np.linalg.norm(truth):.4f}"
+
     def show(name, seconds, objective, W):
-        error = np.linalg.norm(W - truth) / np.linalg.norm(truth)
-        row(name, f"{seconds:.0f}", f"{objective:.4f}", f"{error:.4f}")
+        row(name, f"{seconds:.0f}", f"{objective:.2f}", error(W))
 
     table("128 x 128 x 40, 8 coils, eightfold", "method", "seconds", "objective", "error")
     solve = partial(sr.robust_solve, op, y, transform="fourier", tol=0.01)
@@ -56,21 +58,17 @@ def main():
         "ours, tuning included", seconds, tuned.objective, tuned.estimate.to_dense() + tuned.sparse
     )
 
-    steps, objectives = [], []
-    solve(tuned.penalty, sparsity=tuned.sparsity, callback=steps.append)
-    peer = soft_thresholding(mask, maps, y, tuned.penalty.tau, tuned.sparsity)
-    for seconds, objective, W in peer:  # noqa: B007  # The last is shown.
-        objectives.append((seconds, objective))
-        if objective <= 1.001 * tuned.objective or seconds > 10 * steps[-1].seconds:
-            break
-    show("soft-thresholding", seconds, objective, W)
+    print(f"\n{tuned.penalty}, sparsity {tuned.sparsity:.3g}")
 
-    table("Time to come within a share of our objective", "share", "ours", "theirs", "sooner")
-    for share in 0.1, 0.01, 0.001:
-        level = (1 + share) * tuned.objective
-        ours = next(step.seconds for step in steps if step.objective <= level)
-        theirs = next((at for at, objective in objectives if objective <= level), np.nan)
-        row(share, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}x")
+    steps, columns = [], ("their steps", "objective", "their error", "seconds", "ours", "sooner")
+    solve(tuned.penalty, sparsity=tuned.sparsity, callback=steps.append)
+    table("Time to reach soft-thresholding's objective", *columns)
+    peer = soft_thresholding(mask, maps, y, tuned.penalty.tau, tuned.sparsity)
+    for count, (theirs, objective, W) in zip(range(1, 201), peer, strict=False):
+        if count in (25, 50, 100, 200):
+            ours = next(step.seconds for step in steps if step.objective <= objective)
+            times = f"{theirs:.0f}", f"{ours:.1f}", f"{theirs / ours:.1f}x"
+            row(count, f"{objective:.2f}", error(W), *times)
 
     table("Low rank alone", "tau", "seconds", "objective", "error")
     penalties = [sr.Trace(tuned.penalty.tau * factor) for factor in (4, 2, 1, 0.5, 0.25)]

@@ -54,7 +54,7 @@ if __name__ == "__main__":
     film = beating_heart(64, 24)
     mask, maps, samples = scan(film, 4, np.random.default_rng(0))
     op = sr.Fourier(mask, coils=maps)
-    result = sr.robust_solve(op, samples, transform="fourier", tol=1e-3)
+    result = sr.robust_solve(op, samples, transform="fourier", tol=0.01)
     recovered = (result.estimate.to_dense() + result.sparse).reshape(film.shape)
 
     error = np.linalg.norm(recovered - film) / np.linalg.norm(film)

@@ -1,6 +1,7 @@
 """Low rank plus sparse, against the parts that were added up."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from measurements import draw
 from numpy.testing import assert_allclose, assert_array_equal
@@ -151,3 +152,18 @@ def test_new_frames_are_split():
     film, scene, _ = moving_block()
     model = sr.RobustPCA().fit(film[..., ::2])
     assert_allclose(model.transform(1.2 * film[..., 1::2]), 1.2 * scene[..., 1::2], atol=1e-5)
+
+
+def test_a_frames_columns_must_keep_their_order():
+    low, errors, _ = corrupted((60, 40), 2, 0.05)
+    frame, model = pd.DataFrame(low + errors).add_prefix("band "), sr.RobustPCA()
+    assert_allclose(model.fit_transform(frame), low, atol=1e-4)
+    with pytest.raises(ValueError, match="same order"):
+        model.transform(frame.iloc[:, ::-1])
+
+
+def test_noise_that_differs_by_column_needs_no_pursuit(monkeypatch):
+    monkeypatch.delattr("spectrank.solvers.robust.splitting.pursue")
+    low, errors, rng = corrupted((300, 200), 3, 0.05)
+    noise = rng.standard_normal(low.shape) * np.where(np.arange(200) < 20, 0.2, 0.01)
+    assert sr.RobustPCA().fit(low + errors + noise).rank_ == 3

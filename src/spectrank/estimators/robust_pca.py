@@ -19,6 +19,7 @@ from ..solvers.robust.regression import robust_coordinates
 from ..solvers.robust.splitting import METHOD, CheckedSplit
 from ..storage.records import stored_estimator
 from ..storage.shapes import expect_same, expect_within
+from ..tables.native.names import validated
 from ..wording import counted, listing
 from .base import LEARNED, MATRIX_FIT, SpectralEstimator, all_or_nothing
 from .tensor.arrays import GappyArray
@@ -68,7 +69,8 @@ class RobustPCA(SpectralEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Split `X`, which is an array or a frame of numbers. `y` is ignored."""
         self._family()
-        array, xp = _as_matrix(_read(X)), device_namespace(self.device)
+        given, xp = _read(X), device_namespace(self.device)
+        array = _as_matrix(given)
         seen = array.seen
         for name, occupied in zip(("row", "column"), array.occupied, strict=True):
             if empty := np.flatnonzero(~occupied).tolist():
@@ -88,7 +90,8 @@ class RobustPCA(SpectralEstimator):
             (rows, cols), W = split.solver.gross_errors(self.tol), result.estimate
             estimate = as_svd(LowRank(W.U * by_row[:, None], W.s, W.Vt * by_col))
             errors = array.numbers[rows, cols] - estimate.at(rows, cols)
-            self.n_features_in_, self._errors = seen.shape[1], (rows, cols, errors)
+            self._errors = rows, cols, errors
+            validated(self, X if given.seen.ndim == 2 else seen, skip_check_array=True)
             result = replace(result, estimate=estimate)
             self._record(LEARNED, self.max_rank, result, None)
         return self
@@ -101,6 +104,10 @@ class RobustPCA(SpectralEstimator):
             "of principal component pursuit, unchecked; the errors may be too many, or the rank "
             "high or unclear, in which case set max_rank"
         )
+
+    def fit_transform(self, X: Any, y: Any = None) -> Numbers:
+        """Call `fit`, and return the low-rank part in the shape of `X`."""
+        return self.fit(X).low_rank_.to_dense().reshape(np.shape(X))
 
     def transform(self, X: Any) -> Numbers:
         """Return the low-rank part of new rows, or of a stack of new frames, in the shape of `X`.
@@ -116,6 +123,8 @@ class RobustPCA(SpectralEstimator):
         if values.shape[1] != W.shape[1]:
             items = "pixels in a frame" if is_stack else "columns"
             raise ValueError(f"X has {values.shape[1]} {items}, but the fit had {W.shape[1]}")
+        if not is_stack:
+            validated(self, X, reset=False, skip_check_array=True)
         if few := np.flatnonzero(seen.sum(axis=1) < W.rank).tolist():
             cause = (
                 f"{'frame' if is_stack else 'row'} {listing(few)} has fewer values than the rank"

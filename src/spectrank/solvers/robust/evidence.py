@@ -21,8 +21,6 @@ class Leftovers(NamedTuple):
     typical: float
     """The median size of a residual."""
     gross_share: float
-    worst_share: float
-    """The largest share of gross errors in one row or column."""
     has_structure: bool
     """This says whether the other residuals' signs are more correlated than noise's would be."""
 
@@ -86,9 +84,8 @@ class Evidence:
         typical = float(np.median(sizes[self._seen])) if self._seen.any() else 0.0
         is_gross = sizes > max(_FARTHEST * typical, floor)
         signs = np.where((sizes > floor) & ~is_gross, residuals, 0) / np.maximum(sizes, floor)
-        shares = [is_gross.sum(k) / np.maximum(self._seen.sum(k), 1) for k in (0, 1, None)]
-        worst = max(shares[0].max(), shares[1].max())
-        return Leftovers(typical, shares[2], worst, self._are_correlated(signs, estimate.rank))
+        share = float(is_gross.sum() / max(self._seen.sum(), 1))
+        return Leftovers(typical, share, self._are_correlated(signs, estimate.rank))
 
     def _are_correlated(self, signs: Numbers, rank: int) -> bool:
         """Test the sum of the squared products between columns against chance (John, 1971)."""

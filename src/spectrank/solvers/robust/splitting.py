@@ -109,7 +109,7 @@ class CheckedSplit:
         """Say whether pursuit might do better than an estimate that was found without it."""
         left = self._leftovers(tol)
         is_hazy = left.typical > _NOISY and min(self._values.shape) <= SHORT_SIDE
-        return is_hazy or left.worst_share > 0.5 or not self._explains(left)
+        return is_hazy or not self._explains(left)
 
     def _passes(self, tol: float) -> bool:
         return self._spread() >= 1 and self._explains(self._leftovers(tol))
