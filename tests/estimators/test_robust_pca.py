@@ -148,6 +148,19 @@ def test_new_rows_are_split(unit):
         assert np.isfinite(model.transform(X[:1])).all()
 
 
+@pytest.mark.parametrize(("side", "rank", "share"), [(100, 3, 0.3), (400, 2, 0.08)])
+def test_a_matrix_of_mostly_gaps_is_completed(side, rank, share):
+    low, _, rng = corrupted((side, side), rank, seed=1)
+    model = sr.RobustPCA().fit(np.where(rng.random(low.shape) < share, low, np.nan))
+    assert relative_error(model, low) < 1e-4
+
+
+def test_errors_of_one_sign_are_not_taken_for_an_offset():
+    low, errors, _ = corrupted((100, 100), 10, 0.2)
+    model = sr.RobustPCA().fit(low + 15 * (errors != 0))
+    assert relative_error(model, low) < 1e-5
+
+
 def test_new_frames_are_split():
     film, scene, _ = moving_block()
     model = sr.RobustPCA().fit(film[..., ::2])

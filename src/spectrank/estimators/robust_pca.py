@@ -24,7 +24,7 @@ from ..wording import counted, listing
 from .base import LEARNED, MATRIX_FIT, SpectralEstimator, all_or_nothing
 from .tensor.arrays import GappyArray
 
-_MAX_ITER = 2000  # A backstop. Tens are usual, and hundreds where most cells are gaps.
+_MAX_ITER = 20_000  # A backstop. Tens are usual, and hundreds where most cells are gaps.
 _SAMPLE = 128  # Cells of a row or a column, for its typical size.
 _UNUSUAL = 2.0  # One that is over this many times the usual size is scaled down to that.
 _FARTHEST = 1e30  # Times the typical size. Float32 holds it, and it is as gross an error as any.
@@ -47,7 +47,7 @@ class RobustPCA(SpectralEstimator):
         max_rank: A limit on the rank. By default, half the shorter side.
         random_state: Seeds the first directions.
         tol: The iteration ends once a step moves the low-rank part by less than this, relatively.
-        max_iter: The most steps. By default, 2,000.
+        max_iter: The most steps in all. By default, each attempt has 400, or up to 2,000 with gaps.
         device: As in `solve`.
 
     Attributes:

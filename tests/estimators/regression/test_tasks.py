@@ -116,6 +116,12 @@ def test_any_ids_give_the_same_fit_and_are_saved(fitted, tmp_path):
         assert_allclose(copy.predict_interval(X, list(names)), model.predict_interval(X, tasks))
 
 
+def test_tasks_of_one_line_each_share_their_slopes():
+    (X, y, tasks), _ = panel(600, 1)
+    model = sr.MultiTaskRegressor().fit(X, y, tasks=tasks)
+    assert_allclose(model.coef_.mean(axis=0), MEAN[1:], atol=0.3)
+
+
 def test_a_task_in_other_units_does_not_swamp_the_rest():
     (X, y, tasks), (new, actual, _) = panel(40, 20)
     units = np.where(tasks == 0, 1e6, 1)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from ... import checks
 from ...checks import Floats, Integers
 from ...kernels.threads import serial_blas
+from ...lowrank import LowRank
 from ...selection import HeldOut
 from ...solvers.learned.task_prior import Lines
 from ...solvers.options import FitOptions
@@ -105,6 +106,10 @@ class MultiTaskRegressor(SensingRegressor):
             sample = sample_tasks(lines, options.seed)
         measured = self._measure(sample, options.seed)
         choice = self._choose(measured, options)
+        if choice and choice.held_out is None:  # The intercepts alone fit, as for lone lines.
+            zero = LowRank.zeros(measured.op.shape)
+            folds = (rest.predicted_by(zero, "cpu") for _, rest in measured.splits())
+            choice = choice._replace(held_out=HeldOut.joined(folds))
         if may_learn and choice and choice.held_out:
             with serial_blas():
                 masks = measured.train_masks

@@ -121,7 +121,7 @@ class HierarchicalFit:
             sums, prior = over_items(self._expect, self._batches), self.prior
             deviance = sum(part.deviance for part in sums) + self._unfitted / prior.noise
             objective = (deviance / count + np.log(2 * np.pi * prior.noise)) / 2
-            yield State(objective, finished=abs(before - objective) < _STILL)
+            yield State(objective, finished=bool(abs(before - objective) < _STILL))
             before, slopes = objective, np.concatenate([part.slopes for part in sums])
             centred, S = slopes - slopes.mean(axis=0), prior.covariance
             excess = centred.T @ centred - sum(part.information for part in sums)

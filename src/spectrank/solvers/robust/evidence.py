@@ -12,14 +12,15 @@ from ...lowrank import LowRank
 
 _SIDE, _CELLS = 512, 1 << 14  # The most rows or columns, and the single cells, that are looked at.
 _FARTHEST = 4.0  # Times the median. A residual beyond it is a gross error, and may take any sign.
+_NOISY = 0.1  # Of a typical value.
 _SLACK, _DEVIATIONS = 1.2, 4.0  # How far beyond chance the residuals' correlations may be.
 
 
 class Leftovers(NamedTuple):
     """What a low-rank part leaves unexplained."""
 
-    typical: float
-    """The median size of a residual."""
+    is_hazy: bool
+    """This says whether the residuals are large enough to hide gross errors among them."""
     gross_share: float
     has_structure: bool
     """This says whether the other residuals' signs are more correlated than noise's would be."""
@@ -85,17 +86,23 @@ class Evidence:
         is_gross = sizes > max(_FARTHEST * typical, floor)
         signs = np.where((sizes > floor) & ~is_gross, residuals, 0) / np.maximum(sizes, floor)
         share = float(is_gross.sum() / max(self._seen.sum(), 1))
-        return Leftovers(typical, share, self._are_correlated(signs, estimate.rank))
+        is_hazy = typical > _NOISY
+        if not is_hazy:  # What lies along the factors is then only their own small error.
+            for basis in (np.linalg.qr(factor)[0] for factor in (left, right)):
+                signs = (signs - basis @ (adjoint(basis) @ signs)).T
+        return Leftovers(is_hazy, share, _are_correlated(signs, estimate.rank))
 
-    def _are_correlated(self, signs: Numbers, rank: int) -> bool:
-        """Test the sum of the squared products between columns against chance (John, 1971)."""
-        signs = signs.T if len(signs) < signs.shape[1] else signs
-        signs = signs.astype(np.complex64 if np.iscomplexobj(signs) else np.float32)
-        products, counts = adjoint(signs) @ signs, np.count_nonzero(signs, axis=1)
-        np.fill_diagonal(products, 0)
-        # A fit of rank k confines the residuals to k fewer directions, which correlates them too.
-        long, short = max(self._shape), min(self._shape)
-        confined = long / max(long - rank, 1) + len(signs) * rank / (short * max(short - rank, 1))
-        by_chance = confined * float(counts @ (counts - 1))
-        deviation = 2 / len(products)
-        return squared_norm(products) > (_SLACK + _DEVIATIONS * deviation) * by_chance
+
+def _are_correlated(signs: Numbers, rank: int) -> bool:
+    """Test the sum of the squared products between columns against chance (John, 1971)."""
+    signs = signs.T if len(signs) < signs.shape[1] else signs
+    long, short = signs.shape
+    if rank >= short:
+        return False
+    signs = signs.astype(np.complex64 if np.iscomplexobj(signs) else np.float32)
+    products, squares = adjoint(signs) @ signs, np.abs(signs) ** 2
+    np.fill_diagonal(products, 0)
+    # A fit confines its residuals to `rank` fewer directions, which correlates them too.
+    confined = long / (long - rank) + long * rank / (short * (short - rank))
+    by_chance = confined * (squared_norm(squares.sum(axis=1)) - squared_norm(squares))
+    return squared_norm(products) > (_SLACK + _DEVIATIONS * 2 / short) * by_chance + 1

@@ -16,7 +16,8 @@ from ...kernels.linalg import squared_norm
 from ...lowrank import LowRank
 from ..numerics.shrinker import Shrinker
 
-_FIRST, _FALL = 0.8, 1.5  # The first threshold, over the top singular value, and its rate of fall.
+_FIRST = 0.8  # The first threshold, over the top singular value.
+_FALL = 0.5  # Its rate of fall on a whole matrix. Gaps take longer to fill, and so must it.
 _LARGEST = 100.0  # Times a typical value. A farther one counts the same, and would only add steps.
 
 
@@ -26,13 +27,14 @@ def pursuit_weight(shape: tuple[int, ...], share_seen: float) -> float:
 
 
 def pursue(
-    values: Numbers, seen: Mask | None, weight: float, max_rank: int, seed: int
+    values: Numbers, seen: Mask | None, share_seen: float, max_rank: int, seed: int
 ) -> Iterator[tuple[LowRank, float]]:
     """Yield each step's L, and the root mean square by which the two parts miss the values.
 
     `values` have a typical size of 1, with 0 wherever not `seen`.
     """
     values = values - soft_threshold(values, _LARGEST)
+    weight, fall = pursuit_weight(values.shape, share_seen), 1 + _FALL * share_seen
     xp, rng = namespace(values), np.random.default_rng(seed)
     shrinker = Shrinker("general", rng, xp.zeros((values.shape[1], 0), values.dtype))
     top = float(shrinker.shrunk(values, np.abs, 1).s.max(initial=0)) or 1.0
@@ -50,5 +52,5 @@ def pursue(
         target -= low
         multiplier -= target
         yield estimate, math.sqrt(squared_norm(multiplier) / values.size)
-        multiplier = np.multiply(target, 1 / _FALL, out=target)
-        threshold /= _FALL
+        multiplier = np.multiply(target, 1 / fall, out=target)
+        threshold /= fall

@@ -16,14 +16,14 @@ from .pursuit import pursue, pursuit_weight
 
 METHOD = "clipped projections"
 UNVERIFIED = "stalled"
-_PURSUIT_TOL, _PURSUIT_STEPS = 1e-4, 100  # Projections give the last digits sooner.
-_PATIENCE = 400  # Steps of projections, after which pursuit has its turn.
+_PURSUIT_TOL = 1e-4  # Projections give the last digits sooner.
+# The most steps of one attempt on a whole matrix, and on one with gaps, which slow it.
+_PATIENCE, _GAPPY_PATIENCE = 400, 2000
 _ALLOWANCE = 0.05  # Nats for each cell, for the sampling error of a code length.
 # A direction whose `spread` is under 1 is cheaper as sparse. Errors that were taken for rank may
 # show over twice their own, since the decomposition mixes them with true directions.
 _DOUBTFUL_SPREAD = 3.0
 _LONE = 0.99  # A row or column with this leverage has a direction to itself, errors and all.
-_NOISY = 0.1  # Of a typical value. Along a short side, such residuals could hide anything.
 _LEAST_START = 0.01  # Of a typical value. Pursuit's own errors must not pass for gross ones.
 
 
@@ -40,7 +40,9 @@ class CheckedSplit:
         self._values, self._seen, self._max_rank, self._seed = values, seen, max_rank, seed
         self._most = max_rank or max(min(values.shape) // 2, 1)
         self._evidence = Evidence(values, seen, seed)
-        self._weight = pursuit_weight(values.shape, self._evidence.count / values.size)
+        self._share = self._evidence.count / values.size
+        self._weight = pursuit_weight(values.shape, self._share)
+        self._patience = min(int(_PATIENCE / self._share), _GAPPY_PATIENCE)
         self.solver = self._new_solver(self._most)
 
     def _new_solver(self, max_rank: int) -> ClippedProjections:
@@ -49,7 +51,7 @@ class CheckedSplit:
     def states(self, tol: float) -> Iterator[State]:
         """Step until an estimate passes. If none does, end at pursuit's, as not converged."""
         first, rank = self.solver, 0
-        for state in islice(first.states(tol), _PATIENCE):
+        for state in islice(first.states(tol), self._patience):
             has_grown, rank = first.estimate.rank > rank, first.estimate.rank
             if (has_grown or state.finished) and self._spread() < _DOUBTFUL_SPREAD:
                 break
@@ -58,8 +60,8 @@ class CheckedSplit:
             yield self._with_outcome(state)
 
         self.solver = convex = self._new_solver(self._most)
-        steps = pursue(self._values, self._seen, self._weight, self._most, self._seed)
-        for estimate, misfit in islice(steps, _PURSUIT_STEPS):
+        steps = pursue(self._values, self._seen, self._share, self._most, self._seed)
+        for estimate, misfit in islice(steps, self._patience):
             convex.estimate = estimate
             yield self._with_outcome(State(misfit, rank=estimate.rank))
             if misfit < _PURSUIT_TOL:
@@ -72,7 +74,7 @@ class CheckedSplit:
         typical = max(float(np.median(sizes[rank])), _LEAST_START)
         for solver in self._candidates(estimate.truncated(rank), typical, first):
             self.solver = solver
-            for state in islice(solver.states(tol), _PATIENCE):
+            for state in islice(solver.states(tol), self._patience):
                 if state.finished:
                     break
                 yield self._with_outcome(state)
@@ -108,8 +110,8 @@ class CheckedSplit:
     def _is_doubtful(self, tol: float) -> bool:
         """Say whether pursuit might do better than an estimate that was found without it."""
         left = self._leftovers(tol)
-        is_hazy = left.typical > _NOISY and min(self._values.shape) <= SHORT_SIDE
-        return is_hazy or not self._explains(left)
+        is_short = min(self._values.shape) <= SHORT_SIDE  # The checks then have little power.
+        return (is_short and left.is_hazy) or not self._explains(left)
 
     def _passes(self, tol: float) -> bool:
         return self._spread() >= 1 and self._explains(self._leftovers(tol))
