@@ -142,7 +142,7 @@ def test_a_missing_target_or_a_weight_of_zero_drops_its_line():
 
 def test_a_prior_from_some_tasks_serves_all(fitted, monkeypatch):
     monkeypatch.setattr(hierarchy, "_AMPLE_LINES", 1)
-    monkeypatch.setattr(hierarchy, "_AMPLE_TASKS", 70)
+    monkeypatch.setattr(hierarchy, "_AMPLE_TASKS", 37)
     whole, (X, y, tasks), (new, actual, _) = fitted
     model = sr.MultiTaskRegressor().fit(X, y, tasks=tasks)
     errors = [np.std(each.predict(new, tasks) - actual) for each in (model, whole)]
