@@ -81,7 +81,7 @@ def _aside(body: Body, layout: Layout, inside: Integers) -> frozenset[int]:
     return frozenset(at for own, rows in used.items() if is_apart(rows) for at in own)
 
 
-class _Rows(NamedTuple):
+class _RowFacts(NamedTuple):
     """A file's rows below its header: those of the `body`, and the `ragged` ones by their place."""
 
     body: Body
@@ -89,7 +89,7 @@ class _Rows(NamedTuple):
     reading: Reading
 
     @classmethod
-    def read(cls, grid: Grid, layout: Layout, pattern: Pattern, reading: Reading) -> "_Rows":
+    def read(cls, grid: Grid, layout: Layout, pattern: Pattern, reading: Reading) -> "_RowFacts":
         """Read them, and put in the body any that are only longer by a remark."""
         width = len(layout.names)
         body = grid.body(layout.first, width)
@@ -108,7 +108,7 @@ def trim_table(grid: Grid, layout: Layout, name: str, reading: Reading) -> Trimm
     """Read the body, and drop its empty rows, any second table, and the totals and notes below."""
     assert grid.data is not None
     pattern, width = grid.data.pattern, len(layout.names)
-    rows = _Rows.read(grid, layout, pattern, reading)
+    rows = _RowFacts.read(grid, layout, pattern, reading)
     body = rows.body
     inside = np.flatnonzero(body.rows < (reading.last_row or np.inf))
     aside = _aside(body, layout, inside)
@@ -145,7 +145,7 @@ def _has_remark(row: JudgedRow, pattern: Pattern, width: int) -> bool:
     return is_ended and pattern.is_data(row)
 
 
-def _find_second_table(rows: _Rows, places: Integers, pattern: Pattern) -> int | None:
+def _find_second_table(rows: _RowFacts, places: Integers, pattern: Pattern) -> int | None:
     """Return the one of the `places` at which another table begins, below an empty row."""
     breaks = np.flatnonzero(np.diff(places) > 1) + 1
     for k in breaks[breaks > 1].tolist() if len(breaks) <= _MOST_BREAKS else ():

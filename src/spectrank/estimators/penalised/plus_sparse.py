@@ -96,7 +96,7 @@ def robust_solve(
     basis = problem.basis()
     with blas_threads(basis.data.blas_threads):
         if penalty is None or sparsity is None:
-            penalty, sparsity = _Search(problem, basis, seed).choose(penalty, sparsity)
+            penalty, sparsity = _WeightSearch(problem, basis, seed).choose(penalty, sparsity)
         solver = PlusSparse(basis, np.random.default_rng(seed))
         solver.sparsity, options = sparsity, SolveOptions(penalty, tol)
         most = max_iter or solver.default_max_iter
@@ -137,7 +137,7 @@ class _Trial(NamedTuple):
         return bool(is_material) and self.held_out.clearly_beats(other.held_out)
 
 
-class _Search:
+class _WeightSearch:
     """A search down paths of weights. It goes by absolute errors, since some will be gross."""
 
     def __init__(self, problem: _Problem, basis: SparseBasis, seed: int) -> None:

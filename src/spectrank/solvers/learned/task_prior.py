@@ -48,7 +48,7 @@ class _Batch(NamedTuple):
     """The line that a free intercept fits exactly: 1, then the mean features and target."""
 
 
-class _Sums(NamedTuple):
+class _Expectations(NamedTuple):
     """What one batch adds to the M step."""
 
     slopes: Floats
@@ -99,7 +99,7 @@ class HierarchicalFit:
         design = np.ascontiguousarray(upper[:, is_free:end, is_free:end])
         return _Batch(tasks, design, upper[:, is_free:end, end].copy(), leading)
 
-    def _expect(self, batch: _Batch) -> _Sums:
+    def _expect(self, batch: _Batch) -> _Expectations:
         prior, (tasks, length, width) = self.prior, batch.design.shape
         flat = batch.design.reshape(tasks * length, width)
         covariances = (flat @ prior.covariance).reshape(batch.design.shape) @ batch.design.mT
@@ -110,7 +110,7 @@ class HierarchicalFit:
         excess = np.sum(pulls**2) - np.einsum("tii->", precisions)
         deviance = np.linalg.slogdet(covariances / prior.noise)[1].sum() + np.sum(pulls * errors)
         slopes = np.einsum("ti,tij->tj", pulls, batch.design)
-        return _Sums(
+        return _Expectations(
             slopes, information, prior.noise * (errors.size + prior.noise * excess), deviance
         )
 
