@@ -194,7 +194,7 @@ def test_a_saved_model_opens_whole(tmp_path, penalty):
         ({}, np.where(np.arange(8) == 6, -np.inf, 1).reshape(2, 2, 2), r"X\[1, 1, 0\] is -inf"),
         ({}, np.full((2, 3, 4), np.nan), r"no observations.*\(2, 3, 4\)"),
         ({}, np.empty((2, 0, 3)), "with cells in it"),
-        ({}, X + 1j, "real numbers"),
+        ({}, X.astype(str), "must hold numbers"),
         ({}, [[[1, None], ["a", 2]]], r"X\[0, 1, 0\] is 'a'"),
         ({}, X * 1e200, "rescale"),
         ({}, np.broadcast_to(0.0, (10**4,) * 3), "past the limit"),

@@ -45,7 +45,8 @@ class GappyArray:
         if not numbers.ndim or not numbers.size:
             raise ValueError(f"X must be an array with cells in it, got shape {numbers.shape}")
         if numbers.dtype.kind not in "biufO" + "c" * may_be_complex:
-            raise TypeError(f"X must hold real numbers, got dtype {numbers.dtype}")
+            wanted = "numbers" if may_be_complex else "real numbers"
+            raise TypeError(f"X must hold {wanted}, got dtype {numbers.dtype}")
         hidden = np.ma.getmaskarray(array)
         if numbers.dtype.kind == "O":
             numbers = checks.nulls_as_nan(numbers)
