@@ -26,7 +26,7 @@ _HOPELESS = 2.0  # Standard errors behind, at which the prior is given up.
 def sample_tasks(lines: Lines, seed: int) -> Lines:
     """Return the lines of enough random tasks to choose a model on. They may be all there are."""
     wanted = max(lines.task_count * _AMPLE_LINES // len(lines.y), _AMPLE_TASKS)
-    if 4 * wanted > lines.task_count:  # Should a penalty win, it is tuned again on all.
+    if 2 * wanted > lines.task_count:  # Should a penalty win, it is tuned again on all.
         return lines
     is_chosen = np.random.default_rng(seed).permutation(lines.task_count) < wanted
     renumbered = lines._replace(tasks=(np.cumsum(is_chosen) - 1)[lines.tasks], task_count=wanted)
