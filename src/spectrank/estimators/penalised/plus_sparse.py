@@ -1,6 +1,5 @@
 """`robust_solve`, which chooses any weight that it is not given on held-out measurements."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -21,6 +20,7 @@ from ...solvers.convex.algorithm import SolveOptions, check_penalty_type, check_
 from ...solvers.convex.path import warn_if_unconverged
 from ...solvers.convex.plus_sparse import TRANSFORMS, PlusSparse, SparseBasis
 from ...solvers.driver import Callback, check_run, drive
+from ...solvers.robust.pursuit import pursuit_weight
 from ...spectra import Penalty, Trace
 
 # Of the weight that gives zero. The path has an end, since exact data would lead down for ever.
@@ -152,8 +152,7 @@ class _WeightSearch:
         slope = data.first_descent() * (data.unit * data.weight_unit)
         self._tau = float(data.dual_spectrum(slope)[0]) or 1.0
         self._delta = basis.largest(slope) or 1.0
-        # The ratio of Candès, Li, Ma and Wright (2011), for the share that is measured.
-        self._ratio = 1 / math.sqrt(max(data.shape) * min(data.size / data.cells, 1))
+        self._ratio = pursuit_weight(data.shape, min(data.size / data.cells, 1))
 
     def choose(self, penalty: Penalty | None, sparsity: float | None) -> _Weights:
         """Return the best weights that keep whichever of the two is given."""

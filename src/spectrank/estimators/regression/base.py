@@ -65,9 +65,14 @@ class SensingRegressor(RegressorMixin, SpectralEstimator):
             return np.zeros(count)
         return op.means(y - op.base.apply(self.result_.estimate))
 
+    @property
+    def _is_open(self) -> bool:
+        """This says whether the settings leave the kind of model to held-out measurements."""
+        return self._family() == "auto" and not (self.max_rank or self.refit)
+
     def _choose(self, data: Measurements, options: FitOptions) -> Choice | None:
         """Under "auto", a low rank must clearly beat ridge regression, and that must beat zero."""
-        if self._family() != "auto" or self.max_rank or self.refit:
+        if not self._is_open:
             return None
         choice = choose("auto", data, options)
         ridge = None if _seems_noiseless(choice) else ridge_choice(data, self.device)

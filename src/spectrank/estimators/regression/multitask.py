@@ -100,8 +100,7 @@ class MultiTaskRegressor(SensingRegressor):
     def _fit_lines(self, data: TaskData, options: FitOptions) -> Floats:
         """Fit `result_` and the errors, and return the intercepts in working units."""
         lines = sample = data.lines
-        is_open = self._family() == "auto" and not (self.max_rank or self.refit)
-        may_learn = is_open and lines.task_count > 1 and lines.X.shape[1] <= MOST_FEATURES
+        may_learn = self._is_open and lines.task_count > 1 and lines.X.shape[1] <= MOST_FEATURES
         if may_learn:
             sample = sample_tasks(lines, options.seed)
         measured = self._measure(sample, options.seed)
