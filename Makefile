@@ -82,7 +82,7 @@ bench-series: .venv/installed-bench
 	$(BENCH) benchmarks/series.py $(if $(PANEL),--panel "$(PANEL)") $(if $(SENSORS),--sensors "$(SENSORS)") $(if $(STATIONS),--stations "$(STATIONS)")
 
 bench-ranking: .venv/installed-bench
-	$(BENCH) benchmarks/ranking.py $(if $(RATINGS),--ratings "$(RATINGS)") $(if $(PLAYS),--plays "$(PLAYS)")
+	$(BENCH) benchmarks/ranking.py $(if $(RATINGS),--ratings "$(RATINGS)") $(if $(PLAYS),--plays "$(PLAYS)") $(if $(GOWALLA),--gowalla "$(GOWALLA)")
 
 bench-tensors: .venv/installed-bench
 	$(BENCH) benchmarks/tensors.py

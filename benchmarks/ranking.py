@@ -5,12 +5,13 @@ import resource
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from implicit.cpu.als import AlternatingLeastSquares
 from reporting import row, table, timed, warm_seconds
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, load_npz
 from threadpoolctl import threadpool_limits
 
 import spectrank as sr
@@ -24,11 +25,22 @@ def matrix(pairs, shape):
     return csr_matrix((np.ones(len(pairs), np.float32), pairs.T), shape)
 
 
+def hits_of(lists, rows, test):
+    """Whether each item of a list of column numbers, for each of `rows`, is among the tested."""
+    lists = np.array(lists)
+    found = test[np.repeat(rows, lists.shape[1]), lists.ravel()]
+    return np.asarray(found).reshape(lists.shape) > 0
+
+
 def ndcg(lists, rows, test):
-    """At 10, for a list of column numbers for each of `rows`."""
-    discounts = 1 / np.log2(np.arange(2, 12))
-    hits = np.take_along_axis(test[rows].astype(bool).toarray(), np.array(lists), axis=1)
-    return np.mean(hits @ discounts / discounts.cumsum()[np.minimum(test[rows].getnnz(1), 10) - 1])
+    """At the lists' length."""
+    hits = hits_of(lists, rows, test)
+    discounts = 1 / np.log2(2 + np.arange(n := hits.shape[1]))
+    return np.mean(hits @ discounts / discounts.cumsum()[np.minimum(test[rows].getnnz(1), n) - 1])
+
+
+def recall(lists, rows, test):
+    return np.mean(hits_of(lists, rows, test).sum(axis=1) / test[rows].getnnz(1))
 
 
 def tested(train, test):
@@ -94,9 +106,12 @@ def serving(name, models, train, peer):
     ]
 
 
+def numbered(log):
+    return np.column_stack([pd.factorize(log.iloc[:, side], sort=True)[0] for side in (0, 1)])
+
+
 def real(name, path, liked):
-    log = pd.read_csv(path)
-    pairs = np.column_stack([pd.factorize(log.iloc[:, side], sort=True)[0] for side in (0, 1)])
+    pairs = numbered(log := pd.read_csv(path))
     values, shape = log.iloc[:, 2].to_numpy() if log.shape[1] > 2 else None, pairs.max(axis=0) + 1
     wanted = np.ones(len(pairs), bool) if liked is None else values >= liked
     train, test, held = split(pairs, wanted, shape, 0)
@@ -114,6 +129,70 @@ def real(name, path, liked):
         return []
     models = [ranker, *([] if values is None else [sr.MatrixCompletion().fit(*known)])]
     return serving(name, models, train, fitted_als(train, ALS_SETTINGS[1]))
+
+
+def check_ins(folder):
+    """Gowalla, in the split of LightGCN."""
+    train, test = (csr_matrix(load_npz(folder / f"gowalla_{x}.npz")) for x in ("train", "test"))
+    rows = tested(train, test)
+    table("Gowalla", "seed", "Recall@20", "NDCG@20", "seconds")
+    for seed in range(3):
+        seconds, ranker = timed(partial(sr.Ranker(random_state=seed).fit, train))
+        lists = ranker.recommend(rows, 20)
+        row(
+            seed, *(f"{score(lists, rows, test):.4f}" for score in (recall, ndcg)), f"{seconds:.1f}"
+        )
+    return serving("Gowalla", [ranker], train, fitted_als(train, ALS_SETTINGS[1]))
+
+
+def next_five(path):
+    """Each row's last five pairs are hidden. Ties in time are broken by lot."""
+    table("What comes next, NDCG@10", "seed", "no times", "times", "shuffled times", "seconds")
+    for seed in range(3):
+        log = pd.read_csv(path).sample(frac=1, random_state=seed)
+        log = log.sort_values(log.columns[3], kind="stable")
+        pairs, times = numbered(log), log.iloc[:, 3].to_numpy()
+        held = log.groupby(log.columns[0]).cumcount(ascending=False).to_numpy() < 5
+        test, known = matrix(pairs[held], pairs.max(axis=0) + 1), times[~held]
+        rows, fits = np.arange(test.shape[0]), []
+        for given in None, known, np.random.default_rng(seed).permutation(known):
+            fits.append(timed(partial(sr.Ranker().fit, pairs[~held], times=given)))
+        scores = (f"{ndcg(ranker.recommend(rows), rows, test):.3f}" for _, ranker in fits)
+        row(seed, *scores, " / ".join(f"{seconds:.1f}" for seconds, _ in fits))
+
+
+def bought_again(path):
+    """Each pair has a weekly rate. Ten weeks are fitted, and the eleventh is tested."""
+    pairs = numbered(pd.read_csv(path))
+    shape = pairs.max(axis=0) + 1
+    table("Repeat purchases, Recall@5", "seed", "each row's most bought", "Ranker", "with times")
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        counts = rng.poisson(np.minimum(0.1 * rng.pareto(1.5, len(pairs)), 1), (11, len(pairs)))
+        weeks, at = np.divmod(np.arange(10 * len(pairs)).repeat(counts[:10].ravel()), len(pairs))
+        train, test = matrix(pairs[at], shape), matrix(pairs[counts[10] > 0], shape)
+        rows = tested(train, test)
+        lots = rng.random((len(rows), shape[1]))
+        found = [np.argsort(-train[rows].toarray() - lots / 2)[:, :5]]
+        for times in None, weeks:
+            ranker = sr.Ranker().fit(pairs[at], times=times)
+            found.append(ranker.recommend(rows, 5, exclude_seen=False))
+        row(seed, *(f"{recall(lists, rows, test):.3f}" for lists in found))
+
+
+def by_size():
+    """Logs of twice as many rows as columns, and twenty pairs for each row."""
+    table("Fit time by size", "columns", "seconds", "filter")
+    for columns in 3000, 5000, 7000, 10_000, 16_000, 17_000, 30_000, 50_000, 100_000:
+        pairs = planted(2 * columns, columns, 40 * columns)
+        seconds, ranker = timed(partial(sr.Ranker().fit, pairs))
+        row(f"{columns:,}", f"{seconds:.1f}", ranker.model_.partition(",")[0])
+
+
+def load_kernels():
+    for width in 50, 4000:
+        pairs = np.random.default_rng(0).integers(width, size=(20_000, 2))
+        sr.Ranker().fit(pairs, times=np.arange(len(pairs))).recommend(pairs[:9, 0])
 
 
 def planted(rows, columns, size, tastes=100):
@@ -135,7 +214,7 @@ def at_scale(rows, columns, size, with_peer):
     pairs, shape = planted(rows, columns, size), (rows, columns)
     held = (pairs[:, 0] < 3000) & (np.random.default_rng(0).random(len(pairs)) < 0.2)
     test, pairs = matrix(pairs[held], shape), pairs[~held]
-    sr.Ranker().fit(pairs[:1000] % 50)  # To load the kernels.
+    load_kernels()
     seconds, ranker = timed(lambda: sr.Ranker().fit(pairs))
     peak, train = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, matrix(pairs, shape)
     own, name = tested(train, test), f"{rows:,} x {columns:,}, {len(pairs) / 1e6:.0f} M"
@@ -166,6 +245,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ratings", help="the path of ml-latest-small's ratings.csv")
     parser.add_argument("--plays", help="the path of a Last.fm log of listeners and artists")
+    parser.add_argument("--gowalla", type=Path, help="the folder of gowalla_train.npz and its test")
     parser.add_argument("--no-scale", action="store_true", help="leave out the synthetic logs")
     given, served = parser.parse_args(), []
     warnings.simplefilter("ignore", sr.FallbackWarning)
@@ -174,6 +254,15 @@ def main():
         with ProcessPoolExecutor(1) as worker:
             sizes = 500_000 // share, 100_000 // share, 20_000_000 // share
             served += worker.submit(at_scale, *sizes, share == 1).result()
+    load_kernels()
+    if not given.no_scale:
+        by_size()
+    if given.gowalla:
+        served += check_ins(given.gowalla)
+    if given.ratings:
+        next_five(given.ratings)
+    if given.plays:
+        bought_again(given.plays)
     heads = "popularity", "EASE", "ALS", "Ranker", "its seconds", "those of ALS's five settings"
     table("NDCG@10", "log", *heads)
     cases = [("ml-latest-small", given.ratings, None), ("its liked films", given.ratings, 4)]

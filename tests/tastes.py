@@ -16,3 +16,17 @@ def choices(rows=200, columns=60, each=6, seed=0):
 
 def share_to_taste(rows, lists):
     return np.mean(np.array(lists) % 4 == np.array(rows)[:, None] % 4)
+
+
+def without_exact_filters(patch):
+    """Have even a small log take the form of a large one."""
+    patch.setattr("spectrank.estimators.ranking.learning.affordable_inversions", lambda *_: 0)
+
+
+def walks(rows=200, columns=60, steps=12):
+    """Pairs and their times, in which a row mostly goes on from column j to j + 1."""
+    rng = np.random.default_rng(0)
+    moves = np.where(rng.random((rows, steps)) < 0.8, 1, rng.integers(columns, size=(rows, steps)))
+    cols = (rng.integers(columns, size=(rows, 1)) + moves.cumsum(axis=1)) % columns
+    times = rng.integers(1000, size=(rows, 1)) + np.arange(steps)
+    return np.column_stack([np.arange(rows).repeat(steps), cols.ravel()]), times.ravel()

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import facts, invoke, read, refusal, run, write
-from tastes import SHOP, choices, share_to_taste
+from tastes import SHOP, choices, share_to_taste, walks
 
 PAIRS = choices()
 STAMPS = 1_700_000_000 + 3600 * np.random.default_rng(0).permutation(len(PAIRS))
@@ -84,7 +84,8 @@ def test_liked_predict_and_the_report():
     ("more", "options"),
     [
         ({}, ""),
-        ({"timestamp": STAMPS}, "--by-time"),
+        ({"timestamp": STAMPS}, ""),
+        ({"timestamp": STAMPS}, "--by-time --no-time"),
         ({"rating": STARS, "on": DATES}, "--rank --time on"),
     ],
 )
@@ -92,6 +93,46 @@ def test_evaluate_prints_it_beside_popularity(more, options):
     log(**more)
     result = invoke(f"evaluate log.csv {options} -o scores.csv")
     assert result.stdout.split()[:4] == ["method", "NDCG@10", "recall", "catalogue"]
-    assert ("hid the latest" in result.stderr) == bool(options)
+    assert ("hid the latest" in result.stderr) == bool(more)
     scores = pd.read_csv("scores.csv", index_col="method")
     assert scores.ndcg["Ranker"] > 1.5 * scores.ndcg["popularity"]
+
+
+def walked(name="log.csv", part=slice(None), **more):
+    pairs, times = walks()
+    frame = pd.DataFrame(pairs, columns=["user", "item"])
+    frame = frame.assign(**more, when=pd.to_datetime(times + 18_000, unit="D"))
+    frame.sample(frac=1, random_state=0)[part].to_csv(name, index=False)
+
+
+def test_a_timestamp_is_used_and_its_gain_is_told():
+    walked()
+    assert "the time in 'when' helped: it added 0." in run("fit log.csv -o model.npz")
+    gain = facts("fit log.csv -o model.npz")["model"]["time_gain"]
+    assert gain > 0.05
+    assert facts("fit log.csv -o model.npz --no-time")["model"]["time_gain"] is None
+    walked("a.csv", slice(900))
+    walked("b.csv", slice(900, None))
+    assert facts("fit a.csv b.csv -o model.npz")["model"]["time_gain"] == gain
+    invoke("evaluate log.csv --by-time --no-time -o plain.csv")
+    invoke("evaluate log.csv -o timed.csv")
+    plain, timed = (pd.read_csv(name).ndcg[0] for name in ("plain.csv", "timed.csv"))
+    assert timed > plain + 0.05
+    log(timestamp=STAMPS)
+    assert "'timestamp' did not clearly help" in run("fit log.csv -o model.npz")
+
+
+def test_a_date_that_belongs_to_an_id_is_not_the_time_of_a_choice():
+    released = pd.to_datetime(walks()[0][:, 1] + 10_000, unit="D")
+    walked(rating=5, released=released)
+    assert "the time in 'when' helped" in run("fit log.csv -o model.npz --rank")
+
+
+def test_a_time_that_cannot_be_read():
+    log(timestamp=np.where(np.arange(len(PAIRS)) == 2100 % len(PAIRS), "", DATES.astype(str)))
+    assert "ranked without its times" in run("fit log.csv -o model.npz")
+    assert "column 'timestamp'" in refusal("fit log.csv -o model.npz --time timestamp")
+    log(rating=STARS, timestamp=STAMPS)
+    assert "applies to a log that is ranked" in refusal("fit log.csv -o model.npz --time timestamp")
+    log()
+    assert "--by-time found no times" in refusal("evaluate log.csv --by-time")

@@ -20,6 +20,7 @@ from sklearn.base import clone
 from tastes import choices, share_to_taste
 
 import spectrank as sr
+from spectrank.estimators.ranking import forms, learning
 
 distributed = pytest.importorskip("distributed")
 dask, dd = map(pytest.importorskip, ("dask", "dask.dataframe"))
@@ -360,8 +361,10 @@ def test_the_command_names_a_bad_file_and_row(client):
 def test_a_ranker_takes_the_low_rank_form(monkeypatch, tmp_path):
     frame = pd.DataFrame(np.repeat(choices(), 2, axis=0), columns=IDS)
     model, rows = sr.Ranker().fit(cut(frame, 301, 301, 900)), frame.user.unique()
-    monkeypatch.setattr("spectrank.estimators.ranking.learning.MOST_EXACT", 10)
-    expected, fresh = sr.Ranker().fit(frame), frame[:50].assign(item=frame.item[:50] ^ 1)
+    monkeypatch.setattr(learning, "first_settings", lambda *_: forms.first_settings(0, False))
+    monkeypatch.setattr(learning, "affordable_inversions", lambda *_: 0)
+    expected = sr.Ranker().fit(frame.drop_duplicates())
+    fresh = frame[:50].assign(item=frame.item[:50] ^ 1)
     assert model.model_ == expected.model_
     lists = model.recommend(rows, 3)
     assert share_to_taste(rows, lists) > 0.93
@@ -372,6 +375,11 @@ def test_a_ranker_takes_the_low_rank_form(monkeypatch, tmp_path):
     assert_allclose(model.predict(cut(fresh, 9)).compute(), model.predict(fresh))
     sr.save(model, tmp_path / "model")
     assert sr.load(tmp_path / "model").recommend(rows, 3, seen=frame) == lists
+    more = [(0, lists[0][0]), (-1, lists[0][0])]
+    found, wanted = (own.fold_in(more).recommend([0, -1], 3) for own in (model, expected))
+    assert_allclose([x.scores for x in found], [x.scores for x in wanted], atol=1e-4)
+    with pytest.raises(ValueError, match="a Dask frame is fitted without times"):
+        model.fit(cut(frame, 900), times=np.arange(len(frame)))
 
 
 def test_a_log_without_values_is_ranked_on_workers(client, tmp_path, monkeypatch):

@@ -147,7 +147,7 @@ def evaluate(
     ] = None,
     columns: o.LogColumns = None,
     by_time: Annotated[
-        bool, Option("--by-time", help="Test a ranking on each row's latest pairs. See --time.")
+        bool, Option("--by-time", help="Insist that a ranking is tested on the latest pairs.")
     ] = False,
     bounds: o.Bounds = None,
     penalty: Annotated[
@@ -201,6 +201,7 @@ def fit(
     ] = None,
     *,
     ranking: o.RankOptions,
+    order: o.EventTimeOptions,
     cluster: o.Cluster,
     run: o.Run,
     reading: Reading,
@@ -216,7 +217,8 @@ def fit(
         job.claim(report, keep=files)
         ranking = _for_values(ranking) if checkpoint else ranking
         settings = penalty, seed, max_rank, device, bounds or [], loss
-        request = Request(*settings, columns, weights, ranking=ranking)
+        time = o.TimeOptions(**order._asdict())
+        request = Request(*settings, columns, weights, time=time, ranking=ranking)
         fit_log(job, files, request, outputs, cluster)
 
 

@@ -122,6 +122,12 @@ class ColumnOptions(NamedTuple):
     only: Only = None
 
 
+_NoTime = Annotated[bool, Option("--no-time", help="Take no account of time.")]
+_DayFirst = Annotated[
+    bool | None, Option("--day-first/--month-first", help="How to read 03/04/2024.")
+]
+
+
 class TimeOptions(NamedTuple):
     """The options that put a table's rows in time order, or in clusters."""
 
@@ -137,10 +143,19 @@ class TimeOptions(NamedTuple):
         ),
     ] = None
     no_group: Annotated[bool, Option("--no-group", help="Take no column for clusters.")] = False
-    no_time: Annotated[bool, Option("--no-time", help="Take no account of time.")] = False
-    day_first: Annotated[
-        bool | None, Option("--day-first/--month-first", help="How to read 03/04/2024.")
+    no_time: _NoTime = False
+    day_first: _DayFirst = None
+
+
+class EventTimeOptions(NamedTuple):
+    """The options that say when each line of a ranked log happened."""
+
+    time: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Each line's time, for a ranking. By default any timestamp."),
     ] = None
+    no_time: _NoTime = False
+    day_first: _DayFirst = None
 
 
 class GapOptions(NamedTuple):
@@ -183,7 +198,7 @@ class RankOptions(NamedTuple):
     ] = None
     pairs: Annotated[
         tuple[str, str] | None,
-        Option(metavar="ROW COLUMN", help="Rank from these two columns alone."),
+        Option(metavar="ROW COLUMN", help="Rank from these two columns, with no values."),
     ] = None
 
 
@@ -227,6 +242,7 @@ _GROUPS: dict[type, Any] = {
     Cluster: Cluster,
     ColumnOptions: ColumnOptions,
     TimeOptions: TimeOptions,
+    EventTimeOptions: EventTimeOptions,
     GapOptions: GapOptions,
     RankOptions: RankOptions,
     Limits: _limits,

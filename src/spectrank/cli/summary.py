@@ -111,18 +111,25 @@ def note_model(job: Job, model: SpectralEstimator, unit: str = "") -> None:
         job.facts["model"]["weights"] = model.member_weights()
 
 
-def note_ranker(job: Job, model: Ranker, reason: str) -> None:
+def note_ranker(job: Job, model: Ranker, reason: str, times: str | None) -> None:
+    """Say what a ranker used. `times` names any columns that gave the times."""
     aim = "chosen" if model.liked is None else f"chosen and rated {model.liked:g} or more"
     job.lines.append(f"it ranks by what will be {aim}, since {reason} (see --no-rank)")
     ndcg = model.validation_ndcg_
     job.lines.append(
         f"used {model.model_}" + ("" if ndcg is None else f"; held-out NDCG@10 {ndcg:.3f}")
     )
+    if times and model.time_gain_:
+        gain = f"it added {model.time_gain_:.3f} to the held-out NDCG@10"
+        job.lines.append(f"the time in {times} helped: {gain} (see --no-time)")
+    elif times:
+        job.lines.append(f"the time in {times} did not clearly help, so it was left out")
     job.facts["ranks"], job.facts["suspect_count"], job.facts["suspects"] = True, 0, []
     job.facts["model"] = dict.fromkeys(["loss", "validation_rmse", "gap"]) | {
         "description": model.model_,
-        "rank": model._model.settings.rank,
+        "rank": model._model.scorer.settings.rank,
         "validation_ndcg": ndcg,
+        "time_gain": model.time_gain_,
         "converged": True,
         "iterations": 0,
     }

@@ -39,6 +39,18 @@ def ranking_loops() -> Any:
     return import_module(f"{__package__}.cpu.ranking_loops")
 
 
+@cache
+def link_loops() -> Any:
+    """Return that module, likewise."""
+    return import_module(f"{__package__}.cpu.link_loops")
+
+
+@cache
+def product_loops() -> Any:
+    """Return that module, likewise."""
+    return import_module(f"{__package__}.cpu.product_loops")
+
+
 def as_array(values: ArrayLike) -> Numbers:
     """Return the values as an array, on the device that they are on."""
     return namespace(values).asarray(values)

@@ -80,6 +80,8 @@ def padded(block: Floats, dtype: DTypeLike, width: int | None = None) -> Floats:
 def _row_edges(block: Floats, work_per_row: int) -> list[int]:
     rows = len(block)
     pieces = 1 if is_on_gpu(block) else piece_count(rows * work_per_row // _BLAS_SPEEDUP)
+    # Each piece also reads or writes a small matrix, which must stay small beside its rows.
+    pieces = min(pieces, 1 << (rows // (8 * block.shape[1] + 1)).bit_length())
     return [rows * piece // pieces for piece in range(pieces + 1)]
 
 

@@ -54,6 +54,14 @@ def count_keys(keys: Integers, size: int) -> Integers:
     return _kernels(keys).count_keys(keys, size)
 
 
+def first_entries(indptr: Integers, indices: Integers) -> Integers:
+    """Return the position of each distinct cell's first entry, in sorted rows on the host."""
+    is_first = np.ones(len(indices) + 1, bool)
+    is_first[1:-1] = indices[1:] != indices[:-1]
+    is_first[indptr] = True
+    return np.flatnonzero(is_first[:-1])
+
+
 class Rows(Protocol):
     """The interface that solvers use, of `CompressedRows` and of rows that are kept elsewhere."""
 

@@ -18,7 +18,7 @@ def assess(model: Any, data: Any, values: Any = None, **features: Any) -> Any:
     is an `Assessment`.
 
     A `Ranker` gives a `RankingAssessment`, on a fifth of each row's pairs: the latest, if the
-    pairs' `times` are given.
+    pairs' `times` are given. The fresh fit uses those if the model's own fit had times.
 
     Args:
         model: A fitted imputer, `MatrixCompletion` or `Ranker`. It is not changed.
@@ -27,5 +27,7 @@ def assess(model: Any, data: Any, values: Any = None, **features: Any) -> Any:
     """
     check_is_fitted(model)
     if isinstance(model, Ranker):
-        return assess_ranker(model, data, values, **features)
+        return assess_ranker(
+            model, data, values, fits_times=model.time_gain_ is not None, **features
+        )
     return assess_cells(*cells_of(model, data, values, features))

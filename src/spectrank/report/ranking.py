@@ -11,11 +11,12 @@ from sklearn.base import clone
 from ..checks import Floats, Integers, Mask
 from ..errors import logger
 from ..estimators.log.observations import in_memory
-from ..estimators.ranking.grades import STRONG, Grading
-from ..estimators.ranking.metrics import Relevant
+from ..estimators.ranking.grades import Grading
+from ..estimators.ranking.metrics import Relevant, cell_keys
 from ..estimators.ranking.ranker import Ranker, ones_for
 from ..estimators.ranking.validation import PARTS, SHOWN
 from ..operators.terms.observed import InMemory
+from ..tables.time.events import event_times
 from ..wording import counted
 from .assessment import seed_of
 from .verdict import Verdict
@@ -67,10 +68,10 @@ class RankingAssessment:
         return found
 
 
-def _hidden(rows: Integers, cols: Integers, times: Any, seed: int) -> Mask:
+def _hidden(rows: Integers, cols: Integers, times: Floats | None, seed: int) -> Mask:
     """Mark a fifth of the distinct pairs of a sample of the rows. A pair's time is its first."""
     rng = np.random.default_rng([seed, 1])  # Apart from the split that the fit is tuned on.
-    keys, pairs = np.unique((rows.astype(np.int64) << 32) + cols, return_inverse=True)
+    keys, pairs = np.unique(cell_keys(rows, cols), return_inverse=True)
     owners, lots = keys >> 32, rng.random(len(keys))
     is_hidden, counts = lots < 1 / PARTS, np.bincount(owners)
     if times is not None:
@@ -82,30 +83,40 @@ def _hidden(rows: Integers, cols: Integers, times: Any, seed: int) -> Mask:
     return (is_hidden & is_usable[owners])[pairs]
 
 
-def assess_ranker(model: Ranker, pairs: Any, values: Any, times: Any = None) -> RankingAssessment:
-    """Test a ranker's settings. With the pairs' `times`, each row's latest are hidden."""
+def _known(rows: Integers, times: Floats | None, hidden: Mask) -> Mask:
+    """Mark what a fit may see. In time, that is not a repeat after its row's first hidden pair."""
+    if times is None:
+        return ~hidden
+    np.minimum.at(ends := np.full(rows.max() + 1, np.inf), rows[hidden], times[hidden])
+    return ~hidden & (times <= ends[rows])
+
+
+def assess_ranker(
+    model: Ranker, pairs: Any, values: Any, times: Any = None, fits_times: bool = True
+) -> RankingAssessment:
+    """Test a ranker's settings. With the pairs' `times`, each row's latest are hidden.
+
+    The fit is given the times of the rest if it `fits_times`.
+    """
     entries = in_memory(pairs, ones_for(pairs) if values is None else values).entries
     assert isinstance(entries, InMemory)
     rows, cols, values = entries.op.rows, entries.op.cols, entries.values
-    if times is not None:
-        times = np.asarray(times)
-        if times.shape != rows.shape or (times != times).any():
-            raise ValueError(f"times must have a time for each of the {len(rows):,} pairs")
-        times = np.unique(times, return_inverse=True)[1]
+    times = None if times is None else event_times(times, len(rows))
     hidden = _hidden(rows, cols, times, seed_of(model))
-    grades = Grading.of(entries, model.liked)(values)
-    is_wanted = grades >= (1 if model.liked is None else STRONG)
-    if not ((is_wanted & hidden).any() and (is_wanted & ~hidden).any()):
+    known, grading = _known(rows, times, hidden), Grading.of(entries, model.liked)
+    is_wanted = grading(values) >= grading.wanted
+    if not ((is_wanted & hidden).any() and (is_wanted & known).any()):
         raise ValueError(f"{counted(len(rows), 'pair')} are too few to hide a fifth of")
     logger.info("testing on hidden pairs")
     started = time.perf_counter()
-    fitted = clone(model).fit(np.column_stack([rows, cols])[~hidden], values[~hidden])
+    earlier = times[known] if fits_times and times is not None else None
+    fitted = clone(model).fit(np.column_stack([rows, cols])[known], values[known], times=earlier)
     seconds, fresh, columns = time.perf_counter() - started, fitted._model, fitted.col_ids_
     relevant = Relevant.of(rows[is_wanted & hidden], cols[is_wanted & hidden])
     own, scores, row_ndcg = fresh.rows.positions(relevant.rows), [], []
     lists = {
         "Ranker": fresh.best_columns(own, fresh.every_column, SHOWN, fresh.seen),
-        "popularity": fresh.popular_columns(own, SHOWN),
+        "popularity": fresh.popular_columns(own, fresh.every_column, SHOWN),
     }
     for (method, ranked), spent in zip(lists.items(), (seconds, None), strict=True):
         hits = relevant.hits(ranked._replace(positions=columns[ranked.positions]))
@@ -113,7 +124,7 @@ def assess_ranker(model: Ranker, pairs: Any, values: Any, times: Any = None) -> 
         shown = len(np.unique(ranked.positions[ranked.scores > -np.inf])) / entries.shape[1]
         recall = float(np.mean(hits.sum(axis=1) / relevant.counts))
         scores.append(ListScore(method, float(ndcg.mean()), recall, shown, spent))
-    sizes = np.diff(fresh.seen.indptr)[own]
+    sizes = np.diff(fresh.history.cells().indptr)[own]
     return RankingAssessment(
         scores, np.array(row_ndcg), sizes, len(relevant.keys), times is not None
     )

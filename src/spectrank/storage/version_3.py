@@ -1,4 +1,4 @@
-"""The step to version 3 of the saved format, which gave the model of a table new parts.
+"""The step to version 3 of the saved format, which gave the models of tables and logs new parts.
 
 Records are migrated innermost first, so each function sees its fields in their new form. Fields
 that version 1 lacked are absent from its records.
@@ -151,6 +151,21 @@ def _multitask(record: Record) -> Record:
     return Record(record.kind, record.fields | {"tasks": None, "errors": None})
 
 
+def _ranking_model(old: Record) -> Record:
+    """Each cell's strength becomes one event's grade."""
+    strengths = old["strengths"]
+    grades = np.add(strengths > 0, strengths == 1, dtype=np.int8)
+    history = _record("history", seen=old["seen"], width=len(old["popularity"]), grades=grades)
+    wanted = 2 if old["grading"]["floor"] == -np.inf else 1
+    scorer = _record("scorer", settings=old["settings"], wanted=wanted, filter=old["filter"])
+    kept = _without(old, "seen", "strengths", "settings", "filter")
+    return _record(old.kind, history=history, scorer=scorer, **kept)
+
+
+def _ranker(old: Record) -> Record:
+    return Record(old.kind, old.fields | {"time_gain": None}) if "model" in old.fields else old
+
+
 _CHANGES: dict[str, Callable[[Record], Record]] = {
     "mixture_model": _mixture_model,
     "designed_model": _designed_model,
@@ -159,6 +174,8 @@ _CHANGES: dict[str, Callable[[Record], Record]] = {
     "fitted_weights": _fitted_weights,
     "fitted_limits": _fitted_limits,
     "table_model": _table_model,
+    "ranking_model": _ranking_model,
+    "Ranker": _ranker,
     "LowRankImputer": _imputer,
     "TimeSeriesImputer": _imputer,
     "MultiTaskRegressor": _multitask,

@@ -1,6 +1,7 @@
 """What `Ranker` recommends, in each of its forms."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,20 +10,20 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import coo_array
 from sklearn.exceptions import NotFittedError
-from tastes import SHOP, choices, share_to_taste
+from tastes import SHOP, choices, share_to_taste, without_exact_filters
 
 import spectrank as sr
-from spectrank.estimators.ranking import learning
+from spectrank.estimators.ranking import forms, learning
 
 PAIRS = choices()
 
 
-@pytest.fixture(scope="module", params=["few columns", "few rows", "busiest", "low rank"])
+@pytest.fixture(scope="module", params=["few columns", "few rows", "low rank"])
 def fitted(request):
     pairs = choices(80, 160, 14) if request.param == "few rows" else PAIRS
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(learning, "MOST_EXACT", 10 if request.param == "low rank" else 999)
-        patch.setattr(learning, "_MOST_TUNED", 40 if request.param == "busiest" else 999)
+        if request.param == "low rank":
+            without_exact_filters(patch)
         model = sr.Ranker().fit(pairs)
     assert ("of rank" in model.model_) == (request.param == "low rank")
     return model, pairs
@@ -75,6 +76,39 @@ def test_it_is_saved_whole(fitted, tmp_path):
         assert (twin.model_, twin.validation_ndcg_) == (model.model_, model.validation_ndcg_)
         assert twin.recommend(model.row_ids_) == model.recommend(model.row_ids_)
         assert_array_equal(twin.recommend_for([1, 5]).scores, model.recommend_for([1, 5]).scores)
+
+
+def test_folding_in_gives_the_lists_of_a_visitor_with_the_same_choices(fitted, tmp_path):
+    model, pairs = fitted
+    before, own = model.recommend([5, 6]), pairs[pairs[:, 0] == 5, 1]
+    more = [(5, before[0][0]), (9000, own[0]), (9000, own[1]), (9001, -7)]
+    with pytest.warns(sr.FallbackWarning, match="unseen column ids -7; they are left out"):
+        sr.save(model.fold_in(more), tmp_path / "model")
+    twin = sr.load(tmp_path / "model")
+    assert twin.row_ids_.tolist() == [*model.row_ids_, 9000]
+    for row, basket in (5, [*own, before[0][0]]), (9000, own[:2]):
+        assert_allclose(twin.recommend(row).scores, model.recommend_for(basket).scores, atol=1e-5)
+    assert twin.explain(9000, twin.recommend(9000)[0])[0] in own[:2]
+    assert twin.recommend(6) == before[1]
+    assert model.recommend([5, 6]) == model.fold_in([]).recommend([5, 6]) == before
+
+
+def test_links_find_what_the_directions_cannot_hold(monkeypatch):
+    """There are far more groups than directions, and a row takes five of one group's six."""
+    without_exact_filters(monkeypatch)
+    groups = np.random.default_rng(0).permuted(np.tile(np.arange(6), (4000, 1)), axis=1)
+    groups += 6 * (np.arange(4000)[:, None] % 800)
+    pairs = np.column_stack([np.arange(4000).repeat(5), groups[:, :5].ravel()])
+    lists = sr.Ranker().fit(pairs).recommend(np.arange(4000), 1)
+    assert np.mean(np.ravel(lists) == groups[:, 5]) > 0.95
+
+
+def test_an_affordable_exact_filter_is_kept_only_if_it_is_better(monkeypatch):
+    monkeypatch.setattr(learning, "affordable_inversions", lambda *_: 6)
+    assert "of rank" in sr.Ranker().fit(PAIRS).model_
+    poor = replace(forms._FIRST_LINKED, rank=1, rest=0.0)
+    monkeypatch.setattr(forms, "_tuned_low_rank", lambda *_: poor)
+    assert "exact" in sr.Ranker().fit(PAIRS).model_
 
 
 def test_a_log_of_ones():

@@ -7,13 +7,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from spectrank.estimators.log.ranking import top
-from spectrank.estimators.log.seen import SeenCells
-from spectrank.estimators.ranking import search
 from spectrank.estimators.ranking.metrics import Relevant
-from spectrank.kernels.sparse import by_row_and_column
+from spectrank.kernels.sparse import CompressedRows, by_row_and_column
+from spectrank.solvers.ranking import links, pruning
 from spectrank.solvers.ranking.exact import exact_filter
 from spectrank.solvers.ranking.filter import Choices
-from spectrank.solvers.ranking.low_rank import LowRankFilter, Spectrum
+from spectrank.solvers.ranking.low_rank import Spectrum
 
 POWERS = st.sampled_from([0, 0.25, 0.5])
 
@@ -25,20 +24,37 @@ def problem(seed, shape):
     return X, Choices.of(tuple(side.astype(np.float32) for side in sides))
 
 
-def defined(X, a, b, ridge, rank=None):
+def spectrum_of(X, a, b):
     r, c = X.sum(axis=1), X.sum(axis=0)
     _, s, Vt = np.linalg.svd(X / r[:, None] ** a / c**b, full_matrices=False)
-    s, V = s[:rank], Vt[:rank].T
-    f = s**2 / (s**2 + ridge * (s[-1] ** 2 if rank else np.mean(s**2)))
-    return (V / c[:, None] ** b * f) @ V.T * c**b / (1 - V**2 @ f)
+    return s**2, Vt.T, c**b
+
+
+def defined(X, a, b, ridge):
+    squares, V, scales = spectrum_of(X, a, b)
+    f = squares / (squares + ridge * np.mean(squares))
+    return (V / scales[:, None] * f) @ V.T * scales / (1 - V**2 @ f)
+
+
+def first_rows(entries, count):
+    end = entries.indptr[count]
+    return CompressedRows(entries.indptr[: count + 1], entries.indices[:end], entries.values[:end])
 
 
 def check(fitted, X, entries, table, atol):
     np.fill_diagonal(table, 0)
-    for rows in np.arange(2), np.arange(len(X)):
-        for scores in fitted.scores(entries, rows), fitted.fitted_scores(entries, rows):
-            assert_allclose(scores - X[rows] * fitted.self_influences, X[rows] @ table, atol=atol)
+    for count in 2, len(X):
+        for rows in np.arange(count), np.full(count, -1):
+            scores = fitted.scores(first_rows(entries, count), rows)
+            own = X[:count] * fitted.self_influences
+            assert_allclose(scores - own, X[:count] @ table, atol=atol)
+    cells = np.array([1, 1, 0]), np.array([2, 5, 5])
+    assert_allclose(fitted.at(entries, rows, cells), scores[cells], atol=1e-5)
     assert_allclose(np.delete(fitted.influences(2), 2), np.delete(table[:, 2], 2), atol=atol)
+
+
+def dense(found):
+    return np.column_stack([found.into(j) for j in range(len(found.indptr) - 1)])
 
 
 @given(st.integers(0, 99), st.sampled_from([(9, 40), (40, 9), (17, 17)]), POWERS, POWERS)
@@ -48,11 +64,69 @@ def test_the_exact_forms_are_the_definition(seed, shape, a, b):
 
 
 @given(st.integers(0, 99), st.sampled_from([(9, 40), (40, 9), (50, 45)]), POWERS, POWERS)
-def test_the_low_rank_form_is_the_definition(seed, shape, a, b):
-    X, choices = problem(seed, shape)
-    fitted = Spectrum.of(choices, a, b, 64, 0, None).filter(5, 1.0)
-    for each in fitted, fitted.with_factors(choices):
-        check(each, X, choices.sides[0], defined(X, a, b, 1.0, 5), 1e-2)
+def test_the_low_rank_form_is_exact_on_its_directions_and_linear_on_the_rest(seed, shape, a, b):
+    X, choices = problem(seed, shape)  # Its first row links every pair of columns.
+    squares, V, scales = spectrum_of(X, a, b)
+    spectrum = Spectrum.of(choices, a, b, 64, 0, None)
+    for rest in 0, 0.7:
+        f = np.append(squares[:5] / (squares[:5] + 2 * squares[4]), squares[5:] / (3 * squares[4]))
+        f[5:] *= rest
+        shared = links.shared_rows(choices, a) if rest else None
+        fitted = spectrum.split(5, shared).filter(2.0, rest, 1.0)
+        check(fitted, X, choices.sides[0], (V / scales[:, None] * f) @ V.T * scales, 1e-2)
+
+
+def test_kept_factors_stand_for_the_fitted_rows():
+    choices = problem(0, (30, 20))[1]
+    fitted = Spectrum.of(choices, 0.5, 0.25, 64, 0, None).split(5, None).filter(1.0, 0, 0)
+    rows, entries = np.arange(30), choices.sides[0]
+    empty = CompressedRows(np.zeros(31, int), entries.indices[:0], entries.values[:0])
+    found = fitted.with_factors(choices).scores(empty, rows)
+    assert_allclose(found, fitted.scores(entries, rows), atol=1e-5)
+
+
+@given(st.integers(0, 99), st.integers(1, 40))
+def test_a_column_keeps_its_strongest_links(seed, most):
+    X, choices = problem(seed, (60, 30))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(links, "MOST_LINKS", most)
+        found = dense(links.shared_rows(choices, 0.5))
+    gram = X.T / X.sum(axis=1) @ X
+    np.fill_diagonal(gram, 0)
+    assert_allclose(found, gram * (found > 0), rtol=1e-5)
+    for kept, sizes in zip(found > 0, gram / X.sum(axis=0) ** 0.375, strict=True):
+        assert kept.sum() <= most
+        assert sizes[kept].min(initial=np.inf) > sizes[~kept].max()
+        # Only those that nearly tie with the first that had no room may be left out too.
+        assert kept[sizes > 1.07 * np.sort(sizes)[::-1][min(most, 29)]].all()
+
+
+def test_rows_too_long_to_link_are_left_to_the_directions(monkeypatch):
+    X, choices = problem(0, (10, 60))
+    monkeypatch.setattr(links, "_MOST_VISITS", int(np.sum(X[1:] > 0, axis=1).max()) - 5)
+    gram = X[1:].T @ X[1:]
+    np.fill_diagonal(gram, 0)
+    assert_allclose(dense(links.shared_rows(choices, 0)), gram, rtol=1e-5)
+
+
+@given(st.integers(0, 99), st.sampled_from([0.5, 1.5, 12]))
+def test_transitions_are_counted_between_steps(seed, reach):
+    rng = np.random.default_rng(seed)
+    cols, sizes = rng.integers(7, size=(5, 20)), rng.choice([0, 0.5, 1], (5, 20))
+    ages = np.cumsum(rng.random((5, 20)) < 0.6, axis=1)[:, ::-1]
+    ages = ages - ages[:, -1:]
+    expected = np.zeros((7, 7))
+    for row, early, late in np.ndindex(5, 20, 20):
+        if 0 < (gap := ages[row, early] - ages[row, late]) <= np.ceil(3 * reach):
+            size = sizes[row, early] * sizes[row, late] * np.exp((1 - gap) / reach)
+            expected[cols[row, early], cols[row, late]] += size
+    np.fill_diagonal(expected, 0)
+    expected /= np.bincount(cols.ravel(), sizes.ravel(), 7)[:, None] + 10
+    events = CompressedRows(
+        20 * np.arange(6), cols.ravel().astype("u4"), sizes.ravel().astype("f4")
+    )
+    found = links.transitions(events, ages.ravel().astype("i4"), reach, 7)
+    assert_allclose(dense(found), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(8, 14), (14, 8)])
@@ -83,14 +157,12 @@ def test_ndcg_by_hand():
     assert_allclose(relevant.ndcg(relevant.hits(ranked), 10), [1.5 / (1 + 1 / np.log2(3)), 0])
 
 
-@given(st.integers(0, 99), st.integers(1, 30))
-def test_the_pruned_search_misses_nothing(seed, n):
-    rng, (X, choices) = np.random.default_rng(seed), problem(seed, (12, 90))
-    basis = (rng.standard_normal((90, 3)) * rng.lognormal(0, 2, (90, 1))).astype("f4")
-    fitted, entries = LowRankFilter(np.ones(90, "f4"), basis, np.ones(3, "f4")), choices.sides[0]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "_FIRST_COLUMNS", 4)
-        seen = SeenCells(entries.indptr, entries.indices)
-        found = search.Search(fitted, np.arange(90)).best(entries, np.arange(12), n, seen)
-    expected = -np.sort(np.where(X > 0, np.inf, -X @ basis @ basis.T))[:, :n]
-    assert_allclose(found.scores, expected, rtol=1e-3, atol=1e-3)
+@given(st.integers(0, 99), st.integers(1, 30), st.sampled_from([3, 8, 20]), st.integers(1, 11))
+def test_the_pruned_search_misses_nothing(seed, n, rank, count):
+    rng = np.random.default_rng(seed)
+    outputs = (rng.standard_normal((3000, rank)) * rng.lognormal(0, 2, (3000, 1))).astype("f4")
+    factors = (rng.standard_normal((count, rank)) * rng.choice([0, 1, 1], (count, 1))).astype("f4")
+    scores = rng.choice([0, 0, 0, -np.inf, 1], (count, 3000)) * rng.lognormal(2, 2, (count, 3000))
+    expected, scores = scores + factors @ outputs.T, scores.astype("f4")
+    pruning.LongestFirst(outputs).add_to_best(scores, factors, n)
+    assert_allclose(np.sort(scores)[:, -n:], np.sort(expected)[:, -n:], rtol=1e-3)

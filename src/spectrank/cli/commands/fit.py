@@ -2,6 +2,7 @@
 
 import io
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from ...wording import counted
 from ..inputs.log import completion, ranker, why_ranked
 from ..inputs.parts import Part, note_parts, read_part
 from ..job import Job
-from ..options import Cluster
+from ..options import Cluster, TimeOptions
 from ..request import Request
 from ..summary import note_model, note_ranker, note_suspects, write_page, write_ranking_page
 
@@ -38,6 +39,8 @@ def _check_cluster(files: list[Path], request: Request, outputs: FitOutputs) -> 
         raise ValueError("--report needs the whole log in one process; run it on a sample")
     if request.penalty in MAPS:
         raise ValueError("a mirror map runs in one process; leave out --workers and --scheduler")
+    if request.time.time:
+        raise ValueError("a cluster ranks without times; leave out --time")
     if request.device != "cpu":
         raise ValueError("a cluster fits on its workers' CPUs; leave out --device")
 
@@ -47,7 +50,9 @@ def _read_here(job: Job, files: list[Path], request: Request) -> tuple[Part, Any
     for file in files:
         source = job.read(file)
         with job.timing("read"):
-            part, log = read_part(source, job.reading, request, len(files) == 1)
+            part, log = read_part(
+                source, job.reading, request, len(files) == 1, not request.time.no_time
+            )
         parts.append(part)
         logs += [log] if log else []
     first = note_parts(job, parts)
@@ -61,7 +66,7 @@ def _read_here(job: Job, files: list[Path], request: Request) -> tuple[Part, Any
 def fit_log(
     job: Job, files: list[Path], request: Request, outputs: FitOutputs, cluster: Cluster
 ) -> None:
-    model: Any = completion(request)
+    model: Any = completion(replace(request, time=TimeOptions()))
     if outputs.checkpoint is not None:
         check_folder(outputs.checkpoint)
     with ExitStack() as stack:
@@ -80,7 +85,10 @@ def fit_log(
             first, pairs, values, weights = _read_here(job, files, request)
         with job.timing("fit"):
             if reason := why_ranked(request, first.lack, first.extent):
-                model = ranker(request).fit(pairs, values)
+                times = first.times.values if first.times else None
+                model = ranker(request).fit(pairs, values, times=times)
+            elif request.time.time:
+                raise ValueError("--time applies to a log that is ranked; see --rank")
             else:
                 model.fit(pairs, values, sample_weight=weights, checkpoint=outputs.checkpoint)
     row, col, *value = first.columns
@@ -94,10 +102,10 @@ def fit_log(
     what = counted(count, "pair") if reason else f"{counted(count, 'value')} of {value[0]!r}"
     job.lines.append(f"fitted {what} for {counted(rows, 'id')} in {row!r} by {cols:,} in {col!r}")
     if reason:
-        note_ranker(job, model, reason)
+        note_ranker(job, model, reason, first.times.source if first.times else None)
         request.note_cpu_only(job, "the ranker")
         if outputs.report:
-            write_ranking_page(job, outputs.report, name, model, pairs, values)
+            write_ranking_page(job, outputs.report, name, model, pairs, values, times)
         return
     if request.weights is not None:
         job.lines[-1] += f", weighted by {request.weights!r}"

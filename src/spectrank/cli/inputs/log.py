@@ -20,6 +20,7 @@ from ..job import Notes
 from ..options import TimeOptions
 from ..request import FOR_VALUES, OPEN, Request
 from ..summary import note_reading, spelled_gaps
+from .event_times import EventTimes, read_event_times
 from .log_roles import log_columns, named_columns
 from .roles import warn_of_markers
 
@@ -57,7 +58,8 @@ class Log:
 
     `names` are the titles of the row id, the column id and the value.
     Any `weights` are positive. A log with no values has two names and ones, and `lack` says how
-    that showed. `lines` marks the sheet's rows that were kept.
+    that showed. `lines` marks the sheet's rows that were kept, and `columns` are the positions of
+    its `names`.
     """
 
     names: list[str]
@@ -65,6 +67,7 @@ class Log:
     values: Floats
     weights: Floats | None
     lines: Mask
+    columns: list[int]
     lack: str | None = None
 
     @classmethod
@@ -76,7 +79,7 @@ class Log:
             titles, ones = [sheet.names[at] for at in found[0]], np.ones(len(sheet))
             job.facts |= {"columns": titles, "values": len(sheet), "skipped": 0}
             ids = np.column_stack([_ids(sheet, at) for at in found[0]])
-            return cls(titles, ids, ones, None, ones > 0, found[1])
+            return cls(titles, ids, ones, None, ones > 0, *found)
         chosen = request.columns
         row, col, value = named_columns(sheet, chosen) if chosen else log_columns(sheet)
         names = [sheet.names[at] for at in (row, col, value)]
@@ -110,7 +113,12 @@ class Log:
         kept = sheet.only(observed)
         pairs = np.column_stack([_ids(kept, row), _ids(kept, col)])
         weights = None if weights is None else weights[observed]
-        return cls(names, pairs, parsed.values[observed], weights, observed)
+        return cls(names, pairs, parsed.values[observed], weights, observed, [row, col, value])
+
+    def times(self, sheet: Sheet, request: Request) -> EventTimes | None:
+        """Read any times of the lines that were kept."""
+        kept = sheet if self.lines.all() else sheet.only(self.lines)
+        return read_event_times(kept, self.columns, request.time) if len(kept) else None
 
 
 def _without_values(sheet: Sheet, request: Request) -> tuple[list[int], str] | None:

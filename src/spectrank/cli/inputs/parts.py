@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from ...errors import Warnings, collected_warnings, warn
 from ...files.reading import Reading
 from ...files.sheet import Sheet
@@ -13,7 +15,8 @@ from ...wording import counted, listing
 from ..job import Notes
 from ..request import Request
 from ..summary import note_reading
-from .log import Log
+from .event_times import EventTimes
+from .log import Log, why_ranked
 
 _MOST_REMARKS = 5  # Remarks on single files in the summary, which many files would swamp.
 
@@ -31,6 +34,8 @@ class Part:
     lack: str | None = None
     """This says how it showed that the file has no values."""
     extent: tuple[float, float] = math.inf, -math.inf
+    is_ranked: bool = False
+    times: EventTimes | None = None
 
     @property
     def size(self) -> int:
@@ -42,9 +47,12 @@ class Part:
 
 
 def read_part(
-    source: Source, reading: Reading, request: Request, is_alone: bool
+    source: Source, reading: Reading, request: Request, is_alone: bool, reads_times: bool = False
 ) -> tuple[Part, Log | None]:
-    """Read one file. One among several may have no observations, and then gives no log."""
+    """Read one file. One among several may have no observations, and then gives no log.
+
+    If it `reads_times`, it does so where the log may be ranked.
+    """
     with collected_warnings() as caught:
         sheet = Sheet.read(source, reading)
         has_names = sheet.has_header and sheet.grid.kind != "sparse"
@@ -53,8 +61,11 @@ def read_part(
             note_reading(part.notes, sheet)
             return part, None
         log = Log.of(part.notes, sheet, request, may_be_empty=not is_alone)
+        part.extent = log.values.min(initial=math.inf), log.values.max(initial=-math.inf)
+        part.is_ranked = bool(why_ranked(request, log.lack, part.extent))
+        if reads_times and part.is_ranked:
+            part.times = log.times(sheet, request)
     part.pair, part.lack = log.pairs[:1].ravel().tolist(), log.lack
-    part.extent = log.values.min(initial=math.inf), log.values.max(initial=-math.inf)
     return part, log if part.size else None
 
 
@@ -76,7 +87,7 @@ def check_alike(first: Part, part: Part) -> None:
 def note_parts(notes: Notes, parts: list[Part]) -> Part:
     """Add the parts' summary to `notes`, and return the first with observations.
 
-    That one's `extent` is then the whole log's.
+    That one's `extent` and `times` are then the whole log's.
     """
     if not (filled := [part for part in parts if part.size]):
         raise ValueError(f"none of the {len(parts):,} files has an observation")
@@ -92,7 +103,18 @@ def note_parts(notes: Notes, parts: list[Part]) -> Part:
         _note_several(notes, parts)
         notes.facts["columns"] = filled[0].columns
     lows, highs = zip(*(part.extent for part in filled), strict=True)
-    return replace(filled[0], extent=(min(lows), max(highs)))
+    return replace(filled[0], extent=(min(lows), max(highs)), times=_joined_times(filled))
+
+
+def _joined_times(parts: list[Part]) -> EventTimes | None:
+    if not (found := [part.times for part in parts if part.times]):
+        return None
+    if len(found) < len(parts):
+        # A file whose values vary was not asked for any, and the log is then not ranked.
+        for name in [part.name for part in parts if part.is_ranked and not part.times][:1]:
+            warn(f"{name} has no times, so the log is ranked without any", UserWarning)
+        return None
+    return found[0]._replace(values=np.concatenate([own.values for own in found]))
 
 
 def _note_several(notes: Notes, parts: list[Part]) -> None:

@@ -51,10 +51,15 @@ class SeenCells:
 
     def of_rows(self, rows: Integers) -> tuple[Integers, Integers]:
         """Return, for each entry of `rows`, the index of its row among them, and its column."""
+        owners, at = self.entries_of(rows)
+        return owners, self.indices[at]
+
+    def entries_of(self, rows: Integers) -> tuple[Integers, Integers]:
+        """Return the same, with each entry's position in place of its column."""
         starts, lengths = self.indptr[:-1][rows], self.indptr[1:][rows] - self.indptr[:-1][rows]
         owners = np.repeat(np.arange(len(rows)), lengths)
         offsets = starts - np.cumsum(lengths) + lengths
-        return owners, self.indices[offsets[owners] + np.arange(len(owners))]
+        return owners, offsets[owners] + np.arange(len(owners))
 
     def check_shapes(self, rows: int, cols: int) -> None:
         expect_compressed(self, rows + 1, cols)

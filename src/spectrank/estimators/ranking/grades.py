@@ -11,7 +11,7 @@ import numpy as np
 
 from ...checks import Floats, Integers
 from ...kernels.linalg import padded
-from ...kernels.sparse import CompressedRows, Pair
+from ...kernels.sparse import CompressedRows, Pair, first_entries
 from ...operators.terms.observed import EntryGroup, Observed
 from ...storage.records import stored
 
@@ -41,8 +41,13 @@ class Grading:
         total, count = entries.summed(_logs)
         return cls(0.0, float(np.exp(total / count - 1e-9)))
 
-    def __call__(self, values: Floats) -> Floats:
-        return np.add(values > self.floor, values >= self.threshold, dtype=np.float32)
+    def __call__(self, values: Floats) -> Integers:
+        return np.add(values > self.floor, values >= self.threshold, dtype=np.int8)
+
+    @property
+    def wanted(self) -> int:
+        """This is the least grade that a list should hold."""
+        return STRONG if self.floor == -np.inf else 1
 
 
 def _logs(cells: EntryGroup) -> Floats:
@@ -50,34 +55,17 @@ def _logs(cells: EntryGroup) -> Floats:
     return np.array([np.log(chosen).sum(), len(chosen)])
 
 
-def _merged(rows: CompressedRows, grading: Grading) -> tuple[Integers, Floats]:
-    """Return the first entry of each distinct cell in sorted rows, and its best grade."""
-    is_first, grades = np.ones(rows.size + 1, bool), grading(rows.values)
-    is_first[1:-1] = rows.indices[1:] != rows.indices[:-1]
-    is_first[rows.indptr] = True
-    firsts = np.flatnonzero(is_first[:-1])
-    return firsts, grades if len(firsts) == rows.size else np.maximum.reduceat(grades, firsts)
-
-
-def compacted(rows: CompressedRows, grading: Grading) -> CompressedRows:
-    """Return the grades, with each cell once."""
-    firsts, grades = _merged(rows, grading)
-    return CompressedRows(firsts.searchsorted(rows.indptr), rows.indices[firsts], grades)
-
-
 def _zero_repeats(grading: Grading, rows: CompressedRows) -> tuple[Floats, None, int]:
-    values, (firsts, grades) = np.zeros(rows.size, np.float32), _merged(rows, grading)
-    values[firsts] = grades
+    values, firsts = np.zeros(rows.size, np.float32), first_entries(rows.indptr, rows.indices)
+    if len(firsts):
+        values[firsts] = np.maximum.reduceat(grading(rows.values), firsts)
     return values, None, 0
 
 
-def graded(entries: Observed, grading: Grading) -> Pair:
-    """Return the grades by row and by column. On a cluster, a cell's repeats stay as zeros."""
+def graded_on_cluster(entries: Observed, grading: Grading) -> Pair:
+    """Return the grades by row and by column. A cell's repeats stay, as zeros."""
     by_row, by_column = (
-        compacted(side, grading)
-        if isinstance(side, CompressedRows)
-        else side.derived(partial(_zero_repeats, grading), [])[0]
-        for side in entries.compressed("cpu")
+        side.derived(partial(_zero_repeats, grading), [])[0] for side in entries.compressed("cpu")
     )
     return by_row, by_column
 

@@ -1,88 +1,150 @@
-"""From a log's entries to its ranking model: the form that fits, its settings and the fit."""
+"""From a log's entries to its ranking model: whether time helps, the settings and the fit."""
 
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ...checks import Integers
+from ...checks import Floats, Mask
 from ...errors import logger
-from ...kernels.sparse import CompressedRows, Pair
+from ...kernels.sparse import Pair
 from ...kernels.threads import serial_blas
-from ...operators import Entries
-from ...operators.terms.observed import InMemory, Observed
-from ...solvers.ranking.low_rank import LowRankFilter, Spectrum
+from ...operators.terms.observed import EntryGroup, InMemory, Observed
+from ...solvers.ranking.low_rank import LowRankFilter
 from ..log.observations import CodedEntries
-from ..log.seen import SeenCells
-from .grades import STRONG, Grading, counts, graded
+from .fitter import Fitter
+from .forms import affordable_inversions, first_settings, tuned_filter
+from .grades import STRONG, Grading, counts, graded_on_cluster
+from .history import History
 from .model import RankingModel, precedence_of
-from .tuning import EXACT, LOW_RANK, WEAK, FilterSettings, Fitter, tuned
-from .validation import ranking_folds
+from .settings import LAPSES, MOST_REPEAT, REPEATS, TIME, TIME_ROUGHLY, WEAK, FilterSettings
+from .tuning import Tuner
+from .validation import ranking_folds, tested_rows
 
-MOST_EXACT = 16_384  # Ids on the shorter side, whose inverse then takes 1 GiB.
-_MOST_TUNED = 3072  # With more, the settings are chosen on so many of the busiest.
-_FIRST_LOW_RANK = FilterSettings(a=0.5, b=0.25, g=0.0, ridge=4.0, rank=64)
-
-
-def _busiest(entries: InMemory) -> InMemory:
-    """Return the log of the busiest ids on its shorter side."""
-    side, shape = int(entries.shape[1] <= entries.shape[0]), list(entries.shape)
-    ranks = np.argsort(np.argsort(-entries.counts[side], kind="stable"))
-    cells = [entries.op.rows, entries.op.cols]
-    cells[side], shape[side] = ranks[cells[side]], _MOST_TUNED
-    kept = cells[side] < _MOST_TUNED
-    return InMemory(
-        Entries(cells[0][kept], cells[1][kept], (shape[0], shape[1])), entries.values[kept]
-    )
+_CLEAR = 3.0  # Standard errors. Time has several ways to look good by chance.
 
 
-def _chosen(
-    entries: Observed, grades: Pair, grading: Grading, least: int, start: FilterSettings, seed: int
-) -> tuple[FilterSettings, float | None, Spectrum | None]:
-    """Return the settings, their held-out NDCG, and any spectrum to start the fit from."""
-    ladders = LOW_RANK if start.rank else EXACT
-    popularity, strong = (counts(grades[1], entries.shape[0], k) for k in (1, STRONG))
-    if (strong < popularity).any():
-        start, ladders = replace(start, weak=0.4 if least == STRONG else 0.7), {**WEAK, **ladders}
-    folds = ranking_folds(entries, grades, grading, least, seed)
-    fitters = [Fitter(fold.grades, seed) for fold in folds]
-    # Popularity would give the held-out pairs away.
-    precedence: Integers = precedence_of(np.zeros(entries.shape[1], int), seed)
-    best, ndcg = tuned(folds, fitters, start, ladders, precedence)
-    return best, ndcg, fitters[0].spectrum(best) if best.rank and ndcg is not None else None
+class LearnedRanking(NamedTuple):
+    """A `model`, its NDCG@10 on any held-out events, and how much of that any times gave."""
+
+    model: RankingModel
+    ndcg: float | None
+    time_gain: float | None
+
+
+class _GradedLog(NamedTuple):
+    """A log's cells' `grades`, its `history`, and that of a `sample` of its rows."""
+
+    grades: Pair
+    history: History
+    sample: History
+
+    @classmethod
+    def of(
+        cls, entries: Observed, times: Floats | None, grading: Grading, seed: int
+    ) -> "_GradedLog":
+        shape = entries.shape
+        if not isinstance(entries, InMemory):
+            cells = entries.reduced(
+                partial(_of_rows, tested_rows(entries.counts[0], seed)), _joined
+            )
+            sample = History.of(cells.rows, cells.cols, grading(cells.values), None, shape)
+            return cls(graded_on_cluster(entries, grading), History.elsewhere(shape), sample)
+        history = History.of(
+            entries.op.rows, entries.op.cols, grading(entries.values), times, shape
+        )
+        by_row = history.cells()
+        by_column = by_row.astype(float).transposed(shape[1]).astype(np.float32)
+        rows = np.flatnonzero(tested_rows(np.diff(by_row.indptr), seed))
+        return cls((by_row, by_column), history, history.take(history.seen.entries_of(rows)[1]))
+
+    def without_times(self) -> "_GradedLog":
+        return _GradedLog(self.grades, self.history.without_times(), self.sample.without_times())
+
+
+def _of_rows(marks: Mask, cells: EntryGroup) -> EntryGroup:
+    return cells.take(marks[cells.rows])
+
+
+def _joined(parts: list[EntryGroup]) -> EntryGroup:
+    return EntryGroup(*(np.concatenate([part[k] for part in parts]) for k in range(3)))
+
+
+class _Tuners(NamedTuple):
+    """The tuners for choices that are `new` to their rows and for `every` choice."""
+
+    new: Tuner
+    every: Tuner
+    fitters: list[Fitter]
+
+    @classmethod
+    def of(cls, log: _GradedLog, wanted: int, seed: int) -> "_Tuners":
+        folds = ranking_folds(*log, wanted, seed)
+        fitters = [Fitter(fold.grades, fold.history, wanted, seed) for fold in folds]
+        # Popularity would give the held-out pairs away.
+        precedence = precedence_of(np.zeros(log.history.width, int), seed)
+        new = Tuner([fold.new for fold in folds], fitters, precedence)
+        return cls(new, Tuner([fold.every for fold in folds], fitters, precedence), fitters)
+
+    def in_time(self, start: FilterSettings) -> FilterSettings | None:
+        """Return rough settings that use time, if they are clearly better than none."""
+        best = self.new.climbed(start, TIME_ROUGHLY, patient=True)
+        if self.new.lead(best, start) <= _CLEAR:
+            best = start
+        if start.repeat:
+            # Their weight comes first, or fading could win just by lowering it.
+            steady = self.every.climbed(best, REPEATS, patient=True)
+            fading = self.every.climbed(steady, LAPSES, patient=True) if steady.repeat else steady
+            best = fading if self.every.lead(fading, steady) > _CLEAR else best
+        return None if best == start else best
+
+    def time_gain(self, best: FilterSettings) -> float:
+        tuners = (self.new, self.every) if best.lapse else (self.new,)
+        return max((own.ndcg(best) or 0) - (own.ndcg(best.timeless) or 0) for own in tuners)
 
 
 def learn_ranking(
-    coded: CodedEntries, liked: float | None, seed: int
-) -> tuple[RankingModel, float | None]:
-    """Return the model, and its NDCG on held-out pairs if there were enough."""
-    entries, least = coded.entries, 1 if liked is None else STRONG
-    grading, shorter = Grading.of(entries, liked), min(entries.shape)
-    grades, spectrum = graded(entries, grading), None
-    if not isinstance(entries, InMemory) or shorter > MOST_EXACT:
-        with serial_blas():
-            settings, ndcg, spectrum = _chosen(
-                entries, grades, grading, least, _FIRST_LOW_RANK, seed
-            )
-    elif shorter > _MOST_TUNED:
-        part = _busiest(entries)
-        settings, ndcg, _ = _chosen(
-            part, graded(part, grading), grading, least, FilterSettings(), seed
-        )
-        # It is the ridge itself that carries over, and not its ratio to the mean of s^2.
-        ratio = (part.size / _MOST_TUNED) / (entries.size / shorter)
-        settings = replace(settings, ridge=settings.ridge * ratio ** (1 - 2 * settings.b))
-    else:
-        settings, ndcg, _ = _chosen(entries, grades, grading, least, FilterSettings(), seed)
+    coded: CodedEntries, times: Floats | None, liked: float | None, seed: int
+) -> LearnedRanking:
+    """Tune and fit. Times that do not help are dropped, and then leave no trace in the model."""
+    entries, grading = coded.entries, Grading.of(coded.entries, liked)
+    log, wanted = _GradedLog.of(entries, times, grading, seed), grading.wanted
+    is_here = log.history.seen.complete
+    inversions = affordable_inversions(entries.shape, log.grades[0].size) if is_here else 0
+    start = first_settings(inversions, is_here)
+    chosen, strong = (counts(log.grades[1], entries.shape[0], least) for least in (1, STRONG))
+    if (strong < chosen).any():
+        start = replace(start, weak=0.4 if wanted == STRONG else 0.7)
+    start = replace(start, repeat=MOST_REPEAT * log.history.has_repeats)
+
+    tuners = _Tuners.of(log, wanted, seed)
+    if times is not None:
+        if timed := tuners.in_time(start):
+            start = timed
+        else:
+            log = log.without_times()
+            tuners = _Tuners.of(log, wanted, seed)
+    best = tuners.new.climbed(start, WEAK) if start.weak < 1 else start
+    best = tuned_filter(tuners.new, best, inversions)
+    if best.fade or best.order or best.trend:
+        best = tuners.new.climbed(best, TIME)
+    if best.repeat:
+        best = tuners.every.climbed(best, REPEATS, patient=True)
+    if best.lapse:
+        best = tuners.every.climbed(best, {**LAPSES, **REPEATS})
+    ndcg, gain = tuners.new.ndcg(best), None if times is None else tuners.time_gain(best)
+
     logger.info("fitting all %d pairs", entries.size)
-    fitter = Fitter(grades, seed)
-    fitted, choices = fitter(settings, spectrum), fitter.choices(settings.weak)
-    if isinstance(by_row := choices.sides[0], CompressedRows):
-        seen = SeenCells(np.append(by_row.indptr, by_row.size), by_row.indices)
-        sizes = by_row.values
-    else:
-        assert isinstance(fitted, LowRankFilter)
-        seen, sizes = SeenCells.of_entries(entries, entries.shape[0]), np.empty(0, np.float32)
-        fitted = fitted.with_factors(choices)
-    popularity = counts(grades[1], entries.shape[0], least)
-    known = coded.rows, coded.cols, seen, sizes, popularity, precedence_of(popularity, seed)
-    return RankingModel(*known, grading, settings, fitted), ndcg
+    fitter = Fitter(log.grades, log.history, wanted, seed)
+    if best.rank and ndcg is not None:
+        with serial_blas():
+            fitter.start_from(tuners.fitters[0], best)
+    del tuners
+    scorer = fitter(best)
+    if not is_here:
+        assert isinstance(scorer.filter, LowRankFilter)
+        scorer = replace(scorer, filter=scorer.filter.with_factors(fitter.choices(best.weak)))
+    popularity = strong if wanted == STRONG else chosen
+    known = coded.rows, coded.cols, log.history, popularity, precedence_of(popularity, seed)
+    return LearnedRanking(RankingModel(*known, grading, scorer), ndcg, gain)

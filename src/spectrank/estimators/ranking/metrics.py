@@ -8,6 +8,11 @@ from ...checks import Floats, Integers, Mask
 from ..log.ranking import Ranked
 
 
+def cell_keys(rows: Integers, cols: Integers) -> Integers:
+    """Return a number for each cell, which sorts by row and then by column."""
+    return (rows.astype(np.int64) << 32) + cols
+
+
 class Relevant(NamedTuple):
     """The `rows` that have held-out choices, how many each has, and those cells' sorted keys."""
 
@@ -17,12 +22,12 @@ class Relevant(NamedTuple):
 
     @classmethod
     def of(cls, rows: Integers, cols: Integers) -> "Relevant":
-        keys = np.unique((rows.astype(np.int64) << 32) + cols)
+        keys = np.unique(cell_keys(rows, cols))
         return cls(*np.unique(keys >> 32, return_counts=True), keys)
 
     def hits(self, ranked: Ranked) -> Mask:
         """Mark the held-out choices in a list for each row."""
-        keys = (self.rows[:, None] << 32) + ranked.positions
+        keys = cell_keys(self.rows[:, None], ranked.positions)
         found = self.keys.take(self.keys.searchsorted(keys), mode="clip")
         return (found == keys) & (ranked.scores > -np.inf)
 

@@ -1,24 +1,20 @@
 """A fitted ranking of a log, by position."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ...checks import Floats, Integers
-from ...kernels.sparse import CompressedRows
-from ...solvers.ranking.filter import Filter
 from ...storage.records import stored
 from ...storage.shapes import expect
 from ...tables.ids import Vocabulary
 from ..log.ranking import Candidates, Ranked, top
 from ..log.seen import SeenCells
 from .grades import Grading
-from .search import Search
-from .tuning import FilterSettings
+from .history import History
+from .scorer import Query, Scorer
 
 _BLOCK_CELLS = 1 << 23  # Of the scores that a prediction of pairs holds at once.
 
@@ -29,30 +25,31 @@ def precedence_of(popularity: Integers, seed: int) -> Integers:
     return np.argsort(np.lexsort((lots, -popularity)))
 
 
-@stored("ranking_model", "rows cols seen strengths popularity precedence grading settings filter")
+@stored("ranking_model", "rows cols history popularity precedence grading scorer")
 @dataclass(frozen=True, eq=False)
 class RankingModel:
-    """A filter with the log that it ranks.
+    """A scorer with the log that it ranks.
 
     Attributes:
-        strengths: The size of each `seen` cell's choice.
         popularity: The number of rows that chose each column, or that liked it.
         precedence: Each column's place in a tie.
     """
 
     rows: Vocabulary
     cols: Vocabulary
-    seen: SeenCells
-    strengths: Floats
+    history: History
     popularity: Integers
     precedence: Integers
     grading: Grading
-    settings: FilterSettings
-    filter: Filter
+    scorer: Scorer
 
     @property
     def vocabularies(self) -> tuple[Vocabulary, Vocabulary]:
         return self.rows, self.cols
+
+    @property
+    def seen(self) -> SeenCells:
+        return self.history.seen
 
     def for_pairs(self) -> "RankingModel":
         return self
@@ -62,77 +59,70 @@ class RankingModel:
         return Candidates.of(np.arange(len(self.popularity)), len(self.popularity))
 
     @cached_property
-    def entries(self) -> CompressedRows:
-        return CompressedRows(self.seen.indptr, self.seen.indices, self.strengths)
-
-    @cached_property
-    def _search(self) -> Search:
-        return Search(self.filter, self.precedence)
-
-    @cached_property
     def _shares(self) -> Floats:
         """These are the scores for a row of which nothing is known."""
         return self.popularity / len(self.rows.ids)
 
+    def history_of(
+        self, rows: Integers, cols: Integers, values: Floats, times: Floats | None, count: int
+    ) -> History:
+        """Return some events of `count` rows, with times if the model's own have them.
+
+        Those in column -1 are left out. Without `times`, they are taken to follow each other,
+        after all of the model's.
+        """
+        if self.history.times is None:
+            times = None
+        elif times is None:
+            tick = 2 * np.spacing(abs(self._last_time) + 1)
+            times = self._last_time + tick * np.arange(1, len(rows) + 1)
+        kept, shape = cols >= 0, (count, len(self.popularity))
+        times = None if times is None else times[kept]
+        return History.of(rows[kept], cols[kept], self.grading(values[kept]), times, shape)
+
+    @cached_property
+    def _last_time(self) -> float:
+        return 0.0 if self.history.times is None else float(self.history.times.max())
+
+    def with_events(self, rows: Vocabulary, more: History) -> "RankingModel":
+        """Return a copy that knows `more` events of its `rows`, which may end in new ones."""
+        return replace(self, rows=rows, history=self.history.joined(more))
+
     def _best(
-        self,
-        scores_of: Callable[[Integers], Floats],
-        entries: CompressedRows,
-        rows: Integers,
-        among: Candidates,
-        n: int,
-        seen: SeenCells | None,
+        self, history: History, rows: Integers, among: Candidates, n: int, seen: SeenCells | None
     ) -> Ranked:
-        """Rank some rows of `entries`, among which -1 is an unknown one."""
-
-        def block_of(block: slice) -> Floats:
-            scores = scores_of(known := np.maximum(own := rows[block], 0))
-            if seen is None:  # A seen cell is scored by its row's others.
-                for row, at in zip(scores, known.tolist(), strict=True):
-                    cols, sizes = entries.row(at)
-                    row[cols] -= sizes * self.filter.self_influences[cols]
-            if min(own.tolist()) < 0:
-                scores[own < 0] = self._shares
-            scores = scores if among.are_all else scores.take(among.columns, axis=1)
-            if seen is not None:
-                seen.strike(scores, own, among.places)
-            return scores
-
-        if among.are_all:
-            return top(block_of, len(rows), self.precedence, n)
-        at, scores = top(
-            block_of, len(rows), self.precedence[among.columns], n, width=len(among.places)
-        )
-        return Ranked(among.columns[at], scores)
+        """Rank some rows of a history, among which -1 is an unknown one."""
+        lists = among, n, seen, self.precedence, history is self.history
+        if min(rows.tolist(), default=0) >= 0:
+            return self.scorer.best(history, rows, *lists)
+        positions, scores = self.popular_columns(np.array([-1]), among, n)
+        ranked = Ranked(positions.repeat(len(rows), axis=0), scores.repeat(len(rows), axis=0))
+        is_known = rows >= 0
+        found = self.scorer.best(history, rows[is_known], *lists)
+        ranked.positions[is_known], ranked.scores[is_known] = found
+        return ranked
 
     def best_columns(
         self, rows: Integers, among: Candidates, n: int, seen: SeenCells | None
     ) -> Ranked:
-        """Return each fitted row's `n` best columns, but for those `seen`."""
-        if seen is not None and among.are_all:
-            if min(rows.tolist(), default=0) >= 0:
-                return self._search.best(self.entries, rows, n, seen)
-            ranked = self._search.best(self.entries, np.maximum(rows, 0), n, seen)
-            ranked.positions[rows < 0], ranked.scores[rows < 0] = self.popular_columns(
-                np.array([-1]), n
-            )
-            return ranked
-        scores_of = partial(self.filter.fitted_scores, self.entries)
-        return self._best(scores_of, self.entries, rows, among, n, seen)
+        """Return each of the model's rows' `n` best columns, but for those `seen`."""
+        return self._best(self.history, rows, among, n, seen)
 
-    def popular_columns(self, rows: Integers, n: int) -> Ranked:
+    def best_for(self, baskets: History, among: Candidates, n: int, skips: bool) -> Ranked:
+        """Return the same for new rows. If it `skips`, their own columns are left out."""
+        rows = np.where(np.diff(baskets.seen.indptr[:-1]) > 0, np.arange(baskets.row_count), -1)
+        return self._best(baskets, rows, among, n, baskets.seen if skips else None)
+
+    def popular_columns(self, rows: Integers, among: Candidates, n: int) -> Ranked:
         """Return the `n` most popular columns that each row has not seen."""
 
-        def shares(own: Integers) -> Floats:
-            return np.tile(self._shares, (len(own), 1))
+        def shares(block: slice) -> Floats:
+            scores = np.tile(self._shares[among.columns], (len(rows[block]), 1))
+            self.seen.strike(scores, rows[block], among.places)
+            return scores
 
-        return self._best(shares, self.entries, rows, self.every_column, n, self.seen)
-
-    def best_for(self, baskets: CompressedRows, among: Candidates, n: int, skips: bool) -> Ranked:
-        """Return the same for new rows. If it `skips`, their own columns are left out."""
-        rows = np.where(np.diff(baskets.indptr) > 0, np.arange(len(baskets.indptr) - 1), -1)
-        seen = SeenCells(baskets.indptr, baskets.indices) if skips else None
-        return self._best(partial(self.filter.scores, baskets), baskets, rows, among, n, seen)
+        at, scores = top(shares, len(rows), self.precedence[among.columns], n)
+        return Ranked(among.columns[at], scores)
 
     def values(self, rows: Integers, cols: Integers) -> Floats:
         """Return some cells' scores. An unknown row has the popular ones, and a column 0."""
@@ -140,28 +130,23 @@ class RankingModel:
         known = np.flatnonzero((rows >= 0) & (cols >= 0))
         known = known[np.argsort(rows[known], kind="stable")]
         firsts = np.flatnonzero(np.diff(rows[known], prepend=-1))
-        for first, last in pairwise(
-            [*firsts[:: 1 + _BLOCK_CELLS // len(self._shares)], len(known)]
-        ):
+        edges = [*firsts[:: 1 + _BLOCK_CELLS // len(self._shares)], len(known)]
+        for first, last in pairwise(edges):
             at = known[first:last]
-            scores[at] = self.filter.at(self.entries, rows[at], cols[at])
-        if len(known):
-            shape = len(self.rows.ids) + 1, len(self.cols.ids)
-            own = csr_array((self.strengths, self.seen.indices, self.seen.indptr), shape)
-            scores[known] -= (
-                own[rows[known], cols[known]] * self.filter.self_influences[cols[known]]
-            )
+            distinct, owners = np.unique(rows[at], return_inverse=True)
+            query = self.scorer.read(self.history, distinct)
+            scores[at] = self.scorer.at(query, (owners, cols[at]))
         return scores
 
-    def contributions(self, cols: Integers, sizes: Floats, column: int, n: int) -> Ranked:
-        """Return the `n` of a row's entries that add most to a column's score."""
-        parts = sizes * self.filter.influences(column)[cols]
-        parts[(cols == column) | (sizes == 0)] = -np.inf
+    def contributions(self, query: Query, column: int, n: int) -> Ranked:
+        """Return the `n` of one row's cells that add most to a column's score."""
+        cols, parts = query.entries.indices, self.scorer.contributions(query, column)
+        parts[np.isnan(parts)] = -np.inf
         at, scores = top(lambda _: parts[None], 1, self.precedence[cols], n)
         return Ranked(cols[at], scores)
 
     def check_shapes(self) -> None:
         rows, cols = len(self.rows.ids), len(self.cols.ids)
-        self.seen.check_shapes(rows, cols)
-        expect(self, strengths=self.seen.indices.shape, popularity=(cols,), precedence=(cols,))
-        self.filter.check_shapes(rows, cols)
+        self.history.check_shapes(rows, cols)
+        expect(self, popularity=(cols,), precedence=(cols,))
+        self.scorer.check_shapes(rows, cols)

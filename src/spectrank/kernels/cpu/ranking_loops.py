@@ -5,46 +5,105 @@ A matrix is given as `indptr`, `indices` and `values`, in compressed rows that a
 
 import numpy as np
 
-from .jit import Array, kernel
+from .jit import Array, helper, kernel, lean_kernel, routine
 
-_CHUNK = 32  # Scores are compared with the floor so many at a time, in vectors.
+_LANES = 32  # Scores are compared at least so many at a time, in vectors.
+_MOST_FADING = 40.0  # More would lead to subnormal numbers, which are slow.
+
+
+@helper
+def _insert(
+    score: float, column: int, precedence: Array, best: Array, kept: Array, size: int
+) -> int:
+    """Put a score in its place among `size` descending ones, and return their new number."""
+    at = size
+    while at and (
+        best[at - 1] < score
+        or (best[at - 1] == score and precedence[kept[at - 1]] > precedence[column])
+    ):
+        if at < len(best):
+            best[at], kept[at] = best[at - 1], kept[at - 1]
+        at -= 1
+    if at < len(best):
+        best[at], kept[at] = score, column
+    return min(size + 1, len(best))
+
+
+@helper
+def _nth_largest(values: Array, heap: Array) -> float:
+    """Return the nth largest of the values, or -inf, given room for n."""
+    heap[:] = -np.inf
+    for value in values:
+        if value > heap[0]:
+            at, child = 0, 1
+            while child < len(heap):
+                child += heap[min(child + 1, len(heap) - 1)] < heap[child]
+                if heap[child] >= value:
+                    break
+                heap[at], at, child = heap[child], child, 2 * child + 1
+            heap[at] = value
+    return heap[0]
+
+
+@routine
+def _best_of_row(scores: Array, precedence: Array, peaks: Array, kept: Array, best: Array) -> None:
+    # Columns are dealt into groups. At least n scores reach the nth of the groups' maxima.
+    groups, size = len(peaks), 0
+    peaks[:] = -np.inf
+    for start in range(0, len(scores), groups):
+        chunk = scores[start : start + groups]
+        for k in range(len(chunk)):
+            peaks[k] = chunk[k] if chunk[k] > peaks[k] else peaks[k]
+    floor = _nth_largest(peaks, best)
+    for group in range(groups):
+        for column in range(group, len(scores) if peaks[group] >= floor else 0, groups):
+            if scores[column] >= floor:
+                size = _insert(scores[column], column, precedence, best, kept, size)
+    kept[size:], best[size:] = 0, -np.inf  # Only a NaN could leave any.
 
 
 @kernel
 def best_of_rows(scores: Array, precedence: Array, positions: Array, values: Array) -> None:
     """Write each row's few best scores, descending. Of equal ones, the lower `precedence` wins."""
     n, width = positions.shape[1], scores.shape[1]
-    peaks = np.empty(-(-n // _CHUNK) * _CHUNK, scores.dtype)
+    peaks = np.empty(_LANES * (1 + int(np.sqrt(n * width)) // _LANES), scores.dtype)
     for row in range(len(scores) if n else 0):
-        own, kept, best, size = scores[row], positions[row], values[row], 0
-        # At least n scores reach the least of so many groups' maxima.
-        peaks[:] = -np.inf
-        for start in range(0, width, len(peaks)):
-            chunk = own[start : start + len(peaks)]
-            for k in range(len(chunk)):
-                peaks[k] = chunk[k] if chunk[k] > peaks[k] else peaks[k]
-        floor = peaks[0]
-        for peak in peaks:
-            floor = min(floor, peak)
-        for start in range(0, width, _CHUNK):
-            chunk, passed = own[start : start + _CHUNK], False
-            for k in range(len(chunk)):
-                passed |= chunk[k] >= floor
-            for k in range(len(chunk) if passed else 0):
-                if chunk[k] < floor:
-                    continue
-                score, place, at = chunk[k], precedence[start + k], size
-                while at and (
-                    best[at - 1] < score
-                    or (best[at - 1] == score and precedence[kept[at - 1]] > place)
-                ):
-                    if at < n:
-                        best[at], kept[at] = best[at - 1], kept[at - 1]
-                    at -= 1
-                if at < n:
-                    best[at], kept[at], size = score, start + k, min(size + 1, n)
-                    floor = own[kept[-1]] if size == n else floor
-        kept[size:], best[size:] = 0, -np.inf  # Only a NaN could leave any.
+        _best_of_row(scores[row], precedence, peaks, positions[row], values[row])
+
+
+@helper
+def _faded(rate: float, age: int) -> float:
+    return np.exp(-min(rate * age, _MOST_FADING)) if age and rate else 1.0
+
+
+@kernel
+def weigh_events(
+    rows: Array, indptr: Array, indices: Array, grades: Array, ages: Array,
+    sizes: Array, fades: Array,
+) -> tuple[Array, Array, Array]:  # fmt: skip
+    """Return the distinct cells of some `rows`, of which -1 is empty, with three values for each.
+
+    An event of grade g weighs sizes[k, g] * exp(-fades[k] * age). For k = 0 and 1, a cell counts as
+    one event with its best grade and least age. For k = 2 its events add up. `ages` may be empty.
+    """
+    total = 0
+    for row in rows:
+        total += indptr[row + 1] - indptr[row] if row >= 0 else 0
+    starts = np.zeros(len(rows) + 1, np.int64)
+    cols, values = np.empty(total, np.uint32), np.zeros((3, total), np.float32)
+    cell, best, least = -1, 0, 0
+    for at, row in enumerate(rows):
+        for event in range(indptr[row], indptr[row + 1]) if row >= 0 else range(0):
+            grade, age = int(grades[event]), ages[event] if len(ages) else 0
+            if cell < starts[at] or cols[cell] != indices[event]:
+                cell, best, least = cell + 1, grade, age
+                cols[cell] = indices[event]
+            best, least = max(best, grade), min(least, age)
+            for k in range(2):
+                values[k, cell] = sizes[k, best] * _faded(fades[k], least)
+            values[2, cell] += sizes[2, grade] * _faded(fades[2], age)
+        starts[at + 1] = cell + 1
+    return starts, cols[: cell + 1], values
 
 
 @kernel
@@ -70,11 +129,11 @@ def strike(scores: Array, rows: Array, indptr: Array, indices: Array, places: Ar
 
 
 @kernel
-def times_table(indptr: Array, indices: Array, values: Array, rows: Array, table: Array) -> Array:
-    """Return some `rows` of the matrix times a dense `table`."""
-    out = np.zeros((len(rows), table.shape[1]), np.float32)
-    for at, row in enumerate(rows):
-        own = out[at]
+def times_table(indptr: Array, indices: Array, values: Array, table: Array) -> Array:
+    """Return the matrix times a dense `table`."""
+    out = np.zeros((len(indptr) - 1, table.shape[1]), np.float32)
+    for row in range(len(out)):
+        own = out[row]
         for entry in range(indptr[row], indptr[row + 1]):
             value, line = values[entry], table[indices[entry]]
             for k in range(len(own)):
@@ -93,6 +152,23 @@ def mixed_rows(owners: Array, indices: Array, values: Array, mixes: Array, weigh
         for k in range(len(own)):
             own[k] *= weights[k]
     return out
+
+
+@lean_kernel
+def are_rows_of(
+    indptr: Array, indices: Array, values: Array, rows: Array,
+    starts: Array, columns: Array, strengths: Array,
+) -> bool:  # fmt: skip
+    """Say whether a matrix is just those `rows` of another."""
+    for at, row in enumerate(rows):
+        length = indptr[at + 1] - indptr[at]
+        if not 0 <= row < len(starts) - 1 or starts[row + 1] - starts[row] != length:
+            return False
+        for k in range(length):
+            ours, theirs = indptr[at] + k, starts[row] + k
+            if indices[ours] != columns[theirs] or values[ours] != strengths[theirs]:
+                return False
+    return True
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...checks import Floats, Integers
-from ...kernels.arrays import ranking_loops
+from ...kernels.arrays import link_loops, ranking_loops
 from ...kernels.linalg import padded
 from ...kernels.sparse import CompressedRows
 from ...kernels.threads import over_ranges, piece_count
@@ -32,7 +32,7 @@ class ColumnFilter(Filter):
     table: Floats
 
     def scores(self, entries: CompressedRows, rows: Integers) -> Floats:
-        scores = ranking_loops().times_table(*_arrays(entries), rows, self.table)
+        scores = ranking_loops().times_table(*_arrays(entries), self.table)
         return np.multiply(scores, self.weights, out=scores)
 
     def influences(self, column: int) -> Floats:
@@ -87,23 +87,19 @@ class RowFilter(Filter):
         return ranking_loops().weighted_transpose(by_column, len(mixes), weights)
 
     def _mixes(self, entries: CompressedRows, rows: Integers) -> Floats:
-        dense = np.zeros((len(rows), len(self.weights)), np.float32)
-        for own, row in zip(dense, rows.tolist(), strict=True):
-            cols, sizes = entries.row(row)
-            own[cols] = sizes * self.inputs[cols]
-        transposed = self.indices, self._owners, self.values
-        return (
-            ranking_loops().mixed_rows(*transposed, dense, np.ones_like(self.ridges)) @ self.inverse
-        )
+        if ranking_loops().are_rows_of(*_arrays(entries), rows, *_arrays(self)):
+            return ranking_loops().own_mixes(self.inverse, self.ridges, rows)
+        overlaps = np.zeros((len(rows), len(self.ridges)), np.float32)
+        inputs = entries.indptr, entries.indices, entries.values * self.inputs[entries.indices]
+        ones = np.ones_like(self.ridges)
+        link_loops().add_links(overlaps, *inputs, *_arrays(self._by_column), 1.0, ones)
+        return overlaps @ self.inverse
 
     def scores(self, entries: CompressedRows, rows: Integers) -> Floats:
         return self._mixed(self._mixes(entries, rows), self.weights)
 
-    def fitted_scores(self, entries: CompressedRows, rows: Integers) -> Floats:
-        return self._mixed(ranking_loops().own_mixes(self.inverse, self.ridges, rows), self.weights)
-
     def influences(self, column: int) -> Floats:
-        mixed = self._mixed(self._mixes(unit_row(column), np.zeros(1, int)), self.inputs)[0]
+        mixed = self._mixed(self._mixes(unit_row(column), np.full(1, -1)), self.inputs)[0]
         return mixed * (self.weights[column] / self.inputs[column])
 
     @property
@@ -115,6 +111,7 @@ class RowFilter(Filter):
         return "the exact filter"
 
     def check_shapes(self, rows: int, cols: int) -> None:
+        rows = len(self.ridges)  # Any later rows were folded in.
         expect_compressed(self, rows, cols)
         expect(self, values=self.indices.shape, inverse=(rows, rows), ridges=(rows,))
         expect(self, weights=(cols,), inputs=(cols,), leverages=(cols,))

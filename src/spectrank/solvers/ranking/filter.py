@@ -18,6 +18,9 @@ from ...checks import Floats, Integers
 from ...kernels.linalg import padded
 from ...kernels.sparse import CompressedRows, Pair
 
+Cells = tuple[Integers, Integers]
+"""These are the rows and the columns of some scores."""
+
 
 class Choices(NamedTuple):
     """The matrix X in float32, by row and by column, with its sums. A sum of 0 counts as 1."""
@@ -37,23 +40,23 @@ class Choices(NamedTuple):
 class Filter(ABC):
     """A fitted filter. Its scores are linear in a row's entries, and end with the column `weights`.
 
-    In its methods, `rows` are positions in `entries`, and scores have shape (rows, columns).
+    Its methods take some rows' `entries`, and any positions of those `rows` in the fit, or else -1.
+    Scores have shape (rows, columns).
     """
 
     weights: Floats
 
     @abstractmethod
     def scores(self, entries: CompressedRows, rows: Integers) -> Floats:
-        """Return the scores for any rows."""
+        """Return every score."""
 
-    def fitted_scores(self, entries: CompressedRows, rows: Integers) -> Floats:
-        """Return the scores for rows of the fit, for which there may be a quicker way."""
-        return self.scores(entries, rows)
+    def add_to_best(self, scores: Floats, entries: CompressedRows, rows: Integers, n: int) -> None:
+        """Add the filter's scores to others, wherever that could alter a row's `n` best."""
+        scores += self.scores(entries, rows)
 
-    def at(self, entries: CompressedRows, rows: Integers, cols: Integers) -> Floats:
-        """Return the scores of some cells, in a few rows of the fit."""
-        distinct, places = np.unique(rows, return_inverse=True)
-        return self.fitted_scores(entries, distinct)[places, cols]
+    def at(self, entries: CompressedRows, rows: Integers, cells: Cells) -> Floats:
+        """Return some of the scores."""
+        return self.scores(entries, rows)[cells]
 
     @abstractmethod
     def influences(self, column: int) -> Floats:

@@ -1,4 +1,9 @@
-"""The filter on the leading singular directions alone, whose memory is linear in the ids."""
+"""The filter for many rows and many columns, whose memory is linear in the ids.
+
+It is exact on the leading singular directions. On the rest, whose s^2 are small, the gain f is
+taken as linear in s^2. That part of the filter is then a multiple of what the leading directions
+leave of Z.T Z, which is kept at each column's strongest links. See GF-CF (Shen et al., 2021).
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,64 +13,82 @@ import numpy as np
 
 from ...checks import Floats, Integers
 from ...kernels.arrays import ranking_loops
-from ...kernels.linalg import eigh, inner, padded, qr
+from ...kernels.linalg import combine, eigh, inner, padded, qr
 from ...kernels.sparse import CompressedRows
 from ...storage.records import stored
 from ...storage.shapes import expect
-from .filter import Choices, Filter
+from .filter import Cells, Choices, Filter
+from .links import Links
+from .pruning import LongestFirst
 
+USUAL_RANK = 160  # So many directions are found at first. More are costly.
 _PANEL = 32  # Directions are multiplied so many at a time, to keep more of a block in the cache.
 _COLD_STEPS, _WARM_STEPS = 4, 2
-_LEAST_REST = 0.02  # Of 1 - d. A column that has a direction to itself would only amplify noise.
 
 
-@stored("low_rank_filter", "weights basis gains factors")
+@stored("low_rank_filter", "weights basis gains factors rest slope")
 @dataclass(frozen=True, eq=False)
 class LowRankFilter(Filter):
-    """The form for many rows and many columns.
+    """The leading directions, and any links for the rest.
 
     Attributes:
         basis: diag(c^-b) V, of shape (columns, rank).
         gains: Each direction's f.
-        factors: X @ basis, where the model does not hold X.
+        factors: X @ basis, where the model does not hold X. A row's entries add to these.
+        rest: What V leaves of diag(c^-b) Z.T Z diag(c^-b).
+        slope: The ratio of f to s^2 on the rest.
     """
 
     basis: Floats
     gains: Floats
     factors: Floats | None = None
+    rest: Links | None = None
+    slope: float = 0.0
 
     @cached_property
-    def outputs(self) -> Floats:
-        """This turns a row's factors into scores. It has shape (columns, rank)."""
-        return self.basis * self.gains * self.weights[:, None]
+    def _longest_first(self) -> LongestFirst:
+        return LongestFirst(self.basis * self.gains * self.weights[:, None])
 
-    def _projected(self, entries: CompressedRows, rows: Integers) -> Floats:
+    def _factors(self, entries: CompressedRows, rows: Integers) -> Floats:
         arrays = entries.indptr, entries.indices, entries.values
-        return ranking_loops().times_table(*arrays, rows, self.basis)
+        factors = ranking_loops().times_table(*arrays, self.basis)
+        if self.factors is not None:
+            is_fitted = (rows >= 0) & (rows < len(self.factors))
+            factors[is_fitted] += self.factors[rows[is_fitted]]
+        return factors
 
-    def fitted_factors(self, entries: CompressedRows, rows: Integers) -> Floats:
-        return self._projected(entries, rows) if self.factors is None else self.factors[rows]
+    def _add_rest(self, scores: Floats, entries: CompressedRows) -> None:
+        if self.rest is not None:
+            self.rest.add_to(scores, entries, self.slope, self.weights)
 
     def scores(self, entries: CompressedRows, rows: Integers) -> Floats:
-        return self._projected(entries, rows) @ self.outputs.T
+        scores = (self._factors(entries, rows) * self.gains) @ self.basis.T
+        scores *= self.weights
+        self._add_rest(scores, entries)
+        return scores
 
-    def fitted_scores(self, entries: CompressedRows, rows: Integers) -> Floats:
-        return self.fitted_factors(entries, rows) @ self.outputs.T
+    def add_to_best(self, scores: Floats, entries: CompressedRows, rows: Integers, n: int) -> None:
+        self._add_rest(scores, entries)
+        self._longest_first.add_to_best(scores, self._factors(entries, rows), n)
 
-    def at(self, entries: CompressedRows, rows: Integers, cols: Integers) -> Floats:
-        distinct, places = np.unique(rows, return_inverse=True)
-        return np.vecdot(self.fitted_factors(entries, distinct)[places], self.outputs[cols])
+    def at(self, entries: CompressedRows, rows: Integers, cells: Cells) -> Floats:
+        rest = np.zeros((len(rows), len(self.weights)), np.float32)
+        self._add_rest(rest, entries)
+        factors, (owners, cols) = self._factors(entries, rows) * self.gains, cells
+        return np.vecdot(factors[owners], self.basis[cols]) * self.weights[cols] + rest[cells]
 
     def influences(self, column: int) -> Floats:
-        return self.basis @ self.outputs[column]
+        leading = self.basis @ (self.basis[column] * self.gains)
+        rest = 0 if self.rest is None else self.slope * self.rest.into(column)
+        return (leading + rest) * self.weights[column]
 
     @cached_property
     def self_influences(self) -> Floats:
-        return np.vecdot(self.basis, self.outputs)
+        return np.einsum("jk,jk,k->j", self.basis, self.basis, self.gains) * self.weights
 
     @property
     def name(self) -> str:
-        return f"a filter of rank {len(self.gains)}"
+        return f"a filter of rank {len(self.gains)}" + " and links" * (self.rest is not None)
 
     def with_factors(self, choices: Choices) -> "LowRankFilter":
         factors = choices.sides[0].multiply(padded(self.basis, np.float32))
@@ -74,7 +97,37 @@ class LowRankFilter(Filter):
     def check_shapes(self, rows: int, cols: int) -> None:
         expect(self, weights=(cols,), basis=(cols, len(self.gains)))
         if self.factors is not None:
-            expect(self, factors=(rows, len(self.gains)))
+            expect(self, factors=(min(rows, len(self.factors)), len(self.gains)))
+        if self.rest is not None:
+            self.rest.check_shapes(cols)
+
+
+class Split(NamedTuple):
+    """A spectrum cut at some rank, with the `basis` and the `rest` of `LowRankFilter`."""
+
+    squares: Floats
+    scales: Floats
+    basis: Floats
+    rest: Links | None
+
+    def unit(self, rank: int) -> float:
+        """Return the last s^2 that is kept up to this `rank`, unless that is next to nothing."""
+        squares = self.squares[:rank]
+        is_whole = len(squares) == len(self.basis)
+        return float(max(squares[-1], squares.mean() * is_whole, 1e-3 * squares[0]))
+
+    def filter(self, ridge: float, rest: float, negatives: float) -> LowRankFilter:
+        """Return the filter with g = 0, and a `ridge` in units of the last s^2 that is kept.
+
+        At a `rest` of 1, the gain on the rest would meet that of the last direction, at the usual
+        rank or a lower one. A higher rank keeps that slope. Negative links are multiplied by
+        `negatives`.
+        """
+        ridged = self.squares + ridge * self.unit(len(self.squares))
+        gains = (self.squares / ridged).astype(np.float32)
+        slope = rest / (self.unit(USUAL_RANK) * (1 + ridge))
+        links = self.rest and self.rest.with_negatives(negatives)
+        return LowRankFilter(self.scales**-2, self.basis, gains, None, links, slope)
 
 
 class Spectrum(NamedTuple):
@@ -95,29 +148,30 @@ class Spectrum(NamedTuple):
         if start is not None:
             kept = min(len(start.squares), rank)
             image[:, :kept] = start.vectors[:, :kept] * (scales / start.scales[:, None])
+        shift = 0.0
         for _ in range(_WARM_STEPS if start and len(start.squares) >= shape[1] else _COLD_STEPS):
             block = qr(image)[0]
             for first in range(0, shape[1], _PANEL):
-                panel = block[:, first : first + _PANEL] * scales
-                factors = choices.sides[0].multiply(padded(panel, np.float32))
+                panel = block[:, first : first + _PANEL]
+                factors = choices.sides[0].multiply(padded(panel * scales, np.float32))
                 back = choices.sides[1].multiply(np.multiply(factors, inputs, out=factors))
-                image[:, first : first + _PANEL] = back[:, : panel.shape[1]] * scales
-            image += 1e-6 * np.abs(image).max() * block  # Absent directions stay as they were.
+                back = back[:, : panel.shape[1]] * scales
+                shift = shift if first else 1e-6 * np.abs(back).max()
+                # With the shift, absent directions stay as they were.
+                np.add(back, shift * panel, out=image[:, first : first + _PANEL])
         # Nystrom's approximation gets half a step more from the last product.
         values, axes = eigh(inner(block, image))
-        whitened = image @ (axes / np.sqrt(np.maximum(values, 1e-7 * values[-1] + 1e-30))).astype(
-            "f4"
-        )
+        whitened = combine(image, axes / np.sqrt(np.maximum(values, 1e-7 * values[-1] + 1e-30)))
+        whitened = whitened[:, : shape[1]]
         squares, axes = (each[..., ::-1] for each in eigh(inner(whitened, whitened)))
         squares = np.maximum(squares, 1e-7 * squares[0] + 1e-30)
-        return cls(squares, whitened @ (axes / np.sqrt(squares)).astype("f4"), scales[:, 0])
+        vectors = combine(whitened, axes / np.sqrt(squares))[:, : shape[1]]
+        return cls(squares, vectors, scales[:, 0])
 
-    def filter(self, rank: int, ridge: float) -> LowRankFilter:
-        """Return the filter with g = 0, and a `ridge` in units of the last s^2 that is kept."""
-        squares, vectors = self.squares[:rank], self.vectors[:, :rank]
-        unit = max(
-            squares[-1], np.mean(squares) * (len(squares) == len(vectors)), 1e-3 * squares[0]
-        )
-        gains = (squares / (squares + ridge * unit)).astype(np.float32)
-        rests = np.maximum(1 - np.square(vectors) @ gains, _LEAST_REST)
-        return LowRankFilter(1 / (rests * self.scales**2), vectors * self.scales[:, None], gains)
+    def split(self, rank: int, shared: Links | None) -> Split:
+        """Cut it at a `rank`. The rest needs the `links.shared_rows` of the same choices."""
+        squares, basis = self.squares[:rank], self.vectors[:, :rank] * self.scales[:, None]
+        if shared is not None:
+            whole = shared.scaled(self.scales**2, self.scales**2)
+            shared = whole.less(basis * squares.astype(np.float32), basis)
+        return Split(squares, self.scales, basis, shared)

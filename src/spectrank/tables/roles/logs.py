@@ -81,6 +81,17 @@ def holds_timestamps(table: Columns, at: int, count: int = _SAMPLE) -> bool:
     return bool(is_recent and not (values % 1).any())
 
 
+def find_event_times(table: Columns, ids: list[int], taken: list[int]) -> int | None:
+    """Return the first column that says when each line happened, among those not `taken`.
+
+    A date that one of the `ids` fixes, such as a film's release or a customer's birth, does not.
+    """
+    dated = (
+        at for at in range(len(table.names)) if at not in taken and holds_timestamps(table, at)
+    )
+    return next((at for at in dated if not any(_is_fixed(table, key, at) for key in ids)), None)
+
+
 def find_order_lines(table: Columns) -> list[int] | None:
     """Return the customer's column and the product's, if the table also numbers orders or lines.
 
@@ -114,14 +125,21 @@ def _may_be_id(table: Columns, at: int) -> bool:
     )
 
 
-def _fixes(table: Columns, key: int, other: int, fewest: int) -> bool:
-    """Say whether each item of a `key` with `fewest` repeats or more has one of the `other`."""
+def _is_fixed(table: Columns, key: int, other: int) -> bool:
+    """Say whether each item of a `key` has one of the `other`. Most fail in their first rows."""
     for count in _SAMPLE, 100 * _SAMPLE, len(table):
         keys, others = (_code_items(table.cells(at).slice(0, count)) for at in (key, other))
-        distinct = keys.max(initial=0) + 1
-        if len(np.unique(keys * count + others)) > distinct:
+        if len(np.unique(keys * count + others)) > keys.max(initial=0) + 1:
             return False
-    return bool(len(table) - distinct >= fewest and 1 < others.max(initial=0) + 1 < distinct)
+    return True
+
+
+def _fixes(table: Columns, key: int, other: int, fewest: int) -> bool:
+    """Say whether a `key` with `fewest` repeats or more falls into groups by the `other`."""
+    if not _is_fixed(table, key, other):
+        return False
+    distinct, groups = (_code_items(table.cells(at)).max(initial=0) + 1 for at in (key, other))
+    return bool(len(table) - distinct >= fewest and 1 < groups < distinct)
 
 
 def _code_items(cells: Any) -> Integers:

@@ -1,0 +1,59 @@
+"""Choosing the filter's form, by its cost and its held-out gain, and then its settings."""
+
+from dataclasses import replace
+
+from ...kernels.threads import serial_blas
+from ...solvers.ranking.low_rank import USUAL_RANK
+from .settings import EXACT, GAINS, HIGH_RANK, RANKS, SCALINGS, UNLINKED_RANKS, FilterSettings
+from .tuning import Tuner
+
+ALWAYS_EXACT = 3072  # Ids on the shorter side, whose whole tuning takes a few seconds.
+MOST_EXACT = 16_384  # With so many, the inverse takes 1 GiB.
+_TUNING, _TRIAL = 12, 5  # Inversions to tune the exact filter; and twice those to try it.
+_WORK_PER_COLUMN, _WORK_PER_PAIR = 2e7, 1.5e5  # Of the low-rank form, as dense flops. Measured.
+_MARGIN = 2.0  # Standard errors. The gains' settings overlap, so each flat way has several tries.
+_FIRST_LINKED = FilterSettings(a=0.5, b=0.375, g=0.0, ridge=1.0, rank=USUAL_RANK, rest=1.0)
+_FIRST_UNLINKED = FilterSettings(a=0.5, b=0.25, g=-0.1, ridge=1.0, rank=USUAL_RANK)
+
+
+def affordable_inversions(shape: tuple[int, int], pairs: int) -> float:
+    """Return how many exact filters cost as much as the whole tuning of the low-rank form."""
+    if (shorter := min(shape)) <= ALWAYS_EXACT:
+        return _TUNING
+    work = _WORK_PER_COLUMN * shape[1] + _WORK_PER_PAIR * pairs
+    return work / shorter**3 if shorter <= MOST_EXACT else 0
+
+
+def first_settings(inversions: float, has_links: bool) -> FilterSettings:
+    """Return where tuning starts. Only a log in memory `has_links`, or any `inversions`."""
+    if inversions >= _TUNING:
+        return FilterSettings()
+    return _FIRST_LINKED if has_links else _FIRST_UNLINKED
+
+
+def tuned_filter(tuner: Tuner, start: FilterSettings, inversions: float) -> FilterSettings:
+    """Return the best filter's settings. It is exact if that is cheap, or affordable and better."""
+    if start.rank is None:
+        best = tuner.climbed(start, EXACT)
+        # These are cheap, or hang on the others.
+        return tuner.climbed(best, {name: EXACT[name] for name in ("ridge", "g")})
+    with serial_blas():
+        best = _tuned_low_rank(tuner, start)
+    if inversions < _TRIAL:
+        return best
+    exact = tuner.climbed(best.with_filter_of(FilterSettings()), {"g": EXACT["g"]})
+    return exact if tuner.lead(exact, best) > 1 else best
+
+
+def _tuned_low_rank(tuner: Tuner, start: FilterSettings) -> FilterSettings:
+    gains = GAINS if start.rest else {name: GAINS[name] for name in ("ridge", "g")}
+    # The links would hide whether the last directions still carry signal.
+    alone = replace(start, rest=0.0)
+    if tuner.lead(alone, replace(alone, rank=USUAL_RANK * 4 // 5)) > 1:
+        high = replace(start, rank=HIGH_RANK)
+        if tuner.lead(high, start) > -1:
+            best = tuner.climbed(high, gains, _MARGIN)
+            return best if start.rest else tuner.climbed(best, UNLINKED_RANKS)
+    best = tuner.climbed(start, {**gains, **SCALINGS}, _MARGIN)
+    lower = tuner.climbed(best, RANKS, patient=True)
+    return best if lower == start else tuner.climbed(lower, gains, _MARGIN)
