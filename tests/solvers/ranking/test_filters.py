@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 
 from spectrank.estimators.log.ranking import top
 from spectrank.estimators.ranking.metrics import Relevant
@@ -72,13 +73,13 @@ def test_the_low_rank_form_is_exact_on_its_directions_and_linear_on_the_rest(see
         f = np.append(squares[:5] / (squares[:5] + 2 * squares[4]), squares[5:] / (3 * squares[4]))
         f[5:] *= rest
         shared = links.shared_rows(choices, a) if rest else None
-        fitted = spectrum.split(5, shared).filter(2.0, rest, 1.0)
+        fitted = spectrum.split(5, shared).filter(2.0, rest)
         check(fitted, X, choices.sides[0], (V / scales[:, None] * f) @ V.T * scales, 1e-2)
 
 
 def test_kept_factors_stand_for_the_fitted_rows():
     choices = problem(0, (30, 20))[1]
-    fitted = Spectrum.of(choices, 0.5, 0.25, 64, 0, None).split(5, None).filter(1.0, 0, 0)
+    fitted = Spectrum.of(choices, 0.5, 0.25, 64, 0, None).split(5, None).filter(1.0, 0)
     rows, entries = np.arange(30), choices.sides[0]
     empty = CompressedRows(np.zeros(31, int), entries.indices[:0], entries.values[:0])
     found = fitted.with_factors(choices).scores(empty, rows)
@@ -157,12 +158,39 @@ def test_ndcg_by_hand():
     assert_allclose(relevant.ndcg(relevant.hits(ranked), 10), [1.5 / (1 + 1 / np.log2(3)), 0])
 
 
-@given(st.integers(0, 99), st.integers(1, 30), st.sampled_from([3, 8, 20]), st.integers(1, 11))
+def compressed(matrix):
+    own = csr_array(matrix.astype("f4"))
+    return own.indptr.astype(int), own.indices.astype("u4"), own.data
+
+
+@given(st.integers(0, 99), st.integers(1, 30), st.sampled_from([3, 8, 20]), st.integers(1, 32))
 def test_the_pruned_search_misses_nothing(seed, n, rank, count):
     rng = np.random.default_rng(seed)
-    outputs = (rng.standard_normal((3000, rank)) * rng.lognormal(0, 2, (3000, 1))).astype("f4")
+
+    def sparse(*shape, share):
+        return rng.normal(0, 3, shape) * (rng.random(shape) < share)
+
+    basis = rng.standard_normal((300, rank), "f4")
+    gains, weights = rng.random(rank, "f4"), rng.lognormal(0, 2, 300).astype("f4")
     factors = (rng.standard_normal((count, rank)) * rng.choice([0, 1, 1], (count, 1))).astype("f4")
-    scores = rng.choice([0, 0, 0, -np.inf, 1], (count, 3000)) * rng.lognormal(2, 2, (count, 3000))
-    expected, scores = scores + factors @ outputs.T, scores.astype("f4")
-    pruning.LongestFirst(outputs).add_to_best(scores, factors, n)
-    assert_allclose(np.sort(scores)[:, -n:], np.sort(expected)[:, -n:], rtol=1e-3)
+    own = np.where(rng.random((count, 300)) < seed / 100, -np.inf, sparse(count, 300, share=0.05))
+    expected, terms = own + (factors * gains) @ basis.T * weights, []
+    for _ in range(seed % 3):
+        rows, linked = sparse(count, 300, share=0.02), sparse(300, 300, share=0.03)
+        terms.append(links.LinkTerm(*compressed(rows), *compressed(linked), weights))
+        expected += rows @ linked * weights
+    precedence, out = rng.permutation(300), (np.empty((count, n), int), np.empty((count, n)))
+    search = pruning.LongestFirst(basis, gains, weights)
+    search.best(factors, terms, CompressedRows(*compressed(own)), precedence, out)
+    assert_allclose(out[1], -np.sort(-expected)[:, :n], rtol=1e-3, atol=1e-3)
+    for at, scores, exact in zip(*out, expected, strict=True):
+        assert_allclose(exact[at[scores > -np.inf]], scores[scores > -np.inf], 1e-3, 1e-3)
+        tied = precedence[at[scores == 0]]
+        assert tied.tolist() == sorted(precedence[exact == 0])[: len(tied)]
+
+
+def test_negative_links_are_damped_or_dropped():
+    matrix = np.random.default_rng(0).choice([-2.0, 0, 1], (9, 9))
+    for factor in 0, 0.5, 1:
+        found = links.Links(*compressed(matrix)).with_negatives(factor)
+        assert_allclose(dense(found), np.where(matrix < 0, factor * matrix, matrix))

@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from ...checks import Floats, Integers
 from ...kernels.arrays import is_on_gpu, ranking_loops
+from ...kernels.sparse import CompressedRows
 from ...operators.terms.observed import InMemory, Observed
 from ...storage.records import stored
 from ...storage.shapes import expect_compressed
@@ -54,8 +55,14 @@ class SeenCells:
         owners, at = self.entries_of(rows)
         return owners, self.indices[at]
 
+    def as_rows(self, rows: Integers) -> CompressedRows:
+        """Return the same as a matrix of ones, with a row for each of `rows`."""
+        owners, cols = self.of_rows(rows)
+        indptr = owners.searchsorted(np.arange(len(rows) + 1))
+        return CompressedRows(indptr, cols.astype(np.uint32), np.ones(len(cols), np.float32))
+
     def entries_of(self, rows: Integers) -> tuple[Integers, Integers]:
-        """Return the same, with each entry's position in place of its column."""
+        """Return what `of_rows` does, with each entry's position in place of its column."""
         starts, lengths = self.indptr[:-1][rows], self.indptr[1:][rows] - self.indptr[:-1][rows]
         owners = np.repeat(np.arange(len(rows)), lengths)
         offsets = starts - np.cumsum(lengths) + lengths

@@ -63,6 +63,14 @@ class Fitter:
         key = settings.weak, settings.a, settings.b, settings.rank
         self._spectrum(*key, start=other._spectrum(*key))
 
+    def with_history(self, history: History) -> "Fitter":
+        """Return a fitter with the same cells and filters, and another history."""
+        twin = Fitter(self._grades, history, self._wanted, self._seed)
+        twin._spectra = self._spectra
+        names = (make.__name__ for make in (self._choices, self._shared_rows, self._damped))
+        twin._kept = {name: self._kept.get(name, {}) for name in names}
+        return twin
+
     def _choices(self, weak: float) -> Choices:
         by_row, by_column = (strengths(side, weak) for side in self._grades)
         return Choices.of((by_row, by_column))
@@ -75,8 +83,8 @@ class Fitter:
         if settings.rank is None:
             fitted = self._recall(3, self._exact, *matrix, settings.ridge)
         else:
-            split = self._recall(2, self._split, *matrix, settings.rank, settings.rest > 0)
-            fitted = split.filter(settings.ridge, settings.rest, settings.negatives)
+            key = *matrix, settings.rank, settings.rest > 0, settings.negatives
+            fitted = self._recall(2, self._damped, *key).filter(settings.ridge, settings.rest)
         emphases = self._recall(3, self._column_sums, settings.weak) ** settings.g
         return replace(fitted, weights=fitted.weights * emphases * self._trends(settings))
 
@@ -85,6 +93,10 @@ class Fitter:
 
     def _shared_rows(self, weak: float, a: float) -> Links:
         return shared_rows(self.choices(weak), a)
+
+    def _damped(self, *key: Any) -> Split:
+        """Return a split, with its negative links times the last of the `key`."""
+        return self._recall(2, self._split, *key[:-1]).with_negatives(key[-1])
 
     def _split(self, weak: float, a: float, b: float, rank: int, has_rest: bool) -> Split:
         shared = self._recall(2, self._shared_rows, weak, a) if has_rest else None

@@ -4,7 +4,16 @@ from dataclasses import replace
 
 from ...kernels.threads import serial_blas
 from ...solvers.ranking.low_rank import USUAL_RANK
-from .settings import EXACT, GAINS, HIGH_RANK, RANKS, SCALINGS, UNLINKED_RANKS, FilterSettings
+from .settings import (
+    EXACT,
+    GAINS,
+    HIGH_RANK,
+    LINKS,
+    RANKS,
+    SCALINGS,
+    UNLINKED_RANKS,
+    FilterSettings,
+)
 from .tuning import Tuner
 
 ALWAYS_EXACT = 3072  # Ids on the shorter side, whose whole tuning takes a few seconds.
@@ -46,14 +55,21 @@ def tuned_filter(tuner: Tuner, start: FilterSettings, inversions: float) -> Filt
 
 
 def _tuned_low_rank(tuner: Tuner, start: FilterSettings) -> FilterSettings:
-    gains = GAINS if start.rest else {name: GAINS[name] for name in ("ridge", "g")}
     # The links would hide whether the last directions still carry signal.
     alone = replace(start, rest=0.0)
-    if tuner.lead(alone, replace(alone, rank=USUAL_RANK * 4 // 5)) > 1:
-        high = replace(start, rank=HIGH_RANK)
-        if tuner.lead(high, start) > -1:
-            best = tuner.climbed(high, gains, _MARGIN)
-            return best if start.rest else tuner.climbed(best, UNLINKED_RANKS)
-    best = tuner.climbed(start, {**gains, **SCALINGS}, _MARGIN)
-    lower = tuner.climbed(best, RANKS, patient=True)
-    return best if lower == start else tuner.climbed(lower, gains, _MARGIN)
+    needs_more = tuner.lead(alone, replace(alone, rank=USUAL_RANK * 4 // 5)) > 1
+    if needs_more and tuner.lead(high := replace(start, rank=HIGH_RANK), start) > -1:
+        best = _with_gains(tuner, high)
+        return best if best.rest else tuner.climbed(best, UNLINKED_RANKS)
+    # Links that do not clearly help would only slow the tuning of the directions.
+    best = start if tuner.lead(start, alone) > _MARGIN else alone
+    best = tuner.climbed(_with_gains(tuner, best), SCALINGS, _MARGIN)
+    best = _with_gains(tuner, tuner.climbed(best, RANKS, patient=True))
+    if start.rest and not best.rest:
+        linked = replace(best, rest=start.rest / 2, negatives=1.0)
+        return _with_gains(tuner, linked) if tuner.lead(linked, best) > 1 else best
+    return best
+
+
+def _with_gains(tuner: Tuner, start: FilterSettings) -> FilterSettings:
+    return tuner.climbed(start, {**GAINS, **LINKS} if start.rest else GAINS, _MARGIN)

@@ -23,6 +23,7 @@ from .tuning import Tuner
 from .validation import ranking_folds, tested_rows
 
 _CLEAR = 3.0  # Standard errors. Time has several ways to look good by chance.
+_FEW_TESTED = 0.025  # Of the pairs. A fold then lacks at most one in 200, and its filter is kept.
 
 
 class LearnedRanking(NamedTuple):
@@ -136,15 +137,18 @@ def learn_ranking(
     ndcg, gain = tuners.new.ndcg(best), None if times is None else tuners.time_gain(best)
 
     logger.info("fitting all %d pairs", entries.size)
-    fitter = Fitter(log.grades, log.history, wanted, seed)
+    whole = fitter = Fitter(log.grades, log.history, wanted, seed)
     if best.rank and ndcg is not None:
-        with serial_blas():
-            fitter.start_from(tuners.fitters[0], best)
+        if len(log.sample.cols) <= _FEW_TESTED * entries.size:
+            fitter = tuners.fitters[0].with_history(log.history)
+        else:
+            with serial_blas():
+                fitter.start_from(tuners.fitters[0], best)
     del tuners
     scorer = fitter(best)
     if not is_here:
         assert isinstance(scorer.filter, LowRankFilter)
-        scorer = replace(scorer, filter=scorer.filter.with_factors(fitter.choices(best.weak)))
+        scorer = replace(scorer, filter=scorer.filter.with_factors(whole.choices(best.weak)))
     popularity = strong if wanted == STRONG else chosen
     known = coded.rows, coded.cols, log.history, popularity, precedence_of(popularity, seed)
     return LearnedRanking(RankingModel(*known, grading, scorer), ndcg, gain)

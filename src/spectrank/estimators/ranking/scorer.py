@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...checks import Floats, Integers
-from ...kernels.arrays import ranking_loops
+from ...kernels.arrays import product_loops, ranking_loops
 from ...kernels.sparse import CompressedRows
+from ...kernels.threads import over_ranges
 from ...solvers.ranking.filter import Cells, Filter
-from ...solvers.ranking.links import Links
+from ...solvers.ranking.links import Links, LinkTerm
+from ...solvers.ranking.low_rank import LowRankFilter
 from ...storage.records import stored
 from ...storage.shapes import expect
 from ..log.ranking import Candidates, Ranked, top
@@ -18,6 +20,7 @@ from ..log.seen import SeenCells
 from .history import History
 from .settings import FilterSettings
 
+_MOST_SEARCHED = 256  # For a longer list, few columns could be ruled out.
 _NO_AGES = np.empty(0, np.int32)
 
 
@@ -75,23 +78,31 @@ class Scorer:
         fitted = rows if is_fitted else np.full(len(rows), -1)
         return Query(fitted, CompressedRows(indptr, cols, sizes), latest, repeats)
 
-    def _sparse_terms(self, query: Query, scores_seen: bool) -> Floats:
-        """Return the scores less the filter's. A seen cell's are right only if it `scores_seen`."""
+    def _transition_terms(self, query: Query) -> list[LinkTerm]:
+        if self.transitions is None or self.trends is None:
+            return []
+        sizes = query.latest * np.float32(self.settings.order)
+        return [self.transitions.term(query.entries, sizes, self.trends)]
+
+    def _own_terms(self, query: Query) -> CompressedRows:
+        """Return what a seen cell adds to itself. The filter scores it by its row's others."""
         entries = query.entries
-        scores = np.zeros((len(query.rows), len(self._places)), np.float32)
-        if self.transitions is not None and self.trends is not None:
-            latest = replace(entries, values=query.latest)
-            self.transitions.add_to(scores, latest, self.settings.order, self.trends)
+        undone = entries.values * self.filter.self_influences[entries.indices]
+        return replace(entries, values=query.repeats - undone)
+
+    def _add_terms(self, scores: Floats, query: Query, scores_seen: bool) -> None:
+        """Add all but the filter's scores. A seen cell's are right only if it `scores_seen`."""
+        for term in self._transition_terms(query):
+            term.add_to(scores)
         if scores_seen:
-            # The filter scores a seen cell by its row's others.
-            own = entries.values * self.filter.self_influences[entries.indices]
-            scores[entries.owners(), entries.indices] += query.repeats - own
-        return scores
+            own = self._own_terms(query)
+            scores[own.owners(), own.indices] += own.values
 
     def at(self, query: Query, cells: Cells) -> Floats:
         """Return some of the scores of a query's rows."""
-        filtered = self.filter.at(query.entries, query.rows, cells)
-        return filtered + self._sparse_terms(query, True)[cells]
+        terms = np.zeros((len(query.rows), len(self._places)), np.float32)
+        self._add_terms(terms, query, scores_seen=True)
+        return self.filter.at(query.entries, query.rows, cells) + terms[cells]
 
     def contributions(self, query: Query, column: int) -> Floats:
         """Return what each cell of a query adds to a column's score, or NaN if it has no say."""
@@ -114,22 +125,50 @@ class Scorer:
         is_fitted: bool = True,
     ) -> Ranked:
         """Return some rows' `n` best columns, but for those `seen`, which must hold their own."""
+        if among.are_all and n <= _MOST_SEARCHED and isinstance(self.filter, LowRankFilter):
+            return self._searched(self.filter, history, rows, n, seen, precedence, is_fitted)
 
         def scores_of(block: slice) -> Floats:
             query = self.read(history, rows[block], is_fitted)
-            scores = self._sparse_terms(query, seen is None)
+            scores = self.filter.scores(query.entries, query.rows)
+            self._add_terms(scores, query, seen is None)
             if seen is not None:
                 seen.strike(scores, rows[block], self._places)
-            if among.are_all:
-                self.filter.add_to_best(scores, query.entries, query.rows, n)
-                return scores
-            scores += self.filter.scores(query.entries, query.rows)
-            return scores.take(among.columns, axis=1)
+            return scores if among.are_all else scores.take(among.columns, axis=1)
 
         if among.are_all:
             return top(scores_of, len(rows), precedence, n)
         at, scores = top(scores_of, len(rows), precedence[among.columns], n, width=len(precedence))
         return Ranked(among.columns[at], scores)
+
+    def _searched(
+        self,
+        fitted: LowRankFilter,
+        history: History,
+        rows: Integers,
+        n: int,
+        seen: SeenCells | None,
+        precedence: Integers,
+        is_fitted: bool,
+    ) -> Ranked:
+        """Return the same lists, without scoring the columns that cannot be in them."""
+        shape = len(rows), min(n, len(precedence))
+        found = Ranked(np.empty(shape, np.int64), np.empty(shape))
+
+        def search(first: int, last: int) -> None:
+            query = self.read(history, own := rows[first:last], is_fitted)
+            if seen is None:
+                added = self._own_terms(query)
+            else:
+                added = query.entries if seen is history.seen else seen.as_rows(own)
+                added = replace(added, values=np.full(added.size, -np.inf, np.float32))
+            out = found.positions[first:last], found.scores[first:last]
+            terms = self._transition_terms(query)
+            fitted.best(query.entries, query.rows, terms, added, precedence, out)
+
+        if len(rows):
+            over_ranges(search, [*range(0, len(rows), product_loops().MOST_ROWS), len(rows)])
+        return found
 
     def check_shapes(self, rows: int, cols: int) -> None:
         self.filter.check_shapes(rows, cols)

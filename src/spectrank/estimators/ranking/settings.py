@@ -79,13 +79,8 @@ _RATES = [0.0, *(2.0**k for k in range(-7, 2))]
 
 WEAK: Ladders = {"weak": (0.1, 0.25, 0.4, 0.7, 1.0)}
 EXACT: Ladders = {"b": _POWERS, "ridge": _RIDGES, "g": _EMPHASES, "a": _POWERS}
-GAINS: Ladders = {
-    "ridge": _RIDGES[::2],
-    "g": _EMPHASES,
-    "rest": (0.0, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0),
-    "negatives": (0.0, 0.5, 1.0),
-}
-"""These are the settings of the low-rank form that need no new directions."""
+GAINS: Ladders = {"ridge": _RIDGES[::2], "g": _EMPHASES}
+LINKS: Ladders = {"rest": (0.125, 0.25, 0.5, 1.0, 2.0, 4.0), "negatives": (0.0, 0.5, 1.0)}
 RANKS: Ladders = {"rank": (4, 8, 16, 32, 64, 112, USUAL_RANK)}
 SCALINGS: Ladders = {"b": (0.0, 0.25, 0.375, 0.5)}
 HIGH_RANK = 256

@@ -8,7 +8,9 @@ and their sizes.
 import numpy as np
 
 from .jit import Array, helper, kernel, lean_kernel, routine
+from .simd import prefetch
 
+_AHEAD = 6  # Sources lie all over memory, so they are asked for so many turns early.
 _SHIFT = 19  # Of a positive float32's bits. What is left orders it to within a sixteenth.
 _BINS = 1 << (31 - _SHIFT)
 
@@ -73,6 +75,11 @@ def find_links(
         count = 0
         for entry in range(indptr[column], indptr[column + 1]):
             source, weight = sources[entry], weights[entry]
+            if entry + _AHEAD < len(sources):
+                prefetch(starts, sources[entry + _AHEAD])
+                prefetch(stops, sources[entry + _AHEAD])
+                prefetch(indices, starts[sources[entry + _AHEAD // 2]])
+                prefetch(values, starts[sources[entry + _AHEAD // 2]])
             span = slice(starts[source], stops[source] if weight else 0)
             others, theirs = indices[span], values[span]
             if len(decays):
@@ -102,13 +109,13 @@ def find_links(
 @lean_kernel
 def add_links(
     scores: Array, indptr: Array, indices: Array, values: Array,
-    starts: Array, ends: Array, sizes: Array, factor: float, weights: Array,
+    starts: Array, ends: Array, sizes: Array, weights: Array,
 ) -> None:  # fmt: skip
-    """Add a matrix, times the links, times `factor` * diag(`weights`)."""
+    """Add a matrix, times the links, times diag(`weights`)."""
     for row in range(len(scores)):
         own = scores[row]
         for entry in range(indptr[row], indptr[row + 1]):
-            value = np.float32(factor * values[entry])
+            value = values[entry]
             span = slice(starts[indices[entry]], starts[indices[entry] + 1] if value else 0)
             others, theirs = ends[span], sizes[span]
             for k in range(len(others)):

@@ -12,7 +12,7 @@ _MOST_FADING = 40.0  # More would lead to subnormal numbers, which are slow.
 
 
 @helper
-def _insert(
+def insert(
     score: float, column: int, precedence: Array, best: Array, kept: Array, size: int
 ) -> int:
     """Put a score in its place among `size` descending ones, and return their new number."""
@@ -30,7 +30,7 @@ def _insert(
 
 
 @helper
-def _nth_largest(values: Array, heap: Array) -> float:
+def nth_largest(values: Array, heap: Array) -> float:
     """Return the nth largest of the values, or -inf, given room for n."""
     heap[:] = -np.inf
     for value in values:
@@ -54,11 +54,11 @@ def _best_of_row(scores: Array, precedence: Array, peaks: Array, kept: Array, be
         chunk = scores[start : start + groups]
         for k in range(len(chunk)):
             peaks[k] = chunk[k] if chunk[k] > peaks[k] else peaks[k]
-    floor = _nth_largest(peaks, best)
+    floor = nth_largest(peaks, best)
     for group in range(groups):
         for column in range(group, len(scores) if peaks[group] >= floor else 0, groups):
             if scores[column] >= floor:
-                size = _insert(scores[column], column, precedence, best, kept, size)
+                size = insert(scores[column], column, precedence, best, kept, size)
     kept[size:], best[size:] = 0, -np.inf  # Only a NaN could leave any.
 
 

@@ -8,13 +8,14 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...checks import Floats, Integers
-from ...kernels.arrays import link_loops, ranking_loops
+from ...kernels.arrays import ranking_loops
 from ...kernels.linalg import padded
 from ...kernels.sparse import CompressedRows
 from ...kernels.threads import over_ranges, piece_count
 from ...storage.records import stored
 from ...storage.shapes import expect, expect_compressed
 from .filter import Choices, Filter, unit_row
+from .links import LinkTerm
 
 _FEW_ROWS = 4  # Fewer would leave most of a vector's lanes idle.
 _LEAST_REST = 1e-4  # Of 1 - d, which float32 cannot tell from 0 below this.
@@ -92,7 +93,7 @@ class RowFilter(Filter):
         overlaps = np.zeros((len(rows), len(self.ridges)), np.float32)
         inputs = entries.indptr, entries.indices, entries.values * self.inputs[entries.indices]
         ones = np.ones_like(self.ridges)
-        link_loops().add_links(overlaps, *inputs, *_arrays(self._by_column), 1.0, ones)
+        LinkTerm(*inputs, *_arrays(self._by_column), ones).add_to(overlaps)
         return overlaps @ self.inverse
 
     def scores(self, entries: CompressedRows, rows: Integers) -> Floats:

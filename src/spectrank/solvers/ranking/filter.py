@@ -50,10 +50,6 @@ class Filter(ABC):
     def scores(self, entries: CompressedRows, rows: Integers) -> Floats:
         """Return every score."""
 
-    def add_to_best(self, scores: Floats, entries: CompressedRows, rows: Integers, n: int) -> None:
-        """Add the filter's scores to others, wherever that could alter a row's `n` best."""
-        scores += self.scores(entries, rows)
-
     def at(self, entries: CompressedRows, rows: Integers, cells: Cells) -> Floats:
         """Return some of the scores."""
         return self.scores(entries, rows)[cells]

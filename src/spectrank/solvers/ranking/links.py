@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,22 @@ _PRIOR_EVENTS = 10  # Of each column, taken to lead nowhere. They damp the links
 _NO_AGES, _NO_DECAYS = np.empty(0, np.int32), np.empty(0, np.float32)
 
 
+class LinkTerm(NamedTuple):
+    """The scores rows @ links * `weights`, given by the arrays of those two sparse matrices."""
+
+    indptr: Integers
+    indices: Integers
+    values: Floats
+    starts: Integers
+    ends: Integers
+    sizes: Floats
+    weights: Floats
+
+    def add_to(self, scores: Floats) -> None:
+        """Add them to `scores`, of shape (rows, columns)."""
+        link_loops().add_links(scores, *self)
+
+
 @stored("links", "indptr indices values")
 @dataclass(frozen=True, eq=False)
 class Links:
@@ -30,13 +47,10 @@ class Links:
     indices: Integers
     values: Floats
 
-    def add_to(
-        self, scores: Floats, entries: CompressedRows, factor: float, weights: Floats
-    ) -> None:
-        """Add entries @ links * factor * weights to `scores`, of shape (rows, columns)."""
-        queries = entries.indptr, entries.indices, entries.values
+    def term(self, entries: CompressedRows, sizes: Floats, weights: Floats) -> "LinkTerm":
+        """Return the term for some rows' `entries`, with these `sizes` for their values."""
         links = self.indptr, self.indices, self.values
-        link_loops().add_links(scores, *queries, *links, float(factor), weights)
+        return LinkTerm(entries.indptr, entries.indices, sizes, *links, weights)
 
     def into(self, column: int) -> Floats:
         """Return every column's link to this one."""

@@ -18,7 +18,7 @@ from ...kernels.sparse import CompressedRows
 from ...storage.records import stored
 from ...storage.shapes import expect
 from .filter import Cells, Choices, Filter
-from .links import Links
+from .links import Links, LinkTerm
 from .pruning import LongestFirst
 
 USUAL_RANK = 160  # So many directions are found at first. More are costly.
@@ -47,7 +47,7 @@ class LowRankFilter(Filter):
 
     @cached_property
     def _longest_first(self) -> LongestFirst:
-        return LongestFirst(self.basis * self.gains * self.weights[:, None])
+        return LongestFirst(self.basis, self.gains, self.weights)
 
     def _factors(self, entries: CompressedRows, rows: Integers) -> Floats:
         arrays = entries.indptr, entries.indices, entries.values
@@ -57,23 +57,35 @@ class LowRankFilter(Filter):
             factors[is_fitted] += self.factors[rows[is_fitted]]
         return factors
 
-    def _add_rest(self, scores: Floats, entries: CompressedRows) -> None:
-        if self.rest is not None:
-            self.rest.add_to(scores, entries, self.slope, self.weights)
+    def _rest_terms(self, entries: CompressedRows) -> list[LinkTerm]:
+        if self.rest is None:
+            return []
+        return [self.rest.term(entries, entries.values * np.float32(self.slope), self.weights)]
 
     def scores(self, entries: CompressedRows, rows: Integers) -> Floats:
         scores = (self._factors(entries, rows) * self.gains) @ self.basis.T
         scores *= self.weights
-        self._add_rest(scores, entries)
+        for term in self._rest_terms(entries):
+            term.add_to(scores)
         return scores
 
-    def add_to_best(self, scores: Floats, entries: CompressedRows, rows: Integers, n: int) -> None:
-        self._add_rest(scores, entries)
-        self._longest_first.add_to_best(scores, self._factors(entries, rows), n)
+    def best(
+        self,
+        entries: CompressedRows,
+        rows: Integers,
+        terms: list[LinkTerm],
+        own: CompressedRows,
+        precedence: Integers,
+        out: tuple[Integers, Floats],
+    ) -> None:
+        """Write a few rows' best columns, as `LongestFirst.best` does with one more term."""
+        terms = [*self._rest_terms(entries), *terms]
+        self._longest_first.best(self._factors(entries, rows), terms, own, precedence, out)
 
     def at(self, entries: CompressedRows, rows: Integers, cells: Cells) -> Floats:
         rest = np.zeros((len(rows), len(self.weights)), np.float32)
-        self._add_rest(rest, entries)
+        for term in self._rest_terms(entries):
+            term.add_to(rest)
         factors, (owners, cols) = self._factors(entries, rows) * self.gains, cells
         return np.vecdot(factors[owners], self.basis[cols]) * self.weights[cols] + rest[cells]
 
@@ -116,18 +128,20 @@ class Split(NamedTuple):
         is_whole = len(squares) == len(self.basis)
         return float(max(squares[-1], squares.mean() * is_whole, 1e-3 * squares[0]))
 
-    def filter(self, ridge: float, rest: float, negatives: float) -> LowRankFilter:
+    def with_negatives(self, factor: float) -> "Split":
+        """Return it with any negative links multiplied by a `factor`."""
+        return self._replace(rest=self.rest and self.rest.with_negatives(factor))
+
+    def filter(self, ridge: float, rest: float) -> LowRankFilter:
         """Return the filter with g = 0, and a `ridge` in units of the last s^2 that is kept.
 
         At a `rest` of 1, the gain on the rest would meet that of the last direction, at the usual
-        rank or a lower one. A higher rank keeps that slope. Negative links are multiplied by
-        `negatives`.
+        rank or a lower one. A higher rank keeps that slope.
         """
         ridged = self.squares + ridge * self.unit(len(self.squares))
         gains = (self.squares / ridged).astype(np.float32)
         slope = rest / (self.unit(USUAL_RANK) * (1 + ridge))
-        links = self.rest and self.rest.with_negatives(negatives)
-        return LowRankFilter(self.scales**-2, self.basis, gains, None, links, slope)
+        return LowRankFilter(self.scales**-2, self.basis, gains, None, self.rest, slope)
 
 
 class Spectrum(NamedTuple):
