@@ -74,7 +74,8 @@ def test_the_low_rank_form_is_exact_on_its_directions_and_linear_on_the_rest(see
         f[5:] *= rest
         shared = links.shared_rows(choices, a) if rest else None
         fitted = spectrum.split(5, shared).filter(2.0, rest)
-        check(fitted, X, choices.sides[0], (V / scales[:, None] * f) @ V.T * scales, 1e-2)
+        table = (V / scales[:, None] * f) @ V.T * scales / (1 - V[:, :5] ** 2 @ f[:5])
+        check(fitted, X, choices.sides[0], table, 1e-2)
 
 
 def test_kept_factors_stand_for_the_fitted_rows():

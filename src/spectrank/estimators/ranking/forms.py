@@ -20,9 +20,9 @@ ALWAYS_EXACT = 3072  # Ids on the shorter side, whose whole tuning takes a few s
 MOST_EXACT = 16_384  # With so many, the inverse takes 1 GiB.
 _TUNING, _TRIAL = 12, 5  # Inversions to tune the exact filter; and twice those to try it.
 _WORK_PER_COLUMN, _WORK_PER_PAIR = 2e7, 1.5e5  # Of the low-rank form, as dense flops. Measured.
-_MARGIN = 2.0  # Standard errors. The gains' settings overlap, so each flat way has several tries.
+_MARGIN = 2.0  # Standard errors. With links the settings overlap, and a flat way has many tries.
 _FIRST_LINKED = FilterSettings(a=0.5, b=0.375, g=0.0, ridge=1.0, rank=USUAL_RANK, rest=1.0)
-_FIRST_UNLINKED = FilterSettings(a=0.5, b=0.25, g=-0.1, ridge=1.0, rank=USUAL_RANK)
+_FIRST_UNLINKED = FilterSettings(a=0.5, b=0.25, g=-0.2, ridge=1.0, rank=USUAL_RANK)
 
 
 def affordable_inversions(shape: tuple[int, int], pairs: int) -> float:
@@ -72,4 +72,6 @@ def _tuned_low_rank(tuner: Tuner, start: FilterSettings) -> FilterSettings:
 
 
 def _with_gains(tuner: Tuner, start: FilterSettings) -> FilterSettings:
-    return tuner.climbed(start, {**GAINS, **LINKS} if start.rest else GAINS, _MARGIN)
+    if start.rest:
+        return tuner.climbed(start, {**GAINS, **LINKS}, _MARGIN)
+    return tuner.climbed(start, GAINS)

@@ -111,7 +111,7 @@ class Scorer:
         if self.transitions is not None and self.trends is not None:
             links = self.transitions.into(column)[cols]
             parts += self.settings.order * self.trends[column] * query.latest * links
-        parts[query.entries.values == 0] = np.nan
+        parts[(query.entries.values == 0) & (parts == 0)] = np.nan
         return np.where(cols == column, np.where(query.repeats > 0, query.repeats, np.nan), parts)
 
     def best(

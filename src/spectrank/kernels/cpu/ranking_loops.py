@@ -8,7 +8,7 @@ import numpy as np
 from .jit import Array, helper, kernel, lean_kernel, routine
 
 _LANES = 32  # Scores are compared at least so many at a time, in vectors.
-_MOST_FADING = 40.0  # More would lead to subnormal numbers, which are slow.
+_MOST_FADING = 12.0  # A weight below exp(-12) counts as 0, so a long history costs little more.
 
 
 @helper
@@ -73,7 +73,8 @@ def best_of_rows(scores: Array, precedence: Array, positions: Array, values: Arr
 
 @helper
 def _faded(rate: float, age: int) -> float:
-    return np.exp(-min(rate * age, _MOST_FADING)) if age and rate else 1.0
+    fading = rate * age
+    return 1.0 if not fading else np.exp(-fading) if fading < _MOST_FADING else 0.0
 
 
 @kernel

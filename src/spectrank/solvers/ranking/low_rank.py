@@ -24,6 +24,7 @@ from .pruning import LongestFirst
 USUAL_RANK = 160  # So many directions are found at first. More are costly.
 _PANEL = 32  # Directions are multiplied so many at a time, to keep more of a block in the cache.
 _COLD_STEPS, _WARM_STEPS = 4, 2
+_LEAST_LEFT = 0.02  # Of 1 - d. A column that has a direction to itself would only amplify noise.
 
 
 @stored("low_rank_filter", "weights basis gains factors rest slope")
@@ -141,7 +142,9 @@ class Split(NamedTuple):
         ridged = self.squares + ridge * self.unit(len(self.squares))
         gains = (self.squares / ridged).astype(np.float32)
         slope = rest / (self.unit(USUAL_RANK) * (1 + ridge))
-        return LowRankFilter(self.scales**-2, self.basis, gains, None, self.rest, slope)
+        own = np.einsum("jk,jk,k->j", self.basis, self.basis, gains)
+        weights = 1 / np.maximum(self.scales**2 - own, _LEAST_LEFT * self.scales**2)
+        return LowRankFilter(weights, self.basis, gains, None, self.rest, slope)
 
 
 class Spectrum(NamedTuple):
