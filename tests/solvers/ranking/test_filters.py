@@ -78,6 +78,14 @@ def test_the_low_rank_form_is_exact_on_its_directions_and_linear_on_the_rest(see
         check(fitted, X, choices.sides[0], table, 1e-2)
 
 
+def test_a_fitted_row_that_has_changed_is_scored_afresh():
+    X, choices = problem(0, (9, 40))
+    fitted, rows = exact_filter(choices, 0.25, 0, 2.0), np.arange(9)
+    for changed in np.roll(X, 1, axis=1), X / 2, X * (np.arange(40) < 39), X + (np.arange(40) > 38):
+        entries = CompressedRows(*compressed(changed))
+        assert_allclose(fitted.scores(entries, rows), fitted.scores(entries, rows - 9), atol=1e-6)
+
+
 def test_kept_factors_stand_for_the_fitted_rows():
     choices = problem(0, (30, 20))[1]
     fitted = Spectrum.of(choices, 0.5, 0.25, 64, 0, None).split(5, None).filter(1.0, 0)

@@ -63,7 +63,7 @@ def _tuned_low_rank(tuner: Tuner, start: FilterSettings) -> FilterSettings:
         return best if best.rest else tuner.climbed(best, UNLINKED_RANKS)
     # Links that do not clearly help would only slow the tuning of the directions.
     best = start if tuner.lead(start, alone) > _MARGIN else alone
-    best = tuner.climbed(_with_gains(tuner, best), SCALINGS, _MARGIN)
+    best = tuner.climbed(_with_gains(tuner, best), SCALINGS, _MARGIN if best.rest else 1)
     best = _with_gains(tuner, tuner.climbed(best, RANKS, patient=True))
     if start.rest and not best.rest:
         linked = replace(best, rest=start.rest / 2, negatives=1.0)

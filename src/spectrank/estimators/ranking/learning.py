@@ -23,7 +23,7 @@ from .tuning import Tuner
 from .validation import ranking_folds, tested_rows
 
 _CLEAR = 3.0  # Standard errors. Time has several ways to look good by chance.
-_FEW_TESTED = 0.025  # Of the pairs. A fold then lacks at most one in 200, and its filter is kept.
+_FEW_TESTED = 0.025  # Of the pairs. A fold then lacks about one in 200, and its filter is kept.
 
 
 class LearnedRanking(NamedTuple):
@@ -108,7 +108,7 @@ class _Tuners(NamedTuple):
 def learn_ranking(
     coded: CodedEntries, times: Floats | None, liked: float | None, seed: int
 ) -> LearnedRanking:
-    """Tune and fit. Times that do not help are dropped, and then leave no trace in the model."""
+    """Tune and fit. Times that do not clearly help are dropped."""
     entries, grading = coded.entries, Grading.of(coded.entries, liked)
     log, wanted = _GradedLog.of(entries, times, grading, seed), grading.wanted
     is_here = log.history.seen.complete
@@ -134,7 +134,10 @@ def learn_ranking(
         best = tuners.every.climbed(best, REPEATS, patient=True)
     if best.lapse:
         best = tuners.every.climbed(best, {**LAPSES, **REPEATS})
-    ndcg, gain = tuners.new.ndcg(best), None if times is None else tuners.time_gain(best)
+    gain = None if times is None else max(tuners.time_gain(best), 0.0)
+    if log.history.times is not None and not gain:  # The tuned filter has no need of them.
+        best, log = best.timeless, log.without_times()
+    ndcg = tuners.new.ndcg(best)
 
     logger.info("fitting all %d pairs", entries.size)
     whole = fitter = Fitter(log.grades, log.history, wanted, seed)

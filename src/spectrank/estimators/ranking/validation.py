@@ -80,8 +80,10 @@ def _latest(sample: History) -> Iterator[_Hiding]:
     keys = cell_keys(sample.rows, sample.ages)
     later = np.sort(keys).searchsorted(keys) - sample.seen.indptr[sample.rows]
     few = np.minimum(np.ceil(np.diff(sample.seen.indptr) / PARTS), _NEXT)[sample.rows]
+    # A row keeps its first step, or there would be nothing to go on.
+    np.maximum.at(oldest := np.zeros(sample.row_count, int), sample.rows, sample.ages)
     for part in range(PARTS):
-        is_hidden = later < (part + 1) * few
+        is_hidden = (later < (part + 1) * few) & (sample.ages < oldest[sample.rows])
         yield _Hiding(is_hidden, is_hidden & (later >= part * few))
 
 

@@ -160,14 +160,21 @@ def are_rows_of(
     indptr: Array, indices: Array, values: Array, rows: Array,
     starts: Array, columns: Array, strengths: Array,
 ) -> bool:  # fmt: skip
-    """Say whether a matrix is just those `rows` of another."""
+    """Say whether a matrix is just those `rows` of another, whichever zeros each of them stores."""
     for at, row in enumerate(rows):
-        length = indptr[at + 1] - indptr[at]
-        if not 0 <= row < len(starts) - 1 or starts[row + 1] - starts[row] != length:
+        if not 0 <= row < len(starts) - 1:
             return False
-        for k in range(length):
-            ours, theirs = indptr[at] + k, starts[row] + k
-            if indices[ours] != columns[theirs] or values[ours] != strengths[theirs]:
+        ours, theirs = indptr[at], starts[row]
+        while ours < indptr[at + 1] or theirs < starts[row + 1]:
+            if ours < indptr[at + 1] and not values[ours]:
+                ours += 1
+            elif theirs < starts[row + 1] and not strengths[theirs]:
+                theirs += 1
+            elif ours == indptr[at + 1] or theirs == starts[row + 1]:
+                return False
+            elif indices[ours] == columns[theirs] and values[ours] == strengths[theirs]:
+                ours, theirs = ours + 1, theirs + 1
+            else:
                 return False
     return True
 
