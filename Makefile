@@ -8,7 +8,7 @@ BENCH := $(BIN)/python benchmarks/earlier.py $(COMPARE)
 # uv installs no bytecode, so without a cache each process that a test starts would compile SciPy.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lint test test-oldest docs bench-real bench-studies bench-pipeline bench-files bench-everyday bench-exact bench bench-accuracy bench-sensing bench-error-bars bench-losses bench-robust bench-tasks bench-mixed bench-series bench-ranking bench-tensors bench-cluster paper-berhu paper-mirror
+.PHONY: demo lint test test-oldest docs bench-real bench-studies bench-pipeline bench-files bench-everyday bench-quickness bench-exact bench bench-accuracy bench-sensing bench-error-bars bench-losses bench-robust bench-tasks bench-mixed bench-series bench-ranking bench-tensors bench-cluster paper-berhu paper-mirror
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -44,7 +44,7 @@ bench-pipeline: .venv/installed-bench
 bench-files: .venv/installed
 	$(BENCH) benchmarks/files.py
 
-bench-everyday bench-exact: bench-%: .venv/installed-bench
+bench-everyday bench-quickness bench-exact: bench-%: .venv/installed-bench
 	$(BENCH) benchmarks/$*.py
 
 # RATINGS is the path of MovieLens ml-latest-small's ratings file.

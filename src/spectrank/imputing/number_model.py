@@ -84,7 +84,7 @@ class NumberModel:
         @cache
         def components() -> Floats:
             scaled = columns.standardise(cells)
-            spreads = (moments if len(moments) > 1 else self.model.moments(scaled))[1:]
+            spreads = moments[1:] if len(moments) > 1 else self.model.spreads(scaled)
             if len(spreads) > 1:
                 return np.moveaxis(spreads, 0, -1)
             distances = np.nansum(scaled.values**2, axis=1, keepdims=True)

@@ -77,6 +77,9 @@ class ForestCorrection(Model):
                 means[rows, column] += weight * moves
         return moments
 
+    def spreads(self, cells: Cells) -> Floats:
+        return self.model.spreads(cells)
+
     def draw_scores(self, cells: Cells, rng: np.random.Generator) -> Floats:
         return self.model.draw_scores(cells, rng)
 

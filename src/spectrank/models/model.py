@@ -37,6 +37,10 @@ class Model(ABC):
     def check_shapes(self, columns: int, levels: list[int]) -> None:
         """Raise `ValueError` unless it suits so many columns, and categories of such `levels`."""
 
+    def spreads(self, cells: Cells) -> Floats:
+        """Return the `moments` but for the means, which a model may then spare itself."""
+        return self.moments(cells)[1:]
+
     def draw_scores(self, cells: Cells, rng: np.random.Generator) -> Floats:
         """Draw all the gaps once, each less its mean and over its standard deviation.
 

@@ -150,9 +150,14 @@ def _gain(members: Floats, more: Floats, labels: Integers) -> float:
 
     def fit(some: Floats) -> float:
         mixed = np.tensordot(_stacking_weights(some, labels), some, 1)
-        return _log_likelihood(np.log(mixed + 1e-300), labels, _power(mixed, labels))
+        return _log_likelihood(_logs(mixed), labels, _power(mixed, labels))
 
     return (fit(np.vstack([members, more])) - fit(members)) / len(labels)
+
+
+def _logs(probabilities: Floats) -> Floats:
+    """Return them class by class in memory, where NumPy sums over the classes far sooner."""
+    return np.log(probabilities + 1e-300, order="F")
 
 
 def _log_likelihood(logs: Floats, labels: Integers, power: float) -> float:
@@ -161,7 +166,7 @@ def _log_likelihood(logs: Floats, labels: Integers, power: float) -> float:
 
 def _power(probabilities: Floats, labels: Integers) -> float:
     """Return the power that makes the probabilities likeliest, as an average is often too timid."""
-    logs = np.log(probabilities + 1e-300)
+    logs = _logs(probabilities)
 
     def loss(exponent: float) -> float:
         return (exponent / _POWER_PRIOR) ** 2 / 2 - _log_likelihood(logs, labels, np.exp(exponent))

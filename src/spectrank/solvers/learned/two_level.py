@@ -16,11 +16,24 @@ from ...storage.records import stored
 from ...storage.shapes import expect
 from .mixture import Mixture
 
-_LEAST_VARIANCE = (
-    1e-6  # Of a standardised column. One that is constant in clusters has this within.
-)
+_LEAST_VARIANCE = 1e-6  # Of a standardised column, such as one that is constant in clusters.
 _FIRST_SHARE = 0.05  # EM could not leave a variance of 0 between the clusters.
 _PRIOR_DOF = 2  # It makes each correlation uniform beforehand.
+
+
+class _Batch(NamedTuple):
+    """The rows that have one number of gaps.
+
+    Attributes:
+        patterns: The distinct sets of those gaps' columns, of shape (patterns, gaps).
+        kinds: Each row's position among them.
+        gaps: Each row's own, of shape (rows, gaps).
+    """
+
+    rows: Integers
+    patterns: Integers
+    kinds: Integers
+    gaps: Integers
 
 
 class ClusteredRows:
@@ -29,32 +42,73 @@ class ClusteredRows:
     Attributes:
         values: The table, with 0 in the gaps.
         clusters: Each row's position among the clusters, in the order of their labels.
-        patterns, kinds: The distinct masks of observed cells, and each row's position among them.
-        members, tallies: Sparse counts, of shape (clusters, rows) and (clusters, patterns).
+        sizes: The number of rows in each cluster.
+        members: Which rows those are, as a sparse matrix of shape (clusters, rows).
+        batches: The rows that have any gaps.
+        tallies: It sums the batches' gaps by cluster and column, and is sparse too.
     """
 
     def __init__(self, table: Floats, groups: Integers) -> None:
-        seen = ~np.isnan(table)
+        missing, width = np.isnan(table), table.shape[1]
         self.values = np.nan_to_num(table)
-        self.clusters = np.unique(groups, return_inverse=True)[1]
-        bits = np.ascontiguousarray(np.packbits(seen, axis=1))
-        _, firsts, self.kinds, _ = np.unique_all(bits.view(f"S{bits.shape[1]}").ravel())
-        self.patterns = seen[firsts]
-        ones = np.ones(len(table))
-        self.members = sparse.csr_array((ones, (self.clusters, np.arange(len(table)))))
-        self.tallies = sparse.csr_array((ones, (self.clusters, self.kinds)))
+        _, _, self.clusters, self.sizes = np.unique_all(groups)
+        self.members = sparse.csr_array(
+            (np.ones(len(table)), (self.clusters, np.arange(len(table))))
+        )
+        bits = np.ascontiguousarray(np.packbits(missing, axis=1))
+        keys, counts = bits.view(f"S{bits.shape[1]}").ravel(), missing.sum(axis=1)
+        self.batches = []
+        for count in np.unique(counts[counts > 0]).tolist():
+            rows = np.flatnonzero(counts == count)
+            _, firsts, kinds, _ = np.unique_all(keys[rows])
+            patterns = np.nonzero(missing[rows[firsts]])[1].reshape(-1, count)
+            self.batches.append(_Batch(rows, patterns, kinds, patterns[kinds]))
+        places = [(self.clusters[x.rows, None] * width + x.gaps).ravel() for x in self.batches]
+        at = np.concatenate([np.empty(0, int), *places])
+        shape = len(self.sizes) * width, len(at)
+        self.tallies = sparse.csr_array((np.ones(len(at)), (at, np.arange(len(at)))), shape)
 
-    def apply(self, matrices: Floats, vectors: Floats) -> Floats:
-        """Return each row's vector times the matrix of its pattern."""
-        return np.einsum("nij,nj->ni", matrices[self.kinds], vectors)
+
+class _Regression(NamedTuple):
+    """How the noise in a `batch`'s gaps follows from the rest, under a precision Q.
+
+    Attributes:
+        covariances: Each row's inverse of Q[gaps, gaps], of shape (rows, gaps, gaps).
+        slopes: That times Q[gaps], of shape (rows, gaps, columns).
+    """
+
+    batch: _Batch
+    covariances: Floats
+    slopes: Floats
+
+    @classmethod
+    def of(cls, batch: _Batch, precision: Floats) -> "_Regression":
+        gaps = batch.patterns
+        covariances = np.linalg.inv(precision[gaps[:, :, None], gaps[:, None, :]])
+        return cls(batch, covariances[batch.kinds], (covariances @ precision[gaps])[batch.kinds])
+
+    def errors(self, of_levels: Floats) -> Floats:
+        """Return the gaps' covariances, given those of each row's levels."""
+        return self.covariances + self.slopes @ of_levels @ self.slopes.mT
+
+
+def _complete(noise: Floats, regressions: Sequence[_Regression]) -> Floats:
+    """Overwrite the `noise` in each row's gaps with its mean given the rest, and return it."""
+    for batch, _, slopes in regressions:
+        noise[batch.rows[:, None], batch.gaps] -= np.vecdot(slopes, noise[batch.rows, None])
+    return noise
 
 
 class _Conditional(NamedTuple):
-    """The posterior of the clusters' `levels`. A pattern's `gains` map its known noise to all."""
+    """The posterior of the clusters' `levels`, and the `regressions` of the gaps' noise.
+
+    `losses` sums each cluster's slopes by their gaps' columns: what its rows fail to tell.
+    """
 
     levels: Floats
     covariances: Floats
-    gains: Floats
+    regressions: list[_Regression]
+    losses: Floats
 
 
 @stored("two_level", "means between within")
@@ -73,52 +127,63 @@ class TwoLevel:
         return cls(0 * shares, np.diag(np.maximum(shares, _FIRST_SHARE)), np.diag(within))
 
     def _condition(self, rows: ClusteredRows) -> _Conditional:
-        width = len(self.means)
-        pairs = rows.patterns[:, :, None] & rows.patterns[:, None, :]
-        precisions = pairs * np.linalg.inv(np.where(pairs, self.within, np.eye(width)))
-        totals = (rows.tallies @ precisions.reshape(len(pairs), -1)).reshape(-1, width, width)
+        """Only the gaps' block of the precision is inverted, which is small for most rows."""
+        width, precision = len(self.means), np.linalg.inv(self.within)
+        regressions = [_Regression.of(batch, precision) for batch in rows.batches]
+        slopes = [each.slopes.reshape(-1, width) for each in regressions]
+        losses = (rows.tallies @ np.vstack([np.empty((0, width)), *slopes])).reshape(
+            -1, width, width
+        )
+        totals = rows.sizes[:, None, None] * precision - precision @ losses
         covariances = np.linalg.inv(totals + np.linalg.inv(self.between))
-        evidence = rows.members @ rows.apply(precisions, rows.values - self.means)
+        evidence = rows.members @ _complete(rows.values - self.means, regressions) @ precision
         levels = self.means + np.einsum("jik,jk->ji", covariances, evidence)
-        return _Conditional(levels, covariances, self.within @ precisions)
+        return _Conditional(levels, covariances, regressions, losses)
 
     def moments(self, rows: ClusteredRows, with_variance: bool) -> Floats:
         """Return each cell's mean given its cluster's observed cells, and if asked its variance."""
-        levels, covariances, gains = self._condition(rows)
+        levels, covariances, regressions, _ = self._condition(rows)
         centres = levels[rows.clusters]
-        means = centres + rows.apply(gains, rows.values - centres)
+        means = centres + _complete(rows.values - centres, regressions)
         if not with_variance:
             return means[None]
-        rest = np.eye(len(self.means)) - gains
-        noises = np.einsum("kij,ij->ki", rest, self.within)[rows.kinds]
-        doubts = np.vecdot(rest[rows.kinds] @ covariances[rows.clusters], rest[rows.kinds])
-        return np.stack([means, np.maximum(noises + doubts, 0)])
+        variances = np.zeros(means.shape)
+        for each in regressions:
+            at, gaps = each.batch.rows, each.batch.gaps
+            variances[at[:, None], gaps] = each.errors(covariances[rows.clusters[at]]).diagonal(
+                0, 1, 2
+            )
+        return np.stack([means, np.maximum(variances, 0)])
 
     def draw(self, rows: ClusteredRows, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Draw each cluster's levels, and then each row's departures from them."""
-        means, covariances, gains = self._condition(rows)
+        means, covariances, regressions, _ = self._condition(rows)
         roots = np.linalg.cholesky((covariances + covariances.mT) / 2)
         levels = means + np.einsum("jik,jk->ji", roots, rng.standard_normal(means.shape))
         free = rng.standard_normal(rows.values.shape) @ np.linalg.cholesky(self.within).T
-        return levels, free + rows.apply(gains, rows.values - levels[rows.clusters] - free)
+        return levels, free + _complete(rows.values - levels[rows.clusters] - free, regressions)
 
     def improve(self, blocks: Sequence[ClusteredRows], prior_rows: float) -> "TwoLevel":
         """Take a step of EM. So many `prior_rows`, and as many clusters, have no correlation."""
         width = len(self.means)
-        found = [self._condition(rows) for rows in blocks]
-        levels = np.vstack([each.levels for each in found])
-        between = sum(each.covariances.sum(axis=0) for each in found) + _scatter(levels)
-        within = np.zeros((width, width))
-        departures = []
-        for rows, (own, covariances, gains) in zip(blocks, found, strict=True):
-            departures.append(rows.apply(gains, rows.values - own[rows.clusters]))
-            doubts = (rows.tallies.T @ covariances.reshape(len(own), -1)).reshape(gains.shape)
-            within += np.sum(gains @ doubts @ gains.mT, axis=0)
-            within += np.tensordot(np.bincount(rows.kinds), self.within - gains @ self.within, 1)
-        noise = np.vstack(departures)
+        between, within = np.zeros((2, width, width))
+        all_levels, departures = [], []
+        for rows in blocks:
+            own, covariances, regressions, losses = self._condition(rows)
+            all_levels.append(own)
+            departures.append(_complete(rows.values - own[rows.clusters], regressions))
+            between += covariances.sum(axis=0)
+            # A row's noise errs by its levels' error, less what that moves in its gaps.
+            crossed = np.sum(losses @ covariances, axis=0)
+            within += np.tensordot(rows.sizes, covariances, 1) - crossed - crossed.T
+            for each in regressions:
+                errors = each.errors(covariances[rows.clusters[each.batch.rows]])
+                cells = each.batch.gaps[:, :, None] * width + each.batch.gaps[:, None, :]
+                within += np.bincount(cells.ravel(), errors.ravel(), width**2).reshape(width, width)
+        levels, noise = np.vstack(all_levels), np.vstack(departures)
         return TwoLevel(
             levels.mean(axis=0) + noise.mean(axis=0),
-            _shrink(between, len(levels), prior_rows),
+            _shrink(between + _scatter(levels), len(levels), prior_rows),
             _shrink(within + _scatter(noise), len(noise), prior_rows),
         )
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import log_softmax, softmax
 
 from ...checks import Floats, Integers
@@ -56,37 +57,46 @@ def fit_multinomial(
 
     Rows are left out by one such step (Rahnama Rad and Maleki, 2020). A given `ridge` is kept.
     """
-    design, rows = np.column_stack([features, np.ones(len(labels))]), np.arange(len(labels))
-    targets, free = np.eye(classes)[labels], 1 - 1 / classes  # One class's log odds are redundant.
+    rows = np.arange(len(labels))
+    design = np.asfortranarray(np.column_stack([features, np.ones(len(labels))]))
+    targets = np.asfortranarray(np.eye(classes)[labels])
+    free = 1 - 1 / classes  # One class's log odds are redundant.
     coefficients = np.zeros((design.shape[1], classes))
     ridges = np.full(design.shape[1], ridge or 4.0)
     coefficients[-1], ridges[-1] = np.log(targets.mean(axis=0) + 1e-9), _INTERCEPT_RIDGE
     coefficients[-1] -= coefficients[-1].mean()
 
-    def objective(coefficients: Floats) -> float:
-        fit = log_softmax(design @ coefficients, axis=1)[rows, labels].sum()
+    def log_odds(coefficients: Floats) -> Floats:
+        # Each class's are contiguous, since NumPy is slow to sum along a short last axis.
+        return (coefficients.T @ design.T).T
+
+    def objective(coefficients: Floats, logits: Floats) -> float:
+        fit = log_softmax(logits, axis=1)[rows, labels].sum()
         return float(ridges @ np.sum(coefficients**2, axis=1) / 2 - fit)
 
     for step in range(_MOST_STEPS):
-        probabilities = softmax(logits := design @ coefficients, axis=1)
+        probabilities = softmax(logits := log_odds(coefficients), axis=1)
         variances = probabilities * (1 - probabilities)
-        hessians = np.array([design.T * each @ design for each in variances.T])
-        covariances = np.linalg.inv(hessians + np.diag(free * ridges))
+        curvatures = [_weighted_gram(design, each) for each in variances.T]
+        if 0 < step < _MOST_STEPS - 1 and len(ridges) > 1 and ridge is None:
+            spreads = [_variances(_factor(each, free * ridges)) for each in curvatures]
+            ridges[:-1] = _likelier_ridges(ridges, coefficients, np.array(spreads), free)
+        factors = [_factor(each, free * ridges) for each in curvatures]
         if step == _MOST_STEPS - 1:
             break
-        if step and len(ridges) > 1 and ridge is None:
-            ridges[:-1] = _likelier_ridges(ridges, coefficients, covariances, free)
-            covariances = np.linalg.inv(hessians + np.diag(free * ridges))
         gradient = design.T @ (targets - probabilities) - ridges[:, None] * coefficients
-        move = free * (covariances @ gradient.T[..., None])[..., 0].T
-        before = objective(coefficients)
+        solved = [lapack.dpotrs(*pair, 1)[0] for pair in zip(factors, gradient.T, strict=True)]
+        move = free * np.array(solved).T
+        before, shift = objective(coefficients, logits), log_odds(move)
         for _ in range(_MOST_HALVINGS):
-            if objective(coefficients + move) <= before:
+            if objective(coefficients + move, logits + shift) <= before:
                 break
-            move /= 2
-        if step > 1 and np.sum(variances * (design @ move) ** 2) < _SETTLED**2 * len(labels) * 10:
+            move, shift = move / 2, shift / 2
+        if step > 1 and np.sum(variances * shift**2) < _SETTLED**2 * len(labels) * 10:
             break
         coefficients = coefficients + move
+    inverse_roots = np.array([lapack.dtrtri(each, 1)[0] for each in factors])
+    covariances = inverse_roots.mT @ inverse_roots
     leverages = np.array([np.vecdot(design @ each, design) for each in covariances]).T
     own = free * (targets - probabilities) * leverages / np.maximum(1 - variances * leverages, 0.05)
     is_kept = covariances.size <= _MOST_ROOT_ITEMS
@@ -94,12 +104,28 @@ def fit_multinomial(
     return MultinomialFit(Multinomial(coefficients, roots), softmax(logits - own, axis=1))
 
 
-def _likelier_ridges(
-    ridges: Floats, coefficients: Floats, covariances: Floats, free: float
-) -> Floats:
+def _weighted_gram(design: Floats, weights: Floats) -> Floats:
+    scaled = design * np.sqrt(weights)[:, None]
+    return scaled.T @ scaled  # BLAS then computes only one triangle.
+
+
+def _factor(curvature: Floats, ridges: Floats) -> Floats:
+    """Return the lower Cholesky factor of a class's block of the Hessian."""
+    root, failed = lapack.dpotrf((curvature + np.diag(ridges)).T, lower=1, overwrite_a=1)
+    if failed:  # The ridges were lost in the rounding of a huge feature.
+        return np.linalg.cholesky(curvature + np.diag(ridges + 1e-10 * curvature.diagonal()))
+    return root
+
+
+def _variances(factor: Floats) -> Floats:
+    """Return the diagonal of the inverse of factor @ factor.T."""
+    inverse = lapack.dtrtri(factor, lower=1)[0].T
+    return np.vecdot(inverse, inverse)
+
+
+def _likelier_ridges(ridges: Floats, coefficients: Floats, spreads: Floats, free: float) -> Floats:
     """Return each feature's ridge: its well-determined coefficients over their sum of squares."""
-    spreads = covariances.diagonal(axis1=1, axis2=2)[:, :-1]
-    determined = free * np.maximum(1 - free * ridges[:-1] * spreads, 1e-9).sum(axis=0)
+    determined = free * np.maximum(1 - free * ridges[:-1] * spreads[:, :-1], 1e-9).sum(axis=0)
     squares = np.sum(coefficients[:-1] ** 2, axis=1) + 1e-12
     common = determined.sum() / squares.sum()
     own = (determined + _SHARED) / (squares + _SHARED / common)
