@@ -63,15 +63,18 @@ def _tuned_low_rank(tuner: Tuner, start: FilterSettings) -> FilterSettings:
         return best if best.rest else tuner.climbed(best, UNLINKED_RANKS)
     # Links that do not clearly help would only slow the tuning of the directions.
     best = start if tuner.lead(start, alone) > _MARGIN else alone
-    best = tuner.climbed(_with_gains(tuner, best), SCALINGS, _MARGIN if best.rest else 1)
-    best = _with_gains(tuner, tuner.climbed(best, RANKS, patient=True))
+    best = tuner.climbed(_with_gains(tuner, best), SCALINGS, _margin(best))
+    best = _with_gains(tuner, tuner.climbed(best, RANKS, min(_margin(best), 1), patient=True))
     if start.rest and not best.rest:
         linked = replace(best, rest=start.rest / 2, negatives=1.0)
         return _with_gains(tuner, linked) if tuner.lead(linked, best) > 1 else best
     return best
 
 
+def _margin(settings: FilterSettings) -> float:
+    """Return the lead that a step needs. Without links the gains are small, but they add up."""
+    return _MARGIN if settings.rest else 0.0
+
+
 def _with_gains(tuner: Tuner, start: FilterSettings) -> FilterSettings:
-    if start.rest:
-        return tuner.climbed(start, {**GAINS, **LINKS}, _MARGIN)
-    return tuner.climbed(start, GAINS)
+    return tuner.climbed(start, {**GAINS, **LINKS} if start.rest else GAINS, _margin(start))
