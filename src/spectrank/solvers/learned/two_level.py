@@ -21,7 +21,7 @@ _FIRST_SHARE = 0.05  # EM could not leave a variance of 0 between the clusters.
 _PRIOR_DOF = 2  # It makes each correlation uniform beforehand.
 
 
-class _Batch(NamedTuple):
+class _GapBatch(NamedTuple):
     """The rows that have one number of gaps.
 
     Attributes:
@@ -62,7 +62,7 @@ class ClusteredRows:
             rows = np.flatnonzero(counts == count)
             _, firsts, kinds, _ = np.unique_all(keys[rows])
             patterns = np.nonzero(missing[rows[firsts]])[1].reshape(-1, count)
-            self.batches.append(_Batch(rows, patterns, kinds, patterns[kinds]))
+            self.batches.append(_GapBatch(rows, patterns, kinds, patterns[kinds]))
         places = [(self.clusters[x.rows, None] * width + x.gaps).ravel() for x in self.batches]
         at = np.concatenate([np.empty(0, int), *places])
         shape = len(self.sizes) * width, len(at)
@@ -77,12 +77,12 @@ class _Regression(NamedTuple):
         slopes: That times Q[gaps], of shape (rows, gaps, columns).
     """
 
-    batch: _Batch
+    batch: _GapBatch
     covariances: Floats
     slopes: Floats
 
     @classmethod
-    def of(cls, batch: _Batch, precision: Floats) -> "_Regression":
+    def of(cls, batch: _GapBatch, precision: Floats) -> "_Regression":
         gaps = batch.patterns
         covariances = np.linalg.inv(precision[gaps[:, :, None], gaps[:, None, :]])
         return cls(batch, covariances[batch.kinds], (covariances @ precision[gaps])[batch.kinds])
