@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from referees import gappy_table, ratings_log, rmse
 
 import spectrank as sr
-from spectrank.kernels.cpu import gap_loops, posterior_loops, row_loops
+from spectrank.kernels.cpu import component_loops, gap_loops, posterior_loops, row_loops
 from spectrank.solvers.learned import variational as factors
 from spectrank.solvers.tensor import covariance
 
@@ -22,7 +22,8 @@ def on_both(card, monkeypatch, fit):
         for name in "ridge_rows", "residual_rows", "multiply_rows":
             patch.delattr(row_loops, name)
         patch.delattr(posterior_loops, "posterior_rows")
-        patch.delattr(gap_loops, "mixture_rows")
+        patch.delattr(gap_loops, "single_rows")
+        patch.delattr(component_loops, "mixture_rows")
         return fit(card), expected
 
 

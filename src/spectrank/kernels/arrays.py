@@ -30,7 +30,12 @@ def namespace(array: object) -> Namespace:
 
 def kernels_for(array: Numbers, name: str) -> Any:
     """Return the module of that name in `cpu` or in `gpu`. The two have the same functions."""
-    return import_module(f"{__package__}.{'gpu' if is_on_gpu(array) else 'cpu'}.{name}")
+    return _import_kernels("gpu" if is_on_gpu(array) else "cpu", name)
+
+
+@cache
+def _import_kernels(device: str, name: str) -> Any:
+    return import_module(f"{__package__}.{device}.{name}")
 
 
 @cache

@@ -1,16 +1,28 @@
-"""A table sorted by its patterns of gaps. Its kernels are those of the device that holds it."""
+"""A table sorted by its patterns of gaps, and mixtures as its device's kernels take them."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.special import gammaln
 
-from ..checks import Floats
-from .arrays import Namespace, is_on_gpu, kernels_for, to_device
+from ..checks import Floats, Integers, Mask
+from .arrays import Namespace, kernels_for, to_device
 from .devices import require_memory
-from .linalg import padded_width
-from .threads import piece_count, side_by_side
+from .linalg import inverse_cholesky, padded_width
+
+NEGLIGIBLE = 1e-3
+"""A smaller responsibility is dropped, so that a kernel can skip its row."""
+
+GROUP = 4
+"""So many neighbouring components are scored together, since they fill a vector."""
+
+CONTENDING_NATS = 7.0
+"""A group that is less likely than a row's best by more than this would hardly win the row back."""
 
 _GPU_COPIES = 8  # An allowance for the table-sized arrays that exist while it is conditioned.
 
@@ -20,12 +32,83 @@ def row_costs(gaps: Any, columns: int) -> Floats:
     return 100 + columns * (8 + columns / 4) + gaps**2 * (2 + gaps / 8)
 
 
+@dataclass(frozen=True, eq=False)
+class Components:
+    """A batch of mixtures of one size, whose arrays are `Mixture`'s with an axis in front."""
+
+    proportions: Floats
+    means: Floats
+    scale_matrices: Floats
+    degrees_of_freedom: float
+    layouts: dict[Any, Any] = field(default_factory=dict)
+    """These are the forms in which the kernels have arranged them."""
+
+    @cached_property
+    def inverses(self) -> tuple[Floats, Floats]:
+        """These are the precisions, padded for the kernels, and the scales' log determinants."""
+        *leading, _, columns = self.scale_matrices.shape
+        width = padded_width(columns)
+        stack = self.scale_matrices.reshape(-1, columns, columns)
+        inverse_roots = np.zeros((len(stack), width, width))
+        for matrix, out in zip(stack, inverse_roots[:, :columns, :columns], strict=True):
+            out[:] = inverse_cholesky(matrix.T)[1]
+        log_dets = -2 * np.log(inverse_roots.diagonal(0, 1, 2)[:, :columns]).sum(axis=1)
+        precisions = inverse_roots.mT @ inverse_roots
+        return precisions.reshape(*leading, width, width), log_dets.reshape(leading)
+
+
+@lru_cache(16)
+def density_norms(columns: int, dof: float) -> Floats:
+    """Return the constant in the log density of 0 to so many `columns`.
+
+    The rest is minus half of: the scale's log determinant, and for the squared Mahalanobis distance
+    q of n cells either q or, if the degrees of freedom are finite, (dof + n) log(dof + q).
+    """
+    counts = np.arange(columns + 1)
+    if math.isinf(dof):
+        return -counts * math.log(2 * math.pi) / 2
+    ratios = gammaln((dof + counts) / 2) - gammaln(dof / 2)
+    return ratios - counts / 2 * math.log(math.pi) + dof / 2 * math.log(dof)
+
+
+class Scores(NamedTuple):
+    """What a mixture says of sorted rows: their log `densities`, and two arrays (rows, components).
+
+    A row's scale is 1 / E[u], for Student's latent precision u: a far row is less sure.
+    """
+
+    densities: Floats
+    responsibilities: Floats
+    scales: Floats
+
+
+class Statistics(NamedTuple):
+    """The expected sufficient statistics of EM with gaps (Ghahramani and Jordan, 1994).
+
+    Each array's first axes are the mixtures and their components.
+
+    Attributes:
+        counts, masses: The sums of the responsibilities, and of those over the rows' scales.
+        sums, products: Those of the deviations from the means, and of their outer products.
+        log_likelihood: That of all the mixtures together, or 0 for rows that had labels.
+    """
+
+    counts: Floats
+    masses: Floats
+    sums: Floats
+    products: Floats
+    log_likelihood: float
+
+    def join(self, other: "Statistics") -> "Statistics":
+        """Return those of both sets of rows."""
+        return Statistics(*map(operator.add, self, other))
+
+
 class RowsByPattern:
     """A table with its rows sorted by pattern of gaps, for the E-step of a mixture.
 
     The rows of `values` are `table[order]`. `values` and the patterns are on the device; arguments
-    and results are on the host. `means` is (components, columns), and `precisions` comes from
-    `padded_precisions`. Weights and responsibilities (`resp`) are (components, rows).
+    and results are on the host.
     """
 
     def __init__(self, table: Floats, xp: Namespace = np) -> None:
@@ -36,6 +119,8 @@ class RowsByPattern:
         self.values = to_device(xp, table[self.order])
         bits, counts = bits[self.order], counts[self.order]
         self.observed = table.shape[1] - counts
+        self.tallies = np.bincount(self.observed, minlength=table.shape[1] + 1)
+        """These count the rows that have each number of observed cells."""
         fresh = np.concatenate([[True], (bits[1:] != bits[:-1]).any(axis=1)])
         self.patterns = to_device(xp, np.cumsum(fresh) - 1)
         self.starts = to_device(xp, np.concatenate([[0], np.cumsum(counts[fresh])]))
@@ -43,6 +128,10 @@ class RowsByPattern:
         self.costs = np.cumsum(row_costs(counts * fresh, table.shape[1]))
         self.plans: dict[int, list[int]] = {}
         """These say how the kernels cut the rows into so many pieces."""
+        self.kernels = kernels_for(self.values, "gaps")
+
+    def __len__(self) -> int:
+        return len(self.order)
 
     def unsorted(self, rows: Floats) -> Floats:
         """Return `rows` in the order of the table."""
@@ -50,75 +139,45 @@ class RowsByPattern:
         out[self.order] = rows
         return out
 
-    def scores(self, means: Floats, precisions: Floats, wanted: Floats) -> tuple[Floats, Floats]:
-        """Return squared Mahalanobis distances, and log determinants of the gaps' precisions.
-
-        Both are (components, rows). A distance is infinite where it is not `wanted`.
-        """
-        return kernels_for(self.values, "gaps").scores(self, means, precisions, wanted)
-
-    def statistics(
-        self, means: Floats, precisions: Floats, weights: Floats, resp: Floats
-    ) -> tuple[Floats, Floats, Floats, Floats]:
-        """Return the weighted sums of deviations and of their expected products, then `scores`.
-
-        These are the sufficient statistics of EM with gaps (Ghahramani and Jordan, 1994).
-        Deviations count with `weights`, and the gaps' covariances with `resp`.
-        """
-        kernels = kernels_for(self.values, "gaps")
-        return kernels.statistics(self, means, precisions, weights, resp)
+    def scores(self, mixtures: Components, at: int) -> Scores:
+        """Score the rows under one mixture of a batch."""
+        found: Scores = self.kernels.scores(self, mixtures, at)
+        return found
 
     def moments(
-        self, means: Floats, precisions: Floats, resp: Floats, scaled_resp: Floats | None
-    ) -> tuple[Floats, Floats]:
-        """Return each cell's conditional mean and, given `scaled_resp`, its mean square.
+        self, mixtures: Components, at: int, with_variance: bool, labels: Integers | None = None
+    ) -> Floats:
+        """Return each cell's conditional mean and any variance, in the order of the table.
 
-        `scaled_resp` weights the gaps' variances: it is `resp` times a Student component's scale.
+        Any `labels` say to which component each sorted row belongs.
         """
-        return kernels_for(self.values, "gaps").moments(self, means, precisions, resp, scaled_resp)
+        return self.kernels.moments(self, mixtures, at, with_variance, labels)
 
 
-class RowsInBatch:
-    """Tables of one shape, each for its own mixture. Every array has a first axis for them.
+class TrainingRows(NamedTuple):
+    """Some sorted `rows`, with what one run of EM knows of each.
 
-    On a small table, a step of EM for several folds then costs little more than that for one.
+    Attributes:
+        weights: What each counts for in the statistics, though not in the likelihood.
+        contenders: Which groups of components it is still scored in, of shape (rows, groups).
+        labels: Any component to which it wholly belongs, and in which it has a scale of 1.
     """
 
-    def __init__(self, tables: Sequence[RowsByPattern]) -> None:
-        self.tables, self.observed = tables, np.array([[rows.observed] for rows in tables])
+    rows: RowsByPattern
+    weights: Floats
+    contenders: Mask
+    labels: Integers | None = None
 
-    def _each(self, method: Callable[..., Any], *arrays: Floats) -> Any:
-        def run(at: int) -> Any:
-            return method(self.tables[at], *(array[at] for array in arrays))
-
-        first, count = self.tables[0], len(self.tables)
-        work = int(first.costs[-1] * np.count_nonzero(arrays[-1]) / len(first.values))
-        is_serial = is_on_gpu(first.values) or piece_count(work) == 1
-        results = map(run, range(count)) if is_serial else side_by_side(run, count)
-        return tuple(map(np.array, zip(*results, strict=True)))
-
-    def scores(self, means: Floats, precisions: Floats, wanted: Floats) -> tuple[Floats, Floats]:
-        return self._each(RowsByPattern.scores, means, precisions, wanted)
-
-    def statistics(
-        self, means: Floats, precisions: Floats, weights: Floats, resp: Floats
-    ) -> tuple[Floats, Floats, Floats, Floats]:
-        return self._each(RowsByPattern.statistics, means, precisions, weights, resp)
+    @classmethod
+    def of(
+        cls, rows: RowsByPattern, components: int, weights: Floats | None = None
+    ) -> "TrainingRows":
+        """Return rows for which all of so many `components` contend."""
+        weights = np.ones(len(rows)) if weights is None else weights
+        return cls(rows, weights, np.ones((len(rows), -(-components // GROUP)), bool))
 
 
-AnyRows = RowsByPattern | RowsInBatch
-
-
-def padded_precisions(covariances: Floats) -> tuple[Floats, Floats]:
-    """Return the inverses, padded for the kernels, and the covariances' log determinants."""
-    *leading, _, columns = covariances.shape
-    width, stack = padded_width(columns), covariances.reshape(-1, columns, columns)
-    inverse_roots = np.zeros((len(stack), width, width))
-    for covariance, out in zip(stack, inverse_roots[:, :columns, :columns], strict=True):
-        root, failed = lapack.dpotrf(covariance.T, 1)
-        if failed:
-            raise FloatingPointError("a covariance has lost its definiteness")
-        out[:] = lapack.dtrtri(root, 1)[0]
-    log_dets = -2 * np.log(inverse_roots.diagonal(0, 1, 2)[:, :columns]).sum(axis=1)
-    precisions = inverse_roots.mT @ inverse_roots
-    return precisions.reshape(*leading, width, width), log_dets.reshape(leading)
+def expect_statistics(mixtures: Components, tables: Sequence[TrainingRows]) -> Statistics:
+    """Take the E step of each mixture on its own table, and strike out its hopeless contenders."""
+    found: Statistics = tables[0].rows.kernels.statistics(mixtures, tables)
+    return found

@@ -16,6 +16,7 @@ from ..checks import Floats, Numbers
 from .arrays import Namespace, is_on_gpu, namespace, on_host, times, to_device_of
 from .threads import over_ranges, piece_count
 
+LOST_DEFINITENESS = "a covariance has lost its definiteness"
 LANES = 8  # The float32 items in a vector. Kernels read whole vectors, so blocks are padded.
 _CACHE_LINE = 64  # In bytes, on most processors.
 _BLAS_SPEEDUP = 8  # A dense multiply-add is this much cheaper than a gathered one.
@@ -265,6 +266,16 @@ def cholesky(matrix: Floats) -> Floats | None:
         return _on_gpu(np.linalg.cholesky, matrix).T
     except np.linalg.LinAlgError:
         return None
+
+
+def inverse_cholesky(matrix: Floats) -> tuple[Floats, Floats]:
+    """Return the lower Cholesky factor of a covariance on the host, and that factor's inverse."""
+    if not matrix.size:
+        return matrix, matrix
+    root, failed = scipy.linalg.lapack.dpotrf(matrix, 1)
+    if failed:
+        raise FloatingPointError(LOST_DEFINITENESS)
+    return root, scipy.linalg.lapack.dtrtri(root, 1)[0]
 
 
 def cholesky_solve(upper: Floats, vector: Floats) -> Floats:

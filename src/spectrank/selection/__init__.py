@@ -4,7 +4,6 @@ from .calibration import Calibration, is_setback
 from .gap_patterns import find_runs, run_labels, slice_counts
 from .holdout import (
     PARTS,
-    WANTED_FOR_STACKING,
     Fold,
     entry_folds,
     measurement_folds,

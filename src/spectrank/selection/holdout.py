@@ -23,7 +23,8 @@ PARTS = 10  # A fold holds out a tenth, so that what is fitted to the rest is li
 _MOST_FOLDS = 5  # Each is one more fit. Small data take several, to steady the score.
 # An RMSE from n values is uncertain by about 1 / sqrt(2 n), so a few thousand give it to 1 or 2%.
 _WANTED, _WANTED_IN_TENSOR, _WANTED_IN_REPORT = 4000, 3000, 2000
-WANTED_FOR_STACKING = 20_000  # Weights between similar models hang on much smaller differences.
+# Weights between similar models hang on much smaller differences, and each column is calibrated.
+_STACKED_IN_COLUMN, _AMPLE_FOR_STACKING = 300, 20_000
 # Scoring more than these in a log, a tensor or the report would cost time, and decide nothing.
 _MOST_SCORED, _MOST_IN_TENSOR, _AMPLE_IN_REPORT = 200_000, 100_000, 20_000
 _AMPLE_IN_COLUMN = 100  # The report also judges each column, and this gives its error to 7%.
@@ -76,6 +77,15 @@ class TableFolds(NamedTuple):
     folds: list[Fold]
     kind: Literal["scattered", "every cell", "other rows", "other columns"]
     """The last two have the real gaps' patterns, copied onto other rows or onto other columns."""
+
+
+def count_wanted_for_stacking(seen: Mask) -> int:
+    """Return how many of a table's `seen` cells to hold out, for a stack of its models.
+
+    Short of ample cells it is more than one fold has, since a mixture gains from a second's seeds.
+    """
+    one_and_a_half = 3 * int(np.count_nonzero(seen)) // (2 * PARTS)
+    return min(max(_STACKED_IN_COLUMN * seen.shape[1], one_and_a_half), _AMPLE_FOR_STACKING)
 
 
 def table_folds(

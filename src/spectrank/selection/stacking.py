@@ -18,16 +18,17 @@ _GROUPS, _RESAMPLES = 32, 24
 _NEGLIGIBLE = 0.04  # A lighter candidate would cost a whole refit, and barely move the average.
 
 
-def _least_error(gram: Floats) -> Floats:
-    """Return the point of the simplex that minimises w @ gram @ w."""
-    sizes = np.sqrt(gram.diagonal())
+def _least_errors(grams: Floats) -> Floats:
+    """Return, for each of some Gram matrices, the point of the simplex that minimises w @ G @ w."""
+    sizes, identity = np.sqrt(grams.diagonal(0, 1, 2)), np.eye(grams.shape[1] + 1)
     if not sizes.all():
-        return np.eye(len(gram))[sizes.argmin()]
+        return identity[sizes.argmin(axis=1), :-1]
     # In these units a model that is far better than the rest does not vanish in their rounding.
-    root = np.linalg.cholesky(gram / np.outer(sizes, sizes) + 1e-10 * np.eye(len(gram))).T
-    sums = sizes.min() / sizes
-    weights = nnls(np.vstack([root, sums]), np.eye(len(gram) + 1)[-1], maxiter=1000)[0] * sums
-    return weights / weights.sum()
+    correlations = grams / sizes[:, None] / sizes[..., None] + 1e-10 * identity[1:, 1:]
+    sums = sizes.min(axis=1, keepdims=True) / sizes
+    systems = np.hstack([np.linalg.cholesky(correlations).mT, sums[:, None]])
+    weights = sums * [nnls(system, identity[-1], maxiter=1000)[0] for system in systems]
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
 def stacked(
@@ -51,7 +52,7 @@ def stacked(
     totals, kept = np.tensordot(resampled, grams, 1), np.ones(len(candidates), bool)
     while True:
         weights = np.zeros(len(candidates))
-        weights[kept] = np.mean([_least_error(gram[kept][:, kept]) for gram in totals], axis=0)
+        weights[kept] = _least_errors(totals[:, kept][..., kept]).mean(axis=0)
         if not (slight := kept & (weights < min(_NEGLIGIBLE, weights.max()))).any():
             break
         # Similar models share their weight, so the lighter half goes first.

@@ -10,7 +10,7 @@ from spectrank.kernels.gaps import RowsByPattern
 from spectrank.selection.table.diagnostics import has_normal_columns
 from spectrank.solvers.learned.mixture import Mixture
 from spectrank.solvers.learned.mixture_em import Shrinkage, Splitter, fit_mixture, fit_mixtures
-from spectrank.solvers.learned.seeding import seed_distances
+from spectrank.solvers.learned.seeding import Seeds
 from spectrank.solvers.learned.spiked import spiked_covariance
 
 
@@ -40,18 +40,18 @@ def test_a_batch_gives_what_each_fit_would():
     rng, prior = np.random.default_rng(3), Shrinkage(2.0, 1.0)
     tables = [RowsByPattern(gappy(rng.standard_normal((n, 5)), rng)) for n in (60, 60, 59)]
     whole = Mixture(np.ones(1), np.zeros((1, 5)), np.eye(5)[None], 5.0)
-    starts = Splitter([whole] * 3, tables).mixtures(4, prior, 1, 0)
+    starts = Splitter([whole] * 3, tables, 0).mixtures(4, prior, 1)
     together = fit_mixtures([[rows] for rows in tables], starts, prior, 4)
     for rows, start, fit in zip(tables, starts, together, strict=True):
         alone = fit_mixture([rows], start, prior, 4).mixture
         assert_allclose(fit.mixture.scale_matrices, alone.scale_matrices, atol=1e-12)
-        assert_allclose(fit.mixture.precisions, alone.precisions, atol=1e-10)
+        assert_allclose(*(x.conditional_moments(rows, True) for x in (fit.mixture, alone)))
 
 
 def test_seeds_fall_one_in_each_cluster():
     rng = np.random.default_rng(4)
     points = np.repeat(20 * np.eye(6), 10, axis=0) + rng.standard_normal((3, 60, 6))
-    for nearest in seed_distances(points, 6, rng).argmin(axis=1).reshape(3, 6, 10):
+    for nearest in np.reshape(Seeds(points, rng).label_points(6), (3, 6, 10)):
         assert sorted(nearest[:, 0]) == list(range(6))
         assert (nearest == nearest[:, :1]).all()
 

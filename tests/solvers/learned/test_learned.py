@@ -7,16 +7,16 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 from spectrank.kernels.arrays import to_device
 from spectrank.kernels.devices import device_namespace
-from spectrank.kernels.gaps import RowsByPattern
+from spectrank.kernels.gaps import Components, RowsByPattern, TrainingRows, expect_statistics
 from spectrank.kernels.sparse import by_row_and_column
 from spectrank.solvers.learned.factor_prior import FactorPrior
 from spectrank.solvers.learned.initial_state import InitialState
 from spectrank.solvers.learned.mixture import Mixture
-from spectrank.solvers.learned.mixture_em import Shrinkage, em_steps
+from spectrank.solvers.learned.mixture_em import Shrinkage, fit_mixture
 from spectrank.solvers.learned.posterior import Posterior
 from spectrank.solvers.learned.side_update import SideParameters, SideUpdate
 from spectrank.solvers.learned.variational import VariationalFactorisation
@@ -58,11 +58,62 @@ def test_a_step_of_em_is_the_textbook_one(device, rows, columns, share, seed):
         sorted_rows := RowsByPattern(table, device_namespace(device)), True
     )
     assert_allclose(found, [means, np.einsum("ijj->ij", covariances)], atol=1e-9)
-    after, _ = next(em_steps([sorted_rows], start, Shrinkage(3.0)))
+    after = fit_mixture([sorted_rows], start, Shrinkage(3.0), 1).mixture
     moves = means - means.mean(axis=0)
     scatter = moves.T @ moves + covariances.sum(axis=0) + 3 * np.eye(columns)
     assert_allclose(after.means[0], means.mean(axis=0), atol=1e-9)
     assert_allclose(after.scale_matrices[0], scatter / (rows + 3), atol=1e-9)
+
+
+@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.integers(1, 130),
+    st.integers(1, 11),
+    st.integers(1, 10),
+    st.sampled_from([5.0, np.inf]),
+    st.integers(0, 99),
+)
+def test_a_mixtures_step_with_weighted_rows_is_the_textbook_one(
+    device, count, columns, size, dof, seed
+):
+    rng = np.random.default_rng(seed)
+    table, weights = gappy(rng, count, columns, 0.4), rng.random(count)
+    scales = np.array([spd(rng, columns) for _ in range(size)])
+    centres = rng.standard_normal((size, columns))
+    mixture = Mixture(rng.dirichlet(np.ones(size)), centres, scales, dof)
+    rows = RowsByPattern(table, device_namespace(device))
+    counts, masses = np.zeros((2, size))
+    sums, products = np.zeros(centres.shape), np.zeros(scales.shape)
+    densities, moments = [], []
+    for row, weight in zip(table, weights, strict=True):
+        seen = ~np.isnan(row)
+        parts = [
+            (row[seen] - c[seen], S[seen][:, seen]) for c, S in zip(centres, scales, strict=True)
+        ]
+        logs = np.ravel([stats.multivariate_t.logpdf(x, None, S, dof) for x, S in parts])
+        densities.append(special.logsumexp(logs := np.log(mixture.proportions) + logs))
+        shares = np.where((shares := special.softmax(logs)) < 1e-3, 0, shares)
+        shares /= shares.sum()
+        distances = np.array([x @ np.linalg.solve(S, x) for x, S in parts])
+        inflations = 1 + (distances - seen.sum()) / (dof + seen.sum())
+        fills, doubts = map(
+            np.array, zip(*map(conditional, [row] * size, centres, scales), strict=True)
+        )
+        variances = np.einsum("kjj,k->kj", doubts, inflations / (1 - 2 / (dof + seen.sum())))
+        moments.append([shares @ fills, shares @ (variances + (fills - shares @ fills) ** 2)])
+        own, moves = weight * shares / inflations, fills - centres
+        counts += weight * shares
+        masses += own
+        sums += own[:, None] * moves
+        products += np.einsum("k,ki,kj->kij", own, moves, moves)
+        products += weight * shares[:, None, None] * doubts
+    batch = Components(mixture.proportions[None], centres[None], scales[None], dof)
+    found = expect_statistics(batch, [TrainingRows.of(rows, size, weights[rows.order])])
+    for ours, expected in zip(found, (counts, masses, sums, products), strict=False):
+        assert_allclose(ours[0], expected, atol=1e-8)
+    assert found.log_likelihood == pytest.approx(sum(densities))
+    assert_allclose(mixture.row_log_densities(rows), densities, atol=1e-9)
+    assert_allclose(mixture.conditional_moments(rows, True), np.swapaxes(moments, 0, 1), atol=1e-8)
 
 
 def test_student_mixture_against_scipy_and_its_own_draws(device):
@@ -82,7 +133,7 @@ def test_student_mixture_against_scipy_and_its_own_draws(device):
         rows := RowsByPattern(table, device_namespace(device)), True
     )
     assert_allclose(means, expected, atol=0.01)  # Responsibilities below a thousandth are dropped.
-    assert next(em_steps([rows], mixture, Shrinkage(1, 1)))[1] == pytest.approx(loss)
+    assert fit_mixture([rows], mixture, Shrinkage(1, 1), 1).result.objective == pytest.approx(loss)
     draws = mixture.draws(np.tile(table, (4000, 1)), rng).reshape(4000, 30, 5)
     assert_allclose(draws.mean(axis=0), means, atol=0.1)
     assert_allclose(draws.var(axis=0), variances, rtol=0.15, atol=1e-9)

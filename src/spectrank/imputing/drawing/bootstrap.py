@@ -14,19 +14,18 @@ import numpy as np
 
 from ...checks import Floats, Integers, Mask
 from ...distributions.normal_scores import NormalScores
-from ...kernels.gaps import RowsByPattern
 from ...models.mixture import MixtureModel, sort_by_pattern
 from ...models.model import Generative, Model
 from ...models.transformed import Transformed
 from ...selection.holdout import row_folds
 from ...selection.racing import Candidate, Race
 from ...selection.scores import HeldOut
-from ...selection.table.mixtures import sort_rows
+from ...selection.table.mixtures import sort_in_blocks, sort_rows
 from ...selection.table.work import em_slowdown
 from ...solvers.learned.curve import CURVE_BASIS, along_column, bending_column
 from ...solvers.learned.mixture import Mixture
 from ...solvers.learned.mixture_em import Shrinkage, Splitter, fit_mixture, fit_mixtures
-from ...tables.cells import Cells, split_rows
+from ...tables.cells import Cells
 
 _TRIAL_ROWS, _TRIAL_ROWS_PER_COLUMN = 3000, 20  # Enough to tell the shapes apart.
 _SIZES = 2, 3, 5, 8, 16, 32, 64  # Close together at first, where one more component matters most.
@@ -138,7 +137,7 @@ class MixtureBootstrap:
         has_seeds = len(mixtures[0].means) > 1 and self._shrinkage.mean_basis is None
         self._starts = []
         for mixture, split in zip(mixtures if has_seeds else mixtures[:1], splits, strict=False):
-            rows = _sort_in_blocks(cells, split.transform)
+            rows = sort_in_blocks(cells, split.transform)
             mixture = fit_mixture(rows, mixture, self._shrinkage, 2 * self._steps).mixture
             self._starts.append((mixture, split.transform, rows))
         # Each variance is understated by the mean leverage: by the fit, and again by resampling.
@@ -151,7 +150,7 @@ class MixtureBootstrap:
         """Return the mixture as refitted to randomly weighted rows, of any later `table`."""
         start, transform, rows = self._starts[rng.integers(len(self._starts))]
         if table is not None:
-            rows = _sort_in_blocks(Cells.of(table[self._rows]), transform)
+            rows = sort_in_blocks(Cells.of(table[self._rows]), transform)
         law = 1 / self._inflation, self._inflation  # A mean of 1, and the inflation as a variance.
         weights: list[Floats] = [rng.gamma(*law, len(block.values)) for block in rows]
         mixture = fit_mixture(
@@ -180,10 +179,6 @@ def find_skewed(table: Floats) -> Mask:
 def count_knots(rows: int) -> int:
     """Return how many knots a map to normal scores gets: as many as a histogram would have bins."""
     return 2 + round(math.cbrt(rows))
-
-
-def _sort_in_blocks(cells: Cells, transform: NormalScores | None) -> list[RowsByPattern]:
-    return [sort_rows(cells.take(block), transform) for block in split_rows(cells.values)]
 
 
 def _split_rows_twice(cells: Cells, is_scored: Mask, seed: int) -> Iterator[list[_RowSplit]]:
@@ -242,7 +237,7 @@ class _ShapeSearch:
         race.enter(
             self._advance([replace(x, degrees_of_freedom=_DOF) for x in gaussians], shrinkage)
         )
-        splitter = Splitter(race.best.fits.mixtures, self._training)
+        splitter = Splitter(race.best.fits.mixtures, self._training, seed)
         if (column := self._find_bend(gaussians[0])) is not None:
             curves = [along_column(gaussian, column) for gaussian in gaussians]
             race.enter(self._advance(curves, replace(shrinkage, mean_basis=CURVE_BASIS)))
@@ -251,7 +246,7 @@ class _ShapeSearch:
         for size in _SIZES:
             if race.is_over or size > most:
                 break
-            mixtures = splitter.mixtures(size, shrinkage, 2 * self._steps, seed)
+            mixtures = splitter.mixtures(size, shrinkage, 2 * self._steps)
             race.enter(self._score(mixtures, shrinkage))
         return race.best
 
@@ -271,10 +266,10 @@ class _ShapeSearch:
             # A test has already found the bend, so give back the nats that fitting it would cost.
             total += 2 * self._columns
         for mixture, split, levels in zip(mixtures, self._splits, self._levels, strict=True):
-            total += mixture.e_step(sort_rows(split.test, split.transform)).log_likelihood
+            total += mixture.row_log_densities(sort_rows(split.test, split.transform)).sum()
             # Scores take few values, so their own density would reward components for nothing.
             if not self._is_scored.all():
-                total -= mixture.e_step(sort_rows(levels, split.transform)).log_likelihood
+                total -= mixture.row_log_densities(sort_rows(levels, split.transform)).sum()
         # The race is on squared errors, so this is the error that would have the same density.
         error = math.exp(min(-total / self.cells, 100))
         shape = _Shape(mixtures, shrinkage, self._splits)

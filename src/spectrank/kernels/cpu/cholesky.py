@@ -5,12 +5,11 @@ is held as its lower triangle, row by row: `matrices[packed(i, j), lane]`. Vecto
 `vectors[i, lane]`.
 """
 
-import math
+from typing import Any
 
-import numpy as np
-
+from .elementary import log
 from .jit import Array, helper, routine
-from .simd import divide, fma, lanes, load, multiply, splat, store
+from .simd import divide, fma, lanes, load, multiply, splat, store, subtract
 
 
 @helper
@@ -20,7 +19,7 @@ def packed(i: int, j: int) -> int:
 
 
 @routine
-def factor(matrices: Array, size: int, scratch: Array, log_determinants: Array) -> None:
+def factor(matrices: Array, size: int, scratch: Array) -> None:
     """Factor A = L D L.T in place, with 1 / D on the diagonal: Cholesky's method with no roots."""
     step, one, minus_one = lanes(matrices), splat(matrices, 1), splat(matrices, -1)
     for k in range(size):
@@ -36,13 +35,15 @@ def factor(matrices: Array, size: int, scratch: Array, log_determinants: Array) 
             while at <= i * step:
                 store(matrices, row + at, fma(item, load(scratch, at), load(matrices, row + at)))
                 at += step
-    for lane in range(step):
-        log_sum, product = 0.0, 1.0
-        for k in range(size):
-            product *= matrices[np.uintp(packed(k, k)), lane]
-            if not 1e-200 < product < 1e200:
-                log_sum, product = log_sum + math.log(product), 1.0
-        log_determinants[lane] = -log_sum - math.log(product)
+
+
+@helper
+def log_determinants(factors: Array, size: int) -> Any:
+    """Return the vector of log det A, which is NaN if A is not positive definite."""
+    logs = splat(factors, 0)
+    for k in range(size):
+        logs = subtract(logs, log(load(factors, packed(k, k) * lanes(factors))))
+    return logs
 
 
 @routine

@@ -1,81 +1,231 @@
-"""The work on a table's gaps, shared out among threads. `RowsByPattern` describes it."""
+"""The work on a table's gaps, shared out among threads. `kernels.gaps` describes it.
 
+A vector's lanes hold a mixture's components or, if it has only one, the rows' patterns.
+"""
+
+import math
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from ...checks import Floats, Mask
-from ..gaps import RowsByPattern
-from ..threads import over_ranges, piece_count
-from . import gap_loops
+from ...checks import Floats, Integers
+from ..gaps import (
+    GROUP,
+    Components,
+    RowsByPattern,
+    Scores,
+    Statistics,
+    TrainingRows,
+    density_norms,
+)
+from ..linalg import LOST_DEFINITENESS, aligned_empty
+from ..threads import over_items, over_ranges, piece_count
+from . import component_loops, gap_loops
+from .gap_loops import FILL, FILL_AND_SPREAD, LEARN, SCORE, TILE
 
 # Each piece keeps its own sums of products, so pieces are few, and have about four tiles of rows or
 # more to pay for that.
 _MOST_PIECES, _LEAST_ROWS = 32, 384
+_NO_LABELS, _NO_MOMENTS = np.empty(0, np.intp), np.empty((0, 0, 0))
+_TILE_VECTORS = 1 << 15  # What a tile's rows hold under all the groups: 1 MB.
 
 
-def _edges(rows: RowsByPattern, weights: Floats) -> list[int]:
-    """Cut the rows into ranges of about equal cost."""
-    count = len(rows.values)
-    work = int(rows.costs[-1] * np.count_nonzero(weights) / count)
-    pieces = min(piece_count(work), _MOST_PIECES, 1 << (count // _LEAST_ROWS >> 1).bit_length())
-    if pieces not in rows.plans:
-        inner = rows.costs.searchsorted(rows.costs[-1] * np.arange(1, pieces) / pieces)
-        rows.plans[pieces] = sorted({0, *inner.tolist(), count})
-    return rows.plans[pieces]
+def _sorted_table(rows: RowsByPattern) -> tuple[Any, ...]:
+    return rows.values, rows.patterns, rows.starts, rows.gaps, rows.order
+
+
+def _allocate_vectors(*shapes: tuple[int, ...]) -> list[Floats]:
+    """Return arrays of vectors, none of which straddles two cache lines."""
+    ends = list(accumulate(map(math.prod, shapes), initial=0))
+    block = aligned_empty(ends[-1], GROUP, float)
+    return [block[a:b].reshape(*x, GROUP) for (a, b), x in zip(pairwise(ends), shapes, strict=True)]
+
+
+class _Singles:
+    """A batch of single distributions, as `gap_loops` takes them.
+
+    Attributes:
+        cost: The work on a row, in multiples of `row_costs`.
+        sums_shape: That of the sums of one range of rows.
+    """
+
+    cost = 1
+
+    def __init__(self, mixtures: Components) -> None:
+        self._means, self._dof = np.ascontiguousarray(mixtures.means), mixtures.degrees_of_freedom
+        self._precisions, log_dets = mixtures.inverses
+        self._constants = (-log_dets[:, 0] / 2).tolist()
+        self._columns, self._width = self._means.shape[2], self._precisions.shape[2]
+        self.sums_shape: tuple[int, ...] = self._width + 2, self._width
+
+    def run(
+        self, at: int, table: TrainingRows, first: int, last: int, mode: int,
+        densities: Floats, sums: Floats, moments: Floats = _NO_MOMENTS,
+    ) -> None:  # fmt: skip
+        """Visit a range of rows under one mixture."""
+        gap_loops.single_rows(
+            first, last, *_sorted_table(table.rows),
+            self._means[at, 0], self._precisions[at, 0], self._constants[at],
+            self._dof, mode, table.weights, densities, sums, moments,
+            *gap_loops.workspace(self._width, self._columns - int(table.rows.observed[last - 1])),
+        )  # fmt: skip
+
+    def unpack(self, sums: Floats) -> Floats:
+        """Return each component's products, its sums, its mass and its count, end to end."""
+        return sums.reshape(len(sums), 1, -1).take(_square_places(self._columns, self._width), 2)
+
+
+class _InLanes:
+    """A batch of mixtures with their components in lanes, which does as `_Singles` does."""
+
+    def __init__(self, mixtures: Components) -> None:
+        count, self._size, columns = mixtures.means.shape
+        groups, width = -(-self._size // GROUP), columns + columns % 2
+        self._columns, self._dof = columns, mixtures.degrees_of_freedom
+        self.cost = 1 + groups // 2
+        self.sums_shape: tuple[int, ...] = groups, (columns + 1) * (columns + 2) // 2 + 1, GROUP
+        lanes, triangles = _lane_places(self._size, columns)
+        self._means = np.ascontiguousarray(mixtures.means[:, lanes].mT)
+        precisions = aligned_empty(count * groups * width * columns, GROUP, float)
+        precisions.fill(0)
+        self._precisions = precisions.reshape(count, groups, width, columns, GROUP)
+        log_dets = np.empty((count, groups, GROUP))
+        matrices = mixtures.scale_matrices.reshape(count, -1).take(triangles, 1)
+        component_loops.invert_groups(
+            matrices.reshape(count * groups, -1, GROUP),
+            precisions.reshape(-1, width, columns, GROUP),
+            log_dets,
+            np.empty((2 * columns, GROUP)),
+        )
+        if np.isnan(log_dets).any():
+            raise FloatingPointError(LOST_DEFINITENESS)
+        self._constants = np.ascontiguousarray(
+            np.log(mixtures.proportions)[:, lanes] - log_dets / 2
+        )
+        self._constants.reshape(count, -1)[:, self._size :] = component_loops.IMPOSSIBLE
+
+    def run(
+        self, at: int, table: TrainingRows, first: int, last: int, mode: int,
+        densities: Floats, sums: Floats, moments: Floats = _NO_MOMENTS,
+    ) -> None:  # fmt: skip
+        rows, (groups, width, columns, _) = table.rows, self._precisions.shape[1:]
+        most_gaps = columns - int(rows.observed[last - 1])
+        fours = _TILE_VECTORS // (4 * groups * (columns + most_gaps**2 // 2))
+        length = min(4 * max(fours, 2), TILE, last - first)
+        # Rows are taken in fours, so three more may be touched.
+        deviations, systems, by_row, slopes, scratch = _allocate_vectors(
+            (groups, length + 3, columns + 1),
+            (groups, length, most_gaps * (most_gaps + 1) // 2),
+            (2 * groups + 2, length + 3),
+            (4 * width,),
+            (2 * columns,),
+        )
+        component_loops.mixture_rows(
+            first, last, *_sorted_table(rows), rows.observed,
+            self._means[at], self._precisions[at], self._constants[at], self._dof, mode,
+            _NO_LABELS if table.labels is None else table.labels, table.weights, table.contenders,
+            densities, sums, moments, np.empty((groups + 1, length + 3), np.uintp),
+            deviations, systems, by_row, slopes, scratch,
+        )  # fmt: skip
+
+    def unpack(self, sums: Floats) -> Floats:
+        return sums.reshape(len(sums), -1).take(_packed_places(self._size, self._columns), 1)
 
 
 @lru_cache(4)
-def _lower_triangle(size: int) -> Mask:
-    return np.tri(size, dtype=bool)
+def _square_places(columns: int, width: int) -> Integers:
+    """Return where `_Singles.unpack` finds its items."""
+    i, j = np.divmod(np.arange(columns**2), columns)
+    products = np.minimum(i, j) * width + np.maximum(i, j)
+    return np.r_[products, width**2 + np.arange(columns), width**2 + width + np.arange(2)]
 
 
-def _run(
-    rows: RowsByPattern, first: int, last: int, means: Floats, precisions: Floats, *rest: Any
-) -> None:
-    room = gap_loops.workspace(precisions.shape[1], means.shape[1] - int(rows.observed[last - 1]))
-    table = rows.values, rows.patterns, rows.starts, rows.gaps
-    gap_loops.mixture_rows(first, last, *table, means, precisions, *rest, *room)
+@lru_cache(16)
+def _packed_places(components: int, columns: int) -> Integers:
+    """Return where `_InLanes.unpack` finds its items, of shape (components, items)."""
+    i, j = np.divmod(np.arange(columns**2), columns)
+    high, items = np.maximum(i, j), (columns + 1) * (columns + 2) // 2 + 1
+    places = np.r_[high * (high + 1) // 2 + np.minimum(i, j), items - columns - 2 : items]
+    group, lane = np.divmod(np.arange(components)[:, None], GROUP)
+    return (group * items + places) * GROUP + lane
 
 
-def scores(
-    rows: RowsByPattern, means: Floats, precisions: Floats, wanted: Floats
-) -> tuple[Floats, Floats]:
-    distances, log_dets = np.full(wanted.shape, np.inf), np.zeros(wanted.shape)
-    job = means, precisions, gap_loops.SCORE, wanted, wanted, distances, log_dets
-    unused = np.empty((1, 1)), np.empty((1, 1, 1))
-    over_ranges(lambda a, b: _run(rows, a, b, *job, *unused), _edges(rows, wanted))
-    return distances, log_dets
+@lru_cache(16)
+def _lane_places(components: int, columns: int) -> tuple[Integers, Integers]:
+    """Return each lane's component, and where its packed triangle lies among all their matrices."""
+    lanes = np.minimum(np.arange(-(-components // GROUP) * GROUP), components - 1).reshape(
+        -1, GROUP
+    )
+    i, j = np.tril_indices(columns)
+    return lanes, lanes[:, None] * columns**2 + (i * columns + j)[:, None]
 
 
-def statistics(
-    rows: RowsByPattern, means: Floats, precisions: Floats, weights: Floats, resp: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
-    distances, log_dets = np.full(weights.shape, np.inf), np.zeros(weights.shape)
-    job = means, precisions, gap_loops.LEARN, weights, resp, distances, log_dets
+def _arrange(mixtures: Components) -> _Singles | _InLanes:
+    if "cpu" not in mixtures.layouts:
+        is_single = mixtures.proportions.shape[1] == 1
+        mixtures.layouts["cpu"] = _Singles(mixtures) if is_single else _InLanes(mixtures)
+    layout: _Singles | _InLanes = mixtures.layouts["cpu"]
+    return layout
 
-    def piece(first: int, last: int) -> tuple[Floats, Floats]:
-        out = np.zeros(means.shape), np.zeros(precisions.shape)
-        _run(rows, first, last, *job, *out)
-        return out
 
-    (sums, products), *rest = over_ranges(piece, _edges(rows, weights))
-    for more_sums, more_products in rest:
-        sums += more_sums
-        products += more_products
-    columns = means.shape[1]
-    upper = products[:, :columns, :columns]
-    return sums, np.where(_lower_triangle(columns), upper.mT, upper), distances, log_dets
+def _cut_rows(rows: RowsByPattern, cost: int) -> list[int]:
+    """Return the edges of ranges of about equal cost."""
+    if cost not in rows.plans:
+        most = min(_MOST_PIECES, 1 << (len(rows) // _LEAST_ROWS >> 1).bit_length())
+        pieces = min(piece_count(int(rows.costs[-1] * cost)), most)
+        inner = rows.costs.searchsorted(rows.costs[-1] * np.arange(1, pieces) / pieces)
+        rows.plans[cost] = sorted({0, *inner.tolist(), len(rows)})
+    return rows.plans[cost]
+
+
+def scores(rows: RowsByPattern, mixtures: Components, at: int) -> Scores:
+    layout, (_, size, columns) = _arrange(mixtures), mixtures.means.shape
+    table, unused = TrainingRows.of(rows, size), np.empty(layout.sums_shape)
+    densities, pair = np.empty(len(rows)), np.empty((2, len(rows), -(-size // GROUP) * GROUP))
+    edges = _cut_rows(rows, layout.cost)
+    over_ranges(lambda a, b: layout.run(at, table, a, b, SCORE, densities, unused, pair), edges)
+    densities += density_norms(columns, mixtures.degrees_of_freedom)[rows.observed]
+    return Scores(densities, *pair[..., :size])
 
 
 def moments(
-    rows: RowsByPattern, means: Floats, precisions: Floats, resp: Floats, scaled_resp: Floats | None
-) -> tuple[Floats, Floats]:
-    mode = gap_loops.FILL if scaled_resp is None else gap_loops.FILL_AND_SPREAD
-    fills = np.zeros(rows.values.shape)
-    squares = np.zeros((1, 1, 1) if scaled_resp is None else (1, *fills.shape))
-    job = means, precisions, mode, resp, resp if scaled_resp is None else scaled_resp
-    unused = np.empty((1, 1)), np.empty((1, 1))
-    over_ranges(lambda a, b: _run(rows, a, b, *job, *unused, fills, squares), _edges(rows, resp))
-    return fills, squares[0]
+    rows: RowsByPattern, mixtures: Components, at: int, with_variance: bool, labels: Integers | None
+) -> Floats:
+    layout, mode = _arrange(mixtures), FILL_AND_SPREAD if with_variance else FILL
+    table = TrainingRows.of(rows, mixtures.proportions.shape[1])._replace(labels=labels)
+    found = np.zeros((1 + with_variance, *rows.values.shape))
+    densities, unused = np.empty(len(rows)), np.empty(layout.sums_shape)
+    edges = _cut_rows(rows, layout.cost)
+    over_ranges(lambda a, b: layout.run(at, table, a, b, mode, densities, unused, found), edges)
+    return found
+
+
+def statistics(mixtures: Components, tables: Sequence[TrainingRows]) -> Statistics:
+    layout, columns = _arrange(mixtures), mixtures.means.shape[2]
+    edges = [_cut_rows(table.rows, layout.cost) for table in tables]
+    jobs = [(at, *ends) for at, own in enumerate(edges) for ends in pairwise(own)]
+    sums = aligned_empty(len(jobs), math.prod(layout.sums_shape), float)
+    sums = sums.reshape(-1, *layout.sums_shape)
+    sums.fill(0)
+    densities = np.zeros((len(tables), max(own[-1] for own in edges)))
+
+    def learn(job: int) -> None:
+        at, first, last = jobs[job]
+        layout.run(at, tables[at], first, last, LEARN, densities[at], sums[job])
+
+    if piece_count(int(tables[0].rows.costs[-1]) * layout.cost * len(tables)) > 1:
+        over_items(learn, range(len(jobs)))
+    else:
+        for job in range(len(jobs)):
+            learn(job)
+    if len(jobs) > len(tables):
+        sums = np.add.reduceat(sums, [job for job, (_, first, _) in enumerate(jobs) if not first])
+    items = layout.unpack(sums)
+    products = items[..., : columns**2].reshape(*items.shape[:2], columns, columns)
+    firsts = items[..., columns**2 : -2]
+    norms = density_norms(columns, mixtures.degrees_of_freedom)
+    total = densities.sum() + sum(norms @ x.rows.tallies for x in tables if x.labels is None)
+    return Statistics(items[..., -1], items[..., -2], firsts, products, float(total))

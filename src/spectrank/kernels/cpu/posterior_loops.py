@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .cholesky import factor, invert, packed, solve
+from .cholesky import factor, invert, log_determinants, packed, solve
 from .jit import Array, helper, kernel
 from .simd import fma, lanes, load, multiply, splat, store
 
@@ -122,7 +122,7 @@ def posterior_rows(
     tile_sum, sums = np.empty(width, kind), np.zeros((width, step), kind)
     system, x = np.empty((items, step), kind), np.zeros((size, step), kind)
     scratch, gains = np.empty((2 * size, step), kind), np.zeros(step, kind)
-    log_dets, y_squares = np.empty(step), np.empty(step)
+    log_dets, y_squares = np.empty(step, kind), np.empty(step)
     covariance, log_determinant = np.zeros(items), 0.0
     for head in range(first, last, step):
         count = min(step, last - head)
@@ -157,7 +157,8 @@ def posterior_rows(
         gain = load(gains, 0)
         for k in range(items):
             store(system, k * step, fma(gain, load(sums, k * step), splat(sums, precision[k])))
-        factor(system, size, scratch, log_dets)
+        factor(system, size, scratch)
+        store(log_dets, 0, log_determinants(system, size))
         solve(system, size, x)
         invert(system, size, scratch)
         for lane in range(count):

@@ -6,6 +6,7 @@ Offsets count items from the start of a C-contiguous array and are not checked.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -48,13 +49,17 @@ def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(picks))(picks))
 
 
-def _fold(builder: Any, vector: Any, lanes: int) -> Any:
-    """Add the upper half to the lower until `lanes` are left."""
+def _larger(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+
+def _fold(builder: Any, vector: Any, lanes: int, join: Callable[[Any, Any], Any]) -> Any:
+    """Join the upper half to the lower until `lanes` are left."""
     while vector.type.count > lanes:
         half = vector.type.count // 2
         low = _shuffle(builder, vector, vector, list(range(half)))
         high = _shuffle(builder, vector, vector, list(range(half, 2 * half)))
-        vector = builder.fadd(low, high)
+        vector = join(low, high)
     return vector
 
 
@@ -134,6 +139,22 @@ def fma(_: Any, left: Any, right: Any, addend: Any) -> _Typed:
 
 
 @intrinsic
+def add(_: Any, left: Any, right: Any) -> _Typed:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fadd(*args)
+
+    return left(left, left), emit
+
+
+@intrinsic
+def subtract(_: Any, left: Any, right: Any) -> _Typed:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fsub(*args)
+
+    return left(left, left), emit
+
+
+@intrinsic
 def multiply(_: Any, left: Any, right: Any) -> _Typed:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.fmul(*args)
@@ -150,12 +171,41 @@ def divide(_: Any, left: Any, right: Any) -> _Typed:
 
 
 @intrinsic
+def maximum(_: Any, left: Any, right: Any) -> _Typed:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _larger(builder, *args)
+
+    return left(left, left), emit
+
+
+@intrinsic
+def zero_below(_: Any, vector: Any, floor: Any) -> _Typed:
+    """Return the vector with 0 in the lanes that are under the `floor`'s."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), args[0].type(None), args[0])
+
+    return vector(vector, vector), emit
+
+
+@intrinsic
+def greatest(_: Any, vector: Any) -> _Typed:
+    """Return the greatest of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        folded = _fold(builder, args[0], 1, partial(_larger, builder))
+        return builder.extract_element(folded, _INT32(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
 def total(_: Any, vector: Any) -> _Typed:
     """Return the sum of the lanes, rounded exactly as in `store_totals`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pairs = _add_neighbours(builder, args[0], args[0])
-        sums = _fold(builder, _add_neighbours(builder, pairs, pairs), 4)
+        sums = _fold(builder, _add_neighbours(builder, pairs, pairs), 4, builder.fadd)
         return builder.extract_element(sums, _INT32(0))
 
     return vector.dtype(vector), emit
@@ -167,7 +217,7 @@ def store_totals(_: Any, array: Any, offset: Any, a: Any, b: Any, c: Any, d: Any
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pairs = _add_neighbours(builder, *args[2:4]), _add_neighbours(builder, *args[4:])
-        sums = _fold(builder, _add_neighbours(builder, *pairs), 4)
+        sums = _fold(builder, _add_neighbours(builder, *pairs), 4, builder.fadd)
         address = _address(context, builder, signature, args)
         builder.store(sums, builder.bitcast(address, sums.type.as_pointer()), align=4)
         return context.get_dummy_value()

@@ -1,5 +1,7 @@
 """The trials of the factor model, which suits wide tables, scarce rows and weighted cells."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...models.factors import FactorModel
@@ -9,10 +11,11 @@ from ...tables.cells import Cells
 from ..racing import Candidate
 from .diagnostics import has_normal_columns, has_spectral_gap, linear_share, most_sure_factors
 from .folds import FoldedTable
-from .search import FinalFit, ModelSearch, Recipe, Trial, View, best_of
+from .search import FinalFit, ModelSearch, Recipe, Trial, View, best_of, would_add
 from .work import em_slowdown, has_few_rows, rows_per_column
 
 _NEARLY_EXACT = 0.01  # A squared error below which EM crawls.
+_ROUGH = 10  # Times the tolerance. The sweeps past that crawl, and hardly move a prediction.
 _BEHIND = 0.97  # A view is left to mixtures if another has under this share of its squared error.
 _AMPLE_ROWS_PER_COLUMN = 30  # With these a full covariance is about as sure as factors are.
 _WIDE = 48  # Columns from which a factor model costs far less than the mixtures.
@@ -26,12 +29,24 @@ def try_factors(search: ModelSearch, found: list[Trial]) -> list[Trial]:
     floors = [0.0]
     if weights is not None:  # Error bars may be all of the noise, or only a part of it.
         floors.append(float(np.median(1 / weights)))
-    return [
+    trials = [
         _try_design(folds, search.options, floor)
+        if weights is not None or not found
+        else _try_if_promising(folds, search.options, best_of(found))
         for view in search.views
         for folds in _choose_designs(view, search, found)
         for floor in floors
     ]
+    return [trial for trial in trials if trial is not None]
+
+
+def _try_if_promising(folds: FoldedTable, options: FitOptions, leader: Trial) -> Trial | None:
+    """Try it with rough fits, but only on the first fold unless it adds to the `leader` there."""
+    rough = replace(options, tol=_ROUGH * options.tol)
+    first = FactorModel.fit(folds.training[0], rough)
+    if not would_add(folds.first_alone().score([first[0]]), leader.held_out):
+        return None
+    return _try_design(folds, options, first=first, in_folds=rough)
 
 
 def _choose_designs(view: View, search: ModelSearch, found: list[Trial]) -> list[FoldedTable]:
@@ -80,10 +95,12 @@ def _try_design(
     options: FitOptions,
     weight_floor: float = 0.0,
     first: tuple[FactorModel, FactorFit] | None = None,
+    in_folds: FitOptions | None = None,
 ) -> Trial:
-    """Fit each fold, unless it is the `first` and that has been fitted."""
-    model, fit = first or FactorModel.fit(folds.training[0], options, None, weight_floor)
-    others = [FactorModel.fit(x, options, None, weight_floor)[0] for x in folds.training[1:]]
+    """Fit each fold, with any other options `in_folds`, unless it is the `first` and is done."""
+    in_folds = in_folds or options
+    model, fit = first or FactorModel.fit(folds.training[0], in_folds, None, weight_floor)
+    others = [FactorModel.fit(x, in_folds, None, weight_floor)[0] for x in folds.training[1:]]
     start = fit.factorisation.position()
     tried = len(folds.cells)
 

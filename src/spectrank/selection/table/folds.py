@@ -14,7 +14,7 @@ from ...errors import logger
 from ...models.model import Model
 from ...tables.cells import Cells
 from ...tables.groups import Groups
-from ..holdout import WANTED_FOR_STACKING, Fold, table_folds
+from ..holdout import Fold, count_wanted_for_stacking, table_folds
 from ..scores import HeldOut
 from .design import Design, Wrap
 
@@ -43,15 +43,23 @@ class TableFold(NamedTuple):
         held_out: The flat positions of the cells that it hides.
         units: The map from the table's units to the fold's.
         known: The table without those cells, in these units.
-        training: The same under a design, for a model that `wrap` then makes one of `known`.
+        tested: Those of its rows that a model needs for the held-out cells, which are `asked`.
+        training: `known` under a design, for a model that `wrap` then makes one of `known`.
     """
 
     number: int
     held_out: Integers
     units: Standardisation
     known: Cells
+    tested: Cells
     training: Cells
     wrap: Wrap
+
+    def predict(self, model: Model) -> Floats:
+        """Return the means and the variances of the held-out cells, along a first axis."""
+        assert self.tested.asked is not None
+        rows, cols = self.tested.asked
+        return model.moments(self.tested)[:2, rows, cols]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +87,7 @@ class FoldedTable:
             if cells.skipped is not None:  # As values, they lend the folds no pattern of gaps.
                 table = np.where(cells.skipped, 0, table)
             has_more = bool(cells.categories) or cells.groups is not None
-            splits, kind = table_folds(table, seed, WANTED_FOR_STACKING, has_more)
+            splits, kind = table_folds(table, seed, count_wanted_for_stacking(seen), has_more)
         else:
             splits = [
                 Fold(seen & ~hidden, np.flatnonzero(seen & hidden)) for hidden in given.hidden
@@ -169,8 +177,8 @@ class FoldedTable:
     def score(self, models: Sequence[Model]) -> HeldOut:
         """Return the held-out predictions of one model of the design from each fold."""
         wrapped = [fold.wrap(model) for fold, model in zip(self.folds, models, strict=True)]
-        answers = (x.moments(fold.known)[:2] for x, fold in zip(wrapped, self.folds, strict=True))
-        held_out = self.record(self.at_held_out(answers))
+        pairs = zip(wrapped, self.folds, strict=True)
+        held_out = self.record(np.hstack([fold.predict(model) for model, fold in pairs]))
         logger.info("trying %s: held-out RMSE %.4g", wrapped[0].name, math.sqrt(held_out.mse))
         return held_out
 
@@ -212,5 +220,7 @@ def _make_fold(number: int, cells: Cells, hidden: Mask, has_own_units: bool) -> 
     units = Standardisation(np.zeros(cells.width), np.ones(cells.width))
     if has_own_units:
         units = Standardisation.fit(known.values)
-    known = replace(known, values=units.forward(known.values), asked=np.array(np.nonzero(hidden)))
-    return TableFold(number, np.flatnonzero(hidden), units, known, known, lambda model: model)
+    known = known.with_values(units.forward(known.values))
+    rows = hidden.any(axis=1) | (cells.groups is not None)
+    tested = replace(known.take(rows), asked=np.array(np.nonzero(hidden[rows])))
+    return TableFold(number, np.flatnonzero(hidden), units, known, tested, known, lambda x: x)

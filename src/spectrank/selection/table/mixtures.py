@@ -23,7 +23,7 @@ from ..racing import Candidate, Race
 from ..suspects import ResidualTail, size_counts
 from .diagnostics import has_normal_columns
 from .folds import FoldedTable
-from .search import FAR_BETTER, FinalFit, ModelSearch, Recipe, Trial, View, best_of
+from .search import FAR_BETTER, FinalFit, ModelSearch, Recipe, Trial, View, best_of, would_add
 from .work import (
     affords_mixtures,
     em_slowdown,
@@ -34,7 +34,7 @@ from .work import (
 # The shrinkage to the identity, over the rows: from strong, by half decades, to rounding.
 _FIRST_SHRINKAGE, _SHRINKAGE_RATIO, _LEAST_SHRINKAGE = 0.3, 0.3, 1e-11
 _PATH_STEPS, _MOST_ON_PATH = 3, 30  # Each shrinkage starts from the last, so a few steps do.
-_MIXTURE_STEPS = 6  # Enough to move the components apart. Stopping there also regularises.
+_MIXTURE_STEPS = 4  # Enough to move the components apart. Stopping there also regularises.
 _REFIT_STEPS = 5  # Only a few, since the held-out error was that of a mixture stopped early.
 _STARTS = 16  # Each kind has its weight's share of so many starts, which average out their seeds.
 _PROBE_ROWS = 100  # Enough to see whether the fills still move, at a small part of a step's cost.
@@ -47,7 +47,6 @@ _ROWS_EACH, _MOST_COMPONENTS = 8, 64  # A component with fewer rows would fit th
 _MOST_INVERSION = 1 << 27  # Components x columns^3, which keeps a step's inversions under a second.
 _TRAILING = 1.1  # Times the squared error of a model on the other scale.
 _SKEWED = 1.0  # A mean skewness from which a Gaussian is better after a transform.
-_WORTH_MINUTES = 0.99  # Of the squared error. Costly mixtures must promise to gain more.
 
 
 def try_mixtures(search: ModelSearch, found: list[Trial]) -> list[Trial]:
@@ -85,12 +84,10 @@ def _shows_promise(view: View, found: list[Trial], options: FitOptions) -> bool:
     if np.abs(np.nanmean(folds.cells.values**3, axis=0)).mean() > _SKEWED:
         folds, transform = view.logged, _fit_unskewing(view.logged)
     gaussian = next(_grow(folds.first_alone(), transform, options)).held_out
-    leading = replace(gaussian, predicted=leader.held_out.predicted[: len(gaussian)])
     if is_linked:  # It will stand alone, so nothing is gained by a blend.
+        leading = replace(gaussian, predicted=leader.held_out.predicted[: len(gaussian)])
         return gaussian.mse < leading.mse
-    step = gaussian.predicted - leading.predicted
-    blends = (replace(leading, predicted=leading.predicted + x * step) for x in (0.1, 0.3, 0.6))
-    return gaussian.mse < leading.mse or min(x.mse for x in blends) < _WORTH_MINUTES * leading.mse
+    return would_add(gaussian, leader.held_out)
 
 
 def _try_views(views: Sequence[View], options: FitOptions) -> list[Trial]:
@@ -124,6 +121,13 @@ def _fit_unskewing(folds: FoldedTable) -> NormalScores:
 def sort_rows(cells: Cells, transform: NormalScores | None) -> RowsByPattern:
     """Return the rows as a mixture is fitted to them, after any `transform`."""
     return sort_by_pattern(cells if transform is None else map_cells(transform, cells))
+
+
+def sort_in_blocks(cells: Cells, transform: NormalScores | None) -> list[RowsByPattern]:
+    """Do as `sort_rows` does, in blocks that bound the memory."""
+    if len(blocks := split_rows(cells.values)) == 1:
+        return [sort_rows(cells, transform)]
+    return [sort_rows(cells.take(rows), transform) for rows in blocks]
 
 
 def as_model(mixture: Mixture, transform: NormalScores | None, is_spiked: bool = False) -> Model:
@@ -187,10 +191,10 @@ def _grow(
         yield score(advance(students, spiked), spiked)
 
     most = min(_MOST_COMPONENTS, _MOST_INVERSION / columns**3, count / max(_ROWS_EACH, columns / 2))
-    splitter = Splitter(students, training)
+    splitter = Splitter(students, training, options.seed)
     size = 2
     while size <= most and not sizes.is_over:
-        mixtures = splitter.mixtures(size, shrinkage, _MIXTURE_STEPS, options.seed)
+        mixtures = splitter.mixtures(size, shrinkage, _MIXTURE_STEPS)
         yield sizes.enter(score(mixtures, shrinkage))
         size *= 2
         if any(sizes.lowest > _TRAILING * rival.mse for rival in rivals):
@@ -209,10 +213,12 @@ def _refit(
     # Each fold's mixture differs by its seeds, so several are kept. One component has no seeds.
     starts = starts[: math.ceil(weight * _STARTS) if len(starts[0].means) > 1 else 1]
     steps = min(options.max_iter or _REFIT_STEPS, _REFIT_STEPS)
-    blocks = [sort_rows(cells.take(rows), transform) for rows in split_rows(cells.values)]
+    blocks = sort_in_blocks(cells, transform)
     runs = fit_mixtures([blocks] * len(starts), starts, shrinkage, steps)
     probe = cells.take(np.s_[:: 1 + len(cells) // _PROBE_ROWS])
     probe = probe.hide(np.add.outer(*map(np.arange, probe.values.shape)) % PARTS == 0)
-    move = np.mean([run.last_move(sort_rows(probe, transform)) for run in runs], axis=0)
-    model = Average([as_model(run.mixture, transform, shrinkage.spiked) for run in runs])
+    probed = sort_rows(probe, transform)
+    move = np.mean([run.last_move(probed) for run in runs], axis=0)
+    model: Model = Average([MixtureModel(run.mixture, shrinkage.spiked) for run in runs])
+    model = model if transform is None else Transformed(transform, model)
     return FinalFit(model, runs[0].result, steps == _REFIT_STEPS, move)

@@ -1,6 +1,7 @@
 """What a family of models is given to search, and what it hands back."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...checks import Floats, Mask
@@ -11,11 +12,14 @@ from ...solvers.options import FitOptions
 from ...tables.amounts import Amounts
 from ...tables.cells import Cells
 from ..racing import Candidate
+from ..scores import HeldOut
 from .design import Design
 from .folds import FoldedTable
 
 FAR_BETTER = 0.8
 """A model with under this share of the others' squared error in one column is worth refitting."""
+
+_WORTH_A_TRIAL = 0.99  # Of the squared error. A costly model must promise to gain more.
 
 
 class FinalFit(NamedTuple):
@@ -104,6 +108,14 @@ def family_of(fit: Callable[[Cells], Model]) -> Family:
         return Candidate(recipe, folds.score(models))
 
     return lambda search, _: [try_model(folds) for view in search.views for folds in view.distinct]
+
+
+def would_add(probe: HeldOut, leader: HeldOut) -> bool:
+    """Say whether a `probe` of the first fold beats the `leader` there, alone or in a blend."""
+    leading = replace(probe, predicted=leader.predicted[: len(probe)])
+    step = probe.predicted - leading.predicted
+    blends = (replace(leading, predicted=leading.predicted + x * step) for x in (0.1, 0.3, 0.6))
+    return probe.mse < leading.mse or min(x.mse for x in blends) < _WORTH_A_TRIAL * leading.mse
 
 
 def best_of(trials: list[Trial]) -> Trial:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...checks import Floats
 from ...kernels.arrays import Namespace, namespace, on_host, times, to_device, to_device_of
-from ...kernels.linalg import column_dots, combine, eigh, inner
+from ...kernels.linalg import column_dots, combine, eigh, inner, inverse_cholesky
 from ...storage.records import stored
 from ...storage.shapes import expect, expect_same
 
@@ -77,15 +77,19 @@ class FactorPrior:
     @cached_property
     def _roots(self) -> tuple[Floats, Floats]:
         """These are the covariance's lower Cholesky factor, and its inverse."""
-        root = np.linalg.cholesky(self.covariance)
-        return root, np.linalg.inv(root)
+        return inverse_cholesky(self.covariance)
 
     def means(self, designs: list[Floats], count: int, xp: Namespace = np) -> Floats:
         """Return the prior means of `count` rows, of shape (count, len(x))."""
-        means = xp.empty((count, len(self.intercept)))
-        means[:] = to_device(xp, self.intercept)
+        return self._regress(self.intercept, designs, count, xp)
+
+    def _regress(
+        self, intercept: Floats, designs: list[Floats], count: int, xp: Namespace
+    ) -> Floats:
+        means = xp.empty((count, len(intercept)))
+        means[:] = to_device(xp, intercept)
         for design, slopes in zip(designs, self.slopes, strict=True):
-            means += combine(design, slopes)[:, : len(self.intercept)]
+            means += combine(design, slopes)[:, : len(intercept)]
         return means
 
     def transformed(self, mixing: Floats, added: Floats) -> "FactorPrior":
@@ -122,9 +126,8 @@ class FactorPrior:
         count, size = means.shape
         (root, whiten), intercept = self._roots, np.zeros(size)
         if self.has_bias:
-            intercept[-1] = whiten[-1] @ on_host(means.mean(axis=0)) * root[-1, -1]
-        shifted = replace(self, intercept=intercept)
-        residuals = means - shifted.means(designs, count, namespace(means))
+            intercept[-1] = whiten[-1] @ on_host(means.sum(axis=0)) * root[-1, -1] / count
+        residuals = means - self._regress(intercept, designs, count, namespace(means))
         slopes, slope_covariances, energy = list[Floats](), list[Floats](), 0.0
         for design, old, T in zip(designs, self.slopes, self.slope_covariances, strict=True):
             # In these axes both covariances are diagonal, so each slope is a scalar problem.
@@ -147,8 +150,8 @@ class FactorPrior:
             slope_covariances.append(T)
         scatter, covariance = inner(residuals, residuals) + summed_covariance, self.covariance
         if jitter is not None:
-            covariance = (scatter + np.diag(jitter * scatter.diagonal())) / count
-            covariance += _LEAST_VARIANCE * np.eye(size)
+            covariance = scatter / count
+            covariance.flat[:: size + 1] = (1 + jitter) * covariance.diagonal() + _LEAST_VARIANCE
         prior = FactorPrior(self.has_bias, covariance, intercept, slopes, slope_covariances)
         root, whiten = prior._roots
         energy += count * np.log(root.diagonal()).sum() + np.vdot(whiten @ scatter, whiten) / 2

@@ -93,7 +93,7 @@ class SideUpdate:
             return energy - self._entropy
         log_w = np.log(w)
         # This is the noise weights' part, with Stirling's formula for their gamma functions.
-        energy += float(np.sum(dof * (w - log_w - 1) - n * log_w + np.log1p(n / dof))) / 2
+        energy += float((dof * (w - log_w - 1) - n * log_w + np.log1p(n / dof)).sum()) / 2
         if not fix_variances:
             self._update_degrees_of_freedom(noise_variance)
         return energy - self._entropy
@@ -109,7 +109,7 @@ class SideUpdate:
         """Take a step up the marginal likelihood of the rows' residuals, which is Student's."""
         some, n, halves, repeats = self._halved_counts
         rates = on_host(self.rss[some]) / (2 * noise_variance)
-        tried = np.clip(self.degrees_of_freedom * _DOF_STEPS, *_DOF_RANGE)
+        tried = (self.degrees_of_freedom * _DOF_STEPS).clip(*_DOF_RANGE)
         a = tried / 2
         log_likelihoods = (gammaln(a + halves) - gammaln(a) + a * np.log(a)) @ repeats
         log_likelihoods -= np.vecdot(a + n, np.log(a + rates))

@@ -172,7 +172,7 @@ class VariationalFactorisation:
             energy, sweeps = sweep(sweeps < self._warm_up), sweeps + 1
             gained = sweeps <= self._warm_up + 1 or least - energy > tol * entries
             least, idle = min(least, energy), 0 if gained else idle + 1
-            rank = self.position().rank
+            rank = self.rows.means.shape[1] - 1
             is_over = idle >= 2 or (
                 until_rank and sweeps > 2 * self._warm_up and self._has_found_rank()
             )
