@@ -4,7 +4,6 @@ Run it with a commit to compare with, as in `make bench-quickness AGAINST=commit
 """
 
 import argparse
-import statistics
 import warnings
 from functools import partial
 from pathlib import Path
@@ -58,18 +57,20 @@ def categories():
 
 
 def one_row():
-    def milliseconds(imputer, seen):
-        imputer.fit(seen)
-        rows = [seen[at : at + 1] for at in range(50)]
-        return 1e3 * statistics.median(timed(partial(imputer.transform, x))[0] for x in rows)
-
-    heads = "KNNImputer", "its numbers as an array", "the frame, with categories"
-    table("`transform` of one row, in milliseconds", "table", *heads)
+    heads = "KNNImputer", "spectrank", "KNNImputer on a frame", "spectrank", "with its categories"
+    table("`transform` of one row of numbers, in milliseconds", "table", *heads)
     for name in SERVED:
-        numbers = standardised(masked := read_table(name))
-        cases = [(KNNImputer(), numbers), (sr.LowRankImputer(), numbers)]
-        cases.append((sr.LowRankImputer(fill_categories=True), masked.seen))
-        row(name, *(f"{milliseconds(*case):.2f}" for case in cases))
+        masked = read_table(name)
+        array, frame = standardised(masked), masked.seen[masked.numeric]
+        ours = partial(sr.LowRankImputer, fill_categories=True)
+        cases = [(KNNImputer(), array), (ours(), array)]
+        cases += [(KNNImputer().set_output(transform="pandas"), frame), (ours(), frame)]
+        served = [(x.fit(seen), seen) for x, seen in [*cases, (ours(), masked.seen)]]
+        rounds = [
+            [timed(partial(x.transform, seen[at : at + 1]))[0] for x, seen in served]
+            for at in range(200)
+        ]
+        row(name, *(f"{1e3 * seconds:.2f}" for seconds in np.median(rounds, axis=0)))
 
 
 def solves():

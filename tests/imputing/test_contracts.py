@@ -27,7 +27,7 @@ from spectrank.models.clustered import ClusteredModel
 from spectrank.models.factors import FactorModel
 from spectrank.models.forests import ForestCorrection
 from spectrank.models.linked import Link, LinkedFactors, LinkedRidge
-from spectrank.models.mixture import MixtureModel
+from spectrank.models.mixture import MixtureModel, Tempered
 from spectrank.models.model import Model
 from spectrank.models.row_ridge import RowRidge
 from spectrank.models.stack import Average, Stack
@@ -169,6 +169,7 @@ MODELS = {
     Transformed: on_log_scale,
     WithLevels: with_levels,
     OnColumns: lambda: OnColumns(MOST, gaussian(CELLS.take_columns(MOST))),
+    Tempered: lambda: Tempered(factors(), gaussian()),
     Average: lambda: Average([gaussian(), factors()]),
     Stack: lambda: Stack([gaussian(), factors()], np.array([[0.6], [0.35]]), on_log_scale(), ZEROS),
     ForestCorrection: with_forests,

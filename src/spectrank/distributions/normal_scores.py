@@ -1,7 +1,7 @@
 """Monotone maps that bring skewed columns closer to Gaussian."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -19,31 +19,30 @@ _CLOSEST = 1e-9  # Of a column's range. Nearer knots would fall together by roun
 
 
 class _ColumnMaps:
-    """Piecewise linear maps, which go on beyond their knots with the slope of the outer quarter.
-
-    The columns' knots are laid end to end, so that one search serves for them all.
-    """
+    """Piecewise linear maps, which go on beyond their knots with the slope of the outer quarter."""
 
     def __init__(self, knots: list[Floats], images: list[Floats]) -> None:
+        from ..kernels.cpu.knot_loops import map_values
+
         sizes = np.array([len(each) for each in knots])
         x = np.concatenate(knots)
         y = np.concatenate(images)
-        last = np.cumsum(sizes) - 1
-        first = last - sizes + 1
+        starts = np.append(0, np.cumsum(sizes))
+        first, last = starts[:-1], starts[1:] - 1
         span = np.maximum(sizes // 4, 1)
         quarters = (first, first + span), (last - span, last)
-        self._ends = x[first], x[last]
-        self._slopes = [(y[b] - y[a]) / (x[b] - x[a]) for a, b in quarters]
-        self._shifts = np.cumsum(x[last] - x[first] + 1) - x[last]
-        self._knots = x + np.repeat(self._shifts, sizes)
-        self._images = y
+        slopes = np.column_stack([(y[b] - y[a]) / (x[b] - x[a]) for a, b in quarters])
+        self._map = partial(map_values, starts, x, y, slopes)
+        self._columns = np.arange(len(knots))
 
-    def __call__(self, values: Floats, cols: Integers | slice = slice(None)) -> Floats:
-        """Map `values`, whose last axis lies in the columns `cols`."""
-        inside = np.clip(values, self._ends[0][cols], self._ends[1][cols])
-        beyond = values - inside
-        beyond *= np.where(beyond < 0, self._slopes[0][cols], self._slopes[1][cols])
-        return np.interp(inside + self._shifts[cols], self._knots, self._images) + beyond
+    def __call__(self, values: Floats, cols: Integers | None = None) -> Floats:
+        """Map `values`, whose last axis lies in the columns `cols`, or else in them all."""
+        cols = self._columns if cols is None else np.ascontiguousarray(cols, np.intp)
+        mapped = np.empty((*values.shape[:-1], len(cols)))
+        mapped[...] = values
+        if mapped.size:
+            self._map(cols, mapped.reshape(-1, len(cols)))
+        return mapped
 
 
 @stored("normalising_transform", "knots images")
@@ -83,14 +82,18 @@ class NormalScores(Marginal):
         return self._inverse(mapped)
 
     def moments(self, mapped: Floats, wanted: Mask | Integers | None = None) -> Floats:
-        wanted = np.ones(mapped.shape[1:], bool) if wanted is None else wanted
-        rows, cols = np.nonzero(wanted.T)[::-1] if wanted.dtype == bool else wanted
-        means, variances = mapped[:2, rows, cols]
+        width = mapped.shape[2]
+        if wanted is None or wanted.dtype == bool:
+            cells = np.arange(mapped[0].size) if wanted is None else np.flatnonzero(wanted)
+            cols = cells % width
+        else:
+            cells, cols = wanted[0] * width + wanted[1], wanted[1]
+        means, variances = mapped[0].take(cells), mapped[1].take(cells)
         values = self._inverse(means + np.sqrt(variances) * _NODES[:, None], cols)
         centres = _NODE_WEIGHTS @ values
         moments = np.zeros((2, *mapped.shape[1:]))
-        moments[0, rows, cols] = centres
-        moments[1, rows, cols] = _NODE_WEIGHTS @ (values - centres) ** 2
+        moments[0].put(cells, centres)
+        moments[1].put(cells, _NODE_WEIGHTS @ (values - centres) ** 2)
         return moments
 
     def check_shapes(self, columns: int) -> None:

@@ -1,6 +1,7 @@
 """Each fitted column's units, and which columns are ever observed in the same rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -96,12 +97,15 @@ class ColumnSummary(Standardisation):
         between = np.hypot.reduce(np.hypot(offsets, self.scales)[seen]) / np.sqrt(seen.sum())
         return np.select([~seen, self.counts == 1], [between, np.abs(self.means)], self.scales)
 
+    @cached_property
+    def _linked_columns(self) -> list[Mask]:
+        return [self.varies & (self.groups == x) for x in np.unique(self.groups[self.varies])]
+
     def find_cut_off(self, gaps: Mask, is_informed: Mask) -> Mask:
         """Mark the gaps that no observed cell is linked to, in rows that have nothing else."""
         cut_off = np.zeros(gaps.shape, bool)
-        for label in np.unique(self.groups[self.varies]):
-            group = self.varies & (self.groups == label)
-            cut_off[np.ix_(gaps[:, group].all(axis=1) & ~is_informed, group)] = True
+        for group in self._linked_columns:
+            cut_off[gaps[:, group].all(axis=1) & ~is_informed] |= group
         return cut_off
 
     def warn_of_fallbacks(self, gaps: Mask, is_informed: Mask, names: list[Any]) -> None:

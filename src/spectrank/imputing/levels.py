@@ -55,6 +55,8 @@ class LevelAnswers(NamedTuple):
         self, category: int, wanted: Mask, chosen: Integers, rng: np.random.Generator | None = None
     ) -> Iterator[tuple[Integers, Floats]]:
         """Yield blocks of the `wanted` rows with their probabilities, given any `chosen` levels."""
+        if rng is None and not wanted.any():
+            return
         width = max(len(self.cells.categories[category].levels), self.cells.width, 32)
         # A draw is given the earlier ones, and a fill only what was observed.
         scaled = self.scaled if rng is None else replace(self.scaled, codes=chosen)

@@ -104,6 +104,13 @@ class Statistics(NamedTuple):
         return Statistics(*map(operator.add, self, other))
 
 
+def _pack_rows(marks: Mask) -> Integers:
+    """Return the rows as bits, of shape (words, rows). NumPy sorts such short words by radix."""
+    whole = np.zeros((len(marks), -(-marks.shape[1] // 16) * 16), bool)
+    whole[:, : marks.shape[1]] = marks
+    return np.packbits(whole).view(np.uint16).reshape(len(marks), whole.shape[1] // 16).T.copy()
+
+
 class RowsByPattern:
     """A table with its rows sorted by pattern of gaps, for the E-step of a mixture.
 
@@ -114,20 +121,23 @@ class RowsByPattern:
     def __init__(self, table: Floats, xp: Namespace = np) -> None:
         require_memory(xp, _GPU_COPIES * table.nbytes, f"a table of shape {table.shape}")
         missing = np.isnan(table)
-        counts, bits = missing.sum(axis=1), np.packbits(missing, axis=1)
-        self.order = np.lexsort((*bits.T, counts))
-        self.values = to_device(xp, table[self.order])
-        bits, counts = bits[self.order], counts[self.order]
+        bits = _pack_rows(missing)
+        counts = np.bitwise_count(bits).sum(axis=0, dtype=np.min_scalar_type(table.shape[1]))
+        self.order = np.lexsort((*bits, counts))
+        self.values = to_device(xp, table.take(self.order, 0))
+        bits, counts = bits.take(self.order, 1), counts[self.order].astype(int)
         self.observed = table.shape[1] - counts
         self.tallies = np.bincount(self.observed, minlength=table.shape[1] + 1)
         """These count the rows that have each number of observed cells."""
-        fresh = np.concatenate([[True], (bits[1:] != bits[:-1]).any(axis=1)])
+        fresh = np.concatenate([[True], (bits[:, 1:] != bits[:, :-1]).any(axis=0)])
         self.patterns = to_device(xp, np.cumsum(fresh) - 1)
         self.starts = to_device(xp, np.concatenate([[0], np.cumsum(counts[fresh])]))
-        self.gaps = to_device(xp, np.nonzero(missing[self.order[fresh]])[1].astype(np.uint32))
+        cells = np.flatnonzero(missing.take(self.order[fresh], 0))
+        self.gaps = to_device(xp, (cells % max(table.shape[1], 1)).astype(np.uint32))
         self.costs = np.cumsum(row_costs(counts * fresh, table.shape[1]))
         self.plans: dict[int, list[int]] = {}
         """These say how the kernels cut the rows into so many pieces."""
+        self.ones = np.ones(len(table))
         self.kernels = kernels_for(self.values, "gaps")
 
     def __len__(self) -> int:
@@ -173,7 +183,7 @@ class TrainingRows(NamedTuple):
         cls, rows: RowsByPattern, components: int, weights: Floats | None = None
     ) -> "TrainingRows":
         """Return rows for which all of so many `components` contend."""
-        weights = np.ones(len(rows)) if weights is None else weights
+        weights = rows.ones if weights is None else weights
         return cls(rows, weights, np.ones((len(rows), -(-components // GROUP)), bool))
 
 

@@ -1,5 +1,6 @@
 """The model in which a table's rows follow a mixture of Gaussian or Student distributions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,9 @@ from ..kernels.gaps import RowsByPattern
 from ..solvers.learned.mixture import Mixture
 from ..storage.records import stored
 from ..tables.cells import Cells
-from .model import Generative
+from .model import Generative, Model
+
+_MOST_VARIANCE = 9.0  # Of a gap, over that of its whole column.
 
 
 def sort_by_pattern(cells: Cells) -> RowsByPattern:
@@ -41,3 +44,39 @@ class MixtureModel(Generative):
 
     def check_shapes(self, columns: int, levels: list[int]) -> None:
         self.mixture.check_shapes(columns)
+
+
+@stored("tempered", "model gaussian")
+@dataclass(frozen=True, eq=False)
+class Tempered(Model):
+    """A `model` whose mean gives way to a `gaussian`'s, where it is far vaguer than the column.
+
+    A Student distribution takes a column's rare values for outliers, and so learns little of what
+    goes with them. In a row that has one, its slopes carry it far off, with a variance to match.
+    """
+
+    model: Model
+    gaussian: MixtureModel
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    @property
+    def parts(self) -> Sequence[Model]:
+        return [self.model]
+
+    def moments(self, cells: Cells, with_variance: bool = True) -> Floats:
+        moments = self.model.moments(cells)
+        if moments[1].max(initial=0) <= _MOST_VARIANCE:
+            return moments
+        trust = _MOST_VARIANCE / np.maximum(moments[1], _MOST_VARIANCE)
+        plain = self.gaussian.moments(cells, with_variance=False)[0]
+        return np.stack([moments[0] + (1 - trust) * (plain - moments[0]), trust * moments[1]])
+
+    def draw_scores(self, cells: Cells, rng: np.random.Generator) -> Floats:
+        return self.model.draw_scores(cells, rng)
+
+    def check_shapes(self, columns: int, levels: list[int]) -> None:
+        self.model.check_shapes(columns, levels)
+        self.gaussian.check_shapes(columns, levels)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..checks import Floats
+from ..checks import Floats, Mask
 from ..distributions.log_scale import LogScale
 from ..storage.records import stored
 from ..storage.shapes import expect, expect_optional
@@ -87,8 +87,11 @@ class Average(Model):
         return self.fits
 
     def moments(self, cells: Cells, with_variance: bool = True) -> Floats:
-        total = sum((fit.moments(cells, with_variance) for fit in self.fits), np.zeros(1))
-        return total / len(self.fits)
+        each = (fit.moments(cells, with_variance) for fit in self.fits)
+        return sum(each, next(each)) / len(self.fits)
+
+    def informed_rows(self, cells: Cells) -> Mask:
+        return self.fits[0].informed_rows(cells)
 
     def draw_scores(self, cells: Cells, rng: np.random.Generator) -> Floats:
         return _draw_by_row(self.fits, np.full(len(self.fits), 1 / len(self.fits)), cells, rng)
@@ -138,7 +141,7 @@ class Stack(Model):
 
     def moments(self, cells: Cells, with_variance: bool = True) -> Floats:
         members = self._member_moments(cells, with_variance)
-        if with_variance:
+        if with_variance or self.guard is not None:  # A guard needs the variances anyway.
             return pool_moments(list(members), self.weights, cells.values.shape)
         means = np.zeros((1, *cells.values.shape))
         for weight, moments in zip(self.weights, members, strict=True):

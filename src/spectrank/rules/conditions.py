@@ -51,9 +51,9 @@ class Condition(Rule):
 
     def _move_keys(self, values: Floats, cells: Cells) -> Floats:
         """Move each contradicted answer for a numeric key to the nearest choice that is not."""
-        if self.key >= cells.width:
+        if self.key >= cells.width or not cells.is_gappy[self.key]:
             return values
-        rows = np.flatnonzero(cells.gaps[:, self.key])
+        rows = np.flatnonzero(np.isnan(cells.values[:, self.key]))
         some = cells.take(rows)
         distances = np.abs(values[rows, self.key, None] - self.choices)
         is_allowed = self._likelihoods(some) > 0
@@ -102,6 +102,8 @@ class Fixed(Condition):
         return bool(((self.choices == values) | (self.holds & (self.fixed != choices))).all())
 
     def deduce(self, cells: Cells) -> Cells:
+        if not cells.is_gappy[self.target]:
+            return cells
         return cells.settle(self.target, self._look_up(cells.variables[:, self.key]))
 
     def weigh(
@@ -120,7 +122,7 @@ class Fixed(Condition):
         rounding: Rounding | None = None,
     ) -> Floats:
         values = self._move_keys(values, cells)
-        if self.target >= cells.width:
+        if self.target >= cells.width or not cells.is_gappy[self.target]:
             return values
         settled = cells.settle(self.target, self._look_up(cells.complete(self.key, values)))
         return np.where(cells.gaps & ~settled.gaps, settled.values, values)

@@ -166,6 +166,11 @@ class Cells:
         return self.derive("variables", join)
 
     @property
+    def is_gappy(self) -> Mask:
+        """This marks the `variables` that have any gap."""
+        return self.derive("gappy", lambda: np.count_nonzero(np.isnan(self.variables), 0) > 0)
+
+    @property
     def observed_variables(self) -> Floats:
         """These are the `variables` without any values that were drawn."""
         return np.hstack([self.observed_values, self.variables[:, self.width :]])

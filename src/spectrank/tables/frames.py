@@ -15,6 +15,7 @@ from ..wording import listing
 from .kinds import GAP, Category, Kind, Number, by_position, declared_kinds, is_by_column
 from .native.columns import FrameColumns, check_exact
 from .native.cubes import Cube
+from .native.frames import find_singles, replace_columns
 from .native.index import position_of
 from .native.levels import with_levels
 from .native.missing import declared_codes
@@ -61,7 +62,8 @@ class Table:
         A cell that holds one of the estimator's `missing` codes is a gap. `reserved` gives the
         keys of any columns of the frame or the array that are not to be modelled.
         """
-        source = nw.from_native(X, eager_only=True, pass_through=True)
+        is_array = isinstance(X, np.ndarray)
+        source = X if is_array else nw.from_native(X, eager_only=True, pass_through=True)
         is_new = roles is None
         if isinstance(source, nw.DataFrame):
             validated(estimator, X, reset=is_new, skip_check_array=True)
@@ -108,18 +110,22 @@ class Table:
         if ours is not None and theirs is not None and _is_reordering(ours, theirs):
             raise ValueError(f"{argument} has the rows of X in another order; reindex it")
 
+    @property
+    def _are_single(self) -> Mask:
+        """This marks the numeric columns that the caller holds in single precision."""
+        if isinstance(self.source, np.ndarray):
+            return np.full(len(self.positions), self.source.dtype == np.float32)
+        return find_singles(self.source)[self.positions]
+
     def fit_to_types(self, bounds: Floats) -> Floats:
         """Draw in `bounds` of shape (2, columns), so that no rounding to float32 passes them."""
-        if isinstance(self.source, np.ndarray):
-            is_single = [self.source.dtype == np.float32]
-        else:
-            schema = self.source.schema
-            is_single = [schema[name] == nw.Float32 for name in self.names]
+        if np.isinf(bounds).all():
+            return bounds
         with np.errstate(over="ignore"):
             low, high = bounds.astype(np.float32)
         low = np.where(low < bounds[0], np.nextafter(low, np.float32(np.inf)), low)
         high = np.where(high > bounds[1], np.nextafter(high, np.float32(-np.inf)), high)
-        return np.where(np.array(is_single, bool) & (low <= high), [low, high], bounds)
+        return np.where(self._are_single & (low <= high), [low, high], bounds)
 
     def _check_values(self) -> None:
         place = "the value at row {rows}, column {columns} is "
@@ -203,12 +209,13 @@ class Table:
             for at, (rows, items) in levels.items():
                 array[rows, at] = items
             return array
-        frame, schema = self.source, self.source.schema
-        columns = [with_levels(frame.get_column(self.all_names[at]), *levels[at]) for at in levels]
-        for name, values in zip(self.names, numbers.T, strict=True):
-            floats = values.astype(np.float32 if schema[name] == nw.Float32 else np.float64)
-            columns.append(nw.new_series(name, floats, backend=frame.implementation))
-        native = frame.with_columns(*columns).to_native()
+        frame, names = self.source, self.all_names
+        columns: dict[int, Any] = {
+            at: with_levels(frame.get_column(names[at]), *levels[at]) for at in levels
+        }
+        for at, values, is_single in zip(self.positions, numbers.T, self._are_single, strict=True):
+            columns[int(at)] = values.astype(np.float32 if is_single else np.float64)
+        native = replace_columns(frame, columns)
         return self.cube.restore(native) if self.cube else native
 
     def rebuild_mask(self, marks: Mask) -> Any:

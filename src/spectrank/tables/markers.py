@@ -73,7 +73,8 @@ class Markers:
     def marks(self, numbers: Floats) -> Mask:
         """Mark the cells of some rows that hold a marker."""
         marks = (numbers < self.spans[0]) | (numbers > self.spans[1])
-        marks[marks] = np.isin(numbers[marks], np.append(_NINES, self.values))
+        if marks.any():
+            marks[marks] = np.isin(numbers[marks], np.append(_NINES, self.values))
         for at, value in zip(self.columns, self.values, strict=True):
             marks[:, at] |= numbers[:, at] == value
         return marks

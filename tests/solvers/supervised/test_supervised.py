@@ -46,14 +46,14 @@ def test_drawn_coefficients_vary_as_the_information_says():
 def test_trees_that_left_a_row_out_know_nothing_of_it():
     rng = np.random.default_rng(0)
     x, labels = rng.normal(size=(600, 3)), rng.integers(2, size=600)
-    (grower := ForestGrower(x, labels, [1], [0], 2)).grow(30)
+    (grower := ForestGrower(x, labels, [1], [0], np.arange(len(x)), classes=2)).grow(30)
     assert np.mean(grower.forest.predicted(x)[0].argmax(axis=1) == labels) > 0.98
-    assert np.mean(grower.left_out(np.arange(600))[0].argmax(axis=1) == labels) < 0.56
+    assert np.mean(grower.left_out[0].argmax(axis=1) == labels) < 0.56
 
 
 def test_a_forest_of_numbers_finds_a_step_among_noise():
     x = np.random.default_rng(0).normal(size=(1000, 10))
-    grower = ForestGrower(x[:800], 3.0 * (x[:800, 4] > 0.5), [5], [0])
+    grower = ForestGrower(x[:800], 3.0 * (x[:800, 4] > 0.5), [5], [0], np.arange(0))
     for _ in range(3):
         grower.grow(9)
     assert np.abs(grower.forest.predicted(x[800:])[0, :, 0] - 3 * (x[800:, 4] > 0.5)).mean() < 0.15

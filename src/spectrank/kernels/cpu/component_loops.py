@@ -27,7 +27,7 @@ from .simd import (
     store,
     subtract,
     total,
-    zero_below,
+    unless_below,
 )
 
 IMPOSSIBLE = -1e300
@@ -139,7 +139,8 @@ def _weigh_components(
         for row in range(count):
             at = group * span + row * step
             logs = subtract(load(shares, at), splat(shares, densities[row]))
-            contenders[row, np.uintp(group)] = not greatest(logs) < -CONTENDING_NATS
+            if len(contenders):
+                contenders[row, np.uintp(group)] = not greatest(logs) < -CONTENDING_NATS
             store(shares, at, exp(logs))
             store(sums, row * step, add(load(sums, row * step), load(shares, at)))
     for row in range(count):
@@ -147,7 +148,8 @@ def _weigh_components(
         densities[row] += greatest(log(whole))
         for group in range(groups):
             at = group * span + row * step
-            odds = zero_below(load(shares, at), multiply(splat(shares, NEGLIGIBLE), whole))
+            odds = load(shares, at)
+            odds = unless_below(odds, multiply(splat(shares, NEGLIGIBLE), whole), odds)
             store(shares, at, odds)
             kept = add(kept, odds)
         store(sums, row * step, splat(shares, 1 / total(kept)))
@@ -243,7 +245,7 @@ def mixture_rows(
     """Do as `gap_loops.single_rows` does, a tile of rows at a time.
 
     A row belongs wholly to its item of any `labels`, and is otherwise scored in the groups that are
-    its `contenders`, of which it loses the unlikely ones. LEARN adds to each group's `sums`: the
+    any `contenders`, of which it loses the unlikely ones. LEARN adds to each group's `sums`: the
     packed triangle of the products of (deviations, 1), and then the responsibilities. SCORE gives
     `moments` a column for each lane.
     """
@@ -263,7 +265,7 @@ def mixture_rows(
                 if len(labels):
                     count += labels[first + row] // step == group
                 else:
-                    count += contenders[first + row, group]
+                    count += not len(contenders) or contenders[first + row, group]
             lists[group, length] = count
             _condition_group(
                 table[tile], kinds, starts, gaps, lists[group, :count],

@@ -12,7 +12,7 @@ import numpy as np
 
 from .cholesky import factor, invert, log_determinants, packed, solve
 from .jit import Array, helper, lean_kernel, routine
-from .simd import VECTOR_BYTES, fma, lanes, load, splat, store, total
+from .simd import fma, lanes, load, splat, store, total
 from .tiles import add_gram, times
 
 SCORE, LEARN, FILL, FILL_AND_SPREAD = range(4)
@@ -49,18 +49,6 @@ def _next_runs(patterns: Array, starts: Array, edges: Array) -> int:
         used += 1
         edges[used] = at
     return used
-
-
-def workspace(width: int, most_gaps: int) -> tuple[Array, ...]:
-    """Return the last arguments of `single_rows`, for precisions of this `width`."""
-    step = VECTOR_BYTES // 8
-    system = np.empty((most_gaps * (most_gaps + 1) // 2 + 1, step))
-    return (
-        np.zeros((3, TILE, width)),
-        system,
-        np.zeros((3 * width, step)),
-        np.empty((2, 5), np.intp),
-    )
 
 
 @routine

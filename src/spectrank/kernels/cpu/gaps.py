@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from ..gaps import (
     TrainingRows,
     density_norms,
 )
-from ..linalg import LOST_DEFINITENESS, aligned_empty
+from ..linalg import LOST_DEFINITENESS, aligned_empty, padded_width
 from ..threads import over_items, over_ranges, piece_count
 from . import component_loops, gap_loops
 from .gap_loops import FILL, FILL_AND_SPREAD, LEARN, SCORE, TILE
@@ -30,17 +31,52 @@ from .gap_loops import FILL, FILL_AND_SPREAD, LEARN, SCORE, TILE
 # more to pay for that.
 _MOST_PIECES, _LEAST_ROWS = 32, 384
 _NO_LABELS, _NO_MOMENTS = np.empty(0, np.intp), np.empty((0, 0, 0))
+_EVERY_GROUP = np.empty((0, 0), bool)  # Contenders that are not kept.
+_KEPT_ROOMS = 32  # A stack's members, for a few numbers of gaps. Most rooms are far under 1 MB.
 _TILE_VECTORS = 1 << 15  # What a tile's rows hold under all the groups: 1 MB.
+
+
+def _count_most_gaps(rows: RowsByPattern, last: int) -> int:
+    """Return a bound on the gaps of a row before the `last`. It is even, so that rooms are few."""
+    most: int = rows.values.shape[1] - rows.observed.item(last - 1)
+    return most + most % 2
 
 
 def _sorted_table(rows: RowsByPattern) -> tuple[Any, ...]:
     return rows.values, rows.patterns, rows.starts, rows.gaps, rows.order
 
 
+@lru_cache(_KEPT_ROOMS)
+def _room_for_singles(columns: int, most_gaps: int, thread: int) -> tuple[Any, ...]:
+    """Return the last arguments of `single_rows`, for one `thread` to use again and again."""
+    width = padded_width(columns)
+    tiles, *vectors = _allocate_vectors(
+        (3, TILE, width // GROUP), (most_gaps * (most_gaps + 1) // 2,), (3 * width,)
+    )
+    return tiles.reshape(3, TILE, width), *vectors, np.empty((2, GROUP + 1), np.intp)
+
+
+@lru_cache(_KEPT_ROOMS)
+def _room_for_groups(groups: int, columns: int, most_gaps: int, thread: int) -> tuple[Any, ...]:
+    """Return the last arguments of `mixture_rows`, likewise."""
+    fours = _TILE_VECTORS // (4 * groups * (columns + most_gaps**2 // 2))
+    length = min(4 * max(fours, 2), TILE)
+    spare = length + 3  # Rows are taken in fours.
+    vectors = _allocate_vectors(
+        (groups, spare, columns + 1),
+        (groups, length, most_gaps * (most_gaps + 1) // 2),
+        (2 * groups + 2, spare),
+        (4 * (columns + 1),),
+        (2 * columns,),
+    )
+    return np.empty((groups + 1, spare), np.uintp), *vectors
+
+
 def _allocate_vectors(*shapes: tuple[int, ...]) -> list[Floats]:
-    """Return arrays of vectors, none of which straddles two cache lines."""
+    """Return arrays of vectors of zeros, none of which straddles two cache lines."""
     ends = list(accumulate(map(math.prod, shapes), initial=0))
     block = aligned_empty(ends[-1], GROUP, float)
+    block.fill(0)
     return [block[a:b].reshape(*x, GROUP) for (a, b), x in zip(pairwise(ends), shapes, strict=True)]
 
 
@@ -70,7 +106,7 @@ class _Singles:
             first, last, *_sorted_table(table.rows),
             self._means[at, 0], self._precisions[at, 0], self._constants[at],
             self._dof, mode, table.weights, densities, sums, moments,
-            *gap_loops.workspace(self._width, self._columns - int(table.rows.observed[last - 1])),
+            *_room_for_singles(self._columns, _count_most_gaps(table.rows, last), get_ident()),
         )  # fmt: skip
 
     def unpack(self, sums: Floats) -> Floats:
@@ -111,24 +147,13 @@ class _InLanes:
         self, at: int, table: TrainingRows, first: int, last: int, mode: int,
         densities: Floats, sums: Floats, moments: Floats = _NO_MOMENTS,
     ) -> None:  # fmt: skip
-        rows, (groups, width, columns, _) = table.rows, self._precisions.shape[1:]
-        most_gaps = columns - int(rows.observed[last - 1])
-        fours = _TILE_VECTORS // (4 * groups * (columns + most_gaps**2 // 2))
-        length = min(4 * max(fours, 2), TILE, last - first)
-        # Rows are taken in fours, so three more may be touched.
-        deviations, systems, by_row, slopes, scratch = _allocate_vectors(
-            (groups, length + 3, columns + 1),
-            (groups, length, most_gaps * (most_gaps + 1) // 2),
-            (2 * groups + 2, length + 3),
-            (4 * width,),
-            (2 * columns,),
-        )
+        rows, groups = table.rows, self._means.shape[1]
         component_loops.mixture_rows(
             first, last, *_sorted_table(rows), rows.observed,
             self._means[at], self._precisions[at], self._constants[at], self._dof, mode,
             _NO_LABELS if table.labels is None else table.labels, table.weights, table.contenders,
-            densities, sums, moments, np.empty((groups + 1, length + 3), np.uintp),
-            deviations, systems, by_row, slopes, scratch,
+            densities, sums, moments,
+            *_room_for_groups(groups, self._columns, _count_most_gaps(rows, last), get_ident()),
         )  # fmt: skip
 
     def unpack(self, sums: Floats) -> Floats:
@@ -173,6 +198,8 @@ def _arrange(mixtures: Components) -> _Singles | _InLanes:
 
 def _cut_rows(rows: RowsByPattern, cost: int) -> list[int]:
     """Return the edges of ranges of about equal cost."""
+    if len(rows) < _LEAST_ROWS:
+        return [0, len(rows)]
     if cost not in rows.plans:
         most = min(_MOST_PIECES, 1 << (len(rows) // _LEAST_ROWS >> 1).bit_length())
         pieces = min(piece_count(int(rows.costs[-1] * cost)), most)
@@ -183,7 +210,7 @@ def _cut_rows(rows: RowsByPattern, cost: int) -> list[int]:
 
 def scores(rows: RowsByPattern, mixtures: Components, at: int) -> Scores:
     layout, (_, size, columns) = _arrange(mixtures), mixtures.means.shape
-    table, unused = TrainingRows.of(rows, size), np.empty(layout.sums_shape)
+    table, unused = TrainingRows(rows, rows.ones, _EVERY_GROUP), np.empty(layout.sums_shape)
     densities, pair = np.empty(len(rows)), np.empty((2, len(rows), -(-size // GROUP) * GROUP))
     edges = _cut_rows(rows, layout.cost)
     over_ranges(lambda a, b: layout.run(at, table, a, b, SCORE, densities, unused, pair), edges)
@@ -195,7 +222,7 @@ def moments(
     rows: RowsByPattern, mixtures: Components, at: int, with_variance: bool, labels: Integers | None
 ) -> Floats:
     layout, mode = _arrange(mixtures), FILL_AND_SPREAD if with_variance else FILL
-    table = TrainingRows.of(rows, mixtures.proportions.shape[1])._replace(labels=labels)
+    table = TrainingRows(rows, rows.ones, _EVERY_GROUP, labels)
     found = np.zeros((1 + with_variance, *rows.values.shape))
     densities, unused = np.empty(len(rows)), np.empty(layout.sums_shape)
     edges = _cut_rows(rows, layout.cost)

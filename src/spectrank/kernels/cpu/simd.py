@@ -179,13 +179,21 @@ def maximum(_: Any, left: Any, right: Any) -> _Typed:
 
 
 @intrinsic
-def zero_below(_: Any, vector: Any, floor: Any) -> _Typed:
-    """Return the vector with 0 in the lanes that are under the `floor`'s."""
+def minimum(_: Any, left: Any, right: Any) -> _Typed:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
+
+    return left(left, left), emit
+
+
+@intrinsic
+def unless_below(_: Any, left: Any, right: Any, vector: Any) -> _Typed:
+    """Return the vector, with 0 in the lanes where `left` is below `right`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *args), args[0].type(None), args[0])
+        return builder.select(builder.fcmp_ordered("<", *args[:2]), args[2].type(None), args[2])
 
-    return vector(vector, vector), emit
+    return vector(vector, vector, vector), emit
 
 
 @intrinsic

@@ -1,10 +1,11 @@
 """One category's probabilities: regressions and a forest, stacked on rows that they left out."""
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from ...checks import Floats, Integers
 from ...solvers.supervised.forest import Forest, ForestGrower
@@ -16,12 +17,14 @@ from ...tables.kinds import Category, Ordered
 _MOST_CLASSES = 256  # Rarer levels share the last. A tree keeps a label in one byte.
 _MOST_ROWS, _MOST_VOTES = 60_000, 1 << 22  # The second is rows x classes.
 _REGRESSION_WORK, _FEWEST_REGRESSED = 1e8, 600  # Rows x classes x features^2, and rows.
+_AMPLE_REGRESSED = 10_000  # Rows. With more, it is the forest that gains.
 _FIRST_TREES, _MORE_TREES = (9, 15), 60  # The first batches show whether a forest is worth growing.
 _LEAF_SIZES = 64, 12, 2
 _LEAST_GAIN = 0.002  # Nats a cell. Less is not worth a forest's time and size.
 _ROWS_PER_COEFFICIENT, _SLIGHT_RIDGE = 10, 0.5
 _STACKING_STEPS = 60
 _POWER_PRIOR = 0.4  # The standard deviation of the log of the power.
+_EXPONENTS, _SETTLED_EXPONENT, _MOST_POWER_STEPS = (-1, 1.5), 0.01, 12
 
 
 @stored("classifier", "counts classes regressions forest weights power unshrunk")
@@ -62,7 +65,7 @@ class Classifier:
         features, more = features[rows], more[rows]
         labels = classes[codes[rows]]
         affordable = int(_REGRESSION_WORK / len(sizes) / (features.shape[1] + 1) ** 2)
-        some = slice(max(affordable, _FEWEST_REGRESSED))
+        some = slice(min(max(affordable, _FEWEST_REGRESSED), _AMPLE_REGRESSED))
         judged = labels[some]  # The rows that the regressions see, and that weigh the members.
         fits = [fit_multinomial(features[some], judged, len(sizes))]
         if isinstance(kind, Ordered) and 2 < len(counts) <= _MOST_CLASSES and features.shape[1]:
@@ -72,28 +75,34 @@ class Classifier:
         members = np.array([frequencies, *(fit.left_out for fit in fits)])
 
         grower = ForestGrower(
-            np.hstack([features, more]), labels, _LEAF_SIZES, [*seed, 1], len(sizes)
+            np.hstack([features, more]),
+            labels,
+            _LEAF_SIZES,
+            [*seed, 1],
+            np.arange(len(judged)),
+            classes=len(sizes),
         )
 
-        def left_out() -> Floats:
-            votes = grower.left_out(np.arange(len(judged))) + 1e-9
-            return votes / votes.sum(axis=2, keepdims=True)
+        blend = plain = _Blend.fit(members, judged)
+
+        def add_votes() -> _Blend:
+            votes = grower.left_out + 1e-9
+            return _Blend.fit(
+                np.vstack([members, votes / votes.sum(axis=2, keepdims=True)]), judged
+            )
 
         for count in _FIRST_TREES:
             grower.grow(count)
         forest = None
-        if _gain(members, left_out(), judged) > _LEAST_GAIN / 4:  # So few trees are noisy.
+        if plain.nats + _LEAST_GAIN / 4 < add_votes().nats:  # So few trees are noisy.
             grower.grow(_MORE_TREES)
-            votes = left_out()
-            if _gain(members, votes, judged) > _LEAST_GAIN:
-                forest = grower.forest
-                members = np.vstack([members, votes])
-        weights = _stacking_weights(members, judged)
-        power = _power(np.tensordot(weights, members, 1), judged)
+            if plain.nats + _LEAST_GAIN < (joined := add_votes()).nats:
+                forest, blend = grower.forest, joined
         unshrunk = None
         if len(judged) >= _ROWS_PER_COEFFICIENT * (len(sizes) - 1) * features.shape[1]:
             unshrunk = fit_multinomial(features[some], judged, len(sizes), _SLIGHT_RIDGE).model
-        return cls(counts, classes, [fit.model for fit in fits], forest, weights, power, unshrunk)
+        regressions = [fit.model for fit in fits]
+        return cls(counts, classes, regressions, forest, blend.weights, blend.power, unshrunk)
 
     @property
     def shares(self) -> Floats:
@@ -135,40 +144,50 @@ class Classifier:
         expect(self, weights=(members,))
 
 
-def _stacking_weights(members: Floats, labels: Integers) -> Floats:
-    """Return the likeliest weights for probabilities of shape (members, rows, classes), by EM."""
-    likelihoods = members[:, np.arange(len(labels)), labels] + 1e-12
-    weights = np.full(len(members), 1 / len(members))
+class _Blend(NamedTuple):
+    """The `weights` of some members and the `power` of their average, with the `nats` a row."""
+
+    weights: Floats
+    power: float
+    nats: float
+
+    @classmethod
+    def fit(cls, members: Floats, labels: Integers) -> "_Blend":
+        """Take the likeliest, for probabilities of shape (members, rows, classes)."""
+        rows = np.arange(len(labels))
+        weights = _stacking_weights(members[:, rows, labels] + 1e-12)
+        # The classes go first in memory, where NumPy sums over them far sooner.
+        logs = np.log(np.tensordot(weights, members, 1).T + 1e-300, order="C")
+        return cls(weights, *_fit_power(logs - logs.max(axis=0), labels))
+
+
+def _stacking_weights(likelihoods: Floats) -> Floats:
+    """Return the likeliest weights for `likelihoods` of shape (members, rows), by EM."""
+    count, rows = likelihoods.shape
+    weights = np.full(count, 1 / count)
     for _ in range(_STACKING_STEPS):
-        weights = weights * np.mean(likelihoods / (weights @ likelihoods), axis=1)
-    weights[0] += 0.5 / len(labels)  # So that no level is ever impossible.
+        weights *= likelihoods @ (1 / rows / (weights @ likelihoods))
+    weights[0] += 0.5 / rows  # So that no level is ever impossible.
     return weights / weights.sum()
 
 
-def _gain(members: Floats, more: Floats, labels: Integers) -> float:
-    """Return the nats a row that `more` members add to a stack, beyond what a power would."""
+def _fit_power(logs: Floats, labels: Integers) -> tuple[float, float]:
+    """Return the likeliest power of an average, which is often too timid, and its nats a row.
 
-    def fit(some: Floats) -> float:
-        mixed = np.tensordot(_stacking_weights(some, labels), some, 1)
-        return _log_likelihood(_logs(mixed), labels, _power(mixed, labels))
-
-    return (fit(np.vstack([members, more])) - fit(members)) / len(labels)
-
-
-def _logs(probabilities: Floats) -> Floats:
-    """Return them class by class in memory, where NumPy sums over the classes far sooner."""
-    return np.log(probabilities + 1e-300, order="F")
-
-
-def _log_likelihood(logs: Floats, labels: Integers, power: float) -> float:
-    return float(log_softmax(power * logs, axis=1)[np.arange(len(labels)), labels].sum())
-
-
-def _power(probabilities: Floats, labels: Integers) -> float:
-    """Return the power that makes the probabilities likeliest, as an average is often too timid."""
-    logs = _logs(probabilities)
-
-    def loss(exponent: float) -> float:
-        return (exponent / _POWER_PRIOR) ** 2 / 2 - _log_likelihood(logs, labels, np.exp(exponent))
-
-    return float(np.exp(minimize_scalar(loss, bounds=(-1, 1.5), options={"xatol": 0.01}).x))
+    `logs` has shape (classes, rows). The steps are Fisher's scoring, on the power's logarithm.
+    """
+    own = logs[labels, np.arange(len(labels))].sum()
+    exponent = 0.0
+    for _ in range(_MOST_POWER_STEPS):
+        power = math.exp(exponent)
+        odds = np.exp(power * logs)
+        totals = odds.sum(axis=0)
+        odds *= logs
+        means = odds.sum(axis=0) / totals
+        variance = (np.einsum("ij,ij->j", odds, logs) / totals - means**2).sum()
+        slope = power * (own - means.sum()) - exponent / _POWER_PRIOR**2
+        step = slope / (power**2 * variance + 1 / _POWER_PRIOR**2)
+        last, exponent = exponent, float(np.clip(exponent + np.clip(step, -0.5, 0.5), *_EXPONENTS))
+        if abs(exponent - last) < _SETTLED_EXPONENT:
+            break
+    return power, float(power * own - np.log(totals).sum()) / len(labels)

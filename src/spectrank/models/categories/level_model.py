@@ -6,7 +6,7 @@ import numpy as np
 
 from ...checks import Floats
 from ...errors import logger
-from ...kernels.threads import serial_blas
+from ...kernels.threads import serial_blas, side_by_side
 from ...storage.records import stored
 from ...storage.shapes import expect_optional, expect_same
 from ...tables.cells import Cells, split_wanted_rows
@@ -34,15 +34,17 @@ class LevelModel:
     @classmethod
     def fit(cls, cells: Cells, seed: int) -> "LevelModel":
         """Fit each category to the rows in which its level is known."""
-        rng = np.random.default_rng(seed)
-        classifiers = []
+
+        def learn(at: int) -> Classifier:
+            logger.info("learning category %d of %d", at + 1, len(cells.categories))
+            known = np.flatnonzero(cells.codes[:, at] >= 0)
+            rows = np.random.default_rng([seed, at, 2]).permutation(known)[:_MOST_FITTED]
+            inputs = features.for_category(at, design[rows], cells.codes[rows])
+            return Classifier.fit(*inputs, cells.codes[rows, at], cells.categories[at], [seed, at])
+
         with serial_blas():
             features, design = RowFeatures.fit(cells, pools=True)
-            for at, kind in enumerate(cells.categories):
-                logger.info("learning category %d of %d", at + 1, len(cells.categories))
-                rows = rng.permutation(np.flatnonzero(cells.codes[:, at] >= 0))[:_MOST_FITTED]
-                inputs = features.for_category(at, design[rows], cells.codes[rows])
-                classifiers.append(Classifier.fit(*inputs, cells.codes[rows, at], kind, [seed, at]))
+            classifiers = side_by_side(learn, len(cells.categories))
             model = cls(features, classifiers)
             if cells.groups is None:
                 return model

@@ -52,9 +52,7 @@ def try_forests(
     def grow(column: int, count: int) -> None:
         growers[column].grow(count)
         at = folds.cols == column
-        places = np.flatnonzero(~np.isnan(cells.values[:, column])).searchsorted(folds.rows[at])
-        residuals = growers[column].left_out(places, tested.features[at])[0, :, 0]
-        targets = tested.means[at, column] + residuals
+        targets = tested.means[at, column] + growers[column].left_out[0, :, 0]
         moves[at] = moves_towards(held_out.predicted[at], targets, origins[column])
 
     columns = np.unique(folds.cols)
@@ -66,7 +64,11 @@ def try_forests(
         others[:, column] = np.nan
         rough = RoughFills.of(features, others, cells.codes[seen])
         residuals = cells.values[seen, column] - rough.means[:, column]
-        growers[column] = ForestGrower(rough.features, residuals, [_LEAF_SIZE], [seed, column])
+        at = folds.cols == column
+        judged = np.flatnonzero(seen).searchsorted(folds.rows[at]), tested.features[at]
+        growers[column] = ForestGrower(
+            rough.features, residuals, [_LEAF_SIZE], [seed, column], *judged
+        )
         growers[column].grow(_FIRST_TREES[0])
         grow(column, _FIRST_TREES[1])
     # So few trees are noisy, which halves their weight.

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ...distributions.normal_scores import STRENGTH, NormalScores
 from ...kernels.gaps import RowsByPattern
 from ...models.linked import LinkedFactors
-from ...models.mixture import MixtureModel, sort_by_pattern
+from ...models.mixture import MixtureModel, Tempered, sort_by_pattern
 from ...models.model import Model
 from ...models.stack import Average
 from ...models.transformed import Transformed, map_cells
@@ -130,10 +131,18 @@ def sort_in_blocks(cells: Cells, transform: NormalScores | None) -> list[RowsByP
     return [sort_rows(cells.take(rows), transform) for rows in blocks]
 
 
-def as_model(mixture: Mixture, transform: NormalScores | None, is_spiked: bool = False) -> Model:
-    """Return the model of a `mixture` that was fitted after any `transform`."""
-    model = MixtureModel(mixture, is_spiked)
-    return model if transform is None else Transformed(transform, model)
+class _MixtureKind(NamedTuple):
+    """How a trial's mixtures are fitted: under a `shrinkage`, and after any `transform`."""
+
+    shrinkage: Shrinkage
+    transform: NormalScores | None
+
+    def as_model(self, mixtures: list[Mixture], gaussian: Mixture) -> Model:
+        """Return the average of some `mixtures`. Any but a Gaussian may fall back on this one."""
+        fits: list[Model] = [MixtureModel(mixture, self.shrinkage.spiked) for mixture in mixtures]
+        model = fits[0] if len(fits) == 1 else Average(fits)
+        model = model if mixtures[0].is_gaussian else Tempered(model, MixtureModel(gaussian))
+        return model if self.transform is None else Transformed(self.transform, model)
 
 
 def _grow(
@@ -148,11 +157,12 @@ def _grow(
     """
     training = [sort_rows(cells, transform) for cells in folds.training]
     count, columns = folds.training[0].values.shape
-    steps = _PATH_STEPS * em_slowdown(folds.training[0].values)
+    steps = _PATH_STEPS * em_slowdown(folds.folds[0].known.values)  # No score is ever filled.
 
     def score(mixtures: list[Mixture], shrinkage: Shrinkage) -> Trial:
-        models = [as_model(mixture, transform, shrinkage.spiked) for mixture in mixtures]
-        refit = partial(_refit, mixtures, shrinkage, transform, options)
+        kind = _MixtureKind(shrinkage, transform)
+        models = [kind.as_model([x], y) for x, y in zip(mixtures, gaussians, strict=True)]
+        refit = partial(_refit, mixtures, kind, gaussians[0], options)
         return Candidate(Recipe(folds.design, models[0], refit), folds.score(models))
 
     def advance(starts: list[Mixture], shrinkage: Shrinkage) -> list[Mixture]:
@@ -161,7 +171,7 @@ def _grow(
 
     path = Race[Recipe](_GAIN, patience=1)
     strength = max(_FIRST_SHRINKAGE * count, columns)
-    mixtures = [Mixture.standard_normal(columns)] * len(training)
+    mixtures = gaussians = [Mixture.standard_normal(columns)] * len(training)
     least_typical = math.inf
     for _ in range(_MOST_ON_PATH):
         mixtures = advance(mixtures, Shrinkage(strength))
@@ -203,8 +213,8 @@ def _grow(
 
 def _refit(
     starts: list[Mixture],
-    shrinkage: Shrinkage,
-    transform: NormalScores | None,
+    kind: _MixtureKind,
+    gaussian: Mixture,
     options: FitOptions,
     cells: Cells,
     weight: float,
@@ -213,12 +223,11 @@ def _refit(
     # Each fold's mixture differs by its seeds, so several are kept. One component has no seeds.
     starts = starts[: math.ceil(weight * _STARTS) if len(starts[0].means) > 1 else 1]
     steps = min(options.max_iter or _REFIT_STEPS, _REFIT_STEPS)
-    blocks = sort_in_blocks(cells, transform)
-    runs = fit_mixtures([blocks] * len(starts), starts, shrinkage, steps)
+    blocks = sort_in_blocks(cells, kind.transform)
+    runs = fit_mixtures([blocks] * len(starts), starts, kind.shrinkage, steps)
     probe = cells.take(np.s_[:: 1 + len(cells) // _PROBE_ROWS])
     probe = probe.hide(np.add.outer(*map(np.arange, probe.values.shape)) % PARTS == 0)
-    probed = sort_rows(probe, transform)
+    probed = sort_rows(probe, kind.transform)
     move = np.mean([run.last_move(probed) for run in runs], axis=0)
-    model: Model = Average([MixtureModel(run.mixture, shrinkage.spiked) for run in runs])
-    model = model if transform is None else Transformed(transform, model)
+    model = kind.as_model([run.mixture for run in runs], gaussian)
     return FinalFit(model, runs[0].result, steps == _REFIT_STEPS, move)

@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ...checks import Floats, Integers
-from ...kernels.threads import over_items, over_ranges, piece_count
+from ...checks import Floats, Integers, Mask
+from ...kernels.threads import over_items, over_ranges, piece_count, thread_count
 from ...storage.records import stored
 from ...storage.shapes import expect, expect_positions
 
 _IN_BAG, _MOST_IN_BAG = 0.7, 12_000  # A tree's share of the rows, and what 16 bits can index.
 _FEWEST_TRIES = 4
 _EVEN_SHARE = 0.25  # Of the chances, so that no feature is lost for good.
-_WORK_PER_VOTE, _MOST_PIECES = 200, 8  # The first is in multiplications.
+_TICKETS = 32  # In the lottery, for a feature with the mean chance.
+_WORK_PER_VOTE = 200  # In multiplications.
+_MOST_VOTED = 8192  # Rows that go down a tree together, about. Their votes must stay in the cache.
 
 
 @stored("forest", "nodes thresholds starts targets classes leaf_sizes")
@@ -36,27 +39,35 @@ class Forest:
     classes: int
     leaf_sizes: Integers
 
-    def predicted(self, features: Floats, voters: Sequence[Integers] | None = None) -> Floats:
-        """Return mean class shares or numbers, of shape (leaf sizes, rows, classes or 1).
+    @cached_property
+    def _labels_and_values(self) -> tuple[Any, Any]:
+        return _split_targets(self.targets, self.classes)
 
-        With `voters`, each tree speaks only for its ascending rows there.
+    def predicted(self, features: Floats) -> Floats:
+        """Return mean class shares or numbers, of shape (leaf sizes, rows, classes or 1)."""
+        nobody = np.empty((len(features), 0), bool)
+        return self.sum_votes(_as_singles(features), nobody) / len(self.targets)
+
+    def sum_votes(self, table: Any, is_in_bag: Mask) -> Floats:
+        """Return that as a sum, for a `table` of float32. A tree skips a row that `is_in_bag`.
+
+        The mask has a column for each tree, or none at all.
         """
-        from ...kernels.cpu.tree_loops import vote
+        from ...kernels.cpu.tree_loops import vote, voting_room
 
-        columns, count = _by_feature(features), len(features)
-        voters = [np.arange(count)] * len(self.targets) if voters is None else voters
-        out = np.zeros((len(self.leaf_sizes), count, max(self.classes, 1)))
-        labels, values = _labels_and_values(self.targets, self.classes)
+        count = len(table)
+        out = np.zeros((count, len(self.leaf_sizes), max(self.classes, 1)))
+        forest = self.nodes, self.thresholds, self.starts, *self._labels_and_values, self.leaf_sizes
 
         def piece(first: int, last: int) -> None:
-            for k, (rows, ends) in enumerate(zip(voters, pairwise(self.starts), strict=True)):
-                own, at = rows[slice(*rows.searchsorted([first, last]))], slice(*ends)
-                tree = self.nodes[at], self.thresholds[at], labels[k], values[k]
-                vote(columns, own, *tree, self.leaf_sizes, out)
+            rows = slice(first, last)
+            vote(table[rows], is_in_bag[rows], *forest, out[rows], *voting_room(last - first))
 
-        pieces = min(piece_count(_WORK_PER_VOTE * sum(map(len, voters))), _MOST_PIECES)
-        over_ranges(piece, np.linspace(0, count, pieces + 1).astype(int).tolist())
-        return out / np.maximum(np.bincount(np.concatenate(voters), minlength=count), 1)[:, None]
+        # A row's sum is the same in any piece, and larger pieces share more of each tree's nodes.
+        pieces = min(piece_count(_WORK_PER_VOTE * count * len(self.targets)), thread_count())
+        pieces = max(pieces, count // _MOST_VOTED)
+        over_ranges(piece, [count * at // pieces for at in range(pieces + 1)])
+        return out.swapaxes(0, 1)
 
     def check_shapes(self, features: int, classes: int) -> None:
         """Check that every path down every tree stays within its arrays."""
@@ -76,11 +87,11 @@ class Forest:
             raise ValueError("forest.nodes do not make trees that suit the rest of the model")
 
 
-def _by_feature(features: Floats) -> Any:
-    return np.ascontiguousarray(np.clip(features.T, -1e30, 1e30), np.float32)
+def _as_singles(features: Floats) -> Any:
+    return np.ascontiguousarray(features.clip(-1e30, 1e30), np.float32)
 
 
-def _labels_and_values(targets: Any, classes: int) -> tuple[Any, Any]:
+def _split_targets(targets: Any, classes: int) -> tuple[Any, Any]:
     """Return targets as the kernels take them: a class has the value 1, and a number class 0."""
     if classes:
         return targets.astype(np.uint8), np.ones(targets.shape, np.float32)
@@ -88,7 +99,11 @@ def _labels_and_values(targets: Any, classes: int) -> tuple[Any, Any]:
 
 
 class ForestGrower:
-    """A forest that grows by batches of trees. Its arguments are those of `Forest`."""
+    """A forest that grows by batches of trees. Its arguments are those of `Forest`, but for two.
+
+    Each of the `judged` rows is predicted by the trees that lack it, from its row of any `tested`
+    features, or else from its own.
+    """
 
     def __init__(
         self,
@@ -96,49 +111,60 @@ class ForestGrower:
         targets: Any,
         leaf_sizes: Sequence[int],
         seed: list[int],
+        judged: Integers,
+        tested: Floats | None = None,
         classes: int = 0,
     ) -> None:
-        self._features, self._columns = features, _by_feature(features)
-        self._targets, self._classes = _labels_and_values(targets, classes), classes
+        self._features = _as_singles(features)
+        self._targets, self._classes = _split_targets(targets, classes), classes
+        self._by_label = self._targets[0].argsort(kind="stable").astype(np.uint32)
         self._rng, self._leaf_sizes = np.random.default_rng(seed), np.array(leaf_sizes)
-        self._gains, self._trees = np.zeros(features.shape[1]), list[tuple[Any, Any, Any]]()
+        self._gains, self._batches = np.zeros(features.shape[1]), list[Forest]()
+        self._places = np.argsort(self._by_label)[judged]
+        self._tested = self._features[judged] if tested is None else _as_singles(tested)
+        self._votes = np.zeros((len(leaf_sizes), len(judged), max(classes, 1)))
+        self._voters = np.zeros((len(judged), 1))
 
     def grow(self, count: int) -> None:
         """Add `count` trees, whose features are drawn by the earlier ones' gains."""
-        from ...kernels.cpu.tree_loops import grow, workspace
+        from ...kernels.cpu.tree_loops import grow, growing_room
 
-        width, rows = self._columns.shape
+        rows, width = self._features.shape
         gains = np.maximum(self._gains, 0) + 1e-12
         chances = np.cumsum(_EVEN_SHARE / width + (1 - _EVEN_SHARE) * gains / gains.sum())
-        tries = max(_FEWEST_TRIES, round(width**0.5 * (1 if self._trees else 2)))
+        lottery = chances.searchsorted((np.arange(_TICKETS * width) + 0.5) / (_TICKETS * width))
+        tries = max(_FEWEST_TRIES, round(width**0.5 * (1 if self._batches else 2)))
         size = min(max(int(_IN_BAG * rows), 1), _MOST_IN_BAG)
         # Each shuffle serves three trees, so that every row is left out about equally often.
-        orders = [self._rng.permutation(rows).astype(np.int32) for _ in range(0, count, 3)]
+        turns = [self._rng.permutation(rows) for _ in range(0, count, 3)]
         states = self._rng.integers(1, 1 << 63, (count, 1), np.uint64)
-        problem = self._columns, *self._targets, int(self._leaf_sizes[-1]), chances, tries
+        problem = self._features, *self._targets, int(self._leaf_sizes[-1]), lottery, tries
 
-        def tree(at: int) -> tuple[tuple[Any, Any, Any], Floats]:
-            own, gains = np.sort(np.roll(orders[at // 3], at * rows // 3)[:size]), np.zeros(width)
+        def tree(at: int) -> tuple[Any, ...]:
+            places = turns[at // 3] - at % 3 * rows // 3
+            is_in_bag = ((places >= 0) & (places < size)) | (places < size - rows)
+            own, gains = self._by_label.compress(is_in_bag), np.zeros(width)
             nodes, cuts = np.empty((2 * size, 3), np.int16), np.empty(2 * size, np.float32)
-            used = grow(*problem, states[at], own, nodes, cuts, gains, workspace(size))
-            return (nodes[:used].copy(), cuts[:used].copy(), own), gains
+            used = grow(*problem, states[at], own, nodes, cuts, gains, *growing_room(size))
+            targets = self._targets[not self._classes].take(own)
+            return nodes[:used], cuts[:used], targets, gains, is_in_bag[self._places]
 
-        trees, all_gains = zip(*over_items(tree, range(count)), strict=True)
-        self._trees += trees
+        nodes, cuts, targets, all_gains, marks = zip(*over_items(tree, range(count)), strict=True)
+        starts = np.cumsum([0, *map(len, nodes)])
+        trees = np.concatenate(nodes), np.concatenate(cuts), starts, np.array(targets)
+        self._batches.append(Forest(*trees, self._classes, self._leaf_sizes))
         self._gains += np.sum(all_gains, axis=0)
+        self._votes += self._batches[-1].sum_votes(self._tested, np.column_stack(marks))
+        self._voters[:, 0] += count - np.sum(marks, axis=0)
 
-    def left_out(self, rows: Integers, features: Floats | None = None) -> Floats:
-        """Predict some `rows`, or other `features` for them, each by the trees that lack it."""
-        voters = []
-        for *_, own in self._trees:
-            is_out = np.ones(len(self._features), bool)
-            is_out[own] = False
-            voters.append(np.flatnonzero(is_out[rows]))
-        return self.forest.predicted(self._features[rows] if features is None else features, voters)
+    @property
+    def left_out(self) -> Floats:
+        """These are the predictions of the judged rows, with the shape of `Forest.predicted`."""
+        return self._votes / np.maximum(self._voters, 1)
 
     @property
     def forest(self) -> Forest:
-        nodes, thresholds, rows = zip(*self._trees, strict=True)
-        starts, targets = np.cumsum([0, *map(len, nodes)]), self._targets[not self._classes]
-        trees = np.concatenate(nodes), np.concatenate(thresholds), starts, targets[np.array(rows)]
-        return Forest(*trees, self._classes, self._leaf_sizes)
+        parts = ((x.nodes, x.thresholds, np.diff(x.starts), x.targets) for x in self._batches)
+        nodes, thresholds, sizes, targets = map(np.concatenate, zip(*parts, strict=True))
+        starts = np.append(0, np.cumsum(sizes))
+        return Forest(nodes, thresholds, starts, targets, self._classes, self._leaf_sizes)

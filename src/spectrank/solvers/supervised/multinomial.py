@@ -1,18 +1,21 @@
 """Multinomial logistic regression, with a ridge that the evidence sets (MacKay, 1992)."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from ...checks import Floats, Integers
-from ...kernels.linalg import svd
+from ...kernels.linalg import inverse_cholesky, svd
 from ...storage.records import stored
 from ...storage.shapes import expect
 
-_MOST_STEPS, _MOST_HALVINGS, _SETTLED = 25, 8, 1e-3  # The last is a move in the log odds.
+_MOST_ROUNDS, _INNER_STEPS, _MOST_HALVINGS = 6, 4, 8
+_SETTLED = 1e-3  # Twice the nats a row by which a round moves the probabilities.
+_SLIGHT_NATS = 0.02  # Twice what a step must promise, over all the rows.
+_ROUNDING = 1e-5  # Of a sum of squares in float32, at most.
 _LEAST_RIDGE, _MOST_RIDGE, _INTERCEPT_RIDGE = 1e-2, 1e5, 1e-2  # Separable classes need the first.
 _SHARED = 1.0  # A feature's own ridge is shrunk to the common one by this many coefficients.
 _MOST_ROOT_ITEMS = 1 << 18  # A larger posterior is not kept, and its draws are all its mode.
@@ -50,77 +53,102 @@ class MultinomialFit(NamedTuple):
     left_out: Floats
 
 
+class _LabelledRows:
+    """Some labelled rows. Arrays for the rows have the classes first, as NumPy then sums sooner."""
+
+    def __init__(self, features: Floats, labels: Integers, classes: int) -> None:
+        self.design = np.vstack([features.T, np.ones(len(labels))])
+        self.targets = 1.0 * (labels == np.arange(classes)[:, None])
+        self.singles = self.design.astype(np.float32)
+
+    def evaluate(self, logits: Floats) -> tuple[Floats, float]:
+        """Return the probabilities at some log odds, and minus their log likelihood."""
+        logits = logits - logits.max(axis=0)
+        odds = np.exp(logits)
+        totals = odds.sum(axis=0)
+        return odds / totals, float(np.log(totals).sum() - np.vdot(logits, self.targets))
+
+    def curvatures(self, variances: Floats) -> Floats:
+        """Return each class's block of the Hessian. It only guides steps, so float32 will do."""
+        scaled = (self.singles * each for each in np.sqrt(variances + 1e-20).astype(np.float32))
+        return np.array([each @ each.T for each in scaled], float)
+
+    def descend(
+        self, start: Floats, ridges: Floats, covariances: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Take a few steps of conjugate gradients, preconditioned by the `covariances`.
+
+        Return the coefficients, of shape (classes, features + 1), their log odds and probabilities.
+        """
+        coefficients, logits = start, start @ self.design
+        probabilities, loss = self.evaluate(logits)
+        move = last_slope = np.zeros(start.shape)
+        last_size = math.inf
+        for _ in range(_INNER_STEPS):
+            slope = (self.targets - probabilities) @ self.design.T - ridges * coefficients
+            step = (covariances @ slope[..., None])[..., 0]
+            if (size := np.vdot(step, slope)) < _SLIGHT_NATS:
+                break
+            move = step + max(size - np.vdot(step, last_slope), 0) / last_size * move
+            last_slope, last_size, shift = slope, size, move @ self.design
+            centred = shift - np.einsum("ij,ij->j", probabilities, shift)
+            bend = np.vdot(probabilities * centred, centred) + np.vdot(ridges * move, move)
+            length = np.vdot(move, slope) / bend
+            before = loss + np.vdot(ridges * coefficients, coefficients) / 2
+            for _ in range(_MOST_HALVINGS):
+                moved = coefficients + length * move
+                tried = self.evaluate(logits + length * shift)
+                if tried[1] + np.vdot(ridges * moved, moved) / 2 <= before:
+                    coefficients, logits = moved, logits + length * shift
+                    probabilities, loss = tried
+                    break
+                length /= 2
+        return coefficients, logits, probabilities
+
+
 def fit_multinomial(
     features: Floats, labels: Integers, classes: int, ridge: float | None = None
 ) -> MultinomialFit:
-    """Take Newton's steps for all classes at once, each on its own block of the Hessian.
+    """Descend in a few rounds, each with the classes' own blocks of the Hessian to guide it.
 
-    Rows are left out by one such step (Rahnama Rad and Maleki, 2020). A given `ridge` is kept.
+    Rows are left out by one Newton step (Rahnama Rad and Maleki, 2020). A given `ridge` is kept.
     """
-    rows = np.arange(len(labels))
-    design = np.asfortranarray(np.column_stack([features, np.ones(len(labels))]))
-    targets = np.asfortranarray(np.eye(classes)[labels])
+    rows = _LabelledRows(features, labels, classes)
     free = 1 - 1 / classes  # One class's log odds are redundant.
-    coefficients = np.zeros((design.shape[1], classes))
-    ridges = np.full(design.shape[1], ridge or 4.0)
-    coefficients[-1], ridges[-1] = np.log(targets.mean(axis=0) + 1e-9), _INTERCEPT_RIDGE
-    coefficients[-1] -= coefficients[-1].mean()
-
-    def log_odds(coefficients: Floats) -> Floats:
-        # Each class's are contiguous, since NumPy is slow to sum along a short last axis.
-        return (coefficients.T @ design.T).T
-
-    def objective(coefficients: Floats, logits: Floats) -> float:
-        fit = log_softmax(logits, axis=1)[rows, labels].sum()
-        return float(ridges @ np.sum(coefficients**2, axis=1) / 2 - fit)
-
-    for step in range(_MOST_STEPS):
-        probabilities = softmax(logits := log_odds(coefficients), axis=1)
+    coefficients: Floats = np.zeros((classes, len(rows.design)))
+    ridges = np.full(len(rows.design), ridge or 4.0)
+    coefficients[:, -1], ridges[-1] = np.log(rows.targets.mean(axis=1) + 1e-9), _INTERCEPT_RIDGE
+    coefficients[:, -1] -= coefficients[:, -1].mean()
+    logits: Floats = coefficients @ rows.design
+    probabilities = rows.evaluate(logits)[0]
+    is_settled = False
+    for count in range(_MOST_ROUNDS + 1):
         variances = probabilities * (1 - probabilities)
-        curvatures = [_weighted_gram(design, each) for each in variances.T]
-        if 0 < step < _MOST_STEPS - 1 and len(ridges) > 1 and ridge is None:
-            spreads = [_variances(_factor(each, free * ridges)) for each in curvatures]
-            ridges[:-1] = _likelier_ridges(ridges, coefficients, np.array(spreads), free)
-        factors = [_factor(each, free * ridges) for each in curvatures]
-        if step == _MOST_STEPS - 1:
+        roots = np.array([_invert_root(each, free * ridges) for each in rows.curvatures(variances)])
+        covariances = roots.mT @ roots
+        if is_settled or count == _MOST_ROUNDS:
             break
-        gradient = design.T @ (targets - probabilities) - ridges[:, None] * coefficients
-        solved = [lapack.dpotrs(*pair, 1)[0] for pair in zip(factors, gradient.T, strict=True)]
-        move = free * np.array(solved).T
-        before, shift = objective(coefficients, logits), log_odds(move)
-        for _ in range(_MOST_HALVINGS):
-            if objective(coefficients + move, logits + shift) <= before:
-                break
-            move, shift = move / 2, shift / 2
-        if step > 1 and np.sum(variances * shift**2) < _SETTLED**2 * len(labels) * 10:
-            break
-        coefficients = coefficients + move
-    inverse_roots = np.array([lapack.dtrtri(each, 1)[0] for each in factors])
-    covariances = inverse_roots.mT @ inverse_roots
-    leverages = np.array([np.vecdot(design @ each, design) for each in covariances]).T
-    own = free * (targets - probabilities) * leverages / np.maximum(1 - variances * leverages, 0.05)
-    is_kept = covariances.size <= _MOST_ROOT_ITEMS
-    roots = np.linalg.cholesky(free * covariances) if is_kept else covariances[..., :0].copy()
-    return MultinomialFit(Multinomial(coefficients, roots), softmax(logits - own, axis=1))
+        if count and len(ridges) > 1 and ridge is None:
+            spreads = covariances.diagonal(0, 1, 2)
+            ridges[:-1] = _likelier_ridges(ridges, coefficients.T, spreads, free)
+        before = logits
+        coefficients, logits, probabilities = rows.descend(coefficients, ridges, covariances)
+        is_settled = count > 0 and float(
+            np.vdot(variances, (logits - before) ** 2)
+        ) < _SETTLED * len(labels)
+    whitened = (root @ rows.singles for root in roots.astype(np.float32))
+    leverages = np.array([np.einsum("ij,ij->j", each, each) for each in whitened])
+    own = (rows.targets - probabilities) * leverages / np.maximum(1 - variances * leverages, 0.05)
+    kept = roots.mT if roots.size <= _MOST_ROOT_ITEMS else roots[..., :0]
+    model = Multinomial(coefficients.T.copy(), np.ascontiguousarray(free**0.5 * kept))
+    return MultinomialFit(model, rows.evaluate(logits - free * own)[0].T)
 
 
-def _weighted_gram(design: Floats, weights: Floats) -> Floats:
-    scaled = design * np.sqrt(weights)[:, None]
-    return scaled.T @ scaled  # BLAS then computes only one triangle.
-
-
-def _factor(curvature: Floats, ridges: Floats) -> Floats:
-    """Return the lower Cholesky factor of a class's block of the Hessian."""
-    root, failed = lapack.dpotrf((curvature + np.diag(ridges)).T, lower=1, overwrite_a=1)
-    if failed:  # The ridges were lost in the rounding of a huge feature.
-        return np.linalg.cholesky(curvature + np.diag(ridges + 1e-10 * curvature.diagonal()))
-    return root
-
-
-def _variances(factor: Floats) -> Floats:
-    """Return the diagonal of the inverse of factor @ factor.T."""
-    inverse = lapack.dtrtri(factor, lower=1)[0].T
-    return np.vecdot(inverse, inverse)
+def _invert_root(curvature: Floats, ridges: Floats) -> Floats:
+    """Return the inverse of the lower Cholesky factor of a class's block of the Hessian."""
+    # The ridges may be lost in the rounding of the products.
+    curvature.flat[:: len(ridges) + 1] = (1 + _ROUNDING) * curvature.diagonal() + ridges
+    return inverse_cholesky(curvature.T)[1]
 
 
 def _likelier_ridges(ridges: Floats, coefficients: Floats, spreads: Floats, free: float) -> Floats:

@@ -24,7 +24,7 @@ from ..text.columns import Columns
 from ..text.notation import Notation
 from ..text.parsing import Parsed, decimal_evidence, parse
 from ..text.usual_gaps import USUAL_GAPS
-from .levels import distinct_items, drop_gaps, own_order, without_views
+from .levels import distinct_items, drop_gaps, find_present, own_order, without_views
 from .missing import Code, code_text, is_code, without_codes
 
 _UNTYPED = nw.Object, nw.Unknown
@@ -108,7 +108,7 @@ class FrameColumns(Columns):
             spellings = +Counter({"": int(np.count_nonzero(np.isnan(values)))})
             return Parsed(values, np.zeros(len(values), bool), spellings, Notation(), plain=True)
         if not is_text((cells := self.cells(column)).type):
-            return Parsed(np.full(len(self), np.nan), _is_present(series), Counter(), Notation())
+            return Parsed(np.full(len(self), np.nan), find_present(series), Counter(), Notation())
         mark = self.shown_decimal(column)
         parsed = parse(cells, mark or ".", self.gaps(column))
         if mark is None and decimal_evidence(self.sample(column)) == "?":
@@ -120,10 +120,13 @@ class FrameColumns(Columns):
 
     def numbers(self, column: int, requirement: str = "must hold numbers") -> Floats:
         """Return a column as floats with NaN for the gaps, and refuse anything else in it."""
-        parsed, series, label = self.parsed(column), self._series[column], self.labels[column]
+        series, label = self._series[column], self.labels[column]
+        if isinstance(series, np.ndarray) or _holds_plain_floats(series):
+            return without_codes(_as_floats(series), self._missing.get(column, []))
+        parsed = self.parsed(column)
         for row in np.flatnonzero(parsed.words)[:1].tolist():
             raise TypeError(f"column {label!r} {requirement}, but row {row} is {series[row]!r}")
-        if isinstance(series, nw.Series) and not series.dtype.is_float():
+        if not series.dtype.is_float():
             for row in np.flatnonzero(np.abs(parsed.values) >= EXACT_INTEGERS).tolist():
                 if series.dtype.is_integer():
                     check_exact(np.array([series[row]]), label)
@@ -200,10 +203,6 @@ def _may_hold_levels(series: nw.Series[Any]) -> bool:
     return all(isinstance(item, str | bool | np.bool_) for item in items) or _is_numeric(series)
 
 
-def _is_present(series: nw.Series[Any]) -> Any:
-    return ~series.is_null().to_numpy().astype(bool)
-
-
 def _is_numeric(series: Any) -> bool:
     """Say whether the type is numeric, or the column holds only numbers as Python objects.
 
@@ -223,15 +222,20 @@ def _is_long_id(item: Any) -> bool:
     return is_large and item == int(item) and Decimal(repr(float(item))) != item
 
 
+def _holds_plain_floats(series: Any) -> bool:
+    """Say whether a series has NumPy's floats, whose only null is NaN."""
+    stored = getattr(series.to_native(), "dtype", None)
+    return isinstance(stored, np.dtype) and stored in (np.float32, np.float64)
+
+
 def _as_floats(series: Any) -> Floats:
     """Return numbers with NaN for the nulls, in single precision if the column has that."""
     if isinstance(series, np.ndarray):
         return series
-    stored = getattr(series.to_native(), "dtype", None)
-    if isinstance(stored, np.dtype) and stored in (np.float32, np.float64):
-        return series.to_numpy()  # Its only null is NaN, so there are none to drop.
+    if _holds_plain_floats(series):
+        return np.asarray(series.to_native().array)
     values = np.full(len(series), np.nan, np.float32 if series.dtype == nw.Float32 else float)
-    if (present := _is_present(series)).any():
+    if (present := find_present(series)).any():
         values[present] = drop_gaps(series).to_numpy()
     return values
 
@@ -254,7 +258,7 @@ def _as_arrow(series: nw.Series[Any]) -> Any:
     if series.dtype.is_nested():
         return pa.nulls(len(series))
     texts = np.full(len(series), None)
-    texts[_is_present(series)] = list(map(_item_text, drop_gaps(series).to_list()))
+    texts[find_present(series)] = list(map(_item_text, drop_gaps(series).to_list()))
     return pa.array(texts, pa.large_string())
 
 

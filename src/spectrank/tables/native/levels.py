@@ -1,6 +1,7 @@
 """A frame's columns of words, as codes and back, in each library's own types."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import narwhals as nw
@@ -8,8 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...checks import Integers
+from ...checks import Integers, Mask
 from ..kinds import GAP, UNKNOWN, plain_level
+
+
+def find_present(column: nw.Series[Any]) -> Mask:
+    """Mark the items of a series that are not null."""
+    if column.implementation.is_pandas():  # It would take longer to wrap the answer in a series.
+        return ~np.asarray(column.to_native().array.isna())
+    return ~column.is_null().to_numpy().astype(bool)
 
 
 def drop_gaps(column: nw.Series[Any]) -> nw.Series[Any]:
@@ -55,11 +63,14 @@ def distinct_items(column: Any) -> tuple[list[Any], Integers]:
     if isinstance(column, np.ndarray):
         present, items = ~np.isnan(column), column[~np.isnan(column)].tolist()
     else:
-        present = ~column.is_null().to_numpy().astype(bool)
-        items = drop_gaps(column).to_list()
-    seen, codes = dict[Any, int](), np.full(len(column), GAP)
+        present = find_present(column)
+        items = list(compress(column.to_list(), present.tolist()))
+    codes = np.full(len(column), GAP)
     try:
-        codes[present] = [seen.setdefault(x, len(seen)) if x == x else GAP for x in items]
+        places = dict.fromkeys(items, GAP)
+        seen = [x for x in places if x == x]
+        places.update(zip(seen, range(len(seen)), strict=True))
+        codes[present] = np.fromiter(map(places.__getitem__, items), int, len(items))
     except (TypeError, ValueError):  # Lists and the like are no levels.
         return [], np.where(present, UNKNOWN, GAP)
     return list(map(plain_level, seen)), codes

@@ -13,6 +13,7 @@ from .codes import has_few_levels
 _FEWEST_CLUSTERS = 8  # Fewer say too little of their own spread, and are better as a category.
 _FEWEST_LEVELS = 20  # Of a category that is taken for an id by its evidence alone.
 _MOST_CANDIDATES, _MOST_WITNESSES, _MOST_ROWS = 30, 40, 3000
+_NEARLY = 0.8  # Of an id's gain or of its levels: what a column that stands in for it has.
 _CHANCE = 1e-4  # That a table with no clusters shows any.
 _FAINT = 0.01  # A share of a column's variance between clusters that no analysis would miss.
 _KEPT, _KEPT_MEAN = 0.9, 0.623  # The least share of some squares, and their mean if Gaussian.
@@ -56,19 +57,58 @@ def find_clusters(candidates: list[IdColumn], numbers: Floats, codes: Integers) 
         table = np.hstack([numbers[rows], np.where(codes[rows] < 0, np.nan, codes[rows])])[
             :, others
         ]
-        if own is not None and own >= width and _is_plain_category(labels):
+        is_number = own is not None and own < width
+        if is_number and (_has_point_mass(labels) or _recodes_category(groups, codes[rows])):
+            gain = 0.0
+        elif own is not None and not is_number and _is_plain_category(labels):
             # Its levels can each be learned, so it is a cluster only if one of them lacks a
             # value that is the same throughout it.
             is_cluster = (groups.counts(table)[:, groups.find_constant(table)] == 0).any()
-            gains.append(_measure_gain(groups, table, chance, None) if is_cluster else 0.0)
-        else:
-            is_number = own is not None and own < width
+            gain = _measure_gain(groups, table, chance, None) if is_cluster else 0.0
+        elif is_number:
             # Ids are seldom missing, and the round values of a measurement differ a little too.
-            least = _PLAIN if is_number and np.isnan(labels).any() else _FAINT
-            gains.append(_measure_gain(groups, table, chance, least if is_number else None))
+            gain = _measure_gain(
+                groups, table, chance, _PLAIN if np.isnan(labels).any() else _FAINT
+            )
+            varying = (
+                others[~groups.find_constant(table) & (others < width)] if gain else others[:0]
+            )
+            gain *= gain > _measure_trend(labels, numbers, varying)
+        else:
+            gain = _measure_gain(groups, table, chance, None)
+        gains.append(gain)
     # A column that is constant within the clusters, and differs between most, is nearly their id.
-    best = next(at for at, gain in enumerate(gains) if gain >= 0.8 * max(gains))
+    best = next(at for at, gain in enumerate(gains) if gain >= _NEARLY * max(gains))
     return repeating[best] if gains[best] > 0 else None
+
+
+def _has_point_mass(labels: Floats) -> bool:
+    """Say whether most rows have one value, as those of an amount that is mostly 0 do."""
+    known = labels[~np.isnan(labels)]
+    return bool(2 * np.count_nonzero(known == np.median(known)) > len(known))
+
+
+def _recodes_category(groups: Groups, codes: Integers) -> bool:
+    """Say whether a few groups are nearly the levels of a category, which stands for them."""
+    if len(groups) >= _FEWEST_LEVELS:
+        return False
+    constant = codes[:, groups.find_constant(np.where(codes < 0, np.nan, codes))]
+    return any(len(np.unique(x[x >= 0])) >= _NEARLY * len(groups) for x in constant.T)
+
+
+def _measure_trend(labels: Floats, numbers: Floats, columns: Integers) -> float:
+    """Return the nats a row that some `columns` gain by rising or falling with the `labels`.
+
+    A number that tells more in this way than it does as an id is a measurement.
+    """
+    if not len(columns):
+        return 0.0
+    some = np.s_[:: 1 + len(labels) // _MOST_ROWS]
+    ranks = np.nan_to_num(_rank(np.column_stack([labels[some], numbers[some][:, columns]])))
+    own, others = ranks[:, 0], ranks[:, 1:]
+    squares = (own**2 @ (others != 0)) * ((own != 0) @ others**2)
+    explained = (own @ others) ** 2 / (squares + 1e-30)
+    return float(-np.log(np.maximum(1 - explained, _FAINT)).sum() / 2)
 
 
 def _is_plain_category(labels: Floats) -> bool:
