@@ -25,17 +25,17 @@ SETTINGS = OverRelaxation().settings
 TARGET_SECONDS, TARGET_RATIO = 0.060, 3
 
 
-def timed_sweep(term, data, penalty):
-    """The median time of a whole sweep at `RANK`, and its result. Each starts from one point."""
-    rng, s = np.random.default_rng(1), np.linspace(2, 1, RANK) * data.norm
+def timed_sweep(term, data, penalty, rank=RANK, dtype=np.float32):
+    """The median time of a whole sweep, and its result. Each starts from one point."""
+    rng, s = np.random.default_rng(1), np.linspace(2, 1, rank) * data.norm
     left, right = (
-        to_device(data.xp, rng.standard_normal((side, RANK), np.float32) / side**0.5)
+        to_device(data.xp, rng.standard_normal((side, rank), np.float32) / side**0.5)
         for side in data.shape
     )
     working, seconds = WorkingPenalty(Rescaled(penalty, data.unit), 0.0), []
     working.begin_below(0.0, s)
     for _ in range(4 if data.xp is np else 21):
-        start = padded(left, np.float32), s, padded(right, np.float32)
+        start = padded(left, dtype), s, padded(right, dtype)
         on_host(start[2][0])  # Waits for the card, as the end of a sweep does.
         with serial_blas():
             taken, swept = timed(lambda: sweep(term, *start, working, SETTINGS))  # noqa: B023

@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 import problems
 from everyday import log_fit
+from gpu import timed_sweep
 from real_methods import read_table
 from reporting import row, table, timed, warm_seconds
-from scale import sweep_seconds
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
 import spectrank as sr
+from spectrank.operators import data_term
 
 NAMES = (Path(__file__).parent / "real_tables.txt").read_text().split()
 MIXED = "modeldata/ames", "ggplot2/diamonds"
@@ -80,9 +81,10 @@ def solves():
     assert result.converged
     row("a certified solve, 1.5 M entries", f"{seconds:.3f}")
     problem = problems.heavy_tailed((138_000, 27_000), 20_000_000, 64, 0.1)
-    for rank in 16, 64:
-        seconds = sweep_seconds(problem, 3, max_rank=rank)
-        row(f"a sweep at rank {rank}, 20 M heavy-tailed entries", f"{seconds:.3f}")
+    data = data_term(sr.Entries(problem.rows, problem.cols, problem.shape), problem.y, "cpu")
+    for rank, dtype in (16, "float32"), (64, "float32"), (64, "float64"):
+        seconds = timed_sweep(data, data, sr.Trace(100), rank, np.dtype(dtype).type)[0]
+        row(f"a sweep at rank {rank} in {dtype}, 20 M heavy-tailed entries", f"{seconds:.3f}")
 
 
 def logs():

@@ -15,7 +15,7 @@ from ..storage.records import stored
 from ..storage.shapes import expect, expect_optional
 from .scores import HeldOut
 
-_STEPS, _MOST_CELLS = 40, 100_000  # Ample for the fixed point of a few weights.
+_STEPS, _MOST_CELLS = 40, 30_000  # Ample for the fixed point of a few weights.
 _MOST_QUANTILES = 1000  # They resolve a level to 0.1%, and keep a saved model small.
 _DOF = 4.0  # Errors are taken for Student's, so that a few outliers do not set the scale.
 _PRIOR_CELLS = 10.0  # A weight or a column with fewer held-out cells stays near the others.
@@ -36,12 +36,13 @@ def _component_weights(components: Floats, squares: Floats) -> Floats:
     """Return the positive weights under which the errors are likeliest, shrunk towards equal."""
     first = squares.mean() / (components.sum(axis=1).mean() + _LEAST) + _LEAST
     weights = np.full(components.shape[1], first)
+    by_component = np.ascontiguousarray(components.T)
     for _ in range(_STEPS):
-        variances = components @ weights + _LEAST
-        fractions = components * weights / variances[:, None]
-        common = np.exp(np.log(weights).mean())
-        wanted = _downweighted(squares / variances) @ fractions + _PRIOR_CELLS * common / weights
-        weights = np.maximum(weights * wanted / (fractions.sum(axis=0) + _PRIOR_CELLS), _LEAST)
+        precisions = 1 / (weights @ by_component + _LEAST)
+        pulls = by_component @ (precisions * _downweighted(squares * precisions))
+        wanted = weights * pulls + _PRIOR_CELLS * np.exp(np.log(weights).mean()) / weights
+        shares = weights * (by_component @ precisions)
+        weights = np.maximum(weights * wanted / (shares + _PRIOR_CELLS), _LEAST)
     return weights
 
 

@@ -131,6 +131,7 @@ def _plain(item: Any) -> Id:
 def _distinct(ids: Array, axis: str, name: str) -> tuple[list[Id], Integers]:
     """Return the distinct ids, and each entry's index among them."""
     found: Iterable[Any]
+    ids = np.ascontiguousarray(ids)
     if ids.dtype.kind == "O":
         seen: dict[Any, int] = {}
         codes = np.fromiter((seen.setdefault(item, len(seen)) for item in ids), np.intp, len(ids))
@@ -142,7 +143,8 @@ def _distinct(ids: Array, axis: str, name: str) -> tuple[list[Id], Integers]:
     elif ids.dtype.kind in "iu" and len(ids) and 0 <= ids.min() <= ids.max() < 2 * len(ids):
         is_used = np.zeros(int(ids.max()) + 1, bool)  # Small numbers need no sort.
         is_used[ids] = True
-        found, codes = np.flatnonzero(is_used).tolist(), (np.cumsum(is_used) - 1)[ids]
+        numbers: list[Any] = np.flatnonzero(is_used).tolist()
+        return numbers, (np.cumsum(is_used, dtype=np.int32) - 1)[ids]
     else:
         found, codes = np.unique(ids, return_inverse=True)
     distinct: list[Id] = []

@@ -36,7 +36,7 @@ class Biases(NamedTuple):
         return cls(0.0, np.zeros(shape[0]), np.zeros(shape[1]), (np.inf, np.inf))
 
     def at(self, rows: Integers, cols: Integers) -> Floats:
-        return self.mean + self.rows[rows] + self.cols[cols]
+        return self.mean + self.rows.take(rows) + self.cols.take(cols)
 
     def residuals(self, cells: EntryGroup) -> Floats:
         return cells.values - self.at(cells.rows, cells.cols)

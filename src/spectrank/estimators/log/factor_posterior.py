@@ -24,6 +24,9 @@ _COLD_START_STEPS = 12  # Of EM for one small regression, which has settled by t
 SideFeatures = tuple[Floats, Floats]
 """These are the rows' and the columns' features, each of shape (ids + 1 for unseen, features)."""
 
+Patterns = tuple[PatternFeatures | None, PatternFeatures | None]
+"""These are any of the rows' and the columns' that have been found already."""
+
 _Components = tuple[PrincipalComponents, PrincipalComponents]
 
 
@@ -39,10 +42,12 @@ class PriorDesign:
     components: _Components
 
     @classmethod
-    def fit(cls, entries: Pair, features: Floats, seed: int) -> tuple["PriorDesign", list[Floats]]:
+    def fit(
+        cls, entries: Pair, features: Floats, seed: int, earlier: PatternFeatures | None
+    ) -> tuple["PriorDesign", list[Floats]]:
         """Return the map, and the design matrices that it gives for these `entries`."""
-        pattern, indptr = PatternFeatures.fit(entries, seed), entries[0].indptr
-        groups = pattern(entries[0]), to_device_of(indptr, features[: len(indptr) - 1])
+        pattern, own = PatternFeatures.fit(entries, seed, earlier)
+        groups = own, to_device_of(own, features[: len(own)])
         components = PrincipalComponents.fit(groups[0]), PrincipalComponents.fit(groups[1])
         return cls(pattern, components), _designs(components, groups)
 
@@ -137,14 +142,18 @@ def learn_posterior(
     options: FitOptions,
     equal_noise: bool = False,
     sites: Sites | None = None,
+    patterns: Patterns = (None, None),
 ) -> tuple[FactorPosterior, FactorFit]:
     """Fit from an earlier fit's position, from biases, or from None for a model with no biases.
 
-    With `equal_noise` or `sites`, the rows and the columns have no noise weights.
+    With `equal_noise` or `sites`, the rows and the columns have no noise weights. Any `patterns`
+    are from the earlier fit.
     """
     entries = scaled.compressed(options.device)
-    by_row, row_designs = PriorDesign.fit(entries, features[0], options.seed)
-    by_col, col_designs = PriorDesign.fit((entries[1], entries[0]), features[1], options.seed)
+    by_row, row_designs = PriorDesign.fit(entries, features[0], options.seed, patterns[0])
+    by_col, col_designs = PriorDesign.fit(
+        (entries[1], entries[0]), features[1], options.seed, patterns[1]
+    )
     designs = row_designs, col_designs
     if isinstance(start, InitialState):
         start = start.to_device_of(entries[0]).with_designs(designs)

@@ -12,12 +12,11 @@ from .simd import prefetch
 _AHEAD = 8  # Items: the next cache line of each key's run.
 
 
-@kernel
-def count_keys(keys: Array, size: int) -> Array:
-    counts = np.zeros(size, np.int64)
-    for key in keys:
-        counts[np.uintp(key)] += 1
-    return counts
+@lean_kernel
+def count_keys(keys: Array, counts: Array) -> None:
+    """Add 1 to `counts` at each key."""
+    for at in range(np.uintp(len(keys))):
+        counts[np.uintp(keys[at])] += 1
 
 
 @lean_kernel
@@ -74,10 +73,16 @@ def sum_at(indptr: Array, indices: Array, vector: Array) -> Array:
     return sums
 
 
-@kernel
 def connected_groups(rows: Array, cols: Array, n_rows: int, n_cols: int) -> Array:
     """Label the rows, then the columns, by the first member of their connected component."""
-    parent = np.arange(n_rows + n_cols)
+    labels = np.arange(n_rows + n_cols)
+    _join_groups(rows, cols, n_rows, labels)
+    return labels
+
+
+@lean_kernel
+def _join_groups(rows: Array, cols: Array, n_rows: int, parent: Array) -> None:
+    """Join each entry's row and column in a forest of `parent`s, and point all to their roots."""
     for entry in range(len(rows)):
         a, b = np.int64(rows[entry]), n_rows + np.int64(cols[entry])
         while parent[a] != a:
@@ -86,7 +91,6 @@ def connected_groups(rows: Array, cols: Array, n_rows: int, n_cols: int) -> Arra
         while parent[b] != b:
             parent[b] = parent[parent[b]]
             b = parent[b]
-        parent[max(a, b)] = min(a, b)
+        parent[a if a > b else b] = a if a < b else b
     for node in range(len(parent)):
         parent[node] = parent[parent[node]]
-    return parent

@@ -5,13 +5,15 @@ one row of `moments`: the packed E[t t.T], padding, then E[t] and padding, all t
 weight. So a row's whole Gram matrix is a plain sum of the packed moments of its columns.
 """
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
+from ..linalg import aligned_empty
 from .cholesky import factor, invert, log_determinants, packed, solve
-from .jit import Array, helper, kernel
-from .simd import fma, lanes, load, multiply, splat, store
+from .jit import Array, helper, lean_kernel, reordering
+from .simd import VECTOR_BYTES, fma, lanes, load, multiply, splat, store
 
 # Entries summed in the working precision before a fresh sum begins, which limits float32 rounding.
 _TILE = 512
@@ -31,8 +33,12 @@ def _add_moments(
     indices: Array, values: Array, precisions: Any, start: int, stop: int,
     moments: Array, split: int, out: Array,
 ) -> None:  # fmt: skip
-    """Add the entries' weighted moments to `out`, with items from `split` on times the value."""
+    """Sum the entries' weighted moments in `out`, with items from `split` on times the value."""
     width, step, one = moments.shape[1], lanes(moments), splat(moments, 1)
+    k = 0
+    while k < width:
+        store(out, k, splat(moments, 0))
+        k += step
     while start + 4 <= stop:
         at = np.uintp(start)
         a, b = indices[at] * width, indices[at + np.uintp(1)] * width
@@ -64,6 +70,18 @@ def _add_moments(
         start += 1
 
 
+@reordering
+def _sum_squares(
+    indices: Array, values: Array, precisions: Any, start: int, stop: int, weights: Array
+) -> float:
+    """Return the sum of some entries' squares, each times its precision and its column's weight."""
+    total = 0.0
+    for at in range(np.uintp(start), np.uintp(stop)):
+        square = weights[indices[at]] * values[at] * values[at]
+        total += square if precisions is None else precisions[at] * square
+    return total
+
+
 @helper
 def _expected_rss(sums: Array, split: int, size: int, x: Array, second: Array, out: Array) -> None:
     """Turn the covariance in `second` into E[x x.T], and set out = E[rss] - sum(weight * y^2)."""
@@ -92,21 +110,33 @@ def _write_moments(x: Array, second: Array, lane: int, weight: Any, split: int, 
     ones, biases = packed(rank, 0), packed(rank + 1, 0)
     for at in range(np.uintp(ones)):
         out[at] = weight * second[at, lane]
-    for k in range(rank):
-        out[ones + k] = out[split + k] = weight * x[k, lane]
-        out[biases + k] = weight * second[ones + k, lane]
-    out[ones + rank] = out[split + rank] = weight
-    out[biases + rank] = out[split + rank + 1] = weight * x[rank, lane]
-    out[biases + rank + 1] = weight * second[ones + rank, lane]
+    for k in range(rank + 1):
+        mean = weight * x[np.uintp(k), lane]
+        out[np.uintp(biases + k + (k == rank))] = weight * second[np.uintp(ones + k), lane]
+        out[np.uintp(ones + k if k < rank else biases + k)] = mean
+        out[np.uintp(split + k + (k == rank))] = mean
+    out[np.uintp(ones + rank)] = out[np.uintp(split + rank)] = weight
 
 
-@kernel
+def workspace(size: int, others: Array) -> tuple[Array, ...]:
+    """Return the last arguments of `posterior_rows`, for so many unknowns in a row."""
+    step, items, width = VECTOR_BYTES // others.itemsize, size * (size + 1) // 2, others.shape[1]
+    ends = list(accumulate([0, width // step, width, items, size, 2 * size, 2]))
+    block = aligned_empty(ends[-1], step, others.dtype)
+    block.fill(0)
+    tile_sum, *by_lane = (block[a:b] for a, b in pairwise(ends))
+    return np.zeros(items), np.empty(step), tile_sum.ravel(), *by_lane
+
+
+@lean_kernel
 def posterior_rows(
     first: int, last: int, indptr: Array, indices: Array, values: Array, precisions: Any,
     others: Array, other_weights: Array, split: int, precision: Array, prior_shift: Array,
     noise: float, dof: float, relaxation: float,
-    means: Array, weights: Array, rss: Array, moments: Array,
-) -> tuple[Array, float]:  # fmt: skip
+    means: Array, weights: Array, rss: Array, moments: Array, covariance: Array,
+    y_squares: Array, tile_sum: Array, sums: Array, system: Array, x: Array, scratch: Array,
+    by_lane: Array,
+) -> float:  # fmt: skip
     """Update `means`, `weights`, `rss` and `moments` for a range of rows.
 
     This is the mean-field update (Lim and Teh, 2007), with biases, Student row weights and
@@ -115,42 +145,25 @@ def posterior_rows(
     and the weights of its row and column. A weight's prior has `dof` degrees of freedom. `rss` is a
     row's expected sum of squared residuals, each times its precision and its column's weight.
 
-    Returns the packed sum of the covariances, and the sum of their log determinants.
+    It adds the rows' covariances to the packed `covariance`, and returns the sum of their log dets.
     """
-    size, width, step, kind = means.shape[1], others.shape[1], lanes(others), others.dtype
-    items = packed(size, 0)
-    tile_sum, sums = np.empty(width, kind), np.zeros((width, step), kind)
-    system, x = np.empty((items, step), kind), np.zeros((size, step), kind)
-    scratch, gains = np.empty((2 * size, step), kind), np.zeros(step, kind)
-    log_dets, y_squares = np.empty(step, kind), np.empty(step)
-    covariance, log_determinant = np.zeros(items), 0.0
+    size, step = means.shape[1], lanes(others)
+    items, gains, log_dets, log_determinant = packed(size, 0), by_lane[0], by_lane[1], 0.0
     for head in range(first, last, step):
-        count = min(step, last - head)
+        count = step if head + step < last else last - head
         for lane in range(count):
             row = head + lane
-            start, stop, y_square = indptr[row], indptr[row + 1], 0.0
-            for tile in range(start, max(stop, start + 1), _TILE):
-                tile_sum[:] = 0
-                _add_moments(
-                    indices,
-                    values,
-                    precisions,
-                    tile,
-                    min(tile + _TILE, stop),
-                    others,
-                    split,
-                    tile_sum,
-                )
-                if tile == start:
-                    for at in range(np.uintp(width)):
-                        sums[at, lane] = tile_sum[at]
-                else:
-                    for at in range(np.uintp(width)):
-                        sums[at, lane] += tile_sum[at]
-            for at in range(np.uintp(start), np.uintp(stop)):
-                square = other_weights[indices[at]] * values[at] * values[at]
-                y_square += square if precisions is None else precisions[at] * square
-            gains[lane], y_squares[lane] = weights[row] / noise, y_square
+            start, stop = indptr[row], indptr[row + 1]
+            tile = start
+            while True:
+                end = tile + _TILE if tile + _TILE < stop else stop
+                _add_moments(indices, values, precisions, tile, end, others, split, tile_sum)
+                for at in range(np.uintp(len(tile_sum))):
+                    sums[at, lane] = sums[at, lane] + tile_sum[at] if tile > start else tile_sum[at]
+                if (tile := end) == stop:
+                    break
+            y_squares[lane] = _sum_squares(indices, values, precisions, start, stop, other_weights)
+            gains[lane] = weights[row] / noise
             for k in range(size):
                 cross = sums[split + k, lane] - sums[items + k, lane]
                 x[k, lane] = gains[lane] * cross + prior_shift[row, k]
@@ -171,8 +184,10 @@ def posterior_rows(
         _expected_rss(sums, split, size, x, system, scratch)
         for lane in range(count):
             row = head + lane
-            rss[row] = max(y_squares[lane] + scratch[0, lane], 0.0)
+            squares = y_squares[lane] + scratch[0, lane]
+            rss[row] = 0.0 if squares < 0 else squares
             entries = indptr[row + 1] - indptr[row]
             weights[row] = (dof + entries) / (dof + rss[row] / noise)
-            _write_moments(x, system, lane, kind.type(weights[row]), split, moments[row])
-    return covariance, log_determinant
+            gains[lane] = weights[row]  # This rounds it to the working precision.
+            _write_moments(x, system, lane, gains[lane], split, moments[row])
+    return log_determinant

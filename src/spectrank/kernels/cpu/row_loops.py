@@ -11,10 +11,22 @@ from typing import Any
 import numpy as np
 
 from .jit import Array, helper, kernel, lean_kernel
-from .simd import divide, fma, lanes, load, multiply, prefetch, splat, store, store_totals, total
+from .simd import (
+    add,
+    divide,
+    fma,
+    lanes,
+    load,
+    multiply,
+    prefetch,
+    splat,
+    store,
+    store_totals,
+    total,
+)
 from .tiles import add_gram
 
-_TILE = 96  # Entries whose gathered rows stay in the first-level cache between two loops.
+TILE = 96  # Entries whose gathered rows stay in the first-level cache between two loops.
 
 
 @helper
@@ -121,7 +133,7 @@ def _gather(
     """
     squares, step = 0.0, lanes(basis)
     while start < stop:
-        count = min(_TILE, stop - start)
+        count = min(TILE, stop - start)
         _dots(indices, start, count, basis, x, 0, errors)
         tile_squares, done = splat(basis, 0), 0
         while done + step <= count:
@@ -167,7 +179,7 @@ def ridge_rows(
     unstretched move gives; and for each direction, its sum of rss over the observed cells.
     """
     width, step = basis.shape[1], lanes(basis)
-    scratch, errors = np.zeros((8, width), basis.dtype), np.empty(_TILE, basis.dtype)
+    scratch, errors = np.zeros((8, width), basis.dtype), np.empty(TILE, basis.dtype)
     x, slope, diagonal, direction = scratch[0], scratch[1], scratch[2], scratch[3]
     bend, move, initial_slope, seen = scratch[4], scratch[5], scratch[6], scratch[7]
     zero, one, minus_one = splat(basis, 0), splat(basis, 1), splat(basis, -1)
@@ -231,21 +243,20 @@ def ridge_rows(
     return rss, fall, observed
 
 
-@kernel
+@lean_kernel
 def residual_rows(
     first: int, last: int, indptr: Array, indices: Array, values: Array, precisions: Any,
-    left: Array, right: Array, out: Array,
+    left: Array, right: Array, out: Array, fitted: Array,
 ) -> tuple[float, float, float]:  # fmt: skip
     """Set out = precisions * r, unless it is empty, for r = values - left @ right.T at the entries.
 
     Returns precisions @ r^2 before rounding to the type of `out`, then the sum of
-    out^2 / precisions, and out @ values.
+    out^2 / precisions, and out @ values. `fitted` is room for a tile.
     """
-    fitted = np.empty(_TILE, right.dtype)
     exact = squares = inner = 0.0
     for row in range(first, last):
-        for start in range(indptr[row], indptr[row + 1], _TILE):
-            count = min(_TILE, indptr[row + 1] - start)
+        for start in range(indptr[row], indptr[row + 1], TILE):
+            count = TILE if start + TILE < indptr[row + 1] else indptr[row + 1] - start
             _dots(indices, start, count, right, left, row * right.shape[1], fitted)
             for k in range(count):
                 at = np.uintp(start + k)
@@ -275,29 +286,42 @@ def multiply_rows(
     first: int, last: int, indptr: Array, indices: Array, values: Array, block: Array, out: Array
 ) -> None:
     """Set out = (the sparse matrix) @ block."""
-    width, step, zero, one = block.shape[1], lanes(block), splat(block, 0), splat(block, 1)
+    width, step, zero = block.shape[1], lanes(block), splat(block, 0)
     for row in range(first, last):
         stop, k = indptr[row + 1], 0
-        while k < width:
-            # Two vectors, one cache line. A last odd vector is computed twice.
-            next_k = min(k + step, width - step)
+        while k + step < width:  # Two vectors, one cache line.
             low = high = low_odd = high_odd = zero
             entry = indptr[row]
             while entry < stop:
                 at = np.uintp(entry)
-                offset, value = indices[at] * width, splat(block, values[at])
-                low = fma(value, load(block, offset + k), low)
-                high = fma(value, load(block, offset + next_k), high)
+                offset, value = indices[at] * width + k, splat(block, values[at])
+                low = fma(value, load(block, offset), low)
+                high = fma(value, load(block, offset + step), high)
                 if entry + 1 == stop:
                     break
                 at += np.uintp(1)
-                offset, value = indices[at] * width, splat(block, values[at])
-                low_odd = fma(value, load(block, offset + k), low_odd)
-                high_odd = fma(value, load(block, offset + next_k), high_odd)
+                offset, value = indices[at] * width + k, splat(block, values[at])
+                low_odd = fma(value, load(block, offset), low_odd)
+                high_odd = fma(value, load(block, offset + step), high_odd)
                 entry += 2
-            store(out, row * width + k, fma(one, low, low_odd))
-            store(out, row * width + next_k, fma(one, high, high_odd))
+            store(out, row * width + k, add(low, low_odd))
+            store(out, row * width + k + step, add(high, high_odd))
             k += 2 * step
+        if k < width:
+            a = b = c = d = zero
+            entry = indptr[row]
+            while entry + 4 <= stop:
+                at, offsets = np.uintp(entry), _four_offsets(indices, entry, width)
+                a = fma(splat(block, values[at]), load(block, offsets[0] + k), a)
+                b = fma(splat(block, values[at + np.uintp(1)]), load(block, offsets[1] + k), b)
+                c = fma(splat(block, values[at + np.uintp(2)]), load(block, offsets[2] + k), c)
+                d = fma(splat(block, values[at + np.uintp(3)]), load(block, offsets[3] + k), d)
+                entry += 4
+            while entry < stop:
+                at = np.uintp(entry)
+                a = fma(splat(block, values[at]), load(block, indices[at] * width + k), a)
+                entry += 1
+            store(out, row * width + k, add(add(a, b), add(c, d)))
 
 
 @kernel
@@ -310,7 +334,7 @@ def product_gram_rows(
     P is left[rows] * right[cols].
     """
     width, count = left.shape[1], 0
-    tile, out = np.empty((_TILE, width), left.dtype), np.zeros((width + 1, width), left.dtype)
+    tile, out = np.empty((TILE, width), left.dtype), np.zeros((width + 1, width), left.dtype)
     for row in range(first, last):
         for entry in range(indptr[row], indptr[row + 1]):
             offset, value = indices[np.uintp(entry)] * width, splat(left, values[np.uintp(entry)])
@@ -322,7 +346,7 @@ def product_gram_rows(
                 store(out, width * width + k, fma(value, piece, load(out, width * width + k)))
                 k += lanes(left)
             count += 1
-            if count == _TILE:
+            if count == TILE:
                 add_gram(tile, count, out)
                 count = 0
     add_gram(tile, count, out)

@@ -17,7 +17,9 @@ _ENTRIES_PER_SORT = 1 << 17  # The fewest entries for which a sort takes another
 
 
 def count_keys(keys: Integers, size: int) -> Integers:
-    return index_loops.count_keys(keys, size)
+    counts = np.zeros(size, np.int64)
+    index_loops.count_keys(keys, counts)
+    return counts
 
 
 def _sort_pieces(entries: int, keys: int) -> int:
@@ -36,7 +38,7 @@ def balanced_edges(indptr: Integers, pieces: int) -> list[int]:
 
 def _sorted_by(keys: Integers, size: int, edges: list[int], place: Callable[..., None]) -> Arrays:
     """Count each range of `keys`, then call `place(range, cursor, indices, values)` on it."""
-    counts = np.array(over_ranges(lambda a, b: index_loops.count_keys(keys[a:b], size), edges))
+    counts = np.array(over_ranges(lambda a, b: count_keys(keys[a:b], size), edges))
     indptr = np.concatenate([[0], np.cumsum(counts.sum(axis=0))])
     cursors = indptr[:-1] + np.cumsum(counts, axis=0) - counts
     indices, values = np.empty(len(keys), np.uint32), np.empty(len(keys))
@@ -96,8 +98,11 @@ def multiply(matrix: CompressedRows, block: Floats) -> Floats:
 
 
 def residual(matrix: CompressedRows, left: Floats, right: Floats, out: Floats) -> Floats:
+    def loop(*arguments: Any) -> Any:
+        return row_loops.residual_rows(*arguments, np.empty(row_loops.TILE, right.dtype))
+
     arguments = matrix.values, matrix.weights, left, right, out
-    return np.sum(_run(matrix, row_loops.residual_rows, right, 2, *arguments), axis=0)
+    return np.sum(_run(matrix, loop, right, 2, *arguments), axis=0)
 
 
 def fitted(matrix: CompressedRows, left: Floats, right: Floats) -> Floats:
@@ -118,8 +123,11 @@ def ridge(
 def posterior(
     matrix: CompressedRows, others: Floats, step: PosteriorStep, out: tuple[Floats, ...]
 ) -> tuple[Floats, float]:
-    arguments = matrix.values, matrix.weights, others, *step, *out
-    parts = _run(matrix, posterior_loops.posterior_rows, others, 2, *arguments)
+    def loop(*arguments: Any) -> tuple[Floats, float]:
+        covariance, *room = posterior_loops.workspace(out[0].shape[1], others)
+        return covariance, posterior_loops.posterior_rows(*arguments, covariance, *room)
+
+    parts = _run(matrix, loop, others, 2, matrix.values, matrix.weights, others, *step, *out)
     covariances, log_dets = zip(*parts, strict=True)
     return np.sum(covariances, axis=0), sum(log_dets)
 

@@ -151,7 +151,7 @@ def grow(
             drawn += lanes(cells)
         middle = first
         if chosen >= 0:
-            middle = _partition(features, chosen, cut, rows, first, last, spare)
+            middle = _partition(features, np.intp(chosen), cut, rows, first, last, spare)
             # The last term is what a useless split would gain.
             gains[chosen] += best - explained - (squares - explained) / (count - 1)
             waiting[depth, 0], waiting[depth, 1] = size + 1, middle

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from ...checks import Floats, Integers, Mask, Numbers
 from ...kernels.devices import device_namespace
 from ...kernels.sparse import CompressedRows, Pair, by_row_and_column
-from ...kernels.threads import over_ranges
+from ...kernels.threads import over_items, over_ranges
 from ...losses import SQUARED, Loss
 from ..entries import Entries
 from .choice import OffsetChoice, entries_term
@@ -210,7 +210,14 @@ class InMemory(Observed):
         weights = self._cells.weighted(np.ones(self.size))
         by_row = CompressedRows.from_entries(*self._cells[:2], weights, 1.0, self.shape[0])
         counts = csr_array((by_row.values, by_row.indices, by_row.indptr), shape=self.shape)
-        return lambda a, b: (counts @ b, a @ counts)
+
+        def multiply(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+            if self.size < _PART_SIZE:
+                return counts @ b, a @ counts
+            to_rows, to_cols = over_items(lambda x: x[0] @ x[1], [(counts, b), (counts.T, a)])
+            return to_rows, to_cols
+
+        return multiply
 
     def groups(self) -> tuple[Integers, Integers]:
         return self.op.groups()

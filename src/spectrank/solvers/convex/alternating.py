@@ -219,6 +219,7 @@ class Alternating(FactoredAlgorithm):
         if width > kept:
             self.data.require_room(width)
             self._settling = _SETTLING_SWEEPS
+            self._best_gap = math.inf  # The gap among more directions starts higher.
             self._over_relaxation.forget()
         self._left = padded(self._left[:, :kept], self.dtype, width)
         basis = self._right[:, :kept].astype(self.dtype)

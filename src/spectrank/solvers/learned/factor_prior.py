@@ -81,15 +81,10 @@ class FactorPrior:
 
     def means(self, designs: list[Floats], count: int, xp: Namespace = np) -> Floats:
         """Return the prior means of `count` rows, of shape (count, len(x))."""
-        return self._regress(self.intercept, designs, count, xp)
-
-    def _regress(
-        self, intercept: Floats, designs: list[Floats], count: int, xp: Namespace
-    ) -> Floats:
-        means = xp.empty((count, len(intercept)))
-        means[:] = to_device(xp, intercept)
+        means = xp.empty((count, len(self.intercept)))
+        means[:] = to_device(xp, self.intercept)
         for design, slopes in zip(designs, self.slopes, strict=True):
-            means += combine(design, slopes)[:, : len(intercept)]
+            means += combine(design, slopes)[:, : len(self.intercept)]
         return means
 
     def transformed(self, mixing: Floats, added: Floats) -> "FactorPrior":
@@ -115,19 +110,29 @@ class FactorPrior:
         return precision
 
     def m_step(
-        self, designs: list[Floats], means: Floats, summed_covariance: Floats, jitter: float | None
+        self,
+        designs: list[Floats],
+        means: Floats,
+        summed_covariance: Floats,
+        jitter: float | None,
+        expected: Floats | None = None,
     ) -> tuple["FactorPrior", float]:
         """Refit the prior to posteriors with these `means` and this sum of their covariances.
 
         The covariance's diagonal is raised by the fraction `jitter`; with None, every covariance
         stays fixed. Also returns the prior's term in the free energy: its expected negative log
         density at the posteriors, less constants, plus the slopes' KL divergence from their prior.
+        Any `expected` are this prior's own `means` of the rows, which the caller has at hand.
         """
         count, size = means.shape
         (root, whiten), intercept = self._roots, np.zeros(size)
         if self.has_bias:
             intercept[-1] = whiten[-1] @ on_host(means.sum(axis=0)) * root[-1, -1] / count
-        residuals = means - self._regress(intercept, designs, count, namespace(means))
+        if expected is None:
+            expected = self.means(designs, count, namespace(means))
+        residuals = means - expected
+        if self.has_bias:
+            residuals[:, -1] -= intercept[-1] - self.intercept[-1]
         slopes, slope_covariances, energy = list[Floats](), list[Floats](), 0.0
         for design, old, T in zip(designs, self.slopes, self.slope_covariances, strict=True):
             # In these axes both covariances are diagonal, so each slope is a scalar problem.

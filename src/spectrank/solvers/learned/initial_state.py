@@ -8,7 +8,7 @@ import numpy as np
 from ...checks import Floats
 from ...kernels.arrays import namespace, times, to_device_of
 from ...kernels.linalg import padded, qr
-from ...kernels.sparse import Pair, Rows
+from ...kernels.sparse import CompressedRows, Pair, Rows
 from .factor_prior import FactorPrior
 from .posterior import with_ones
 from .side_update import SideParameters
@@ -38,9 +38,19 @@ def leading_right_vectors(
         image *= left**2
         image = matrix[1].multiply(image)[:, :count] * right
         # Where the matrix has too few directions, the rest stay as they were.
-        size = float(np.abs(image).max()) or 1.0
-        block = qr(image + 1e-6 * size * block / np.abs(block).max())[0]
+        size, before = (max(float(each.max()), -float(each.min())) for each in (image, block))
+        block *= 1e-6 * (size or 1.0) / before
+        block += image
+        block = qr(block)[0]
     return block
+
+
+def _take_off_biases(rows: CompressedRows, own: Floats, others: Floats) -> tuple[Floats, None, int]:
+    residuals = rows.values - others.take(rows.indices)
+    residuals -= own.take(rows.owners())
+    if rows.weights is not None:
+        residuals *= rows.weights
+    return residuals.astype(np.float32), None, 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,18 +124,27 @@ class InitialState:
 
         return replace(self, rows=side(self.rows, maps[0]), cols=side(self.cols, maps[1]))
 
+    def _residuals(self, entries: Pair) -> Pair:
+        """Return what the means leave of the entries, times any weights, in float32."""
+        rows, cols = self.rows.means, self.cols.means
+        if not self.rank:  # Most fits then have no need to compile the kernel below.
+            by_row = entries[0].derived(_take_off_biases, [rows[:, 0]], cols[:, 0])[0]
+            return by_row, entries[1].derived(_take_off_biases, [cols[:, 0]], rows[:, 0])[0]
+        left = padded(with_ones(rows, self.rank), float)
+        right = padded(with_ones(cols, self.rank + 1), float)
+        by_row = entries[0].residual(left, right, np.float32)[0]
+        return by_row, entries[1].residual(right, left, np.float32)[0]
+
     def widened(self, entries: Pair, rank: int, rng: np.random.Generator) -> "InitialState":
         """Add the residual's leading directions up to `rank`. They share out its variance."""
         added = rank - self.rank
         variance = math.sqrt(self.noise_variance / added)
         wider = self.transformed([np.eye(self.rank, rank)] * 2, variance)
-        left = padded(with_ones(self.rows.means, self.rank), float)
-        right = padded(with_ones(self.cols.means, self.rank + 1), float)
         counts = [np.diff(side.indptr) for side in entries]
         a, b = ((count + count.mean()) ** -0.5 for count in counts)  # Or busy ids would dominate.
-        by_row = entries[0].residual(left, right, float)[0]
-        by_col = entries[1].residual(right, left, float)[0]
-        directions = leading_right_vectors((by_row, by_col), (a, b), added, rng) * b[:, None]
+        directions = (
+            leading_right_vectors(self._residuals(entries), (a, b), added, rng) * b[:, None]
+        )
         scales = np.sqrt(variance / np.mean(directions**2, axis=0))
         wider.cols.means[:, self.rank : rank] = directions * scales
         noise_variance = max(_NOISE_FRACTION * self.noise_variance, LEAST_NOISE)

@@ -1,12 +1,13 @@
 """Features from which cells a row observed: who rates a film says much about how they will."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...checks import Floats
 from ...kernels.arrays import on_host, to_device_of
-from ...kernels.linalg import padded
+from ...kernels.linalg import column_dots, padded
 from ...kernels.sparse import Pair, Rows
 from ...storage.records import stored
 from ...storage.shapes import expect
@@ -33,19 +34,32 @@ class PatternFeatures:
     count_range: tuple[float, float]
 
     @classmethod
-    def fit(cls, entries: Pair, seed: int) -> "PatternFeatures":
+    def fit(
+        cls, entries: Pair, seed: int, earlier: "PatternFeatures | None" = None
+    ) -> tuple["PatternFeatures", Floats]:
+        """Return the map, and the features of these rows.
+
+        Those of an `earlier` fit to most of the same entries serve as its directions.
+        """
         own, other = (np.maximum(np.diff(side.indptr), 1) for side in entries)
         count = min(_MOST_DIRECTIONS, min(len(own), len(other)) // _IDS_PER_DIRECTION)
-        # Halfway between letting the popular columns decide and weighing all columns alike.
-        a, b = own**-0.5, other**-0.25
-        matrix = entries[0].indicator(), entries[1].indicator()
-        projection = np.zeros((len(other), 0), np.float32)
-        if count:
-            directions = leading_right_vectors(matrix, (a, b), count, np.random.default_rng(seed))
-            directions *= b[:, None]
-            coordinates = matrix[0].multiply(padded(directions, np.float32)) * a[:, None]
-            projection = on_host((directions / np.sqrt(np.mean(coordinates**2))).astype(np.float32))
-        return cls(projection, (float(own.min()), float(own.max())))
+        directions: Floats = np.zeros((len(other), 0))
+        if earlier is not None:
+            directions = earlier.projection
+        elif count:
+            # Halfway between letting the popular columns decide and weighing all columns alike.
+            a, b = own**-0.5, other**-0.25
+            matrix = entries[0].indicator(), entries[1].indicator()
+            found = leading_right_vectors(matrix, (a, b), count, np.random.default_rng(seed))
+            directions = on_host(found * b[:, None])
+        unscaled = cls(directions.astype(np.float32), (float(own.min()), float(own.max())))
+        features = unscaled(entries[0])
+        coordinates = features[:, 1:]
+        size = (
+            math.sqrt(column_dots(coordinates, coordinates).sum() / max(coordinates.size, 1)) or 1.0
+        )
+        coordinates /= size
+        return replace(unscaled, projection=unscaled.projection / size), features
 
     def log_counts(self, counts: Floats) -> Floats:
         """Return the first feature, held within the fitted range, beyond which slopes are blind."""

@@ -17,7 +17,7 @@ from .sites import Sites
 _ABSENT_BIAS = 1e24  # A precision that holds a bias at zero, and is still finite in float32.
 _DOF_RANGE = 2.0, 1e4  # From a Student noise with no variance to one that is all but Gaussian.
 _FIXED_DOF = 1e30  # The kernel takes this for infinity.
-_DOF_STEPS = np.array([[0.7], [1.0], [1.4]])  # Small moves, since the residuals are moving too.
+_DOF_STEPS = np.array([[0.7], [1.0], [1.4], [4.0]])  # Falls are small, as residuals are shrinking.
 _DOF_ROWS = 2048  # Enough to learn one number from.
 _FOLD_IN_STEPS = 4  # A row's noise weight and its factors depend on each other, but weakly.
 _FOLD_IN_RENEWALS = 20  # Its sites depend on them far more.
@@ -59,6 +59,16 @@ class SideUpdate:
     def parameters(self) -> SideParameters:
         return SideParameters(self.means, self.prior, self.noise_weights, self.degrees_of_freedom)
 
+    def centre_weights(self) -> float:
+        """Scale the noise weights to their prior's mean before an E step, and return the factor.
+
+        With the noise variance scaled too, no entry's precision changes. EM alone would take many
+        sweeps over that move, as parameter expansion does not (Qi and Jaakkola, 2007).
+        """
+        factor = len(self.noise_weights) / float(self.noise_weights.sum())
+        self.noise_weights *= factor
+        return factor
+
     def e_step(
         self, packed: Floats, noise_weights: Floats, noise_variance: float, relaxation: float
     ) -> None:
@@ -68,7 +78,8 @@ class SideUpdate:
         """
         size, free = self.means.shape[1], len(self.prior.covariance)
         precision, lower = self.prior.precision(_ABSENT_BIAS), self._lower
-        shifts = times(self.prior.means(self.designs, len(self.means), self._xp), precision[:free])
+        self._expected = self.prior.means(self.designs, len(self.means), self._xp)
+        shifts = times(self._expected, precision[:free])
         self.packed = self.entries.held(self.packed)
         noise, dof = float(noise_variance), min(float(self.degrees_of_freedom), _FIXED_DOF)
         step = PosteriorStep(
@@ -87,7 +98,9 @@ class SideUpdate:
         # Well above rounding, which the covariance's inverse amplifies, and far below any signal.
         jitter = None if fix_variances else float(np.finfo(self.packed.dtype).eps) ** 0.6
         means = self.means[:, : len(self.summed_covariance)]
-        self.prior, energy = self.prior.m_step(self.designs, means, self.summed_covariance, jitter)
+        self.prior, energy = self.prior.m_step(
+            self.designs, means, self.summed_covariance, jitter, self._expected
+        )
         n, w, dof = self.counts, self.noise_weights, self.degrees_of_freedom
         if math.isinf(dof):
             return energy - self._entropy

@@ -56,9 +56,9 @@ class VariationalFactorisation:
     ) -> None:
         self._sites = sites
         self._entries, self._designs, self._size = entries, designs, entries[0].size
-        self._warm_up = (
-            (_SITE_WARM_UP_SWEEPS if sites else _WARM_UP_SWEEPS) if rank > start.rank else 1
-        )
+        self._is_offering = rank > start.rank
+        warm_up = _SITE_WARM_UP_SWEEPS if sites else _WARM_UP_SWEEPS
+        self._warm_up = warm_up if self._is_offering else 1
         # Over all the entries, a direction must also be worth one parameter (Schwarz, 1978).
         self._least_signal = max(_LEAST_SIGNAL, math.log(self._size) / self._size)
         self._counters = math.inf, 0, 0  # The least energy, the idle sweeps and all the sweeps.
@@ -127,6 +127,8 @@ class VariationalFactorisation:
         """Update both sides, and return the free energy: minus the evidence lower bound."""
         energy, relaxation = 0.0, 1.0 if fix_variances else _RELAXATION
         for side, other in ((self.rows, self.cols), (self.cols, self.rows)):
+            if not (fix_variances or self._is_offering):
+                self.noise_variance = max(side.centre_weights() * self.noise_variance, LEAST_NOISE)
             side.e_step(other.packed, other.noise_weights, self.noise_variance, relaxation)
             energy += side.m_step(self.noise_variance, fix_variances)
         rss = float(self.cols.noise_weights @ self.cols.rss)

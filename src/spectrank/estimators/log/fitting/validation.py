@@ -23,7 +23,7 @@ from ....solvers.learned.sites import Sites, shift_of
 from ....solvers.options import FitOptions
 from ...penalised.tuning import Choice
 from ..biases import Biases
-from ..factor_posterior import FactorPosterior, SideFeatures, learn_posterior
+from ..factor_posterior import FactorPosterior, Patterns, SideFeatures, learn_posterior
 
 _MOST_FOLDS = 3  # Each is a whole fit with its own search for the rank, so fewer than a penalty's.
 _NOISIER = 4  # A refit whose noise has grown less than this is spared a pass over the entries.
@@ -69,7 +69,7 @@ class CompletionProblem(NamedTuple):
         return math.sqrt(self.offsets.rss(self.entries) / self.entries.size) or 1.0
 
     def fit(
-        self, start: InitialState | None, options: FitOptions
+        self, start: InitialState | None, options: FitOptions, patterns: Patterns = (None, None)
     ) -> tuple[FactorPosterior, FactorFit, float]:
         """Return the posterior, the fit that reached it, and the unit that it works in."""
         offsets, unit = self.offsets, self.unit()
@@ -84,7 +84,7 @@ class CompletionProblem(NamedTuple):
         first = Biases(0.0, self.biases.rows / unit, self.biases.cols / unit, self.biases.shrinkage)
         origin = start or (first if self.learn_biases else None)
         return *learn_posterior(
-            scaled, origin, self.features, options, self.equal_noise, sites
+            scaled, origin, self.features, options, self.equal_noise, sites, patterns
         ), unit
 
 
@@ -96,11 +96,13 @@ class FactorValidation(NamedTuple):
             Under a likelihood the variances are on the scale of its link.
         start: Where the first fold's fit ended, if there was one.
         needs_rival: Whether a convex penalty stands a chance against it.
+        patterns: The first fold's features of which cells were seen.
     """
 
     held_out: HeldOut
     start: InitialState | None
     needs_rival: bool
+    patterns: Patterns = None, None
 
     @property
     def is_exact(self) -> bool:
@@ -128,7 +130,10 @@ def validate(problem: CompletionProblem, options: FitOptions) -> FactorValidatio
     needs_rival = problem.entries.size < SMALL or any(fold.needs_rival for fold in folds)
     held_out = HeldOut.joined(fold.held_out for fold in folds)
     held_out = scored_by(problem.likelihood, held_out) if problem.likelihood else held_out
-    return FactorValidation(held_out, start, needs_rival or bool(start and not start.rank))
+    needs_rival = needs_rival or bool(start and not start.rank)
+    return FactorValidation(
+        held_out, start, needs_rival, folds[0].patterns if folds else (None, None)
+    )
 
 
 def _fold(
@@ -148,7 +153,8 @@ def _fold(
     actual, predicted, weights, *variances = rest.listed(scores).T
     held_out = HeldOut(actual, predicted, np.column_stack(variances))
     held_out = replace(held_out, weights=weights) if rest.is_weighted else held_out
-    return FactorValidation(held_out, fit.factorisation.position(), fit.at_rank_limit)
+    patterns = posterior.rows.design.pattern, posterior.cols.design.pattern
+    return FactorValidation(held_out, fit.factorisation.position(), fit.at_rank_limit, patterns)
 
 
 def link_shift(problem: CompletionProblem, posterior: FactorPosterior) -> float:
@@ -187,7 +193,7 @@ def refitted(
 
     def learn(options: FitOptions) -> tuple[FactorPosterior, Result, float]:
         logger.info("learning from all %d values", problem.entries.size)
-        posterior, fit, unit = problem.fit(start, options)
+        posterior, fit, unit = problem.fit(start, options, validation.patterns)
         return posterior, fit.result, unit
 
     def checked(name: str, options: FitOptions) -> Refit:
