@@ -8,7 +8,7 @@ BENCH := $(BIN)/python benchmarks/earlier.py $(COMPARE)
 # uv installs no bytecode, so without a cache each process that a test starts would compile SciPy.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lint test test-oldest docs bench-real bench-studies bench-pipeline bench-files bench-everyday bench-quickness bench-exact bench bench-accuracy bench-sensing bench-error-bars bench-losses bench-robust bench-tasks bench-mixed bench-series bench-ranking bench-tensors bench-cluster paper-berhu paper-mirror
+.PHONY: demo lint test test-oldest docs bench-real bench-studies bench-pipeline bench-files bench-everyday bench-quickness bench-exact bench bench-frontier bench-accuracy bench-sensing bench-error-bars bench-losses bench-robust bench-tasks bench-mixed bench-series bench-ranking bench-tensors bench-cluster paper-berhu paper-mirror
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -51,6 +51,9 @@ bench-everyday bench-quickness bench-exact: bench-%: .venv/installed-bench
 bench: .venv/installed .peers/lib/R/library/mice
 	$(BENCH) benchmarks/speed.py --rscript .peers/bin/Rscript $(if $(RATINGS),--ratings "$(RATINGS)")
 	$(BENCH) benchmarks/scale.py
+
+bench-frontier: .venv/installed-bench .peers/lib/R/library/mice
+	$(BIN)/python benchmarks/frontier.py --rscript .peers/bin/Rscript --ratings "$(RATINGS)"
 
 bench-accuracy: .venv/installed-bench
 	$(BENCH) benchmarks/accuracy.py $(if $(RATINGS),--ratings "$(RATINGS)")

@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 
 import gappy_tables
-import numpy as np
 from reporting import row, table, timed
 
 import spectrank as sr
@@ -60,28 +59,11 @@ def wide_fill(rows, columns):
     return seconds, case.error(filled)
 
 
-def log_fit(lines):
-    """Rank 5, with 100 lines for each user and 500 for each item."""
-
-    def fitted(lines):
-        rng = np.random.default_rng(0)
-        pairs = np.column_stack([rng.integers(lines // each, size=lines) for each in (100, 500)])
-        left, right = (rng.standard_normal((lines // each, 5)) for each in (100, 500))
-        values = np.vecdot(left[pairs[:, 0]], right[pairs[:, 1]]) + rng.standard_normal(lines) / 2
-        return timed(lambda: sr.MatrixCompletion().fit(pairs, values.round(2)))
-
-    fitted(100_000)
-    seconds, model = fitted(lines)
-    return seconds, model.validation_rmse_
-
-
 def large():
     table("The better of two runs.", "work", "seconds", "RMSE")
     works = {
         "fill 5,000 x 300": partial(wide_fill, 5000, 300),
         "fill 300 x 750": partial(wide_fill, 300, 750),
-        "fit 1 M lines": partial(log_fit, 10**6),
-        "fit 10 M lines": partial(log_fit, 10**7),
     }
     for name, work in works.items():
         seconds, error = min(work(), work())

@@ -4,14 +4,18 @@ Run it with a commit to compare with, as in `make bench-quickness AGAINST=commit
 """
 
 import argparse
+import os
+import tempfile
 import warnings
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import problems
-from everyday import log_fit
+from earlier import answer
 from gpu import timed_sweep
+from numba.core.event import install_timer
 from real_methods import read_table
 from reporting import row, table, timed, warm_seconds
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
@@ -32,6 +36,7 @@ def standardised(masked):
 
 
 def numeric():
+    sr.LowRankImputer().fit(standardised(read_table(SERVED[0])))
     ratios = []
     for name in NAMES:
         if (numbers := standardised(read_table(name))).shape[1] > 1:
@@ -45,12 +50,13 @@ def numeric():
 
 def categories():
     heads = "seconds", "error", "levels wrong", "seconds on its numbers alone"
-    table("With categories filled", "table", *heads)
+    table("With categories filled, at the better of two runs", "table", *heads)
     sr.LowRankImputer(fill_categories=True).fit_transform(read_table(SERVED[2]).seen)
     for name in MIXED:
         masked = read_table(name)
         fill = sr.LowRankImputer(fill_categories=True).fit_transform
-        seconds, filled = timed(partial(fill, masked.seen))
+        runs = (timed(partial(fill, masked.seen)) for _ in range(2))
+        seconds, filled = min(runs, key=lambda run: run[0])
         is_wrong = filled[masked.categories] != masked.whole[masked.categories]
         wrong = is_wrong.to_numpy()[masked.hidden[masked.categories].to_numpy()].mean()
         alone = timed(partial(fill, masked.seen[masked.numeric]))[0]
@@ -87,15 +93,50 @@ def solves():
         row(f"a sweep at rank {rank} in {dtype}, 20 M heavy-tailed entries", f"{seconds:.3f}")
 
 
+def synthetic_log(lines):
+    """Rank 5, with 100 lines for each user and 500 for each item."""
+    rng = np.random.default_rng(0)
+    pairs = np.column_stack([rng.integers(lines // each, size=lines) for each in (100, 500)])
+    left, right = (rng.standard_normal((lines // each, 5)) for each in (100, 500))
+    values = np.vecdot(left[pairs[:, 0]], right[pairs[:, 1]]) + rng.standard_normal(lines) / 2
+    return pairs, values.round(2)
+
+
 def logs():
-    table("The default on a log", "lines", "seconds", "RMSE")
-    for lines in 10**6, 10**7:
-        seconds, error = log_fit(lines)
-        row(f"{lines:,}", f"{seconds:.1f}", f"{error:.4f}")
+    table("The default on a log, at the best of its runs", "lines", "seconds", "RMSE")
+    for lines, repeats in (10**6, 6), (10**7, 2):
+        model = sr.MatrixCompletion()
+        fit = partial(model.fit, *synthetic_log(lines))
+        seconds = min(timed(fit)[0] for _ in range(repeats))
+        row(f"{lines:,}", f"{seconds:.2f}", f"{model.validation_rmse_:.4f}")
+
+
+def time_first_fit(work):
+    """The seconds of a process's first fit, of its compiling, and of a second fit."""
+    if work == "log":
+        fit = partial(sr.MatrixCompletion().fit, *synthetic_log(10**6))
+    else:
+        fit = partial(sr.LowRankImputer(fill_categories=True).fit, read_table(SERVED[1]).seen)
+    compiling = []
+    with install_timer("numba:compile", compiling.append):
+        first = timed(fit)[0]
+    return first, sum(compiling), timed(fit)[0]
+
+
+def first_fits():
+    table("After installing, in seconds", "work", "the first fit", "its compiling", "the second")
+    for work, name in ("log", "1 M lines"), ("table", SERVED[1]):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            patch.dict(os.environ, NUMBA_CACHE_DIR=folder),
+        ):
+            source = Path(sr.__file__).parents[1]
+            row(name, *(f"{x:.1f}" for x in answer(source, "quickness", "time_first_fit", work)))
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (numeric, categories, one_row, solves, logs)}
+    every_part = numeric, categories, one_row, solves, logs, first_fits
+    parts = {part.__name__: part for part in every_part}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default, all")
     warnings.simplefilter("ignore")

@@ -88,14 +88,16 @@ def over_items(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
 
 
 def side_by_side(function: Callable[[int], T], count: int) -> list[T]:
-    """Return `function` of 0 to `count` - 1. Each gets a share of the threads."""
-    share = max(thread_count() // count, 1)
+    """Return `function` of 0 to `count` - 1. Those that would leave threads idle share them."""
+    most = thread_count()
+    left_over = count % most
 
     def shared(at: int) -> T:
-        with threads(share):
+        with threads(1 if at < count - left_over else most // left_over):
             return function(at)
 
-    return over_items(shared, range(count))
+    waves = range(count - left_over), range(count - left_over, count)
+    return [result for wave in waves if wave for result in over_items(shared, wave)]
 
 
 @cache

@@ -249,10 +249,11 @@ def statistics(mixtures: Components, tables: Sequence[TrainingRows]) -> Statisti
         for job in range(len(jobs)):
             learn(job)
     if len(jobs) > len(tables):
-        sums = np.add.reduceat(sums, [job for job, (_, first, _) in enumerate(jobs) if not first])
+        firsts = list(accumulate((len(own) - 1 for own in edges), initial=0))
+        sums = np.array([sums[a:b].sum(axis=0) for a, b in pairwise(firsts)])
     items = layout.unpack(sums)
     products = items[..., : columns**2].reshape(*items.shape[:2], columns, columns)
-    firsts = items[..., columns**2 : -2]
+    moves = items[..., columns**2 : -2]
     norms = density_norms(columns, mixtures.degrees_of_freedom)
     total = densities.sum() + sum(norms @ x.rows.tallies for x in tables if x.labels is None)
-    return Statistics(items[..., -1], items[..., -2], firsts, products, float(total))
+    return Statistics(items[..., -1], items[..., -2], moves, products, float(total))

@@ -157,7 +157,7 @@ def find_roles(
 
 def is_all_words(columns: Columns, at: int) -> bool:
     texts = columns.sample(at)
-    return bool(texts) and not any(map(read_either_way, texts))
+    return bool(texts) and not any(map(read_either_way, set(texts)))
 
 
 def _given_role(
