@@ -1,6 +1,7 @@
 import multiprocessing
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import spectrank as sr
 from spectrank.kernels.cpu.rows import balanced_edges
-from spectrank.kernels.threads import over_ranges
+from spectrank.kernels.threads import over_ranges, side_by_side, thread_count
 
 
 def threaded_solve():
@@ -24,6 +25,28 @@ def test_pieces_really_run_at_once():
     meeting = threading.Barrier(2, timeout=30)
     with sr.threads(2):
         assert sorted(over_ranges(lambda first, last: meeting.wait(), [0, 1, 2])) == [0, 1]
+
+
+def test_tasks_that_are_left_over_share_the_idle_threads():
+    with sr.threads(4):
+        assert side_by_side(lambda _: thread_count(), 6) == [1, 1, 1, 1, 2, 2]
+
+
+def test_no_piece_starts_after_one_has_failed():
+    started, failed = [], threading.Event()
+    caller = threading.get_ident()
+
+    def work(first, last):
+        started.append(first)
+        if threading.get_ident() == caller:
+            raise KeyboardInterrupt
+        failed.wait(30)
+
+    with sr.threads(2), pytest.raises(KeyboardInterrupt):
+        over_ranges(work, range(50))
+    failed.set()
+    time.sleep(0.1)
+    assert len(started) <= 2
 
 
 def test_pieces_are_balanced_over_unequal_rows():

@@ -6,6 +6,7 @@ Work is cut into pieces by its size alone, so results do not depend on the numbe
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -75,7 +76,10 @@ def over_ranges(function: Callable[[int, int], T], edges: Sequence[int]) -> list
             results[piece] = function(edges[piece], edges[piece + 1])
 
     helpers = [_shared.pool.submit(drain) for _ in range(min(thread_count(), pieces) - 1)]
-    drain()
+    try:
+        drain()
+    finally:
+        deque(waiting, 0)  # After an error or an interrupt, the helpers must start nothing more.
     for helper in helpers:
         if not helper.cancel():
             helper.result()

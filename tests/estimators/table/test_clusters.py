@@ -1,6 +1,7 @@
 """Rows that come in clusters: noticing them, filling them together, and drawing them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from referees import rmse
@@ -147,6 +148,34 @@ def test_a_measurement_in_whole_numbers_is_no_id():
     bent = np.column_stack([age**2, np.sin(age / 6), age > 45]) * [0.01, 3, 3]
     table = np.column_stack([age, bent + 0.3 * rng.normal(size=bent.shape)])
     assert sr.LowRankImputer().fit(table).group_ == []
+
+
+def test_a_price_is_no_id_though_goods_at_one_price_are_alike():
+    rng = np.random.default_rng(0)
+    price = rng.integers(300, 500, 1500)
+    sizes = price[:, None] / 50 + 0.3 * rng.normal(size=(1500, 3))
+    colour = rng.normal(size=500)[price] + rng.normal(size=1500)
+    assert sr.LowRankImputer().fit(np.column_stack([price, sizes, colour])).group_ == []
+    shuffled = rng.permutation(500)[price]
+    assert sr.LowRankImputer().fit(np.column_stack([shuffled, sizes, colour])).group_ == [0]
+
+
+def test_an_amount_that_is_mostly_zero_is_no_id():
+    rng = np.random.default_rng(0)
+    fee = rng.integers(1, 30, 2000) * (rng.random(2000) < 0.3)
+    table = np.column_stack([fee, 2 * rng.normal(size=(30, 2))[fee] + rng.normal(size=(2000, 2))])
+    assert sr.LowRankImputer().fit(table).group_ == []
+    assert sr.LowRankImputer().fit(table[fee > 0]).group_ == [0]
+
+
+def test_the_numbering_of_a_few_levels_is_no_id():
+    rng = np.random.default_rng(0)
+    finish = rng.integers(10, size=600)
+    sizes = 2 * rng.normal(size=(10, 2))[finish] + rng.normal(size=(600, 2))
+    table = pd.DataFrame({"finish": finish, "a": sizes[:, 0], "b": sizes[:, 1]})
+    assert sr.LowRankImputer().fit(table).group_ == ["finish"]
+    named = table.assign(kind=np.array(list("abcdefghij"))[finish])
+    assert sr.LowRankImputer().fit(named).group_ == []
 
 
 def test_several_columns_name_a_cluster_and_pass_through():

@@ -7,11 +7,13 @@ from numpy.testing import assert_allclose
 import spectrank as sr
 from spectrank.distributions.normal_scores import NormalScores
 from spectrank.kernels.gaps import RowsByPattern
+from spectrank.models.mixture import MixtureModel, Tempered
 from spectrank.selection.table.diagnostics import has_normal_columns
 from spectrank.solvers.learned.mixture import Mixture
 from spectrank.solvers.learned.mixture_em import Shrinkage, Splitter, fit_mixture, fit_mixtures
 from spectrank.solvers.learned.seeding import Seeds
 from spectrank.solvers.learned.spiked import spiked_covariance
+from spectrank.tables.cells import Cells
 
 
 def gappy(table, rng):
@@ -84,3 +86,14 @@ def test_an_exact_table_has_its_rank():
     model = sr.LowRankImputer()
     assert_allclose(model.fit_transform(gappy(table, rng)), table, atol=1e-7)
     assert model.rank_ == 3
+
+
+def test_a_mixture_that_a_rare_value_sends_far_off_gives_way_to_the_gaussian():
+    narrow = np.array([[[1e-4, 0.005], [0.005, 1.0]]])  # Its slope on the rare column is 50.
+    student = MixtureModel(Mixture(np.ones(1), np.zeros((1, 2)), narrow, 5.0))
+    gaussian = MixtureModel(Mixture.standard_normal(2))
+    cells = Cells.of(np.array([[0.01, np.nan], [18.0, np.nan]]))
+    assert student.moments(cells)[0, :, 1] == pytest.approx([0.5, 900])
+    means, variances = Tempered(student, gaussian).moments(cells)[..., 1]
+    assert means == pytest.approx([0.5, 0], abs=0.02)
+    assert variances[1] > 1

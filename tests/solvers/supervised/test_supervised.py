@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
@@ -57,3 +59,41 @@ def test_a_forest_of_numbers_finds_a_step_among_noise():
     for _ in range(3):
         grower.grow(9)
     assert np.abs(grower.forest.predicted(x[800:])[0, :, 0] - 3 * (x[800:, 4] > 0.5)).mean() < 0.15
+
+
+def walk(forest, tree, row, size):
+    """The targets in the first node on a row's path that is no larger than `size`."""
+    node, first, last = 0, 0, forest.targets.shape[1]
+    nodes, cuts = (each[forest.starts[tree] :] for each in (forest.nodes, forest.thresholds))
+    while last - first > size and nodes[node, 0] >= 0:
+        feature, middle, left = nodes[node]
+        is_left = np.float32(row[feature]) <= cuts[node]
+        node, first, last = (left, first, middle) if is_left else (left + 1, middle, last)
+    return forest.targets[tree, first:last]
+
+
+@settings(max_examples=20)
+@given(st.integers(2, 65), st.integers(1, 12), st.integers(0, 5), st.integers(0, 99))
+def test_votes_are_those_of_walking_each_tree_row_by_row(rows, width, count, seed):
+    rng = np.random.default_rng(seed)
+    x, asked = rng.integers(4, size=(rows, width)) * 1.0, 4 * rng.random((30, width))
+    targets = rng.integers(count, size=rows) if count else rng.normal(size=rows)
+    grower = ForestGrower(x, targets, [9, 2], [seed], np.arange(0), classes=count)
+    grower.grow(2)
+    grower.grow(3)
+    forest = grower.forest
+    for size, found in zip([9, 2], forest.predicted(asked), strict=True):
+        leaves = [[walk(forest, tree, row, size) for tree in range(5)] for row in asked]
+        means = [
+            [(np.eye(count)[y] if count else y[:, None]).mean(0) for y in own] for own in leaves
+        ]
+        assert_allclose(found, np.mean(means, axis=1), atol=1e-6)
+
+
+def test_a_regression_with_a_given_ridge_is_scikit_learns_even_with_copied_features():
+    x, labels = classes(3000, 4)
+    x = np.tile(x, 20)
+    expected = LogisticRegression(C=0.1, tol=1e-10, max_iter=2000).fit(x, labels).predict_proba(x)
+    assert_allclose(
+        fit_multinomial(x, labels, 4, 10.0).model.probabilities(x), expected, atol=0.005
+    )

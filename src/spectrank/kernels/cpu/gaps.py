@@ -181,9 +181,8 @@ def _packed_places(components: int, columns: int) -> Integers:
 @lru_cache(16)
 def _lane_places(components: int, columns: int) -> tuple[Integers, Integers]:
     """Return each lane's component, and where its packed triangle lies among all their matrices."""
-    lanes = np.minimum(np.arange(-(-components // GROUP) * GROUP), components - 1).reshape(
-        -1, GROUP
-    )
+    groups = -(-components // GROUP)
+    lanes = np.minimum(np.arange(groups * GROUP), components - 1).reshape(groups, GROUP)
     i, j = np.tril_indices(columns)
     return lanes, lanes[:, None] * columns**2 + (i * columns + j)[:, None]
 

@@ -15,7 +15,7 @@ from ...storage.shapes import expect
 _MOST_ROUNDS, _INNER_STEPS, _MOST_HALVINGS = 6, 4, 8
 _SETTLED = 1e-3  # Twice the nats a row by which a round moves the probabilities.
 _SLIGHT_NATS = 0.02  # Twice what a step must promise, over all the rows.
-_ROUNDING = 1e-5  # Of a sum of squares in float32, at most.
+_ROUNDING = 1e-6  # Of a sum of products in float32.
 _LEAST_RIDGE, _MOST_RIDGE, _INTERCEPT_RIDGE = 1e-2, 1e5, 1e-2  # Separable classes need the first.
 _SHARED = 1.0  # A feature's own ridge is shrunk to the common one by this many coefficients.
 _MOST_ROOT_ITEMS = 1 << 18  # A larger posterior is not kept, and its draws are all its mode.
@@ -133,9 +133,8 @@ def fit_multinomial(
             ridges[:-1] = _likelier_ridges(ridges, coefficients.T, spreads, free)
         before = logits
         coefficients, logits, probabilities = rows.descend(coefficients, ridges, covariances)
-        is_settled = count > 0 and float(
-            np.vdot(variances, (logits - before) ** 2)
-        ) < _SETTLED * len(labels)
+        moved = float(np.vdot(variances, (logits - before) ** 2))
+        is_settled = count > 0 and moved < _SETTLED * len(labels)
     whitened = (root @ rows.singles for root in roots.astype(np.float32))
     leverages = np.array([np.einsum("ij,ij->j", each, each) for each in whitened])
     own = (rows.targets - probabilities) * leverages / np.maximum(1 - variances * leverages, 0.05)
@@ -147,7 +146,8 @@ def fit_multinomial(
 def _invert_root(curvature: Floats, ridges: Floats) -> Floats:
     """Return the inverse of the lower Cholesky factor of a class's block of the Hessian."""
     # The ridges may be lost in the rounding of the products.
-    curvature.flat[:: len(ridges) + 1] = (1 + _ROUNDING) * curvature.diagonal() + ridges
+    size = len(ridges)
+    curvature.flat[:: size + 1] = (1 + size * _ROUNDING) * curvature.diagonal() + ridges
     return inverse_cholesky(curvature.T)[1]
 
 

@@ -67,13 +67,10 @@ def find_clusters(candidates: list[IdColumn], numbers: Floats, codes: Integers) 
             gain = _measure_gain(groups, table, chance, None) if is_cluster else 0.0
         elif is_number:
             # Ids are seldom missing, and the round values of a measurement differ a little too.
-            gain = _measure_gain(
-                groups, table, chance, _PLAIN if np.isnan(labels).any() else _FAINT
-            )
-            varying = (
-                others[~groups.find_constant(table) & (others < width)] if gain else others[:0]
-            )
-            gain *= gain > _measure_trend(labels, numbers, varying)
+            least = _PLAIN if np.isnan(labels).any() else _FAINT
+            if gain := _measure_gain(groups, table, chance, least):
+                varying = others[~groups.find_constant(table) & (others < width)]
+                gain *= gain > _measure_trend(labels, numbers, varying)
         else:
             gain = _measure_gain(groups, table, chance, None)
         gains.append(gain)
@@ -101,8 +98,6 @@ def _measure_trend(labels: Floats, numbers: Floats, columns: Integers) -> float:
 
     A number that tells more in this way than it does as an id is a measurement.
     """
-    if not len(columns):
-        return 0.0
     some = np.s_[:: 1 + len(labels) // _MOST_ROWS]
     ranks = np.nan_to_num(_rank(np.column_stack([labels[some], numbers[some][:, columns]])))
     own, others = ranks[:, 0], ranks[:, 1:]
