@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from referees import problem
 
 import spectrank as sr
+from spectrank.kernels.gaps import invert_small
 from spectrank.kernels.linalg import orthonormal_complement, qr
 
 RNG = np.random.default_rng(0)
@@ -37,3 +38,9 @@ def test_slow_svd_driver_takes_over(monkeypatch, method):
 
     monkeypatch.setattr(np.linalg, "svd", fail)
     assert sr.solve(op, y, sr.Trace(1), 1e-9, method=method).objective == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("count", "size"), [(1, 1), (4, 2), (7, 9), (13, 30)])
+def test_small_matrices_get_lapacks_inverses(count, size):
+    roots = np.random.default_rng(0).standard_normal((count, size, size + 3))
+    assert_allclose(invert_small(roots @ roots.mT), np.linalg.inv(roots @ roots.mT), atol=1e-10)

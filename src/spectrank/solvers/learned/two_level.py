@@ -4,7 +4,7 @@ It is fitted by EM and sampled by data augmentation, with gaps anywhere (Schafer
 The work is linear in the rows and in the clusters.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from ...checks import Floats, Integers
+from ...kernels.gaps import invert_small
+from ...kernels.linalg import inverse_cholesky
 from ...storage.records import stored
 from ...storage.shapes import expect
 from .mixture import Mixture
@@ -28,12 +30,14 @@ class _GapBatch(NamedTuple):
         patterns: The distinct sets of those gaps' columns, of shape (patterns, gaps).
         kinds: Each row's position among them.
         gaps: Each row's own, of shape (rows, gaps).
+        pairs: Where each two of those meet in a flat array of shape (clusters, columns, columns).
     """
 
     rows: Integers
     patterns: Integers
     kinds: Integers
     gaps: Integers
+    pairs: Integers
 
 
 class ClusteredRows:
@@ -45,7 +49,6 @@ class ClusteredRows:
         sizes: The number of rows in each cluster.
         members: Which rows those are, as a sparse matrix of shape (clusters, rows).
         batches: The rows that have any gaps.
-        tallies: It sums the batches' gaps by cluster and column, and is sparse too.
     """
 
     def __init__(self, table: Floats, groups: Integers) -> None:
@@ -62,52 +65,62 @@ class ClusteredRows:
             rows = np.flatnonzero(counts == count)
             _, firsts, kinds, _ = np.unique_all(keys[rows])
             patterns = np.nonzero(missing[rows[firsts]])[1].reshape(-1, count)
-            self.batches.append(_GapBatch(rows, patterns, kinds, patterns[kinds]))
-        places = [(self.clusters[x.rows, None] * width + x.gaps).ravel() for x in self.batches]
-        at = np.concatenate([np.empty(0, int), *places])
-        shape = len(self.sizes) * width, len(at)
-        self.tallies = sparse.csr_array((np.ones(len(at)), (at, np.arange(len(at)))), shape)
+            gaps = patterns[kinds]
+            pairs = (self.clusters[rows, None] * width + gaps)[..., None] * width + gaps[:, None]
+            self.batches.append(_GapBatch(rows, patterns, kinds, gaps, pairs))
+
+    def tally(self, blocks: Iterable[Floats]) -> Floats:
+        """Sum each batch's `blocks`, of shape (rows, gaps, gaps), in a square for each cluster."""
+        width = self.values.shape[1]
+        sums = np.zeros(len(self.sizes) * width**2)
+        for batch, own in zip(self.batches, blocks, strict=True):
+            np.add.at(sums, batch.pairs.ravel(), own.ravel())
+        return sums.reshape(-1, width, width)
 
 
 class _Regression(NamedTuple):
-    """How the noise in a `batch`'s gaps follows from the rest, under a precision Q.
+    """How the noise in some `rows`' gaps follows from the rest, under a `precision` Q.
 
-    Attributes:
-        covariances: Each row's inverse of Q[gaps, gaps], of shape (rows, gaps, gaps).
-        slopes: That times Q[gaps], of shape (rows, gaps, columns).
+    `covariances` has each batch's inverses of Q[gaps, gaps], of shape (rows, gaps, gaps). The
+    slopes are those times Q[gaps], and are never formed, since they are as wide as the table.
     """
 
-    batch: _GapBatch
-    covariances: Floats
-    slopes: Floats
+    rows: ClusteredRows
+    precision: Floats
+    covariances: list[Floats]
 
     @classmethod
-    def of(cls, batch: _GapBatch, precision: Floats) -> "_Regression":
-        gaps = batch.patterns
-        covariances = np.linalg.inv(precision[gaps[:, :, None], gaps[:, None, :]])
-        return cls(batch, covariances[batch.kinds], (covariances @ precision[gaps])[batch.kinds])
+    def of(cls, rows: ClusteredRows, precision: Floats) -> "_Regression":
+        covariances = []
+        for _, patterns, kinds, *_ in rows.batches:
+            blocks = precision.take(patterns[..., None] * len(precision) + patterns[:, None])
+            covariances.append(invert_small(blocks).take(kinds, 0))
+        return cls(rows, precision, covariances)
 
-    def errors(self, of_levels: Floats) -> Floats:
-        """Return the gaps' covariances, given those of each row's levels."""
-        return self.covariances + self.slopes @ of_levels @ self.slopes.mT
+    def complete(self, noise: Floats) -> Floats:
+        """Overwrite the `noise` in each row's gaps with its mean given the rest, and return it."""
+        pulls = noise @ self.precision
+        for batch, covariances in zip(self.rows.batches, self.covariances, strict=True):
+            cells = batch.rows[:, None], batch.gaps
+            noise[cells] -= np.einsum("ijk,ik->ij", covariances, pulls[cells])
+        return noise
 
-
-def _complete(noise: Floats, regressions: Sequence[_Regression]) -> Floats:
-    """Overwrite the `noise` in each row's gaps with its mean given the rest, and return it."""
-    for batch, _, slopes in regressions:
-        noise[batch.rows[:, None], batch.gaps] -= np.vecdot(slopes, noise[batch.rows, None])
-    return noise
+    def errors(self, of_levels: Floats) -> Iterator[Floats]:
+        """Yield each batch's covariances of the gaps, given those of the clusters' levels."""
+        of_pulls = self.precision @ of_levels @ self.precision
+        for batch, own in zip(self.rows.batches, self.covariances, strict=True):
+            yield own + own @ of_pulls.take(batch.pairs) @ own
 
 
 class _Conditional(NamedTuple):
-    """The posterior of the clusters' `levels`, and the `regressions` of the gaps' noise.
+    """The posterior of the clusters' `levels`, and the `regression` of the gaps' noise.
 
     `losses` sums each cluster's slopes by their gaps' columns: what its rows fail to tell.
     """
 
     levels: Floats
     covariances: Floats
-    regressions: list[_Regression]
+    regression: _Regression
     losses: Floats
 
 
@@ -128,40 +141,35 @@ class TwoLevel:
 
     def _condition(self, rows: ClusteredRows) -> _Conditional:
         """Only the gaps' block of the precision is inverted, which is small for most rows."""
-        width, precision = len(self.means), np.linalg.inv(self.within)
-        regressions = [_Regression.of(batch, precision) for batch in rows.batches]
-        slopes = [each.slopes.reshape(-1, width) for each in regressions]
-        losses = (rows.tallies @ np.vstack([np.empty((0, width)), *slopes])).reshape(
-            -1, width, width
-        )
+        root = inverse_cholesky(self.within)[1]
+        precision = root.T @ root
+        regression = _Regression.of(rows, precision)
+        losses = rows.tally(regression.covariances) @ precision
         totals = rows.sizes[:, None, None] * precision - precision @ losses
-        covariances = np.linalg.inv(totals + np.linalg.inv(self.between))
-        evidence = rows.members @ _complete(rows.values - self.means, regressions) @ precision
+        covariances = invert_small(totals + np.linalg.inv(self.between))
+        evidence = rows.members @ regression.complete(rows.values - self.means) @ precision
         levels = self.means + np.einsum("jik,jk->ji", covariances, evidence)
-        return _Conditional(levels, covariances, regressions, losses)
+        return _Conditional(levels, covariances, regression, losses)
 
     def moments(self, rows: ClusteredRows, with_variance: bool) -> Floats:
         """Return each cell's mean given its cluster's observed cells, and if asked its variance."""
-        levels, covariances, regressions, _ = self._condition(rows)
+        levels, covariances, regression, _ = self._condition(rows)
         centres = levels[rows.clusters]
-        means = centres + _complete(rows.values - centres, regressions)
+        means = centres + regression.complete(rows.values - centres)
         if not with_variance:
             return means[None]
         variances = np.zeros(means.shape)
-        for each in regressions:
-            at, gaps = each.batch.rows, each.batch.gaps
-            variances[at[:, None], gaps] = each.errors(covariances[rows.clusters[at]]).diagonal(
-                0, 1, 2
-            )
+        for batch, errors in zip(rows.batches, regression.errors(covariances), strict=True):
+            variances[batch.rows[:, None], batch.gaps] = errors.diagonal(0, 1, 2)
         return np.stack([means, np.maximum(variances, 0)])
 
     def draw(self, rows: ClusteredRows, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Draw each cluster's levels, and then each row's departures from them."""
-        means, covariances, regressions, _ = self._condition(rows)
+        means, covariances, regression, _ = self._condition(rows)
         roots = np.linalg.cholesky((covariances + covariances.mT) / 2)
         levels = means + np.einsum("jik,jk->ji", roots, rng.standard_normal(means.shape))
         free = rng.standard_normal(rows.values.shape) @ np.linalg.cholesky(self.within).T
-        return levels, free + _complete(rows.values - levels[rows.clusters] - free, regressions)
+        return levels, free + regression.complete(rows.values - levels[rows.clusters] - free)
 
     def improve(self, blocks: Sequence[ClusteredRows], prior_rows: float) -> "TwoLevel":
         """Take a step of EM. So many `prior_rows`, and as many clusters, have no correlation."""
@@ -169,17 +177,14 @@ class TwoLevel:
         between, within = np.zeros((2, width, width))
         all_levels, departures = [], []
         for rows in blocks:
-            own, covariances, regressions, losses = self._condition(rows)
+            own, covariances, regression, losses = self._condition(rows)
             all_levels.append(own)
-            departures.append(_complete(rows.values - own[rows.clusters], regressions))
+            departures.append(regression.complete(rows.values - own[rows.clusters]))
             between += covariances.sum(axis=0)
             # A row's noise errs by its levels' error, less what that moves in its gaps.
             crossed = np.sum(losses @ covariances, axis=0)
             within += np.tensordot(rows.sizes, covariances, 1) - crossed - crossed.T
-            for each in regressions:
-                errors = each.errors(covariances[rows.clusters[each.batch.rows]])
-                cells = each.batch.gaps[:, :, None] * width + each.batch.gaps[:, None, :]
-                within += np.bincount(cells.ravel(), errors.ravel(), width**2).reshape(width, width)
+            within += rows.tally(regression.errors(covariances)).sum(axis=0)
         levels, noise = np.vstack(all_levels), np.vstack(departures)
         return TwoLevel(
             levels.mean(axis=0) + noise.mean(axis=0),
