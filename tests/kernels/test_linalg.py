@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from referees import problem
 
 import spectrank as sr
-from spectrank.kernels.gaps import invert_small
+from spectrank.kernels.inverses import invert_small
 from spectrank.kernels.linalg import orthonormal_complement, qr
 
 RNG = np.random.default_rng(0)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from ...checks import Floats, Integers
-from ...kernels.gaps import invert_small
+from ...kernels.inverses import invert_small
 from ...kernels.linalg import inverse_cholesky
 from ...storage.records import stored
 from ...storage.shapes import expect
