@@ -31,10 +31,10 @@ def memory_bandwidth():
     return sum(2 * source.nbytes for source, _ in pairs) / seconds
 
 
-def sweep_seconds(problem, tau, max_rank=WIDTH, **options):
+def sweep_seconds(problem, tau, **options):
     """The median of the early sweeps, which carry no certificate."""
     with warnings.catch_warnings(action="ignore", category=sr.ConvergenceWarning):
-        history = problem.solve(sr.Trace(tau), max_rank=max_rank, max_iter=7, **options).history
+        history = problem.solve(sr.Trace(tau), max_rank=WIDTH, max_iter=7, **options).history
     return np.median(np.diff([step.seconds for step in history[:-1]]))
 
 
