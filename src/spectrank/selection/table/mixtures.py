@@ -101,7 +101,8 @@ def _try_views(views: Sequence[View], options: FitOptions) -> list[Trial]:
     """Try mixtures on the columns as they are and with less skew, in each of one or two `views`.
 
     Each view fits one Gaussian on both scales, and grows mixtures on the better. If it is the only
-    view, it grows them on the other scale too, provided that the Gaussian there would add to them.
+    view, it grows them on the other scale too, provided that they have gained much on the first,
+    or that the other's Gaussian would add to them.
     """
     if len(views) == 1 == len(views[0].distinct) and has_normal_columns(views[0].plain.designed):
         return list(_grow(views[0].plain, None, options))
@@ -117,7 +118,9 @@ def _try_views(views: Sequence[View], options: FitOptions) -> list[Trial]:
         grown = list(growths[better])
         found += gaussians + grown
         leader = best_of([gaussians[better], *grown])
-        if len(views) == 1 and would_add(gaussians[1 - better].held_out, leader.held_out):
+        is_curved = leader.mse < FAR_BETTER * gaussians[better].mse
+        other = gaussians[1 - better].held_out
+        if len(views) == 1 and (is_curved or would_add(other, leader.held_out)):
             found += growths[1 - better]
     return found
 
