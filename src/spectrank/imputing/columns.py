@@ -17,6 +17,7 @@ from ..tables.frames import moments
 
 _FARTHEST = 1e60  # Standard deviations. Their squares must stay finite.
 _ONE_SCALE = 5.0  # Times the usual standard deviation. Ratings of any two films differ by less.
+_SURE = 0.95  # The chance that the others' mean is a better guess than 0, for it to be used.
 _LINKING_ROWS = 1000  # So few mostly show that all the columns are linked.
 _PAIRING_WORK = 1e8  # Rows x columns^2, of the sample in which pairs of values are counted.
 
@@ -139,6 +140,9 @@ def _share_one_scale(means: Floats, scales: Floats) -> bool:
     """Say whether some columns are alike enough for their mean to be a guess at another."""
     if len(means) < 2:
         return False
+    # If the columns are exchangeable, this bounds that chance for one more.
+    if np.count_nonzero(np.abs(means - means.mean()) < np.abs(means)) >= _SURE * (len(means) + 1):
+        return True
     spread = np.median(scales)
     offsets = np.abs(means - np.median(means))
     return bool(max(offsets.max(), scales.max()) <= _ONE_SCALE * spread)

@@ -102,6 +102,15 @@ def test_an_empty_column_is_left_or_is_zero():
     assert_allclose(sr.LowRankImputer().fit_transform(ratings).age, ratings.mean().mean())
 
 
+@pytest.mark.parametrize("centre", [0, 25])
+def test_an_empty_column_among_many_gets_their_mean_if_that_is_surely_nearer(centre):
+    rng = np.random.default_rng(0)
+    table = centre + 2.5 * rng.normal(size=40) + 0.3 * rng.normal(size=(20, 40))
+    table[:, 0] = np.nan
+    filled = sr.LowRankImputer().fit_transform(table)
+    assert_allclose(filled[:, 0], table[:, 1:].mean() if centre else 0)
+
+
 def test_a_category_of_one_level_is_left_with_a_word():
     table = GAPPY[["age", "pressure"]].assign(consent=GAPPY.sex.mask(GAPPY.sex.notna(), "yes"))
     with pytest.warns(UserWarning, match="'consent' holds one word"):
