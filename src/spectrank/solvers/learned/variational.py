@@ -28,6 +28,7 @@ from .sites import Sites
 _SINGLE_ENTRIES, _SINGLE_NOISE = 20_000, 1e-2
 _WARM_UP_SWEEPS = 4  # New directions would all collapse if the variances were learned at once.
 _SITE_WARM_UP_SWEEPS = 10  # Sites tell less, so a weak direction takes longer to show.
+_OFFER_SWEEPS = 30  # New directions have mostly taken hold by then, or collapsed.
 _RELAXATION = 1.5  # Alternating updates undershoot. Any value below 2 still lowers the energy.
 _SITE_RELAXATION = 1.25  # Less, since the sites lag behind a long step.
 _LINK_VARIANCE = 3.0  # New directions share this at first, on a link's scale, whatever the noise.
@@ -56,9 +57,11 @@ class VariationalFactorisation:
     ) -> None:
         self._sites = sites
         self._entries, self._designs, self._size = entries, designs, entries[0].size
-        self._is_offering = rank > start.rank
+        is_offering = rank > start.rank
         warm_up = _SITE_WARM_UP_SWEEPS if sites else _WARM_UP_SWEEPS
-        self._warm_up = warm_up if self._is_offering else 1
+        self._warm_up = warm_up if is_offering else 1
+        # Centring the weights moves the noise variance, by which new directions are judged.
+        self._uncentred = _OFFER_SWEEPS if is_offering else self._warm_up
         # Over all the entries, a direction must also be worth one parameter (Schwarz, 1978).
         self._least_signal = max(_LEAST_SIGNAL, math.log(self._size) / self._size)
         self._counters = math.inf, 0, 0  # The least energy, the idle sweeps and all the sweeps.
@@ -123,11 +126,15 @@ class VariationalFactorisation:
         """Return the position without the directions that have collapsed."""
         return self.position().transformed(self._directions()[1])
 
-    def _sweep(self, fix_variances: bool) -> float:
-        """Update both sides, and return the free energy: minus the evidence lower bound."""
+    def _sweep(self, count: int) -> float:
+        """Update both sides, and return the free energy: minus the evidence lower bound.
+
+        `count` is the number of sweeps before this one.
+        """
+        fix_variances = count < self._warm_up
         energy, relaxation = 0.0, 1.0 if fix_variances else _RELAXATION
         for side, other in ((self.rows, self.cols), (self.cols, self.rows)):
-            if not (fix_variances or self._is_offering):
+            if count >= self._uncentred:
                 self.noise_variance = max(side.centre_weights() * self.noise_variance, LEAST_NOISE)
             side.e_step(other.packed, other.noise_weights, self.noise_variance, relaxation)
             energy += side.m_step(self.noise_variance, fix_variances)
@@ -137,8 +144,9 @@ class VariationalFactorisation:
         noise = self.noise_variance
         return energy + (self._size * math.log(2 * math.pi * noise) + rss / noise) / 2
 
-    def _sweep_on_sites(self, fix_variances: bool) -> float:
+    def _sweep_on_sites(self, count: int) -> float:
         """Do as `_sweep` does, under the likelihood."""
+        fix_variances = count < self._warm_up
         if self.rows.entries is self._values[0]:
             self.rows.entries = self._renew(0)[0]
         energy, relaxation = 0.0, 1.0 if fix_variances else _SITE_RELAXATION
@@ -171,7 +179,7 @@ class VariationalFactorisation:
             if self.cols.packed.dtype == np.float32 and not self._single_precision_suffices():
                 self._begin(self.position())
             sweep = self._sweep_on_sites if self._sites else self._sweep
-            energy, sweeps = sweep(sweeps < self._warm_up), sweeps + 1
+            energy, sweeps = sweep(sweeps), sweeps + 1
             gained = sweeps <= self._warm_up + 1 or least - energy > tol * entries
             least, idle = min(least, energy), 0 if gained else idle + 1
             rank = self.rows.means.shape[1] - 1
