@@ -7,6 +7,7 @@ import ctypes
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import lru_cache
 from importlib import import_module
 from itertools import accumulate, pairwise
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import DTypeLike
 
-from ..checks import Floats, Numbers
+from ..checks import Floats, Integers, Numbers
 from .arrays import Namespace, is_on_gpu, namespace, on_host, times, to_device_of
 from .threads import over_ranges, piece_count
 
@@ -88,6 +89,13 @@ def padded(block: Floats, dtype: DTypeLike, width: int | None = None) -> Floats:
     out[:, : block.shape[1]] = block
     out[:, block.shape[1] :] = 0
     return out
+
+
+@lru_cache(16)
+def lower_triangle(size: int) -> tuple[Integers, Integers]:
+    """Return the rows and the columns of a packed triangle's items, which must not be changed."""
+    rows, cols = np.tril_indices(size)
+    return rows, cols
 
 
 def _row_edges(block: Floats, work_per_row: int) -> list[int]:

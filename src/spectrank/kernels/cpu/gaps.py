@@ -16,7 +16,7 @@ from ...checks import Floats, Integers
 from ..components import GROUP, Components, Scores, Statistics, density_norms
 from ..gaps import RowsByPattern, TrainingRows
 from ..inverses import invert_in_lanes
-from ..linalg import aligned_empty, padded_width, vector_zeros
+from ..linalg import aligned_empty, lower_triangle, padded_width, vector_zeros
 from ..threads import over_items, over_ranges, piece_count
 from . import component_loops, gap_loops
 from .gap_loops import FILL, FILL_AND_SPREAD, LEARN, SCORE, TILE
@@ -158,7 +158,7 @@ def _lane_places(components: int, columns: int) -> tuple[Integers, Integers]:
     """Return each lane's component, and where its packed triangle lies among all their matrices."""
     groups = -(-components // GROUP)
     lanes = np.minimum(np.arange(groups * GROUP), components - 1).reshape(groups, GROUP)
-    i, j = np.tril_indices(columns)
+    i, j = lower_triangle(columns)
     return lanes, lanes[:, None] * columns**2 + (i * columns + j)[:, None]
 
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,19 +9,12 @@ from numpy.typing import DTypeLike
 from ...checks import Floats, Integers
 from ...kernels.arrays import Namespace, contiguous, namespace
 from ...kernels.devices import require_memory
-from ...kernels.linalg import aligned_empty, padded_width
+from ...kernels.linalg import aligned_empty, lower_triangle, padded_width
 from ...storage.records import stored
 from ...storage.shapes import expect
 
 _BLOCK_ITEMS = 1 << 18  # The moments gathered for this many numbers stay in the cache.
 _GPU_COPIES = 2  # A GPU also holds each row's sum of the other side's packed moments.
-
-
-@lru_cache(16)
-def lower_triangle(size: int) -> tuple[Integers, Integers]:
-    """Return the rows and the columns of a packed triangle's items, which must not be changed."""
-    rows, cols = np.tril_indices(size)
-    return rows, cols
 
 
 @stored("posterior", "moments noise_weights")

@@ -9,9 +9,10 @@ from scipy.special import gammaln
 
 from ...checks import Floats, Integers
 from ...kernels.arrays import namespace, on_host, times
+from ...kernels.linalg import lower_triangle
 from ...kernels.sparse import PosteriorStep, Rows
 from .factor_prior import FactorPrior
-from .posterior import Posterior, lower_triangle, packed_zeros
+from .posterior import Posterior, packed_zeros
 from .sites import Sites
 
 _ABSENT_BIAS = 1e24  # A precision that holds a bias at zero, and is still finite in float32.
@@ -53,7 +54,7 @@ class SideUpdate:
         self.degrees_of_freedom = start.degrees_of_freedom
         self.counts, self.rss = np.diff(entries.indptr), np.zeros_like(self.noise_weights)
         rank, self._xp = self.means.shape[1] - 1, namespace(self.means)
-        self._steps: dict[float, tuple[Floats, Floats, Floats]] = {}
+        self._steps: tuple[Floats, Floats, Floats] | None = None
         self._lower = lower_triangle(rank + 1)
         self.packed, self._split = packed_zeros(len(self.means), rank, entries.dtype, self._xp)
 
@@ -119,20 +120,20 @@ class SideUpdate:
         halves = on_host(self.counts[some]) / 2
         return some, halves, *np.unique(halves, return_counts=True)
 
-    def _list_steps(self, dof: float) -> tuple[Floats, Floats, Floats]:
-        """Return half the values to try after `dof`, those plus half each count, and constants."""
+    def _list_steps(self) -> tuple[Floats, Floats, Floats]:
+        """Return half the degrees of freedom to try, those plus half each count, and constants."""
         _, n, halves, repeats = self._halved_counts
-        a = (dof * _DOF_STEPS).clip(*_DOF_RANGE) / 2
+        a = (self.degrees_of_freedom * _DOF_STEPS).clip(*_DOF_RANGE) / 2
         return a, a + n, (gammaln(a + halves) - gammaln(a) + a * np.log(a)) @ repeats
 
     def _update_degrees_of_freedom(self, noise_variance: float) -> None:
         """Take a step up the marginal likelihood of the rows' residuals, which is Student's."""
-        if (dof := self.degrees_of_freedom) not in self._steps:  # It soon stays where it is.
-            self._steps = {dof: self._list_steps(dof)}
-        a, shapes, constants = self._steps[dof]
+        a, shapes, constants = steps = self._steps or self._list_steps()
         rates = on_host(self.rss[self._halved_counts[0]]) / (2 * noise_variance)
         log_likelihoods = constants - np.vecdot(shapes, np.log(a + rates))
-        self.degrees_of_freedom = 2 * a.item(log_likelihoods.argmax())
+        best = 2 * a.item(log_likelihoods.argmax())
+        self._steps = steps if best == self.degrees_of_freedom else None  # It soon stays put.
+        self.degrees_of_freedom = best
 
     def posterior(self) -> Posterior:
         """Return a copy of the current posterior, on the host."""
