@@ -13,7 +13,7 @@ from spectrank.kernels.arrays import to_device
 from spectrank.kernels.components import Components
 from spectrank.kernels.devices import device_namespace
 from spectrank.kernels.gaps import RowsByPattern, TrainingRows, expect_statistics
-from spectrank.kernels.sparse import by_row_and_column
+from spectrank.kernels.sparse import CompressedRows, by_row_and_column
 from spectrank.solvers.learned.factor_prior import FactorPrior
 from spectrank.solvers.learned.initial_state import InitialState
 from spectrank.solvers.learned.mixture import Mixture
@@ -141,8 +141,13 @@ def test_student_mixture_against_scipy_and_its_own_draws(device):
 
 
 @pytest.mark.parametrize(("dtype", "tol"), [(np.float64, 1e-9), (np.float32, 2e-4)])
-@pytest.mark.parametrize(("rank", "weighted"), [(0, 0), (3, 0), (3, 1), (15, 0), (40, 0)])
-def test_row_posteriors_are_the_mean_field_ones(rank, weighted, dtype, tol, device):
+@pytest.mark.parametrize(
+    ("rank", "weighted", "slabs"),
+    [(0, 0, ""), (3, 0, ""), (3, 1, ""), (15, 0, ""), (40, 0, ""), (3, 1, "sorted"), (3, 0, "not")],
+)
+def test_row_posteriors_are_the_mean_field_ones(
+    rank, weighted, slabs, dtype, tol, device, monkeypatch
+):
     rng = np.random.default_rng(rank)
     rows = np.repeat(np.arange(21), [0, 700, *rng.integers(1, 12, 19)])
     cols, y = rng.integers(0, 30, len(rows)), rng.standard_normal(len(rows))
@@ -151,6 +156,10 @@ def test_row_posteriors_are_the_mean_field_ones(rank, weighted, dtype, tol, devi
     put = partial(to_device, xp := device_namespace(device))
     given = rng.uniform(0.2, 2, len(y)) if weighted else None
     entries = by_row_and_column(rows, cols, y, (21, 30), xp=xp, weights=given)[0].astype(dtype)
+    if slabs:
+        monkeypatch.setattr("spectrank.kernels.cpu.rows._SLAB_BYTES", 1)
+    if slabs == "not":
+        entries = CompressedRows.from_entries(put(rows), put(cols), put(y), 1.0, 21).astype(dtype)
     side = SideUpdate(
         entries, [], SideParameters(put(np.zeros((21, rank + 1))), prior, put(np.ones(21)), 7.0)
     )
@@ -205,6 +214,21 @@ def test_free_energy_falls_and_noise_and_rank_are_found():
     assert (np.diff(energies[8:]) < 1e-6 * len(y)).all()
     assert state.noise_variance == pytest.approx(0.09, rel=0.1)
     assert state.pruned().rank == 3
+
+
+def test_an_offer_of_directions_does_not_crawl_after_an_exact_sum():
+    rng = np.random.default_rng(0)
+    table = rng.standard_normal((1000, 3)) @ rng.standard_normal((3, 12))
+    table += rng.standard_normal(table.shape)
+    table[:, 0] = table[:, 1] + table[:, 2]
+    rows, cols = np.nonzero(rng.random(table.shape) < 0.8)
+    entries = by_row_and_column(rows, cols, (table / table.std(axis=0))[rows, cols], table.shape)
+    start = InitialState.of_biases((None, None), 1, entries, ([], []))
+    state = VariationalFactorisation(entries, ([], []), start, 6, 0)
+    sweeps = next(count for count, step in enumerate(state.states(1e-3)) if step.finished)
+    variances = state.noise_variance / state.cols.noise_weights
+    assert sweeps < 200  # With the weights never centred, it takes nearly 500.
+    assert variances[:3].max() < 1e-4 * np.median(variances)
 
 
 def test_one_triangle_of_the_precision_is_right_when_directions_have_collapsed():

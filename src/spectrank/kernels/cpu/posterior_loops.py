@@ -71,6 +71,41 @@ def _add_moments(
 
 
 @helper
+def _sum_by_slab(
+    indptr: Array, indices: Array, values: Array, precisions: Any, first: int, cursors: Array,
+    others: Array, weights: Array, split: int, slab: int,
+    tile_sum: Array, sums: Array, squares: Array,
+) -> None:  # fmt: skip
+    """Set each row's `sums` and `squares` as `_add_moments` gives them, for the rows from `first`.
+
+    The rows take turns over one `slab` of columns at a time, whose moments then stay in the cache.
+    `cursors` start at their first entries. Unsorted rows lose only that gain.
+    """
+    width, step = others.shape[1], lanes(others)
+    for row in range(first, first + len(cursors)):
+        squares[row] = 0
+        for item in range(0, width, step):
+            store(sums, row * width + item, splat(others, 0))
+    for edge in range(slab, len(others) + slab, slab):
+        for at in range(np.uintp(len(cursors))):
+            row = first + np.intp(at)
+            start, stop = cursors[at], indptr[row + 1]
+            while start < stop and indices[np.uintp(start)] < edge:
+                end = start + 4
+                while end < stop and end < start + _TILE and indices[np.uintp(end)] < edge:
+                    end += 4
+                end = end if end < stop else stop
+                squares[row] += _add_moments(
+                    indices, values, precisions, start, end, others, weights, split, tile_sum
+                )
+                for item in range(0, width, step):
+                    k = row * width + item
+                    store(sums, k, add(load(sums, k), load(tile_sum, item)))
+                start = end
+            cursors[at] = start
+
+
+@helper
 def _expected_rss(sums: Array, split: int, size: int, x: Array, second: Array, out: Array) -> None:
     """Turn the covariance in `second` into E[x x.T], and set out = E[rss] - sum(weight * y^2)."""
     step, two, minus_two = lanes(x), splat(x, 2), splat(x, -2)
@@ -115,7 +150,7 @@ def workspace(size: int, width: int, dtype: np.dtype[Any], thread: int) -> tuple
     step, items = padded_width(1, dtype), size * (size + 1) // 2
     lengths = width // step, width, items, size, 2 * size, 2
     tile_sum, *by_lane = vector_zeros(dtype, *((length,) for length in lengths))
-    return np.empty(step), tile_sum.ravel(), *by_lane
+    return tile_sum.ravel(), *by_lane
 
 
 @lean_kernel
@@ -124,8 +159,8 @@ def posterior_rows(
     others: Array, other_weights: Array, split: int, precision: Array, prior_shift: Array,
     noise: float, dof: float, relaxation: float,
     means: Array, weights: Array, rss: Array, moments: Array, covariance: Array,
-    y_squares: Array, tile_sum: Array, sums: Array, system: Array, x: Array, scratch: Array,
-    by_lane: Array,
+    slab: int, cursors: Array,
+    tile_sum: Array, sums: Array, system: Array, x: Array, scratch: Array, by_lane: Array,
 ) -> float:  # fmt: skip
     """Update `means`, `weights`, `rss` and `moments` for a range of rows.
 
@@ -136,25 +171,21 @@ def posterior_rows(
     row's expected sum of squared residuals, each times its precision and its column's weight.
 
     It adds the rows' covariances to the packed `covariance`, and returns the sum of their log dets.
+    `slab` and `cursors` are for `_sum_by_slab`.
     """
+    # The rows' own moments and rss are not read, so they can hold the sums until they are written.
+    _sum_by_slab(
+        indptr, indices, values, precisions, first, cursors, others, other_weights, split, slab,
+        tile_sum, moments, rss,
+    )  # fmt: skip
     size, step = means.shape[1], lanes(others)
     items, gains, log_dets, log_determinant = packed(size, 0), by_lane[0], by_lane[1], 0.0
     for head in range(first, last, step):
         count = step if head + step < last else last - head
         for lane in range(count):
             row = head + lane
-            start, stop = indptr[row], indptr[row + 1]
-            tile, squares = start, 0.0
-            while True:
-                end = tile + _TILE if tile + _TILE < stop else stop
-                squares += _add_moments(
-                    indices, values, precisions, tile, end, others, other_weights, split, tile_sum
-                )
-                for at in range(np.uintp(len(tile_sum))):
-                    sums[at, lane] = sums[at, lane] + tile_sum[at] if tile > start else tile_sum[at]
-                if (tile := end) == stop:
-                    break
-            y_squares[lane] = squares
+            for at in range(np.uintp(len(tile_sum))):
+                sums[at, lane] = moments[row, at]
             gains[lane] = weights[row] / noise
             for k in range(size):
                 cross = sums[split + k, lane] - sums[items + k, lane]
@@ -176,7 +207,7 @@ def posterior_rows(
         _expected_rss(sums, split, size, x, system, scratch)
         for lane in range(count):
             row = head + lane
-            squares = y_squares[lane] + scratch[0, lane]
+            squares = rss[row] + scratch[0, lane]
             rss[row] = 0.0 if squares < 0 else squares
             entries = indptr[row + 1] - indptr[row]
             weights[row] = (dof + entries) / (dof + rss[row] / noise)

@@ -15,6 +15,9 @@ from . import index_loops, posterior_loops, row_loops
 _ROW_OVERHEAD = 8  # Starting and finishing a row costs as much as this many entries.
 _ENTRY_OVERHEAD = 8  # Finding an entry costs as much as this many columns of a factor.
 _ENTRIES_PER_SORT = 1 << 17  # The fewest entries for which a sort takes another thread.
+_SLAB_BYTES = 1 << 19  # Of the other side's moments. A second-level cache holds so many.
+_SLAB_ENTRIES = 8  # A row needs about so many in each slab, to pay for its turn.
+_SLAB_PIECES = 32  # Each piece reads every slab, so they are few.
 
 
 def count_keys(keys: Integers, size: int) -> Integers:
@@ -82,11 +85,17 @@ def longest_repeat(matrix: CompressedRows) -> int:
 
 
 def _run(
-    matrix: CompressedRows, loop: Any, block: Floats, passes: int, *arguments: Any
+    matrix: CompressedRows,
+    loop: Any,
+    block: Floats,
+    passes: int,
+    *arguments: Any,
+    most_pieces: int | None = None,
 ) -> list[Any]:
     """Run `loop` on ranges of rows, whose number follows the work in `passes` over `block`."""
     entries = len(matrix.indices) + _ROW_OVERHEAD * len(matrix.indptr)
     pieces = piece_count(entries * passes * (block.shape[1] + _ENTRY_OVERHEAD) // 4)
+    pieces = min(pieces, most_pieces or pieces)
     if pieces not in matrix.plans:
         matrix.plans[pieces] = balanced_edges(matrix.indptr, pieces)
     return over_ranges(
@@ -127,14 +136,23 @@ def ridge(
 def posterior(
     matrix: CompressedRows, others: Floats, step: PosteriorStep, out: tuple[Floats, ...]
 ) -> tuple[Floats, float]:
-    def loop(*arguments: Any) -> tuple[Floats, float]:
+    mean_entries = matrix.size // len(matrix.indptr)
+    slabs = 1 + min(others.nbytes // _SLAB_BYTES, mean_entries // _SLAB_ENTRIES)
+    slab = 1 + len(others) // slabs
+
+    def loop(first: int, last: int, *arguments: Any) -> tuple[Floats, float]:
         covariance = np.zeros(len(step.precision))
+        cursors = matrix.indptr[first:last].copy()
         room = posterior_loops.workspace(
             out[0].shape[1], others.shape[1], others.dtype, get_ident()
         )
-        return covariance, posterior_loops.posterior_rows(*arguments, covariance, *room)
+        return covariance, posterior_loops.posterior_rows(
+            first, last, *arguments, covariance, slab, cursors, *room
+        )
 
-    parts = _run(matrix, loop, others, 2, matrix.values, matrix.weights, others, *step, *out)
+    arguments = matrix.values, matrix.weights, others, *step, *out
+    most_pieces = _SLAB_PIECES if slabs > 1 else None
+    parts = _run(matrix, loop, others, 2, *arguments, most_pieces=most_pieces)
     covariances, log_dets = zip(*parts, strict=True)
     return sum(covariances[1:], covariances[0]), sum(log_dets)
 
