@@ -34,7 +34,7 @@ class RidgeStep(NamedTuple):
 
 
 class PosteriorStep(NamedTuple):
-    """The prior, the noise model and the settings of `posterior_loops.posterior_rows`, in order."""
+    """The prior, the noise model and the settings of the kernels in `posterior_loops`, in order."""
 
     other_weights: Floats
     split: int
@@ -209,7 +209,7 @@ class CompressedRows:
         return _kernels(basis).ridge(self, basis, factor, step, out)
 
     def posterior(self, others: Floats, step: PosteriorStep, out: Any) -> tuple[Floats, float]:
-        """Run `posterior_loops.posterior_rows` on every row. `out` holds its four outputs."""
+        """Run the `posterior_loops` on every row. `out` holds the four outputs of the last."""
         return _kernels(others).posterior(self, others, step, out)
 
     def product_gram(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:

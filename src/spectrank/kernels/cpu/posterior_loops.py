@@ -22,7 +22,7 @@ _KEPT_ROOMS = 32  # One for each thread, at the rank in use.
 
 @helper
 def _read_entry(
-    indices: Array, values: Array, precisions: Any, entry: int, stop: int,
+    entry: int, indices: Array, values: Array, precisions: Any, stop: int,
     others: Array, weights: Array,
 ) -> tuple[int, Any, Any, float]:  # fmt: skip
     """Return where an entry's moments start, their two multipliers, and its weighted square.
@@ -37,72 +37,53 @@ def _read_entry(
     return column * others.shape[1], splat(others, precision), splat(others, pull), square
 
 
-@helper
-def _add_moments(
-    indices: Array, values: Array, precisions: Any, start: int, stop: int,
-    others: Array, weights: Array, split: int, out: Array,
-) -> float:  # fmt: skip
-    """Sum the entries' weighted moments in `out`, with items from `split` on times the value.
-
-    Return the sum of their squares, each times its precision and its column's item of `weights`.
-    """
-    width, step = others.shape[1], lanes(others)
-    k, squares = 0, 0.0
-    while k < width:
-        store(out, k, splat(others, 0))
-        k += step
-    for at in range(start, stop, 4):
-        a, by_a, pull_a, q = _read_entry(indices, values, precisions, at, stop, others, weights)
-        b, by_b, pull_b, r = _read_entry(indices, values, precisions, at + 1, stop, others, weights)
-        c, by_c, pull_c, s = _read_entry(indices, values, precisions, at + 2, stop, others, weights)
-        d, by_d, pull_d, t = _read_entry(indices, values, precisions, at + 3, stop, others, weights)
-        squares += (q + r) + (s + t)
-        k, end = 0, split
-        while k < width:
-            while k < end:
-                sums = multiply(by_a, load(others, a + k))  # The total is rounded only once.
-                sums = fma(by_b, load(others, b + k), sums)
-                sums = fma(by_c, load(others, c + k), sums)
-                sums = fma(by_d, load(others, d + k), sums)
-                store(out, k, add(sums, load(out, k)))
-                k += step
-            by_a, by_b, by_c, by_d, end = pull_a, pull_b, pull_c, pull_d, width
-    return squares
-
-
-@helper
-def _sum_by_slab(
-    indptr: Array, indices: Array, values: Array, precisions: Any, first: int, cursors: Array,
-    others: Array, weights: Array, split: int, slab: int,
-    tile_sum: Array, sums: Array, squares: Array,
+@lean_kernel
+def add_moments(
+    first: int, last: int, indptr: Array, indices: Array, values: Array, precisions: Any,
+    others: Array, weights: Array, split: int, slab: int, sums: Array, squares: Array,
+    cursors: Array, tile_sum: Array,
 ) -> None:  # fmt: skip
-    """Set each row's `sums` and `squares` as `_add_moments` gives them, for the rows from `first`.
+    """Add the weighted moments of each row's entries, with items from `split` on times the value.
 
-    The rows take turns over one `slab` of columns at a time, whose moments then stay in the cache.
-    `cursors` start at their first entries. Unsorted rows lose only that gain.
+    `squares` gets their squares, each times its precision and its column's item of `weights`. The
+    rows take turns over one `slab` of columns at a time, whose moments then stay in the cache.
+    Their `cursors` start at their first entries. Unsorted rows lose only that gain. `tile_sum`
+    starts and ends as zeros.
     """
-    width, step = others.shape[1], lanes(others)
-    for row in range(first, first + len(cursors)):
-        squares[row] = 0
-        for item in range(0, width, step):
-            store(sums, row * width + item, splat(others, 0))
-    for edge in range(slab, len(others) + slab, slab):
-        for at in range(np.uintp(len(cursors))):
-            row = first + np.intp(at)
-            start, stop = cursors[at], indptr[row + 1]
-            while start < stop and indices[np.uintp(start)] < edge:
-                end = start + 4
-                while end < stop and end < start + _TILE and indices[np.uintp(end)] < edge:
-                    end += 4
-                end = end if end < stop else stop
-                squares[row] += _add_moments(
-                    indices, values, precisions, start, end, others, weights, split, tile_sum
-                )
-                for item in range(0, width, step):
-                    k = row * width + item
-                    store(sums, k, add(load(sums, k), load(tile_sum, item)))
-                start = end
-            cursors[at] = start
+    width, step, edge = others.shape[1], lanes(others), 0
+    while edge < len(others):
+        edge += slab
+        for row in range(first, last):
+            at, stop, total = cursors[row - first], indptr[row + 1], 0.0
+            end = at + _TILE
+            is_within = at < stop and indices[np.uintp(at)] < edge
+            while is_within:
+                entries = indices, values, precisions, stop, others, weights
+                a, by_a, pull_a, q = _read_entry(at, *entries)
+                b, by_b, pull_b, r = _read_entry(at + 1, *entries)
+                c, by_c, pull_c, s = _read_entry(at + 2, *entries)
+                d, by_d, pull_d, t = _read_entry(at + 3, *entries)
+                total += (q + r) + (s + t)
+                k, part = 0, split
+                while k < width:
+                    while k < part:
+                        four = multiply(by_a, load(others, a + k))  # The sum is rounded only once.
+                        four = fma(by_b, load(others, b + k), four)
+                        four = fma(by_c, load(others, c + k), four)
+                        four = fma(by_d, load(others, d + k), four)
+                        store(tile_sum, k, add(four, load(tile_sum, k)))
+                        k += step
+                    by_a, by_b, by_c, by_d, part = pull_a, pull_b, pull_c, pull_d, width
+                at += 4
+                is_within = at < stop and indices[np.uintp(at)] < edge
+                if at == end or not is_within:
+                    k, origin, end = 0, row * width, at + _TILE
+                    while k < width:
+                        store(sums, origin + k, add(load(sums, origin + k), load(tile_sum, k)))
+                        store(tile_sum, k, splat(others, 0))
+                        k += step
+            cursors[row - first] = at
+            squares[row] += total
 
 
 @helper
@@ -143,7 +124,7 @@ def _write_moments(x: Array, second: Array, lane: int, weight: Any, split: int, 
 
 @lru_cache(_KEPT_ROOMS)
 def workspace(size: int, width: int, dtype: np.dtype[Any], thread: int) -> tuple[Array, ...]:
-    """Return the last arguments of `posterior_rows`, for one `thread` to use again and again.
+    """Return the last argument of `add_moments` and those of `posterior_rows`, for one `thread`.
 
     A row has `size` unknowns, and the other side's moments have this `width`.
     """
@@ -155,14 +136,14 @@ def workspace(size: int, width: int, dtype: np.dtype[Any], thread: int) -> tuple
 
 @lean_kernel
 def posterior_rows(
-    first: int, last: int, indptr: Array, indices: Array, values: Array, precisions: Any,
-    others: Array, other_weights: Array, split: int, precision: Array, prior_shift: Array,
+    first: int, last: int, indptr: Array, split: int, precision: Array, prior_shift: Array,
     noise: float, dof: float, relaxation: float,
     means: Array, weights: Array, rss: Array, moments: Array, covariance: Array,
-    slab: int, cursors: Array,
-    tile_sum: Array, sums: Array, system: Array, x: Array, scratch: Array, by_lane: Array,
+    sums: Array, system: Array, x: Array, scratch: Array, by_lane: Array,
 ) -> float:  # fmt: skip
     """Update `means`, `weights`, `rss` and `moments` for a range of rows.
+
+    `moments` and `rss` must hold the sums and the squares from `add_moments`.
 
     This is the mean-field update (Lim and Teh, 2007), with biases, Student row weights and
     over-relaxation added. The prior has the packed `precision`, and `prior_shift` is that times
@@ -171,20 +152,14 @@ def posterior_rows(
     row's expected sum of squared residuals, each times its precision and its column's weight.
 
     It adds the rows' covariances to the packed `covariance`, and returns the sum of their log dets.
-    `slab` and `cursors` are for `_sum_by_slab`.
     """
-    # The rows' own moments and rss are not read, so they can hold the sums until they are written.
-    _sum_by_slab(
-        indptr, indices, values, precisions, first, cursors, others, other_weights, split, slab,
-        tile_sum, moments, rss,
-    )  # fmt: skip
-    size, step = means.shape[1], lanes(others)
+    size, step = means.shape[1], lanes(moments)
     items, gains, log_dets, log_determinant = packed(size, 0), by_lane[0], by_lane[1], 0.0
     for head in range(first, last, step):
         count = step if head + step < last else last - head
         for lane in range(count):
             row = head + lane
-            for at in range(np.uintp(len(tile_sum))):
+            for at in range(np.uintp(len(sums))):
                 sums[at, lane] = moments[row, at]
             gains[lane] = weights[row] / noise
             for k in range(size):

@@ -139,20 +139,23 @@ def posterior(
     mean_entries = matrix.size // len(matrix.indptr)
     slabs = 1 + min(others.nbytes // _SLAB_BYTES, mean_entries // _SLAB_ENTRIES)
     slab = 1 + len(others) // slabs
+    means, _, rss, moments = out
 
-    def loop(first: int, last: int, *arguments: Any) -> tuple[Floats, float]:
+    def loop(first: int, last: int, indptr: Integers, indices: Integers) -> tuple[Floats, float]:
+        tile_sum, *room = posterior_loops.workspace(
+            means.shape[1], others.shape[1], others.dtype, get_ident()
+        )
+        moments[first:last] = rss[first:last] = 0
+        posterior_loops.add_moments(
+            first, last, indptr, indices, matrix.values, matrix.weights,
+            others, step.other_weights, step.split, slab, moments, rss,
+            indptr[first:last].copy(), tile_sum,
+        )  # fmt: skip
         covariance = np.zeros(len(step.precision))
-        cursors = matrix.indptr[first:last].copy()
-        room = posterior_loops.workspace(
-            out[0].shape[1], others.shape[1], others.dtype, get_ident()
-        )
-        return covariance, posterior_loops.posterior_rows(
-            first, last, *arguments, covariance, slab, cursors, *room
-        )
+        arguments = first, last, indptr, *step[1:], *out, covariance, *room
+        return covariance, posterior_loops.posterior_rows(*arguments)
 
-    arguments = matrix.values, matrix.weights, others, *step, *out
-    most_pieces = _SLAB_PIECES if slabs > 1 else None
-    parts = _run(matrix, loop, others, 2, *arguments, most_pieces=most_pieces)
+    parts = _run(matrix, loop, others, 2, most_pieces=_SLAB_PIECES if slabs > 1 else None)
     covariances, log_dets = zip(*parts, strict=True)
     return sum(covariances[1:], covariances[0]), sum(log_dets)
 
