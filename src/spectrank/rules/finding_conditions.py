@@ -53,8 +53,13 @@ def _drop_converses(rules: list[Condition]) -> list[Condition]:
     return list(kept.values())
 
 
-def _log_choices(count: Floats, chosen: Floats) -> Floats:
-    return gammaln(count + 1) - gammaln(chosen + 1) - gammaln(count - chosen + 1)
+def _fisher_nats(alike: Floats, others: float, matches: float) -> Floats:
+    """Return -log p in Fisher's exact test of rows that are all `alike`, against the `others`.
+
+    Those have so many `matches` among them.
+    """
+    with_others = gammaln(others + alike + 1) - gammaln(others + 1)
+    return with_others - gammaln(matches + alike + 1) + gammaln(matches + 1)
 
 
 class _ConditionSearch:
@@ -113,8 +118,7 @@ class _ConditionSearch:
             # Where other values of the key are nearly always blank too, these may be so by chance.
             worst = np.max(((blanks[:, at] + 0.5) / (groups.sizes + 1))[~is_empty[:, at]])
             counted = witnesses[:, at]
-            # This is Fisher's exact test against all the other rows.
-            exact = _log_choices(others + counted, counted) - _log_choices(spare + counted, counted)
+            exact = _fisher_nats(counted, others, spare)
             holds = is_empty[:, at] & (np.minimum(-counted * math.log(worst), exact) > self._nats)
             # What a site has one value of, it can lack only as a whole.
             is_of_key = (~np.isnan(shared[:, at]) | is_empty[:, at]).all() and len(groups) > 2
@@ -138,5 +142,8 @@ class _ConditionSearch:
             # The chance is that of the group that varies and yet comes nearest to this value.
             matches = np.bincount(groups.places, column == shared[at])
             share = np.max(((matches + 0.5) / (totals + 1))[varies])
-            holds[at] = -(counts[at] - 1) * math.log(share) > self._nats
+            # That share is no sure guide if few rows differ, as beside a rare flag.
+            differs = shared != shared[at]
+            exact = _fisher_nats(counts[at], totals[differs].sum(), matches[differs].sum())
+            holds[at] = min(-(counts[at] - 1) * math.log(share), exact) > self._nats
         return holds

@@ -111,6 +111,16 @@ def test_an_empty_column_among_many_gets_their_mean_if_that_is_surely_nearer(cen
     assert_allclose(filled[:, 0], table[:, 1:].mean() if centre else 0)
 
 
+def test_a_few_rows_that_raise_two_rare_flags_make_no_rule():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"fever": 0.0, "rash": 0.0, "age": rng.normal(40, 9, 200)})
+    table.loc[:2, "fever"] = table.loc[1:2, "rash"] = 1.0
+    table.loc[100:, "fever"] = np.nan
+    table.loc[150:155, "rash"] = 1.0
+    table.loc[50:59, "rash"] = np.nan
+    assert sr.LowRankImputer().fit(table).rules_ == []
+
+
 def test_a_category_of_one_level_is_left_with_a_word():
     table = GAPPY[["age", "pressure"]].assign(consent=GAPPY.sex.mask(GAPPY.sex.notna(), "yes"))
     with pytest.warns(UserWarning, match="'consent' holds one word"):
