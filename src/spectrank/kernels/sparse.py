@@ -34,7 +34,7 @@ class RidgeStep(NamedTuple):
 
 
 class PosteriorStep(NamedTuple):
-    """The prior, the noise model and the settings of the kernels in `posterior_loops`, in order."""
+    """The prior, the noise model and the settings of the kernels in `posterior_loops`."""
 
     other_weights: Floats
     split: int

@@ -152,8 +152,11 @@ def posterior(
             indptr[first:last].copy(), tile_sum,
         )  # fmt: skip
         covariance = np.zeros(len(step.precision))
-        arguments = first, last, indptr, *step[1:], *out, covariance, *room
-        return covariance, posterior_loops.posterior_rows(*arguments)
+        log_det = posterior_loops.posterior_rows(
+            first, last, indptr, step.split, step.precision, step.prior_shift,
+            step.noise, step.dof, step.relaxation, *out, covariance, *room,
+        )  # fmt: skip
+        return covariance, log_det
 
     parts = _run(matrix, loop, others, 2, most_pieces=_SLAB_PIECES if slabs > 1 else None)
     covariances, log_dets = zip(*parts, strict=True)

@@ -126,15 +126,11 @@ class VariationalFactorisation:
         """Return the position without the directions that have collapsed."""
         return self.position().transformed(self._directions()[1])
 
-    def _sweep(self, count: int) -> float:
-        """Update both sides, and return the free energy: minus the evidence lower bound.
-
-        `count` is the number of sweeps before this one.
-        """
-        fix_variances = count < self._warm_up
+    def _sweep(self, fix_variances: bool, centre_weights: bool) -> float:
+        """Update both sides, and return the free energy: minus the evidence lower bound."""
         energy, relaxation = 0.0, 1.0 if fix_variances else _RELAXATION
         for side, other in ((self.rows, self.cols), (self.cols, self.rows)):
-            if count >= self._uncentred:
+            if centre_weights:
                 self.noise_variance = max(side.centre_weights() * self.noise_variance, LEAST_NOISE)
             side.e_step(other.packed, other.noise_weights, self.noise_variance, relaxation)
             energy += side.m_step(self.noise_variance, fix_variances)
@@ -144,9 +140,8 @@ class VariationalFactorisation:
         noise = self.noise_variance
         return energy + (self._size * math.log(2 * math.pi * noise) + rss / noise) / 2
 
-    def _sweep_on_sites(self, count: int) -> float:
+    def _sweep_on_sites(self, fix_variances: bool) -> float:
         """Do as `_sweep` does, under the likelihood."""
-        fix_variances = count < self._warm_up
         if self.rows.entries is self._values[0]:
             self.rows.entries = self._renew(0)[0]
         energy, relaxation = 0.0, 1.0 if fix_variances else _SITE_RELAXATION
@@ -178,8 +173,12 @@ class VariationalFactorisation:
         while True:
             if self.cols.packed.dtype == np.float32 and not self._single_precision_suffices():
                 self._begin(self.position())
-            sweep = self._sweep_on_sites if self._sites else self._sweep
-            energy, sweeps = sweep(sweeps), sweeps + 1
+            fix_variances = sweeps < self._warm_up
+            if self._sites:
+                energy = self._sweep_on_sites(fix_variances)
+            else:
+                energy = self._sweep(fix_variances, centre_weights=sweeps >= self._uncentred)
+            sweeps += 1
             gained = sweeps <= self._warm_up + 1 or least - energy > tol * entries
             least, idle = min(least, energy), 0 if gained else idle + 1
             rank = self.rows.means.shape[1] - 1
