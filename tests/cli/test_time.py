@@ -10,6 +10,7 @@ from panels import INDICATORS, countries, from_across, from_long, to_across, to_
 from series import error, framed, sensors
 
 import spectrank as sr
+from spectrank.tables.time.stamps import header_times
 
 GAPPY, WHOLE = (each.round(3) for each in sensors(90, 1))
 VALUES = ["" if np.isnan(x) else x for x in GAPPY[:, 0]]
@@ -104,6 +105,23 @@ def test_times_across_the_header(layout):
     found = facts("fill in.csv -o out.csv" + " --report page.html" * (layout == "%Y"))["time"]
     assert (found["across_header"], found["helped"]) == (True, True)
     assert error(pd.read_csv("out.csv", index_col=0), gappy, whole) < 0.4
+
+
+@pytest.mark.parametrize("name", ["V{}", "{}", "gene {}"])
+def test_columns_that_count_past_1500_are_not_years(name):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(12, 1)) * rng.normal(size=1510) + 0.1 * rng.normal(size=(12, 1510))
+    values[3, 1505] = np.nan
+    names = [name.format(k + 1) for k in range(1510)]
+    pd.DataFrame(values.round(3), columns=names).to_csv("in.csv", index=False)
+    assert not facts("fill in.csv -o out.csv").get("time")
+
+
+def test_years_stand_beside_other_numbered_columns():
+    names = ["0", *(f"q{k}" for k in range(20)), *map(str, range(1990, 1996))]
+    positions, reading = header_times(names, None)
+    assert positions == list(range(21, 27))
+    assert reading.stamps.values.tolist() == list(range(1990, 1996))
 
 
 def test_options_name_the_time_and_the_series():

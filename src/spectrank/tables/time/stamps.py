@@ -1,6 +1,7 @@
 """Reading each row's time from a table's columns, or each column's from its header."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +18,8 @@ from ..text.dates import DAY, Times, read_times
 from .clock import Stamps
 from .parts import NAMED, RANGES, calendar_part, identify_parts, join_clock, join_dates
 
-_YEAR = re.compile(r"(?i)(?:[a-z_ ]{0,5})(1[5-9]\d\d|2[01]\d\d)(?:\.0| \[.*\])?")
+_NUMBERED = re.compile(r"(?i)([a-z_ ]{0,5})(\d+)(?:\.0| \[.*\])?")
+_YEAR = re.compile(r"1[5-9]\d\d|2[01]\d\d")
 _SAMPLE = 8  # Cells that are read first, to pass over a column that holds no times.
 _FEWEST_ACROSS = 5
 
@@ -106,8 +108,7 @@ def read_stamps(
 
 def header_times(names: list[str], day_first: bool | None) -> tuple[list[int], TimeReading] | None:
     """Return those of a header's `names` that are years or dates, and their times, if many are."""
-    matches = {at: _YEAR.fullmatch(name.strip()) for at, name in enumerate(names)}
-    years = {at: float(match[1]) for at, match in matches.items() if match}
+    years = _find_years(names)
     found = list(years)
     reading = TimeReading(Stamps(np.array(list(years.values()))))
     if len(found) < _FEWEST_ACROSS:
@@ -121,6 +122,23 @@ def header_times(names: list[str], day_first: bool | None) -> tuple[list[int], T
         times = times._replace(dates=times.dates or [np.zeros(len(found))])
         reading = _settle_dates(times, day_first, "the header")
     return (found, reading) if len(np.unique(reading.stamps.values)) == len(found) else None
+
+
+def _find_years(names: list[str]) -> dict[int, float]:
+    """Return the years among a header's `names`, by position.
+
+    They must be most of the numbers with their prefix, since V1 to V2000 only count the columns.
+    """
+    by_prefix: dict[str, dict[int, str]] = defaultdict(dict)
+    for at, name in enumerate(names):
+        if match := _NUMBERED.fullmatch(name.strip()):
+            by_prefix[match[1]][at] = match[2]
+    found: dict[int, float] = {}
+    for numbers in by_prefix.values():
+        years = {at: float(number) for at, number in numbers.items() if _YEAR.fullmatch(number)}
+        if 2 * len(years) > len(numbers):
+            found |= years
+    return dict(sorted(found.items()))
 
 
 def _read_cells(cells: Any, name: str) -> Times | None:
