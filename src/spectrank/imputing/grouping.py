@@ -45,7 +45,7 @@ def notice_clusters(table: Table, ignored: set[int], missing: Any) -> tuple[Tabl
     A category that does so is no longer modelled, if it has many small levels and nothing to fill.
     """
     modelled = table.modelled
-    left = [at for at in range(len(table.all_names)) if at not in {*modelled, *ignored}]
+    left = sorted(set(range(len(table.all_names))) - {*modelled, *ignored})
     keys = [table.all_names[at] for at in left]
     keys += [key for key in index_levels(table.source) if key is not None and key not in keys]
     candidates = [IdColumn(_as_labels(_read_ids(table, key, missing))) for key in keys]

@@ -133,13 +133,15 @@ def isolated_values(values: Floats) -> Iterator[float]:
         inwards = np.arange(len(distinct))[::way]
         for count in range(min(_MOST_MARKERS, len(distinct) - 2), 0, -1):
             outer, inner = inwards[:count], inwards[count:]
+            if not is_code[outer].all():
+                continue
             if is_nines[inner[-1]] and len(inner) > 2:  # The far end may be a marker too.
                 inner = inner[:-1]
             nearest = distinct[outer[-1]]
             # Several values are a cluster of data, unless they are nines or of the wrong sign.
             changes_sign = nearest < 0 <= distinct[inner].min()
             are_codes = count == 1 or changes_sign or _is_with_nines(nearest, distinct[outer])
-            if not (are_codes and is_code[outer].all() and counts[inner].sum() >= _FEWEST):
+            if not (are_codes and counts[inner].sum() >= _FEWEST):
                 continue
             gap = abs(distinct[inner[0]] - nearest)
             spread = np.ptp(distinct[inner])
