@@ -4,6 +4,7 @@ import argparse
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -75,20 +76,22 @@ def real_tables(seeds):
         row(kind, f"{covered.mean():.3f}", worst, *(f"{figure:.3f}" for figure in figures))
 
 
-def placebo(sales, transposed, state):
+def placebo(sales, transposed, case):
+    state, seed = case
     hidden = np.zeros(sales.shape, bool)
     hidden[state, -12:] = True
     whole, hidden = (sales.T, hidden.T) if transposed else (sales, hidden)
-    return misses(sr.LowRankImputer(), whole, hidden)[:, hidden]
+    return misses(sr.LowRankImputer(random_state=seed), whole, hidden)[:, hidden]
 
 
-def placebos(path):
+def placebos(path, seeds):
+    """A seed holds out much the same cells in every placebo, so one alone would mislead."""
     frame = pd.read_csv(path, sep=None, engine="python")
     sales = frame.pivot(index="State", columns="Year", values="PacksPerCapita")
     sales = sales.drop("California").to_numpy()
     table("Proposition 99 placebos", "rows", "covered", "width", "RMSE")
     for transposed, name in enumerate(["states", "years"]):
-        found = each(partial(placebo, sales, transposed), range(len(sales)))
+        found = each(partial(placebo, sales, transposed), product(range(len(sales)), range(seeds)))
         below, above, widths, errors = np.hstack(found)
         figures = f"{widths.mean():.1f}", f"{np.mean(errors**2) ** 0.5:.1f}"
         row(name, f"{1 - below.mean() - above.mean():.3f}", *figures)
@@ -210,7 +213,7 @@ def main():
     given = parser.parse_args()
     parts = {
         "tables": lambda: real_tables(given.seeds),
-        "panel": lambda: given.panel and placebos(given.panel),
+        "panel": lambda: given.panel and placebos(given.panel, given.seeds),
         "tensors": lambda: tensors(given.sensors, given.seeds // 2 or 1),
         "linear": lambda: imputations(given.replications, [0]),
         "quadratic": lambda: imputations(given.replications // 5, [0.5]),

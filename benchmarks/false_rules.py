@@ -3,6 +3,7 @@
 import argparse
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,7 @@ def observe(z, rng):
     return kinds[rng.integers(len(kinds))]()
 
 
-def generate(seed):
+def mixed_table(seed):
     """A table of 40 to 1,500 independent rows, with up to three factors and gaps at random."""
     rng = np.random.default_rng(seed)
     rows = int(np.exp(rng.uniform(np.log(40), np.log(1500))))
@@ -46,24 +47,37 @@ def generate(seed):
     return whole.mask((rng.random(whole.shape) < expit(odds)) & (np.arange(whole.shape[1]) > 0))
 
 
-def findings(seed):
+def flag_table(seed):
+    """A wide table of flags that two factors raise in 1 to 10% of rows, with gaps at random."""
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(100, 1000), rng.integers(20, 100)
+    latent = rng.normal(size=(shape[0], 2)) @ rng.normal(size=(2, shape[1]))
+    flags = rng.random(shape) < expit(latent + rng.uniform(-5.5, -3))
+    return pd.DataFrame(1.0 * flags).add_prefix("v").mask(rng.random(shape) < rng.uniform(0.1, 0.7))
+
+
+def findings(generate, seed):
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1), sr.threads(1):
         imputer = sr.LowRankImputer().fit(generate(seed))
     angles = [f"{name} is an angle" for name, kind in imputer.kinds_.items() if "angle" in kind]
     return [*imputer.rules_, *angles, *(f"{name} names clusters" for name in imputer.group_)]
 
 
+def count(generate, kind, seeds):
+    with ProcessPoolExecutor() as workers:
+        found = dict(zip(seeds, workers.map(partial(findings, generate), seeds), strict=True))
+    found = {seed: each for seed, each in found.items() if each}
+    table(f"{len(found)} of {len(seeds):,} {kind} get something", "seed", "finding")
+    for seed, each in found.items():
+        row(seed, "; ".join(each))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=1000)
+    parser.add_argument("--tables", type=int, default=1000, help="and a tenth as many of flags")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     given = parser.parse_args()
     seeds = range(given.first, given.first + given.tables)
-    findings(0)  # To compile, before the workers are forked.
-    with ProcessPoolExecutor() as workers:
-        found = {
-            k: each for k, each in zip(seeds, workers.map(findings, seeds), strict=True) if each
-        }
-    table(f"{len(found)} of {given.tables:,} tables get something", "seed", "finding")
-    for seed, each in found.items():
-        row(seed, "; ".join(each))
+    findings(mixed_table, 0)  # To compile, before the workers are forked.
+    count(mixed_table, "mixed tables", seeds)
+    count(flag_table, "tables of rare flags", seeds[::10])

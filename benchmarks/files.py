@@ -105,9 +105,14 @@ def refusals():
         row(label, f"{seconds:.1f}", f"{peak:,}")
 
 
-with tempfile.TemporaryDirectory() as folder:
-    os.chdir(folder)
-    seconds = warm_seconds(lambda: subprocess.check_output([COMMAND, "fill", "--help"]))[0]
-    print(f"`spectrank fill --help` takes {seconds:.2f} s")
-    refusals()
-    commands()
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        seconds = warm_seconds(lambda: subprocess.check_output([COMMAND, "fill", "--help"]))[0]
+        print(f"`spectrank fill --help` takes {seconds:.2f} s")
+        refusals()
+        commands()
+
+
+if __name__ == "__main__":
+    main()
