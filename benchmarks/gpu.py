@@ -25,7 +25,7 @@ SETTINGS = OverRelaxation().settings
 TARGET_SECONDS, TARGET_RATIO = 0.060, 3
 
 
-def timed_sweep(term, data, penalty, rank=RANK, dtype=np.float32):
+def timed_sweep(term, data, penalty, rank=RANK, dtype=np.float32, steps=SETTINGS.steps):
     """The median time of a whole sweep, and its result. Each starts from one point."""
     rng, s = np.random.default_rng(1), np.linspace(2, 1, rank) * data.norm
     left, right = (
@@ -34,11 +34,12 @@ def timed_sweep(term, data, penalty, rank=RANK, dtype=np.float32):
     )
     working, seconds = WorkingPenalty(Rescaled(penalty, data.unit), 0.0), []
     working.begin_below(0.0, s)
+    settings = SETTINGS._replace(steps=steps)
     for _ in range(4 if data.xp is np else 21):
         start = padded(left, dtype), s, padded(right, dtype)
         on_host(start[2][0])  # Waits for the card, as the end of a sweep does.
         with serial_blas():
-            taken, swept = timed(lambda: sweep(term, *start, working, SETTINGS))  # noqa: B023
+            taken, swept = timed(lambda: sweep(term, *start, working, settings))  # noqa: B023
         seconds.append(taken)
     return statistics.median(seconds[1:]), swept
 

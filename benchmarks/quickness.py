@@ -88,9 +88,11 @@ def solves():
     row("a certified solve, 1.5 M entries", f"{seconds:.3f}")
     problem = problems.heavy_tailed((138_000, 27_000), 20_000_000, 64, 0.1)
     data = data_term(sr.Entries(problem.rows, problem.cols, problem.shape), problem.y, "cpu")
-    for rank, dtype in (16, "float32"), (64, "float32"), (64, "float64"):
-        seconds = timed_sweep(data, data, sr.Trace(100), rank, np.dtype(dtype).type)[0]
-        row(f"a sweep at rank {rank} in {dtype}, 20 M heavy-tailed entries", f"{seconds:.3f}")
+    for steps in 2, 7:  # A solve starts with the first, and a slow one comes to the second.
+        for rank, dtype in (16, "float32"), (64, "float32"), (64, "float64"):
+            seconds = timed_sweep(data, data, sr.Trace(100), rank, np.dtype(dtype).type, steps)[0]
+            work = f"a sweep of {steps} steps at rank {rank} in {dtype}, 20 M heavy-tailed entries"
+            row(work, f"{seconds:.3f}")
 
 
 def synthetic_log(lines):

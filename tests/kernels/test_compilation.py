@@ -16,11 +16,11 @@ from spectrank.kernels.cpu.jit import kernel
 def test_ridge_kernel_is_vectorised(item, vector, weighted):
     line, block, count = item[::1], item[:, ::1], numba.int64
     rows = count, count, count[::1], numba.uint32[::1], line, line if weighted else numba.none
-    signature = *rows, block, block, line, line, numba.float64, count, block
+    signature = *rows, block, block, line, line, numba.float64, count, block, numba.none
     compiled = numba.njit(signature, error_model="numpy")(row_loops.ridge_rows.__wrapped__)
     code = compiled.inspect_llvm(signature)
     assert len(re.findall(rf"fmul contract {vector}", code)) > 20
-    assert not re.search(r"call .*_(gather|dots|weighted|accumulate)", code), (
+    assert not re.search(r"call .*_(bend|gather|dots|weighted|accumulate)", code), (
         "a helper was not inlined"
     )
 

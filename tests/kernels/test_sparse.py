@@ -123,3 +123,20 @@ def test_ridge_takes_steps_of_conjugate_gradients(case, dtype, width, relaxation
     if steps < 30:
         matrix.ridge(basis, alone, RidgeStep(*settings), None)
         assert_allclose(on_host(alone), factor, atol=atol / 100)
+
+
+def test_steps_in_float32_still_reach_the_exact_ridge(case, dtype, width, monkeypatch):
+    monkeypatch.setattr("spectrank.kernels.cpu.rows._CACHE_BYTES", 0)
+    matrix, rows, cols, y, w, left, right, atol = case
+    # The last direction is a spare one, whose steps are tiny.
+    weights = np.append(np.linspace(20, 30, width - 1), 1e16).astype(dtype)
+    factor, gradient = case.block(left * (weights < 1e16)), case.block(left)
+    step = RidgeStep(np.ones(width, dtype), weights, 1.0, 8)
+    for _ in range(8):
+        matrix.ridge(case.block(right), factor, step, gradient)
+    factor, gradient = on_host(factor), on_host(gradient)
+    for row in range(len(left)):
+        G, own = right[cols[rows == row]], rows == row
+        exact = np.linalg.solve(G.T * w[own] @ G + np.diag(weights), G.T @ (w * y)[own])
+        assert_allclose(factor[row], exact, rtol=0, atol=atol)
+        assert_allclose(gradient[row], weights * exact, rtol=0, atol=atol)

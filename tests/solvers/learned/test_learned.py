@@ -157,7 +157,7 @@ def test_row_posteriors_are_the_mean_field_ones(
     given = rng.uniform(0.2, 2, len(y)) if weighted else None
     entries = by_row_and_column(rows, cols, y, (21, 30), xp=xp, weights=given)[0].astype(dtype)
     if slabs:
-        monkeypatch.setattr("spectrank.kernels.cpu.rows._SLAB_BYTES", 1)
+        monkeypatch.setattr("spectrank.kernels.cpu.rows._CACHE_BYTES", 1)
     if slabs == "not":
         entries = CompressedRows.from_entries(put(rows), put(cols), put(y), 1.0, 21).astype(dtype)
     side = SideUpdate(

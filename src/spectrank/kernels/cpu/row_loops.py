@@ -163,17 +163,56 @@ def _gather(
     return squares
 
 
+def rounded_room(singles: Array) -> tuple[Array, ...]:
+    """Return the room that `ridge_rows` needs beside a basis in float32."""
+    return *np.zeros((2, singles.shape[1]), np.float32), np.empty(TILE, np.float32)
+
+
+@helper
+def _bend(
+    indices: Array, precisions: Any, start: int, stop: int, basis: Array, rounded: Any,
+    direction: Array, size: float, errors: Array, out: Any,
+) -> float:  # fmt: skip
+    """Add G.T @ P @ G @ direction to `out`, and return the curvature along the `direction`.
+
+    Any `rounded` arrays stand in for the basis. The direction is then scaled by its `size`, which
+    is roughly that curvature, so that nothing underflows.
+    """
+    if rounded is None:
+        return _gather(indices, None, precisions, start, stop, basis, direction, errors, out, None)
+    singles, their_precisions, x, product, tile = rounded
+    length = np.sqrt(size) if size > 0 else 1.0
+    for k in range(np.uintp(len(direction))):
+        x[k] = direction[k] / length
+        product[k] = 0
+    if out is None:
+        curvature = _gather(
+            indices, None, their_precisions, start, stop, singles, x, tile, None, None
+        )
+    else:
+        curvature = _gather(
+            indices, None, their_precisions, start, stop, singles, x, tile, product, None
+        )
+        for k in range(np.uintp(len(direction))):
+            out[k] += length * product[k]
+    return length * length * curvature
+
+
 @kernel
 def ridge_rows(
     first: int, last: int, indptr: Array, indices: Array, values: Array, precisions: Any,
     basis: Array, factor: Array, scale: Array, weights: Array, relaxation: float, steps: int,
-    gradient: Array,
+    gradient: Array, rounded: Any,
 ) -> tuple[float, float, Array]:  # fmt: skip
     """Move each row x of `factor * scale` towards the minimiser of its ridge problem.
 
     The problem is precisions @ (values - basis[indices] @ x)^2 + weights @ x^2. The move is `steps`
     of Jacobi-preconditioned conjugate gradients, stretched by `relaxation`, and overwrites
     `factor`. `gradient`, unless empty, receives (precisions * the new residual) @ basis.
+
+    `rounded` is None, or the basis and the precisions in float32, with room for two of its rows and
+    a tile. The steps then use those and only the residual is exact, as in iterative refinement.
+    So their rounding error shrinks with the move.
 
     Returns the squared residual before the move; the fall in the ridge objectives that the
     unstretched move gives; and for each direction, its sum of rss over the observed cells.
@@ -214,12 +253,12 @@ def ridge_rows(
                 store(bend, k, shrinkage)
                 ridge = fma(shrinkage, piece, ridge)
             if remaining or gradient.size:
-                curvature = _gather(
-                    indices, None, precisions, start, stop, basis, direction, errors, bend, None
+                curvature = _bend(
+                    indices, precisions, start, stop, basis, rounded, direction, size, errors, bend
                 )
             else:
-                curvature = _gather(
-                    indices, None, precisions, start, stop, basis, direction, errors, None, None
+                curvature = _bend(
+                    indices, precisions, start, stop, basis, rounded, direction, size, errors, None
                 )
             curvature += total(ridge)
             if not (curvature > 0 and size > 0):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...checks import Floats, Integers
-from ..linalg import aligned_empty
+from ..linalg import aligned_empty, padded
 from ..sparse import Arrays, CompressedRows, PosteriorStep, RidgeStep
 from ..threads import over_ranges, piece_count, thread_count
 from . import index_loops, posterior_loops, row_loops
@@ -15,7 +15,8 @@ from . import index_loops, posterior_loops, row_loops
 _ROW_OVERHEAD = 8  # Starting and finishing a row costs as much as this many entries.
 _ENTRY_OVERHEAD = 8  # Finding an entry costs as much as this many columns of a factor.
 _ENTRIES_PER_SORT = 1 << 17  # The fewest entries for which a sort takes another thread.
-_SLAB_BYTES = 1 << 19  # Of the other side's moments. A second-level cache holds so many.
+_CACHE_BYTES = 1 << 19  # Of the other side's factor or moments. A second-level cache holds so many.
+_ROUNDED_STEPS = 3  # Fewer would not repay the fetching of a second basis, in float32.
 _SLAB_ENTRIES = 8  # A row needs about so many in each slab, to pay for its turn.
 _SLAB_PIECES = 32  # Each piece reads every slab, so they are few.
 
@@ -127,8 +128,17 @@ def fitted(matrix: CompressedRows, left: Floats, right: Floats) -> Floats:
 def ridge(
     matrix: CompressedRows, basis: Floats, factor: Floats, step: RidgeStep, gradient: Floats
 ) -> tuple[float, float, Floats]:
+    singles = None
+    if basis.dtype == np.float64 and basis.nbytes > _CACHE_BYTES and step.steps >= _ROUNDED_STEPS:
+        weights = None if matrix.weights is None else matrix.weights.astype(np.float32)
+        singles = padded(basis, np.float32), weights
+
+    def loop(*arguments: Any) -> Any:
+        rounded = singles and (*singles, *row_loops.rounded_room(singles[0]))
+        return row_loops.ridge_rows(*arguments, rounded)
+
     arguments = matrix.values, matrix.weights, basis, factor, *step, gradient
-    parts = _run(matrix, row_loops.ridge_rows, basis, 2 + 2 * step.steps, *arguments)
+    parts = _run(matrix, loop, basis, 2 + 2 * step.steps, *arguments)
     rss, falls, observed = zip(*parts, strict=True)
     return sum(rss), sum(falls), np.sum(observed, axis=0)
 
@@ -137,7 +147,7 @@ def posterior(
     matrix: CompressedRows, others: Floats, step: PosteriorStep, out: tuple[Floats, ...]
 ) -> tuple[Floats, float]:
     mean_entries = matrix.size // len(matrix.indptr)
-    slabs = 1 + min(others.nbytes // _SLAB_BYTES, mean_entries // _SLAB_ENTRIES)
+    slabs = 1 + min(others.nbytes // _CACHE_BYTES, mean_entries // _SLAB_ENTRIES)
     slab = 1 + len(others) // slabs
     means, _, rss, moments = out
 
