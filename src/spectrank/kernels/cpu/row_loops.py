@@ -6,7 +6,7 @@ chains of multiply-adds at once, to hide their latency. `precisions` are the ent
 sum of squares. They are None if all are 1, and are then compiled away.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -125,11 +125,11 @@ def _accumulate(
 @helper
 def _gather(
     indices: Array, values: Any, precisions: Any, start: int, stop: int, basis: Array,
-    x: Array, errors: Array, out: Any, diagonal: Any,
+    x: Array, errors: Array, adds: bool, out: Array, diagonal: Any,
 ) -> float:  # fmt: skip
-    """Add G.T @ P e to `out` and return e @ P e, for the gathered rows G and e = values - G @ x.
+    """Return e @ P e, for the gathered rows G and e = values - G @ x, or G @ x without `values`.
 
-    P is diag(precisions). Without `values`, e = G @ x. An argument that is None is compiled away.
+    P is diag(precisions). If it `adds`, G.T @ P e is added to `out`.
     """
     squares, step = 0.0, lanes(basis)
     while start < stop:
@@ -157,44 +157,51 @@ def _gather(
                 errors[at] *= precisions[np.uintp(start + done)]
             squares += errors[at] * error
             done += 1
-        if out is not None:
+        if adds:
             _accumulate(indices, precisions, start, count, basis, errors, out, diagonal)
         start += count
     return squares
 
 
-def rounded_room(singles: Array) -> tuple[Array, ...]:
-    """Return the room that `ridge_rows` needs beside a basis in float32."""
-    return *np.zeros((2, singles.shape[1]), np.float32), np.empty(TILE, np.float32)
+class Rounded(NamedTuple):
+    """A basis and any precisions in float32, with one thread's room for two rows and a tile."""
+
+    basis: Array
+    precisions: Any
+    direction: Array
+    product: Array
+    errors: Array
+
+    @classmethod
+    def of(cls, basis: Array, precisions: Any) -> "Rounded":
+        direction, product = np.zeros((2, basis.shape[1]), np.float32)
+        return cls(basis, precisions, direction, product, np.empty(TILE, np.float32))
 
 
 @helper
 def _bend(
     indices: Array, precisions: Any, start: int, stop: int, basis: Array, rounded: Any,
-    direction: Array, size: float, errors: Array, out: Any,
+    direction: Array, size: float, errors: Array, adds: bool, out: Array,
 ) -> float:  # fmt: skip
-    """Add G.T @ P @ G @ direction to `out`, and return the curvature along the `direction`.
+    """Return the curvature along a `direction`. If it `adds`, G.T @ P @ G @ direction joins `out`.
 
     Any `rounded` arrays stand in for the basis. The direction is then scaled by its `size`, which
     is roughly that curvature, so that nothing underflows.
     """
     if rounded is None:
-        return _gather(indices, None, precisions, start, stop, basis, direction, errors, out, None)
-    singles, their_precisions, x, product, tile = rounded
+        return _gather(
+            indices, None, precisions, start, stop, basis, direction, errors, adds, out, None
+        )
     length = np.sqrt(size) if size > 0 else 1.0
     for k in range(np.uintp(len(direction))):
-        x[k] = direction[k] / length
-        product[k] = 0
-    if out is None:
-        curvature = _gather(
-            indices, None, their_precisions, start, stop, singles, x, tile, None, None
-        )
-    else:
-        curvature = _gather(
-            indices, None, their_precisions, start, stop, singles, x, tile, product, None
-        )
-        for k in range(np.uintp(len(direction))):
-            out[k] += length * product[k]
+        rounded.direction[k] = direction[k] / length
+        rounded.product[k] = 0
+    curvature = _gather(
+        indices, None, rounded.precisions, start, stop, rounded.basis,
+        rounded.direction, rounded.errors, adds, rounded.product, None,
+    )  # fmt: skip
+    for k in range(np.uintp(len(direction))):
+        out[k] += length * rounded.product[k]
     return length * length * curvature
 
 
@@ -210,9 +217,8 @@ def ridge_rows(
     of Jacobi-preconditioned conjugate gradients, stretched by `relaxation`, and overwrites
     `factor`. `gradient`, unless empty, receives (precisions * the new residual) @ basis.
 
-    `rounded` is None, or the basis and the precisions in float32, with room for two of its rows and
-    a tile. The steps then use those and only the residual is exact, as in iterative refinement.
-    So their rounding error shrinks with the move.
+    `rounded` is None or a `Rounded`. The steps then use that and only the residual is exact, as in
+    iterative refinement. So their rounding error shrinks with the move.
 
     Returns the squared residual before the move; the fall in the ridge objectives that the
     unstretched move gives; and for each direction, its sum of rss over the observed cells.
@@ -234,7 +240,9 @@ def ridge_rows(
             store(diagonal, k, zero)
             store(direction, k, zero)
             store(move, k, zero)
-        rss += _gather(indices, values, precisions, start, stop, basis, x, errors, slope, diagonal)
+        rss += _gather(
+            indices, values, precisions, start, stop, basis, x, errors, True, slope, diagonal
+        )
         for k in range(0, width, step):
             store(initial_slope, k, load(slope, k))
         previous = np.inf
@@ -252,15 +260,10 @@ def ridge_rows(
                 store(direction, k, piece)
                 store(bend, k, shrinkage)
                 ridge = fma(shrinkage, piece, ridge)
-            if remaining or gradient.size:
-                curvature = _bend(
-                    indices, precisions, start, stop, basis, rounded, direction, size, errors, bend
-                )
-            else:
-                curvature = _bend(
-                    indices, precisions, start, stop, basis, rounded, direction, size, errors, None
-                )
-            curvature += total(ridge)
+            curvature = total(ridge) + _bend(
+                indices, precisions, start, stop, basis, rounded,
+                direction, size, errors, remaining > 0 or gradient.size > 0, bend,
+            )  # fmt: skip
             if not (curvature > 0 and size > 0):
                 break
             length = splat(basis, size / curvature)

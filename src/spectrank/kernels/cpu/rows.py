@@ -16,7 +16,6 @@ _ROW_OVERHEAD = 8  # Starting and finishing a row costs as much as this many ent
 _ENTRY_OVERHEAD = 8  # Finding an entry costs as much as this many columns of a factor.
 _ENTRIES_PER_SORT = 1 << 17  # The fewest entries for which a sort takes another thread.
 _CACHE_BYTES = 1 << 19  # Of the other side's factor or moments. A second-level cache holds so many.
-_ROUNDED_STEPS = 3  # Fewer would not repay the fetching of a second basis, in float32.
 _SLAB_ENTRIES = 8  # A row needs about so many in each slab, to pay for its turn.
 _SLAB_PIECES = 32  # Each piece reads every slab, so they are few.
 
@@ -129,13 +128,14 @@ def ridge(
     matrix: CompressedRows, basis: Floats, factor: Floats, step: RidgeStep, gradient: Floats
 ) -> tuple[float, float, Floats]:
     singles = None
-    if basis.dtype == np.float64 and basis.nbytes > _CACHE_BYTES and step.steps >= _ROUNDED_STEPS:
+    # A short row's part of the basis stays in the cache from one step to the next.
+    is_fetched = basis.nbytes > _CACHE_BYTES and matrix.size > row_loops.TILE * len(matrix.indptr)
+    if basis.dtype == np.float64 and is_fetched:
         weights = None if matrix.weights is None else matrix.weights.astype(np.float32)
         singles = padded(basis, np.float32), weights
 
     def loop(*arguments: Any) -> Any:
-        rounded = singles and (*singles, *row_loops.rounded_room(singles[0]))
-        return row_loops.ridge_rows(*arguments, rounded)
+        return row_loops.ridge_rows(*arguments, singles and row_loops.Rounded.of(*singles))
 
     arguments = matrix.values, matrix.weights, basis, factor, *step, gradient
     parts = _run(matrix, loop, basis, 2 + 2 * step.steps, *arguments)
