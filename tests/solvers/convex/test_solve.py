@@ -127,6 +127,15 @@ def test_huge_weight_gives_zero():
     assert sr.solve(*SMALL["tall"][:2], sr.Trace(1e300)).estimate.rank == 0
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_rank_grows_without_first_converging_at_too_low_a_one(seed):
+    op, y, truth = problem((400, 300), 24, 0.5, noise=0.02, seed=seed)
+    result = sr.solve(op, y, sr.Trace(0.2), max_rank=24)
+    assert [step.rank for step in result.history].index(24) < 8
+    assert result.converged
+    assert rmse(result.estimate.to_dense(), truth) < 0.02
+
+
 def test_path_matches_cold_solves_and_saves_work():
     op, y, _ = problem((60, 50), 4, 0.4)
     penalties = [*map(sr.Trace, np.geomspace(20, 1, 12)), sr.Berhu(1, 30, 3), sr.Berhu(1, 30)]

@@ -104,19 +104,21 @@ class Alternating(FactoredAlgorithm):
             swept = self._sweep(settings)
             objective = swept.loss + penalty.value(swept.s)
             local_gap, lag = self._local_gap(swept, objective), self._lag(swept, objective)
+            strongest, weakest = (swept.s * swept.curvatures)[[0, -1]].tolist()
+            # If even the last direction is far above the iterate's error, they are all wanted.
+            may_grow = self._lag(swept, objective, weakest) <= _LAG_TO_GROW and not cold
             arrived, descend = working.has_arrived, lag <= _LAG_TO_DESCEND and not cold
             self._step_core(swept, objective, cold, descend)
             if cold or (descend and not arrived):
                 self._over_relaxation.forget()
             else:
                 self._over_relaxation.record(swept.fall)
-            strongest = float(swept.s[0] * swept.curvatures[0])
             del swept  # It holds two old factors.
 
             crowded = self._rank == len(self._s) < rank_limit
             yield Iteration(objective, math.inf if crowded else local_gap, self._rank)
 
-            self._adapt_width(may_grow=lag <= _LAG_TO_GROW and not cold, may_shrink=arrived)
+            self._adapt_width(may_grow, may_shrink=arrived)
             self._adapt_precision(strongest, local_gap, tol)
             cold = False
 
@@ -161,15 +163,16 @@ class Alternating(FactoredAlgorithm):
         # That gap covers only the side just solved. The fall in the objective covers both.
         return max(gap, self._over_relaxation.still_to_fall(swept.fall) / max(objective, 1e-300))
 
-    def _lag(self, swept: Sweep, objective: float) -> float:
+    def _lag(self, swept: Sweep, objective: float, margin: float = 0.0) -> float:
         """Return the gradient that the sweep removed, over what a new direction needs to come in.
 
-        While this is large, the directions that come in are the iterate's own error.
+        While this is large, the directions that come in are the iterate's own error. Any `margin`
+        is how far above the threshold the direction in question stands.
         """
         if swept.fall <= self._eps * objective:
             return 0.0
         removed = math.sqrt(swept.fall * swept.curvature / max(self._rank, 1))
-        return removed / max(self._working.threshold, float(swept.sigma[-1]), 1e-300)
+        return removed / max(self._working.threshold + margin, float(swept.sigma[-1]), 1e-300)
 
     def _step_core(self, swept: Sweep, objective: float, cold: bool, descend: bool) -> None:
         """Take a proximal step on the core, and lower the boost if `descend` is set."""
