@@ -48,7 +48,7 @@ def mixed_table(seed):
 
 
 def flag_table(seed):
-    """A wide table of flags that two factors raise in 1 to 10% of rows, with gaps at random."""
+    """A wide table of flags that two factors raise in a few rows, with gaps at random."""
     rng = np.random.default_rng(seed)
     shape = rng.integers(100, 1000), rng.integers(20, 100)
     latent = rng.normal(size=(shape[0], 2)) @ rng.normal(size=(2, shape[1]))

@@ -27,6 +27,7 @@ from spectrank.operators import data_term
 NAMES = (Path(__file__).parent / "real_tables.txt").read_text().split()
 MIXED = "modeldata/ames", "ggplot2/diamonds"
 SERVED = "MASS/Boston", "palmerpenguins/penguins", "modeldata/credit_data", "modeldata/ames"
+SHAPES = (20_000, 5_000), (138_000, 27_000)
 
 
 def standardised(masked):
@@ -86,13 +87,25 @@ def solves():
     seconds, result = warm_seconds(lambda: problem.solve(sr.Trace(3)))
     assert result.converged
     row("a certified solve, 1.5 M entries", f"{seconds:.3f}")
-    problem = problems.heavy_tailed((138_000, 27_000), 20_000_000, 64, 0.1)
-    data = data_term(sr.Entries(problem.rows, problem.cols, problem.shape), problem.y, "cpu")
-    for steps in 2, 7:  # A solve starts with the first, and a slow one comes to the second.
-        for rank, dtype in (16, "float32"), (64, "float32"), (64, "float64"):
-            seconds = timed_sweep(data, data, sr.Trace(100), rank, np.dtype(dtype).type, steps)[0]
-            work = f"a sweep of {steps} steps at rank {rank} in {dtype}, 20 M heavy-tailed entries"
-            row(work, f"{seconds:.3f}")
+    for shape in SHAPES:
+        problem = problems.heavy_tailed(shape, 20_000_000, 64, 0.5)
+        seconds, result = timed(partial(problem.solve, sr.Trace(1), 1e-7, max_rank=64))
+        assert result.converged
+        row(f"{shape}, 20 M entries, rank 64: {result.n_iter} sweeps to 1e-7", f"{seconds:.1f}")
+
+
+def sweeps():
+    heads = "shape", "steps", "rank 16", "rank 64", "rank 64 in float64", "that over rank 16"
+    table("A sweep over 20 M heavy-tailed entries, in seconds", *heads)
+    for shape in SHAPES:
+        problem = problems.heavy_tailed(shape, 20_000_000, 64, 0.1)
+        data = data_term(sr.Entries(problem.rows, problem.cols, shape), problem.y, "cpu")
+        for steps in 2, 7:  # A solve starts with the first, and a slow one comes to the second.
+            times = [
+                timed_sweep(data, data, sr.Trace(100), rank, dtype, steps)[0]
+                for rank, dtype in ((16, np.float32), (64, np.float32), (64, np.float64))
+            ]
+            row(shape, steps, *(f"{x:.2f}" for x in times), f"{times[-1] / times[0]:.1f}")
 
 
 def synthetic_log(lines):
@@ -137,7 +150,7 @@ def first_fits():
 
 
 if __name__ == "__main__":
-    every_part = numeric, categories, one_row, solves, logs, first_fits
+    every_part = numeric, categories, one_row, solves, sweeps, logs, first_fits
     parts = {part.__name__: part for part in every_part}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default, all")
