@@ -13,7 +13,7 @@ from ..frames import Table, moments
 from ..groups import Groups, label_rows
 from ..kinds import GAP, Category
 from ..time.schedule import Schedule
-from .pivots import find_pivots, mark_shared
+from .pivots import MOST_COLUMNS, find_pivots, mark_shared
 from .records import Records
 
 SHARED = -1
@@ -55,13 +55,18 @@ class PanelLayout:
         """Return that of a panel, or None if the models can take the table as it stands."""
         if not (table.numbers.size and (schedule.across or (schedule.time and schedule.keys))):
             return None
-        if schedule.across and not len(schedule.read_header(table.positions)[0]):
-            return None
+        has_empty_time = False
+        if schedule.across:
+            timed = schedule.read_header(table.positions)[0]
+            # A model of a row across learns how the times go together, but nothing of an empty one.
+            has_empty_time = bool(np.isnan(table.numbers[:, timed]).all(axis=0).any())
+            # Each time's record would repeat the other columns, and so many leave no room to pivot.
+            is_crowded = table.numbers.shape[1] - len(timed) > MOST_COLUMNS
+            if not len(timed) or (is_crowded and not has_empty_time):
+                return None
         records = Records.read(table, schedule)
         values = table.numbers.ravel()[records.numbers]
         pivots = find_pivots(records, values)
-        # A model of a row across learns how the times go together, but nothing of an empty one.
-        has_empty_time = np.isnan(table.numbers[:, records.fields == 0]).all(axis=0).any()
         if not (pivots or (has_empty_time if schedule.across else records.series.any())):
             return None
         lanes = Groups(records.label(pivots))

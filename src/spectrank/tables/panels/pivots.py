@@ -8,7 +8,7 @@ from ..groups import Groups
 from ..time.timeline import Timeline
 from .records import Records
 
-_MOST_COLUMNS = 100  # Past this, no model in time relates every column to every other.
+MOST_COLUMNS = 100  # Past this, no model in time relates every column to every other.
 _FEW_COLUMNS, _ROWS_IF_FEW, _ROWS_IF_MANY = 24, 10, 30  # The rows are for each column.
 _DENSE = 0.5  # Of the wide table's cells: those that must have a record.
 _UNLIKE = 10.0  # The F statistic from which a key's items differ in size.
@@ -49,13 +49,13 @@ def _mark_shared(records: Records, values: Floats, key: int) -> Mask:
 
 def _is_affordable(records: Records, values: Floats, pivots: list[int]) -> bool:
     lanes = int(records.label(pivots).max()) + 1
-    if lanes > _MOST_COLUMNS:
+    if lanes > MOST_COLUMNS:
         return False
     rows = records.label_rows(pivots)
     count = int(rows.max()) + 1
     width = lanes * int(np.sum(~mark_shared(values, rows)))
     each = _ROWS_IF_FEW if width <= _FEW_COLUMNS else _ROWS_IF_MANY
-    return 0 < width <= min(_MOST_COLUMNS, count / each) and len(rows) >= _DENSE * lanes * count
+    return 0 < width <= min(MOST_COLUMNS, count / each) and len(rows) >= _DENSE * lanes * count
 
 
 def _contrast(records: Records, values: Floats, key: int) -> float:
