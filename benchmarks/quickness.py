@@ -60,7 +60,7 @@ def categories():
         seconds, filled = min(runs, key=lambda run: run[0])
         is_wrong = filled[masked.categories] != masked.whole[masked.categories]
         wrong = is_wrong.to_numpy()[masked.hidden[masked.categories].to_numpy()].mean()
-        alone = timed(partial(fill, masked.seen[masked.numeric]))[0]
+        alone = min(timed(partial(fill, masked.seen[masked.numeric]))[0] for _ in range(2))
         row(name, f"{seconds:.1f}", f"{masked.error(filled):.4f}", f"{wrong:.4f}", f"{alone:.1f}")
 
 
